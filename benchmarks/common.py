@@ -1,0 +1,64 @@
+"""What the benchmarks share: the six public tables, and printing a table or JSON."""
+
+import argparse
+import json
+import os
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+ADULT_COLUMNS = [
+    "age", "workclass", "fnlwgt", "education", "education-num", "marital-status", "occupation",
+    "relationship", "race", "sex", "capital-gain", "capital-loss", "hours-per-week", "native-country", "y",
+]  # fmt: skip
+TABLES = ("adult", "telco", "bank", "credit", "shoppers", "magic")
+
+
+def data_file(relative):
+    if "CHURNGATE_DATA" not in os.environ:
+        sys.exit("set CHURNGATE_DATA to the folder of public tables: see docs/benchmarks.md")
+    return Path(os.environ["CHURNGATE_DATA"]).resolve() / relative
+
+
+def adult(file="adult.data"):
+    frame = pd.read_csv(data_file(f"adult/{file}"), names=ADULT_COLUMNS, skipinitialspace=True, comment="|")
+    return frame.assign(y=frame["y"].str.startswith(">50K").astype(int))
+
+
+def load(name):
+    """Return a public table's features, with its 0/1 target in the column `y`."""
+    if name == "adult":
+        return pd.concat([adult(), adult("adult.test")], ignore_index=True)
+    if name == "telco":
+        frame = pd.read_csv(data_file("telco/Telco-Customer-Churn.csv"), na_values=[" "], index_col=0)
+        positive = frame.pop("Churn") == "Yes"
+    elif name == "bank":
+        frame = pd.read_csv(data_file("bank_marketing/bank-full.csv"), sep=";").drop(columns="duration")
+        positive = frame.pop("y") == "yes"
+    elif name == "credit":
+        file = data_file("credit_default/default of credit card clients.xlsx")
+        frame = pd.read_excel(file, header=1, index_col=0, engine="calamine")
+        positive = frame.pop("default payment next month") == 1
+    elif name == "shoppers":
+        frame = pd.read_csv(data_file("online_shoppers/online_shoppers_intention.csv"))
+        positive = frame.pop("Revenue")
+    else:
+        frame = pd.read_csv(data_file("magic/magic04.data"), header=None).add_prefix("x")
+        positive = frame.pop("x10") == "g"
+    return frame.assign(y=positive.astype(int)).reset_index(drop=True)
+
+
+def parser(description):
+    arguments = argparse.ArgumentParser(description=description)
+    arguments.add_argument("--json", action="store_true", help="print JSON instead of tables")
+    return arguments
+
+
+def show(tables, as_json):
+    """Print named DataFrames."""
+    if as_json:
+        print(json.dumps({name: json.loads(t.to_json(orient="records")) for name, t in tables.items()}))
+        return
+    for name, table in tables.items():
+        print(f"\n{name}\n{table.to_string(index=False, float_format=lambda value: f'{value:.4f}')}")

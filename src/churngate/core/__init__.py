@@ -1,0 +1,1 @@
+"""Splits, calibrators, challengers, metrics and the gate, on the numerical libraries alone."""

@@ -1,0 +1,1 @@
+"""Great Expectations suites: draft, store, run."""

@@ -1,0 +1,1 @@
+"""Figures, the HTML page and the summaries of a run."""

@@ -1,0 +1,1 @@
+"""Files and SQL in, files out."""
