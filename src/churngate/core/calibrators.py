@@ -1,0 +1,209 @@
+"""Turn scores into probabilities: fit a calibrator, or choose one by cross-validation."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import expit, logit
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d
+
+from churngate.core import calibrator_fits as fits
+from churngate.core.calibrator_fits import Indices, Tally
+from churngate.model.calibration import FLOOR, Calibration, Floats
+
+# Simplest first.
+_FITS: dict[str, Callable[[Tally], Calibration]] = {
+    "none": fits.fit_none,
+    "logistic": fits.fit_logistic,
+    "beta": fits.fit_beta,
+    "spline": fits.fit_spline,
+    "isotonic": fits.fit_isotonic,
+    "bayes": fits.fit_bayes,
+}
+_FOLDS = 5
+# Held-out log likelihoods, summed over the rows, tie within this: it is about what luck gives one parameter.
+_TIE = 1.0
+
+
+def fit_calibration(
+    scores: ArrayLike,
+    labels: ArrayLike,
+    method: str = "auto",
+    *,
+    prior: float | None = None,
+    edges: int = 15,
+    groups: ArrayLike | None = None,
+) -> Calibration:
+    """Fit a map from scores in [0, 1] to the probability that the label is 1.
+
+    `auto` takes the simplest calibrator whose cross-validated log loss ties with the best, and keeps rows
+    with equal `groups` in one fold. `prior` is the real positive rate of rows that were sampled by class.
+    `edges` is the number of histogram edges of `bayes`.
+
+    >>> scores = np.repeat([0.4, 0.6], 1000)
+    >>> labels = np.repeat([0, 1, 0, 1], [900, 100, 100, 900])
+    >>> calibration = fit_calibration(scores, labels)
+    >>> calibration.kind, calibration.apply(np.array([0.4, 0.6])).round(2)
+    ('logistic', array([0.1, 0.9]))
+    """
+    _check_options(method, prior, edges)
+    scores, labels = np.asarray(scores, dtype=np.float64), np.asarray(labels, dtype=np.float64)
+    groups = None if groups is None else np.asarray(groups)
+    _check_rows(scores, labels, groups)
+    # A mean of probabilities can round to just outside [0, 1].
+    tally, cells = fits.tally_rows(np.clip(scores, 0, 1), labels, edges)
+    if method == "auto":
+        method = _choose(tally, cells, labels, _folds(labels, groups))
+    calibration = _FITS[method](tally)
+    if prior is None:
+        return calibration
+    # Sampling by class leaves p(s|y) alone, so by Bayes' rule it multiplies every row's odds by one factor.
+    return replace(calibration, shift=logit(prior) - logit(labels.mean()))
+
+
+def _check_options(method: str, prior: float | None, edges: int) -> None:
+    if method not in ("auto", *_FITS):
+        raise ValueError(f"method must be one of auto, {', '.join(_FITS)}; got {method!r}")
+    if prior is not None and not 0 < prior < 1:
+        raise ValueError(f"prior must lie strictly between 0 and 1; got {prior!r}")
+    if not isinstance(edges, Integral) or edges < 3:
+        raise ValueError(f"edges must be a whole number, 3 or more; got {edges!r}")
+
+
+def _check_rows(scores: Floats, labels: Floats, groups: NDArray[Any] | None) -> None:
+    shapes = [array.shape for array in (scores, labels, groups) if array is not None]
+    if scores.ndim != 1 or len(set(shapes)) > 1:
+        raise ValueError(f"scores, labels and groups must be 1-D and of one length; got shapes {shapes}")
+    if (outside := ~(np.abs(scores - 0.5) <= 0.5 + FLOOR)).any():
+        raise ValueError(f"scores must lie in [0, 1]; got {scores[outside][0]}")
+    if (other := (labels != 0) & (labels != 1)).any():
+        raise ValueError(f"labels must be 0 or 1; got {labels[other][0]}")
+    if not 0 < labels.sum() < len(labels):
+        raise ValueError(f"both classes are needed; {labels.sum():.0f} of {len(labels)} labels are positive")
+
+
+def _folds(labels: Floats, groups: NDArray[Any] | None) -> Indices:
+    units = np.arange(len(labels)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    positive = np.bincount(units, labels) > 0
+    order = np.random.default_rng(0).permutation(len(positive))
+    # Dealing one class after the other spreads even a few positives over the folds.
+    order = order[np.argsort(positive[order], kind="stable")]
+    folds = np.empty_like(order)
+    folds[order] = np.arange(len(order)) % _FOLDS
+    return folds[units]
+
+
+def _choose(tally: Tally, cells: Indices, labels: Floats, folds: Indices) -> str:
+    if folds.max() == 0:
+        # A single group leaves nothing to hold out.
+        return "logistic"
+    losses = dict.fromkeys(_FITS, 0.0)
+    for fold in range(folds.max() + 1):
+        held = folds == fold
+        rows = np.bincount(cells[held], minlength=len(tally.rows)).astype(float)
+        positives = np.bincount(cells[held], labels[held], minlength=len(tally.rows)).astype(float)
+        rest = tally.without(rows, positives)
+        for kind, fit in _FITS.items():
+            fitted = fit(rest).apply(tally.scores)
+            losses[kind] -= positives @ np.log(fitted) + (rows - positives) @ np.log1p(-fitted)
+    return next(kind for kind, loss in losses.items() if loss <= min(losses.values()) + _TIE)
+
+
+class Calibrator(ClassifierMixin, BaseEstimator):
+    """A scikit-learn classifier whose one feature is another model's score.
+
+    Scores are 1-D or one column, and higher means more likely `classes_[1]`. If those given to `fit` all lie
+    in [0, 1], they are read as probabilities. Otherwise they are margins, and pass through a sigmoid first.
+
+    Parameters
+    ----------
+    method : "auto", "none", "logistic", "beta", "spline", "isotonic" or "bayes"
+        `auto` chooses among the others by cross-validated log loss.
+    prior : float or None
+        The real rate of `classes_[1]`, where the rows were sampled by class.
+    edges : int
+        The number of histogram edges of `bayes`.
+
+    Attributes
+    ----------
+    calibration_ : Calibration
+        The fitted map; its `kind` names the calibrator.
+    classes_ : ndarray
+        The two labels, sorted.
+    margin_ : (centre, scale) or None
+        Margins reach `calibration_` as `expit((margin - centre) / scale)`. None for probabilities.
+
+    Examples
+    --------
+    >>> margins = np.repeat([-3.0, 2.0], 1000)
+    >>> labels = np.repeat(["no", "yes", "no", "yes"], [800, 200, 400, 600])
+    >>> Calibrator().fit(margins, labels).predict_proba([2.0]).round(2)
+    array([[0.4, 0.6]])
+    """
+
+    def __init__(self, method: str = "auto", prior: float | None = None, edges: int = 15) -> None:
+        self.method = method
+        self.prior = prior
+        self.edges = edges
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Fit to scores `X` that their model did not learn from. Equal `groups` share a fold."""
+        scores, labels = _one_column(X), column_or_1d(y, warn=True)
+        labels = check_array(labels, ensure_2d=False, dtype=None, input_name="y")
+        check_consistent_length(scores, labels)
+        classes, codes = np.unique(labels, return_inverse=True)
+        if len(classes) != 2:
+            check_classification_targets(labels)
+            raise ValueError(f"Only binary classification is supported; y has {len(classes)} class(es)")
+        self.margin_ = _margin(scores)
+        self.calibration_ = fit_calibration(
+            self._squash(scores), codes, self.method, prior=self.prior, edges=self.edges, groups=groups
+        )
+        self.classes_ = classes
+        self.n_features_in_ = 1
+        return self
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """Return the probability of each of `classes_`, a row for each score."""
+        check_is_fitted(self, "calibration_")
+        positive = self.calibration_.apply(self._squash(_one_column(X)))
+        return np.column_stack([1 - positive, positive])
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """Return `classes_[1]` where its probability is at least a half, else `classes_[0]`."""
+        decisions = self.predict_proba(X)[:, 1] >= 0.5
+        return self.classes_[decisions.astype(int)]
+
+    def _squash(self, scores: Floats) -> Floats:
+        return scores if self.margin_ is None else expit((scores - self.margin_[0]) / self.margin_[1])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+def _one_column(X: ArrayLike) -> Floats:
+    scores = check_array(X, ensure_2d=False, dtype=np.float64, input_name="X")
+    if scores.ndim == 2 and scores.shape[1] != 1:
+        raise ValueError(
+            f"X has {scores.shape[1]} features, but Calibrator is expecting 1 features as input: "
+            "one score a row, such as predict_proba(...)[:, 1]"
+        )
+    return scores.ravel()
+
+
+def _margin(scores: Floats) -> tuple[float, float] | None:
+    if scores.min() >= -FLOOR and scores.max() <= 1 + FLOOR:
+        return None
+    low, high = np.quantile(scores, [0.01, 0.99])
+    # Margins that could be log odds are taken as such. Others would saturate the sigmoid and tie.
+    if max(-low, high) <= 15:
+        return 0.0, 1.0
+    return float(low + high) / 2, float(high - low) / 10 or 1.0
