@@ -1,0 +1,44 @@
+"""A DataFrame from Python."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+import pyarrow as pa
+
+from . import limits
+from .table import Table, column_names, row_numbers
+from .values import column_from_arrow, column_of, frame_of
+
+
+def whole_frame(source: pd.DataFrame) -> pd.DataFrame:
+    """Return the rows with a named index as columns. Copy-on-write keeps the caller's frame as it is."""
+    limits.check_shape(*source.shape)
+    # set_index(drop=False) leaves the same column in both places.
+    levels = [at for at, name in enumerate(source.index.names) if name is not None and name not in source]
+    labels = [source.index.names[at] for at in levels] + list(source.columns)
+    columns = [pd.Series(source.index.get_level_values(at)) for at in levels]
+    columns += [column for _, column in source.items()]
+    names = column_names("_".join(filter(None, map(str, n))) if isinstance(n, tuple) else n for n in labels)
+    return frame_of(names, [_ordinary(column) for column in columns], row_numbers(1, len(source)))
+
+
+def read_frame(source: pd.DataFrame, *, batched: bool) -> Iterator[Table]:
+    frame = whole_frame(source)
+    size = limits.batch_rows(frame.shape[1]) if batched else max(len(frame), 1)
+    for start in range(0, len(frame), size):
+        yield Table(frame.iloc[start : start + size])
+
+
+def _ordinary(column: pd.Series) -> pd.Series:
+    dtype = column.dtype
+    if isinstance(dtype, pd.ArrowDtype):
+        return column_from_arrow(pa.array(column))
+    if isinstance(dtype, pd.SparseDtype):
+        return _ordinary(column.sparse.to_dense())
+    if isinstance(dtype, pd.StringDtype):
+        return column.astype("str")
+    if isinstance(dtype, pd.CategoricalDtype):
+        # Taking from typed categories keeps integers exact where some rows are missing.
+        categories = column_of(dtype.categories.tolist())
+        return pd.Series(categories.array.take(column.cat.codes.to_numpy(), allow_fill=True))
+    return column if dtype.kind in "biufM" else column_of(column.tolist())

@@ -1,0 +1,142 @@
+"""A Parquet file, or a folder of them with hive partitions."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import unquote
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from churngate.errors import DataError, listing, shorten
+
+from . import limits
+from .sources import PARQUET_SUFFIXES
+from .table import Table, check_cells, column_names, fold, row_numbers, without_empty_unnamed
+from .values import column_from_arrow, frame_of, joined
+
+
+def _visible_files(folder: Path) -> list[Path]:
+    # Writers keep their marks, checksums and unfinished work under names that start with "." or "_".
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return [p for p in files if not any(n[0] in "._" and "=" not in n for n in p.relative_to(folder).parts)]
+
+
+def parquet_parts(folder: str | Path) -> list[Path]:
+    """Return a folder's Parquet files in reading order: by path, with part-2 before part-10."""
+    folder = Path(folder)
+    if folder.is_file():
+        return [folder]
+    if (folder / "_delta_log").exists() or any(folder.glob("metadata/*.metadata.json")):
+        raise DataError(
+            f"{folder} is a Delta or Iceberg table, whose files also hold deleted rows",
+            "export its current rows as plain Parquet",
+        )
+    parts = [path for path in _visible_files(folder) if _is_parquet(path)]
+    if not parts:
+        raise DataError(f"the folder {folder} holds no Parquet file", "name one file, or a Parquet folder")
+    return sorted(parts, key=lambda path: (re.sub(r"\d+", lambda m: m[0].zfill(30), str(path)), path))
+
+
+def _is_parquet(path: Path) -> bool:
+    if path.suffix.lower() in PARQUET_SUFFIXES:
+        return True
+    with path.open("rb") as file:
+        return file.read(4) == b"PAR1"
+
+
+def read_part(folder: str | Path, part: str | Path) -> Table:
+    """Return one file's rows, numbered from 1, with the partition columns that its path gives."""
+    frame = joined(list(_frames(Path(folder), Path(part), 1)))
+    check_cells(frame)
+    return Table(without_empty_unnamed(frame))
+
+
+def read_parquet(path: Path) -> Iterator[Table]:
+    parts = parquet_parts(path)
+    others = sorted(str(other.relative_to(path)) for other in set(_visible_files(path)) - set(parts))
+    notes = (f"left out files that are not Parquet: {listing(others, 3)}",) if others else ()
+    names: list[str] = []
+    waiting: list[pd.DataFrame] = []
+    rows = given = 0
+    for part in parts:
+        for frame in _frames(path, part, rows + 1):
+            if frame.empty:
+                continue
+            names = names or list(frame)
+            if odd := sorted(set(names) ^ set(frame)):
+                raise DataError(
+                    f"{part} and the files before it differ in their columns: {listing(odd)}",
+                    "give every file in the folder the same columns",
+                )
+            waiting.append(frame[names])
+            rows += len(frame)
+            if 2 * (rows - given) >= limits.batch_rows(len(names)):
+                yield Table(joined(waiting), notes)
+                waiting, given, notes = [], rows, ()
+    if waiting:
+        yield Table(joined(waiting), notes)
+
+
+def _frames(folder: Path, part: Path, first: int) -> Iterator[pd.DataFrame]:
+    folders = part.relative_to(folder).parts[:-1]
+    pairs = (map(unquote, name.split("=", 1)) for name in folders if "=" in name)
+    partitions = {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
+    try:
+        for batch in _batches(part):
+            stored = {fold(name) for name in batch.schema.names}
+            for key, value in partitions.items():
+                if fold(key) not in stored:
+                    batch = batch.append_column(key, pa.repeat(pa.scalar(value, pa.string()), len(batch)))
+            columns = [column_from_arrow(array) for array in batch.columns]
+            yield frame_of(column_names(batch.schema.names), columns, row_numbers(first, len(batch)))
+            first += len(batch)
+    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+        raise DataError(
+            f"{part} cannot be read as Parquet: {shorten(str(error), 200)}", "copy or export it again"
+        ) from None
+
+
+def _batches(part: Path) -> Iterator[pa.RecordBatch]:
+    """Yield a file's batches, at least one, each once its unpacked size is known to be within the limits."""
+    metadata, packed = pq.read_metadata(part), part.stat().st_size
+    limits.check_shape(metadata.num_rows, metadata.num_columns)
+    groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
+    limits.check_unpacked(sum(g.total_byte_size for g in groups), packed, ratio=limits.MAX_PARQUET_RATIO)
+    values = sum(group.column(at).num_values for group in groups for at in range(group.num_columns))
+    _check_expanded(8 * values, packed)
+    schema = metadata.schema.to_arrow_schema()
+    indexes = (schema.pandas_metadata or {}).get("index_columns", [])
+    unnamed = [name for name in schema.names if re.fullmatch(r"__index_level_\d+__", name)]
+    # pandas stores an index of evenly spaced ids as metadata alone.
+    ranges = [
+        index for index in indexes if isinstance(index, dict) and index["name"] not in (None, *schema.names)
+    ]
+    # As dictionaries, a million copies of one long text can be measured before they are made.
+    texts = [column.path for column in metadata.schema if column.physical_type == "BYTE_ARRAY"]
+    rows = text_bytes = 0
+    with pq.ParquetFile(part, metadata=metadata, read_dictionary=texts, pre_buffer=False) as file:
+        empty = [pa.RecordBatch.from_pylist([], schema)] if not metadata.num_rows else []
+        for batch in empty or file.iter_batches(limits.batch_rows(metadata.num_columns)):
+            text_bytes += sum(map(_text_bytes, batch.columns))
+            _check_expanded(text_bytes, packed)
+            for index in ranges:
+                ids = range(index["start"], index["stop"], index["step"])
+                if len(ids) == metadata.num_rows:
+                    batch = batch.add_column(0, str(index["name"]), pa.array(ids[rows : rows + len(batch)]))
+            rows += len(batch)
+            yield batch.drop_columns(unnamed)
+
+
+def _check_expanded(size: int, packed: int) -> None:
+    limits.check_unpacked(size, packed, ratio=limits.MAX_PARQUET_RATIO, free=limits.ANY_PARQUET_RATIO_BYTES)
+
+
+def _text_bytes(array: pa.Array) -> int:
+    if isinstance(array, pa.DictionaryArray) and len(array.dictionary.buffers()) == 3:
+        return pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0
+    if isinstance(array, pa.StructArray):
+        return sum(map(_text_bytes, array.flatten()))
+    return _text_bytes(array.values) if pa.types.is_nested(array.type) else 0

@@ -1,0 +1,71 @@
+"""Any source as a table, whole or in batches."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from churngate.config import Reading
+from churngate.errors import DataError
+
+from . import limits
+from .dataframe import read_frame
+from .delimited import read_delimited
+from .jsonl import read_jsonl
+from .parquet import read_parquet
+from .sources import Source, describe_source, is_url, kind_of
+from .table import Table, check_cells, without_empty_unnamed
+from .values import joined
+
+
+def read_table(source: Source, reading: Reading, expected: Sequence[str] = ()) -> Table:
+    """Read a whole table. `expected` names are evidence for which row is the header, and may be absent."""
+    tables = list(_checked(source, reading, expected, batched=False))
+    frame = without_empty_unnamed(joined([table.frame for table in tables]), expected)
+    return Table(frame, tuple(note for table in tables for note in table.notes))
+
+
+def read_batches(source: Source, reading: Reading, expected: Sequence[str] = ()) -> Iterator[Table]:
+    """Yield the rows of `read_table` in pieces. Each note comes once, and a fault when it is reached."""
+    for table in _checked(source, reading, expected, batched=True):
+        yield Table(without_empty_unnamed(table.frame, expected), table.notes)
+
+
+def _checked(source: Source, reading: Reading, expected: Sequence[str], *, batched: bool) -> Iterator[Table]:
+    rows = 0
+    try:
+        for table in _tables(source, reading, expected, batched):
+            if not table.frame.empty:
+                rows += len(table.frame)
+                limits.check_shape(rows, table.frame.shape[1])
+                check_cells(table.frame)
+                yield table
+    except OSError as error:
+        raise DataError(
+            f"cannot read {describe_source(source)}: {error.strerror or error}",
+            "check the path and its permissions",
+        ) from None
+    if not rows:
+        hint = "check --query" if is_url(source) else "check the export: a header alone is not enough"
+        raise DataError(f"{describe_source(source)} has no rows", hint)
+
+
+def _tables(source: Source, reading: Reading, expected: Sequence[str], batched: bool) -> Iterator[Table]:
+    if isinstance(source, pd.DataFrame):
+        return read_frame(source, batched=batched)
+    if is_url(source):
+        from .sql import read_sql
+
+        return read_sql(str(source), reading.query)
+    path = Path(source).expanduser()
+    match kind_of(path):
+        case "parquet":
+            return read_parquet(path)
+        case "jsonl":
+            return read_jsonl(path, reading)
+        case "excel":
+            from .excel import read_excel
+
+            return read_excel(path, reading, expected)
+        case "delimited":
+            return read_delimited(path, reading, expected)

@@ -1,0 +1,102 @@
+"""A query's rows, read in a transaction that is never committed."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+
+import sqlalchemy as sa
+from sqlalchemy.exc import ArgumentError, SQLAlchemyError
+
+from churngate.errors import ChurngateError, DataError, SettingsError, shorten
+
+from . import limits
+from .sources import describe_source
+from .table import Table, column_names, row_numbers
+from .values import column_of, frame_of, joined
+
+PASSWORD_VARIABLE = "CHURNGATE_DB_PASSWORD"
+CONNECT_SECONDS = 20
+FETCH_ROWS = 16_384
+
+
+def read_sql(source: str, query: str | None) -> Iterator[Table]:
+    name = describe_source(source)
+    engine = _engine(source, name, query)
+    connected = False
+    try:
+        with engine.connect() as connection:
+            connected = True
+            yield from _tables(connection, query or "")
+        return
+    except (SQLAlchemyError, sqlite3.Error) as error:
+        cause = str(getattr(error, "orig", None) or error)
+        lost = not connected or getattr(error, "connection_invalidated", False)
+    finally:
+        engine.dispose()
+    # Raised out here so that the driver's exception, which can hold the password, is not even its context.
+    for secret in filter(None, (engine.url.password, os.environ.get(PASSWORD_VARIABLE))):
+        cause = cause.replace(secret, "***")
+    cause = shorten(cause.strip().partition("\n")[0], 300)
+    if lost and engine.name != "sqlite":
+        raise ChurngateError(
+            f"{'lost the connection' if connected else 'cannot connect'} to {name}: {cause}",
+            f"check that the database is up, and the URL and {PASSWORD_VARIABLE}",
+        ) from ConnectionError(cause)
+    raise DataError(f"the query failed on {name}: {cause}", "correct --query; it must be one SELECT")
+
+
+def _engine(source: str, name: str, query: str | None) -> sa.Engine:
+    try:
+        url = sa.make_url(source)
+        url.get_dialect()
+        if not (query or "").strip():
+            raise SettingsError(f"{name} is a database, so it needs a query", 'pass --query "SELECT ..."')
+        if url.get_backend_name() == "sqlite":
+            return _sqlite_engine(Path((url.database or "").removeprefix("file:")))
+        if password := os.environ.get(PASSWORD_VARIABLE):
+            url = url.set(password=password)
+        if url.get_driver_name().startswith("psycopg") and "connect_timeout" not in url.query:
+            url = url.update_query_dict({"connect_timeout": str(CONNECT_SECONDS)})
+        return sa.create_engine(url, poolclass=sa.NullPool)
+    except ImportError as error:
+        message = f"the driver for {name} is not installed: {error.name or 'its module'} is missing"
+        hint = "install it; for PostgreSQL, pip install 'churngate[postgres]'"
+    except (ArgumentError, ValueError):
+        message = f"{name} is not the URL of a database that SQLAlchemy knows"
+        hint = "write it as postgresql://user@host:5432/database; download a remote file first"
+    raise SettingsError(message, hint)
+
+
+def _sqlite_engine(path: Path) -> sa.Engine:
+    if not path.is_file():
+        raise DataError(
+            f"the database {path} does not exist", "write sqlite:///relative or sqlite:////absolute"
+        )
+
+    def connect() -> sqlite3.Connection:
+        connection = sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True, check_same_thread=False)
+        # ATTACH and VACUUM INTO create files even from a read-only connection.
+        connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
+        return connection
+
+    return sa.create_engine("sqlite://", creator=connect, poolclass=sa.NullPool)
+
+
+def _tables(connection: sa.Connection, query: str) -> Iterator[Table]:
+    if connection.dialect.name == "postgresql":
+        connection.execution_options(postgresql_readonly=True)
+    result = connection.execution_options(stream_results=True, no_parameters=True).exec_driver_sql(query)
+    with result:
+        names = column_names(result.keys(), "the query", "give each its own name with AS")
+        size = limits.batch_rows(len(names))
+        frames, first = [], 1
+        for rows in result.partitions(min(size, FETCH_ROWS)):
+            columns = [column_of(values) for values in zip(*rows, strict=True)]
+            frames.append(frame_of(names, columns, row_numbers(first, len(rows))))
+            first += len(rows)
+            if sum(map(len, frames)) >= size:
+                yield Table(joined(frames))
+                frames = []
+        if frames:
+            yield Table(joined(frames))

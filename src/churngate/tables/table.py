@@ -1,0 +1,79 @@
+"""A table as it was read, and the rules for its column names."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from churngate.errors import DataError, listing
+
+from . import limits
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows indexed by their `line` or `row` in the source, and what to tell the user about the reading."""
+
+    frame: pd.DataFrame
+    notes: tuple[str, ...] = ()
+
+
+def fold(name: str) -> str:
+    """Return the form in which names are compared."""
+    return name.strip().casefold()
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def column_names(cells: Iterable[object], place: str = "the table", hint: str = "rename them") -> list[str]:
+    """Return stripped, non-empty names, and refuse any that are repeated."""
+    texts = ["" if cell is None else str(cell).strip() for cell in cells]
+    limits.check_shape(0, len(texts))
+    names = [text or f"unnamed_{number}" for number, text in enumerate(texts, 1)]
+    repeated = pd.Index([fold(name) for name in names]).duplicated(keep=False)
+    if repeated.any():
+        numbers = ", ".join(str(position + 1) for position in np.flatnonzero(repeated)[:8])
+        found = dict.fromkeys(name for name, again in zip(names, repeated, strict=True) if again)
+        raise DataError(f"{place} has repeated column names: {listing(found)} (columns {numbers})", hint)
+    return names
+
+
+def is_blank(column: pd.Series) -> np.ndarray:
+    """Mark the cells that are null or hold only spaces."""
+    if isinstance(column.dtype, pd.StringDtype):
+        return (column.isna() | (column == "") | column.str.isspace()).to_numpy(bool)
+    if column.dtype == object:
+        return column.isna().to_numpy() | np.array(
+            [isinstance(v, str) and not v.strip() for v in column], bool
+        )
+    return column.isna().to_numpy()
+
+
+def without_empty_unnamed(frame: pd.DataFrame, expected: Sequence[str] = ()) -> pd.DataFrame:
+    """Drop the columns that have neither a name nor a value, such as those after a trailing separator."""
+    wanted = {fold(name) for name in expected}
+    unnamed = [name for number, name in enumerate(frame, 1) if name == f"unnamed_{number}"]
+    return frame.drop(columns=[n for n in unnamed if n not in wanted and is_blank(frame[n]).all()])
+
+
+def check_cells(frame: pd.DataFrame) -> None:
+    """Refuse a cell that is over the limit on length."""
+    for name, column in frame.items():
+        if isinstance(column.dtype, pd.StringDtype):
+            if column.array.nbytes <= limits.MAX_CELL_LENGTH and column.dtype.storage == "pyarrow":
+                continue
+            lengths = column.str.len().fillna(0).to_numpy()
+        elif column.dtype == object or isinstance(column.dtype, pd.CategoricalDtype):
+            lengths = np.array([len(value) if isinstance(value, str) else 0 for value in column])
+        else:
+            continue
+        if len(lengths):
+            place = f"{frame.index.name} {frame.index[lengths.argmax()]:,}"
+            limits.check_cell(int(lengths.max()), str(name), place)
+
+
+def row_numbers(first: int, count: int) -> pd.RangeIndex:
+    return pd.RangeIndex(first, first + count, name="row")
