@@ -1,5 +1,6 @@
-"""How each calibrator is fitted. All work on a tally of the rows, so their cost does not grow with the table."""
+"""How each calibrator is fitted: on a tally of the rows, so that the cost does not grow with the table."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -48,7 +49,8 @@ def tally_rows(scores: Floats, labels: Floats, edges: int) -> tuple[Tally, Indic
     bayes_edges = np.linspace(ordered[0], ordered[-1], edges)
     # Cuts at equal counts resolve the crowded scores, and cuts at equal log odds the sparse tails.
     by_count = ordered[np.linspace(0, len(ordered) - 1, _CELLS).astype(int)]
-    by_odds = expit(np.linspace(*logit(np.clip(ordered[[0, -1]], clip, 1 - clip)), _CELLS))
+    low, high = logit(np.clip(ordered[[0, -1]], clip, 1 - clip))
+    by_odds = expit(np.linspace(low, high, _CELLS))
     cuts = np.unique(np.concatenate([ordered[:1], by_count, by_odds, bayes_edges]))
     starts = np.unique(ordered.searchsorted(cuts[cuts <= ordered[-1]]))
     ends = np.append(starts[1:], len(ordered))
@@ -108,16 +110,15 @@ def fit_spline(tally: Tally) -> Calibration:
 
 
 def fit_isotonic(tally: Tally) -> Calibration:
-    """Fit isotonic regression, and join the centres of its steps so that it makes few ties."""
+    """Fit the rising step function that is nearest to the labels."""
     rows, positives = tally.rows.copy(), tally.positives.copy()
     # Half a contrary row at each end keeps a pure first or last step from claiming certainty.
     positives[0] += 0.5
     rows[0] += 0.5
     rows[-1] += 0.5
     steps = isotonic_regression(positives / rows, weights=rows)
-    starts = steps.blocks[:-1]
-    centres = np.add.reduceat(tally.scores * tally.rows, starts) / np.add.reduceat(tally.rows, starts)
-    return Calibration("isotonic", {"scores": centres, "probabilities": steps.x[starts]})
+    corners = np.union1d(steps.blocks[:-1], steps.blocks[1:] - 1)
+    return Calibration("isotonic", {"scores": tally.scores[corners], "probabilities": steps.x[corners]})
 
 
 def fit_bayes(tally: Tally) -> Calibration:
@@ -130,6 +131,17 @@ def fit_bayes(tally: Tally) -> Calibration:
     filled = np.flatnonzero(rows)
     probabilities = np.interp(np.arange(len(rows)), filled, posterior[filled])
     return Calibration("bayes", {"edges": tally.edges, "probabilities": probabilities})
+
+
+# Simplest first.
+FITS: dict[str, Callable[[Tally], Calibration]] = {
+    "none": fit_none,
+    "logistic": fit_logistic,
+    "beta": fit_beta,
+    "spline": fit_spline,
+    "isotonic": fit_isotonic,
+    "bayes": fit_bayes,
+}
 
 
 @dataclass(frozen=True)

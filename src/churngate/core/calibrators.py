@@ -1,6 +1,5 @@
 """Turn scores into probabilities: fit a calibrator, or choose one by cross-validation."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
@@ -13,22 +12,9 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d
 
-from churngate.core import calibrator_fits as fits
-from churngate.core.calibrator_fits import Indices, Tally
+from churngate.core.calibrator_choice import choose
+from churngate.core.calibrator_fits import FITS, tally_rows
 from churngate.model.calibration import FLOOR, Calibration, Floats
-
-# Simplest first.
-_FITS: dict[str, Callable[[Tally], Calibration]] = {
-    "none": fits.fit_none,
-    "logistic": fits.fit_logistic,
-    "beta": fits.fit_beta,
-    "spline": fits.fit_spline,
-    "isotonic": fits.fit_isotonic,
-    "bayes": fits.fit_bayes,
-}
-_FOLDS = 5
-# Held-out log likelihoods, summed over the rows, tie within this: it is about what luck gives one parameter.
-_TIE = 1.0
 
 
 def fit_calibration(
@@ -42,9 +28,8 @@ def fit_calibration(
 ) -> Calibration:
     """Fit a map from scores in [0, 1] to the probability that the label is 1.
 
-    `auto` takes the simplest calibrator whose cross-validated log loss ties with the best, and keeps rows
-    with equal `groups` in one fold. `prior` is the real positive rate of rows that were sampled by class.
-    `edges` is the number of histogram edges of `bayes`.
+    `auto` chooses by cross-validated log loss, and keeps rows with equal `groups` in one fold. `prior` is the
+    real positive rate of rows that were sampled by class. `edges` counts the histogram edges of `bayes`.
 
     >>> scores = np.repeat([0.4, 0.6], 1000)
     >>> labels = np.repeat([0, 1, 0, 1], [900, 100, 100, 900])
@@ -57,10 +42,10 @@ def fit_calibration(
     groups = None if groups is None else np.asarray(groups)
     _check_rows(scores, labels, groups)
     # A mean of probabilities can round to just outside [0, 1].
-    tally, cells = fits.tally_rows(np.clip(scores, 0, 1), labels, edges)
+    tally, cells = tally_rows(np.clip(scores, 0, 1), labels, edges)
     if method == "auto":
-        method = _choose(tally, cells, labels, _folds(labels, groups))
-    calibration = _FITS[method](tally)
+        method = choose(tally, cells, labels, groups)
+    calibration = FITS[method](tally)
     if prior is None:
         return calibration
     # Sampling by class leaves p(s|y) alone, so by Bayes' rule it multiplies every row's odds by one factor.
@@ -68,8 +53,8 @@ def fit_calibration(
 
 
 def _check_options(method: str, prior: float | None, edges: int) -> None:
-    if method not in ("auto", *_FITS):
-        raise ValueError(f"method must be one of auto, {', '.join(_FITS)}; got {method!r}")
+    if method not in ("auto", *FITS):
+        raise ValueError(f"method must be one of auto, {', '.join(FITS)}; got {method!r}")
     if prior is not None and not 0 < prior < 1:
         raise ValueError(f"prior must lie strictly between 0 and 1; got {prior!r}")
     if not isinstance(edges, Integral) or edges < 3:
@@ -86,33 +71,6 @@ def _check_rows(scores: Floats, labels: Floats, groups: NDArray[Any] | None) -> 
         raise ValueError(f"labels must be 0 or 1; got {labels[other][0]}")
     if not 0 < labels.sum() < len(labels):
         raise ValueError(f"both classes are needed; {labels.sum():.0f} of {len(labels)} labels are positive")
-
-
-def _folds(labels: Floats, groups: NDArray[Any] | None) -> Indices:
-    units = np.arange(len(labels)) if groups is None else np.unique(groups, return_inverse=True)[1]
-    positive = np.bincount(units, labels) > 0
-    order = np.random.default_rng(0).permutation(len(positive))
-    # Dealing one class after the other spreads even a few positives over the folds.
-    order = order[np.argsort(positive[order], kind="stable")]
-    folds = np.empty_like(order)
-    folds[order] = np.arange(len(order)) % _FOLDS
-    return folds[units]
-
-
-def _choose(tally: Tally, cells: Indices, labels: Floats, folds: Indices) -> str:
-    if folds.max() == 0:
-        # A single group leaves nothing to hold out.
-        return "logistic"
-    losses = dict.fromkeys(_FITS, 0.0)
-    for fold in range(folds.max() + 1):
-        held = folds == fold
-        rows = np.bincount(cells[held], minlength=len(tally.rows)).astype(float)
-        positives = np.bincount(cells[held], labels[held], minlength=len(tally.rows)).astype(float)
-        rest = tally.without(rows, positives)
-        for kind, fit in _FITS.items():
-            fitted = fit(rest).apply(tally.scores)
-            losses[kind] -= positives @ np.log(fitted) + (rows - positives) @ np.log1p(-fitted)
-    return next(kind for kind, loss in losses.items() if loss <= min(losses.values()) + _TIE)
 
 
 class Calibrator(ClassifierMixin, BaseEstimator):
