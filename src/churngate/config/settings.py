@@ -51,10 +51,10 @@ class Trees(Strict):
         300, ge=1, description="Most trees; boosting stops when held-back rows stop gaining."
     )
     learning_rate: float = Field(0.1, gt=0, description="Weight of each tree.")
-    max_leaf_nodes: int = Field(31, ge=2, description="Most leaves in a tree.")
+    max_leaf_nodes: int = Field(16, ge=2, description="Most leaves in a tree.")
     max_depth: int | None = Field(None, ge=1, description="Greatest depth of a tree.")
     min_samples_leaf: int = Field(20, ge=1, description="Fewest rows in a leaf.")
-    l2_regularization: float = Field(1.0, ge=0, description="Penalty on leaf values.")
+    l2_regularization: float = Field(5.0, ge=0, description="Penalty on leaf values.")
 
 
 class Linear(Strict):

@@ -1,0 +1,111 @@
+"""Choose the one candidate that the gate will see, without the gate's rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from churngate.core.budget import Budget, build_budget
+from churngate.core.dataset import Dataset
+from churngate.core.division import Splits
+from churngate.core.hold import Bands, prune
+from churngate.core.metrics import brier
+from churngate.core.search import MULTIPLIERS, Trial, best, search
+from churngate.core.training import Fit, Material, Recipe, Starter, Target, start_here
+from churngate.errors import SettingsError
+from churngate.model.cells import Floats
+from churngate.model.scoring import Link, Model
+
+_PRUNING_ROWS = 50_000
+_CURVE_POINTS = 12
+
+
+@dataclass(frozen=True, repr=False)
+class Candidate:
+    """The model to be gated, how it came about, and every trial made on the way."""
+
+    model: Model
+    method: str
+    trials: tuple[Trial, ...] = ()
+    chosen: Trial | None = None
+    aim: float | None = None
+
+
+def choose_candidate(
+    dataset: Dataset, splits: Splits, material: Material, baseline: Fit,
+    ancestors: Sequence[Link] = (), start: Starter = start_here,
+) -> Candidate:  # fmt: skip
+    """Meet the budget by the settings' method. `ancestors` is the champion's chain, where it can be held."""
+    settings, plain = material.settings, Link(baseline.scorer, dataset.policy)
+    if splits.calibration.champion is None:
+        return Candidate(Model((plain,), dataset.contract), "baseline")
+    if settings.method == "hold" and not ancestors:
+        raise SettingsError("an adopted champion cannot be held inside another model", "use --method standalone")
+    budget = build_budget(splits, dataset.segments, settings)
+    own = _probabilities(baseline, budget)
+    unconstrained = _trial("baseline", 0.0, own, budget, (plain,))
+    held, curve = _hold_trials(plain, own, budget, ancestors, splits) if ancestors else ([], [])
+
+    if settings.method == "baseline" or unconstrained.within_budget:
+        trials, chosen = [], unconstrained
+    elif settings.method == "hold":
+        trials, chosen = [], held[0]
+    else:
+        rivals = held if settings.method == "auto" else []
+        trials = _standalone_trials(material, baseline, plain, budget, unconstrained, rivals, start)
+        chosen = best([*trials, *rivals])
+    method = chosen.method.split()[0] if settings.method == "auto" else settings.method
+    everything = [replace(trial, model=None) for trial in (unconstrained, *trials, *held, *curve)]
+    model = Model(chosen.model, dataset.contract)
+    return Candidate(model, method, tuple(everything), replace(chosen, model=None), budget.aims[0].share)
+
+
+def _probabilities(fit: Fit, budget: Budget) -> list[Floats]:
+    return [fit.probability, *(fit.scorer.probability(part.rows) for part in budget.parts[1:])]
+
+
+def _trial(method: str, strength: float, served: Sequence[Floats], budget: Budget, links: tuple[Link, ...]) -> Trial:
+    decisions = [probability >= part.thresholds for probability, part in zip(served, budget.parts, strict=True)]
+    part = budget.parts[0]
+    churn, error = part.sample.mean(budget.flips(decisions)[0]), part.sample.mean(decisions[0] != part.labels)
+    return Trial(method, strength, churn, error, brier(part.labels, served[0], part.sample), budget.is_met(decisions), links)
+
+
+def _hold_trials(
+    plain: Link, own: Sequence[Floats], budget: Budget, ancestors: Sequence[Link], splits: Splits
+) -> tuple[list[Trial], list[Trial]]:
+    """Return the trial of the narrowest band that will do, and others that draw the trade-off."""
+    samples = [part.head(_PRUNING_ROWS).rows for part in (*budget.parts, splits.train)]
+    kept = prune(ancestors, samples)
+    bands = Bands.of(budget, own, kept, pruned=len(kept) < len(ancestors))
+
+    def trial(band: float) -> Trial:
+        return _trial("hold", band, bands.probabilities(band), budget, (replace(plain, band=band), *kept))
+
+    narrowest = bands.narrowest()
+    others = np.unique(np.quantile(bands.candidates(), np.linspace(0, 1, _CURVE_POINTS), method="nearest"))
+    return [trial(narrowest)], [trial(float(band)) for band in others if band != narrowest]
+
+
+def _standalone_trials(
+    material: Material, baseline: Fit, plain: Link, budget: Budget,
+    unconstrained: Trial, rivals: Sequence[Trial], start: Starter,
+) -> list[Trial]:  # fmt: skip
+    """Search soft targets; then hard ones, for a linear model or where nothing else meets the budget."""
+    linear = material.kind == "linear"
+    warm = baseline.scorer.estimator if linear else None
+
+    def searched(target: Target, rivals: Sequence[Trial]) -> list[Trial]:
+        pending = {multiplier: start(material, Recipe(multiplier, target, warm)) for multiplier in MULTIPLIERS}
+
+        def trial(multiplier: float) -> Trial:
+            fit = pending[multiplier]()
+            links = (replace(plain, scorer=fit.scorer),)
+            return _trial(f"standalone ({target})", multiplier, _probabilities(fit, budget), budget, links)
+
+        return search(trial, unconstrained.churn, budget.aims[0].share, rivals)
+
+    trials = searched("soft", rivals)
+    if linear or not best([*trials, *rivals]).within_budget:
+        trials += searched("hard", [*trials, *rivals])
+    return trials

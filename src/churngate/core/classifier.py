@@ -1,0 +1,172 @@
+"""The `standalone` method as a scikit-learn estimator."""
+
+import copy
+import warnings
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import train_test_split
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing, check_consistent_length, column_or_1d, get_tags, indexable
+from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
+
+from churngate.core.budget import aim_for_gate
+from churngate.core.calibrators import fit_calibration
+from churngate.core.division import Scored
+from churngate.core.estimators import fit_weighted
+from churngate.core.search import Trial, best, search
+from churngate.core.training import Recipe, Target, blend
+from churngate.model.cells import Floats, Indices
+from churngate.model.scoring import calibrated, raw_scores
+
+
+class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
+    """A binary classifier whose calibrated decisions differ from a champion's on at most a share of new rows.
+
+    Parameters
+    ----------
+    estimator : a classifier with `predict_proba` that takes sample weights, or a pipeline that ends in one.
+        Default: logistic regression.
+    champion : a fitted classifier. Wrap it in `FrozenEstimator` if this one will be cloned, or leave it out
+        and give its scores to `fit`. With neither, the fit is plain.
+    max_churn : the budget. The search aims far enough below it for a new sample to certify it.
+    threshold : both models decide by `probability >= threshold`.
+    target : "hard" pulls towards the champion's decisions, "soft" towards its probabilities, and "auto" is
+        hard for logistic regression and soft otherwise.
+    calibration : a method of `Calibrator`.
+    validation_fraction : the share of rows held out to calibrate and to measure churn. None uses the training
+        rows for both, which is sound only for a model that cannot overfit them.
+    random_state : the seed of that split.
+
+    Attributes
+    ----------
+    estimator_, calibration_ : the chosen fit.
+    multiplier_, churn_, within_budget_ : its multiplier, its measured churn, and whether that met the aim.
+    trials_ : every fit of the search, as dictionaries.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "estimator": [HasMethods(["fit", "predict_proba"]), None],
+        "champion": [HasMethods(["predict"]), HasMethods(["predict_proba"]), None],
+        "max_churn": [Interval(Real, 0, 1, closed="both")],
+        "threshold": [Interval(Real, 0, 1, closed="neither")],
+        "target": [StrOptions({"auto", "hard", "soft"})],
+        "calibration": [str],
+        "validation_fraction": [Interval(Real, 0, 1, closed="neither"), None],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self, estimator: Any = None, *, champion: Any = None, max_churn: float = 0.025, threshold: float = 0.5,
+        target: str = "auto", calibration: Any = "auto", validation_fraction: float | None = 0.25,
+        random_state: Any = 0,
+    ) -> None:  # fmt: skip
+        self.estimator = estimator
+        self.champion = champion
+        self.max_churn = max_churn
+        self.threshold = threshold
+        self.target = target
+        self.calibration = calibration
+        self.validation_fraction = validation_fraction
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: ArrayLike, champion_scores: ArrayLike | None = None) -> Self:
+        """Fit. `champion_scores` are the champion's probabilities of the greater label, or its 0/1 decisions."""
+        self._validate_params()
+        X, labels = self._validated(X, y)
+        champion = self._champion(X, champion_scores)
+        train, held = self._split(labels)
+        X_train, X_held = (X, X) if train is held else (_safe_indexing(X, train), _safe_indexing(X, held))
+        aim = aim_for_gate(self.max_churn, len(held), len(held))
+        linear = isinstance(self._base(), LogisticRegression)
+        target: Target = "hard" if self.target == "hard" or (self.target == "auto" and linear) else "soft"
+        fitted: list[Any] = []
+
+        def trial(multiplier: float) -> Trial:
+            estimator = copy.deepcopy(fitted[-1]).set_params(warm_start=True) if linear and fitted else clone(self._base())
+            goal = blend(labels, champion, Recipe(multiplier, target)) if champion else labels
+            fitted.append(fit_weighted(estimator, X_train, goal[train]))
+            scores = raw_scores(estimator, X_held)
+            calibration = fit_calibration(scores, labels[held], self.calibration)
+            served = Scored.at(calibrated(calibration, scores), np.array(self.threshold))
+            churn = float(np.mean(served.decision != champion.decision[held])) if champion else 0.0
+            error, brier = np.mean(served.decision != labels[held]), np.mean((served.probability - labels[held]) ** 2)
+            within = champion is None or churn <= aim
+            return Trial(target, multiplier, churn, float(error), float(brier), within, (estimator, calibration))
+
+        trials = [trial(0.0)]
+        if not trials[0].within_budget:
+            trials += search(trial, trials[0].churn, aim)
+        self._keep(best(trials), trials, len(held))
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return the calibrated probability of each class."""
+        check_is_fitted(self)
+        positive = calibrated(self.calibration_, self.estimator_.predict_proba(X)[:, 1])
+        return np.column_stack([1 - positive, positive])
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return the greater label where its probability reaches the threshold, else the other."""
+        decision = self.predict_proba(X)[:, 1] >= self.threshold
+        return self.classes_[decision.astype(int)]
+
+    def __sklearn_tags__(self) -> Any:
+        tags, inner = super().__sklearn_tags__(), get_tags(self._base()).input_tags
+        tags.classifier_tags.multi_class = False
+        tags.input_tags.sparse, tags.input_tags.allow_nan = inner.sparse, inner.allow_nan
+        return tags
+
+    def _base(self) -> Any:
+        return LogisticRegression(max_iter=1000) if self.estimator is None else self.estimator
+
+    def _validated(self, X: Any, y: Any) -> tuple[Any, Floats]:
+        last = self._base()[-1] if isinstance(self._base(), Pipeline) else self._base()
+        if not has_fit_parameter(last, "sample_weight"):
+            raise ValueError(f"{type(last).__name__}.fit takes no sample_weight, which the constraint needs")
+        X, y = validate_data(self, X, y, skip_check_array=True)
+        y = column_or_1d(y, warn=True)
+        check_classification_targets(y)
+        X, y = indexable(X, y)
+        self.classes_, labels = np.unique(y, return_inverse=True)
+        if len(self.classes_) != 2:
+            raise ValueError(f"Only binary classification is supported. y has {len(self.classes_)} class(es).")
+        return X, labels.astype(np.float64)
+
+    def _champion(self, X: Any, given: ArrayLike | None) -> Scored | None:
+        if given is not None:
+            scores = column_or_1d(given, dtype=np.float64)
+        elif self.champion is None:
+            return None
+        elif not np.array_equal(getattr(self.champion, "classes_", self.classes_), self.classes_):
+            raise ValueError(f"the champion's classes {self.champion.classes_} are not those of y, {self.classes_}")
+        elif hasattr(self.champion, "predict_proba"):
+            scores = raw_scores(self.champion, X)
+        else:
+            scores = (self.champion.predict(X) == self.classes_[1]).astype(np.float64)
+        check_consistent_length(X, scores)
+        if not ((scores >= 0) & (scores <= 1)).all():
+            raise ValueError(f"the champion's scores must lie in [0, 1]; they span {scores.min()} to {scores.max()}")
+        return Scored.at(scores, np.array(self.threshold))
+
+    def _split(self, labels: Floats) -> tuple[Indices, Indices]:
+        rows = np.arange(len(labels))
+        if self.validation_fraction is None:
+            return rows, rows
+        return train_test_split(rows, test_size=self.validation_fraction, stratify=labels, random_state=self.random_state)
+
+    def _keep(self, chosen: Trial, trials: list[Trial], rows: int) -> None:
+        self.estimator_, self.calibration_ = chosen.model
+        self.multiplier_, self.churn_, self.within_budget_ = chosen.strength, chosen.churn, chosen.within_budget
+        self.trials_ = [{"multiplier": t.strength, "churn": t.churn, "error": t.error, "brier": t.brier} for t in trials]
+        if not chosen.within_budget:
+            warnings.warn(
+                f"max_churn={self.max_churn} cannot be assured on {rows:,} rows: the lowest churn reached is {chosen.churn:.4f}",
+                stacklevel=3,
+            )

@@ -1,0 +1,123 @@
+"""A profile of the rows that a model was made from, and how far new rows are from it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtri
+
+from churngate.errors import shorten
+from churngate.model.cells import Floats, Indices, locate
+from churngate.model.columns import Column, Rows
+
+_MOST_NAMES = 20
+_FEWEST_ROWS = 5
+# The chance, over all columns, that sampling alone raises an alarm.
+_FALSE_ALARMS = 0.01
+_SCORE = Column("probability", "number")
+
+
+@dataclass(frozen=True)
+class Spread:
+    """How one column's rows fall into bins: between `edges`, or by `names` and then all others. Missing is last."""
+
+    column: Column
+    edges: list[float]
+    names: list[str]
+    counts: list[int]
+    magnitude: float | None = None
+
+    def bins(self, rows: Rows) -> Indices:
+        """Return each row's bin."""
+        if self.column.kind == "category":
+            cells = rows.categories(self.column)
+            at = locate(cells.names, self.names)
+            return np.append(np.where(at < 0, len(self.names), at), len(self.names) + 1)[cells.codes]
+        values = rows.numbers(self.column)
+        return np.where(np.isnan(values), len(self.edges) + 1, np.searchsorted(self.edges, values))
+
+    def count(self, rows: Rows) -> Indices:
+        """Return the number of rows in each bin."""
+        return np.bincount(self.bins(rows), minlength=len(self.edges) + len(self.names) + 2)
+
+
+@dataclass(frozen=True)
+class Drift:
+    """A column's population stability index, and whether it is past both the limit and sampling noise."""
+
+    column: str
+    index: float
+    breach: bool
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The spread of each feature, and of the probabilities."""
+
+    features: list[Spread]
+    scores: Spread
+
+    @classmethod
+    def of(cls, rows: Rows, columns: Sequence[Column], probability: Floats) -> "Profile":
+        """Profile the columns; not the dates, which always move on."""
+        return cls([_spread(column, rows) for column in columns if column.kind != "date"], _spread(_SCORE, _scores(probability)))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the profile as JSON values."""
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Profile":
+        """Rebuild what `to_dict` returned."""
+        *features, scores = (Spread(**s | {"column": Column(**s["column"])}) for s in (*stored["features"], stored["scores"]))
+        return cls(features, scores)
+
+    def drift(self, rows: Rows, probability: Floats, limit: float) -> tuple[list[Drift], Drift]:
+        """Return the drift of each feature, largest first, and of the probabilities."""
+        alpha = _FALSE_ALARMS / (len(self.features) + 1)
+        features = [_drift(spread, rows, limit, alpha) for spread in self.features]
+        return sorted(features, key=lambda drift: -drift.index), _drift(self.scores, _scores(probability), limit, alpha)
+
+    def oddities(self, rows: Rows) -> Iterator[str]:
+        """Name the columns that can be read, but that look broken: emptied, renamed throughout, or in another unit."""
+        for spread in self.features if len(rows) >= 50 else ():
+            name = shorten(spread.column.name)
+            gained = spread.count(rows) / len(rows) - np.array(spread.counts) / sum(spread.counts)
+            if gained[-1] > 0.5:
+                yield f'column "{name}" is missing in far more rows than when the model was trained'
+            elif spread.column.kind == "category" and gained[-2] > 0.5:
+                yield f'column "{name}" is mostly categories that the model has hardly seen'
+            elif spread.magnitude and (now := _magnitude(rows.numbers(spread.column))) and not 1 / 20 < now / spread.magnitude < 20:
+                yield f'column "{name}" is typically {now:.4g}, but was {spread.magnitude:.4g} in training: has its unit changed?'
+
+
+def _scores(probability: Floats) -> Rows:
+    return Rows({_SCORE: probability}, len(probability))
+
+
+def _magnitude(values: Floats) -> float | None:
+    sizes = np.abs(values[np.abs(values) > 0])
+    return float(np.median(sizes)) if len(sizes) >= 20 else None
+
+
+def _spread(column: Column, rows: Rows) -> Spread:
+    edges, names, magnitude = [], [], None
+    if column.kind == "category":
+        cells = rows.categories(column)
+        counts = cells.counts()
+        names = [cells.names[at] for at in np.argsort(-counts, kind="stable")[:_MOST_NAMES] if counts[at] >= _FEWEST_ROWS]
+    elif len(values := rows.numbers(column)[~rows.is_missing(column)]):
+        edges = np.unique(np.quantile(values, np.linspace(0.1, 0.9, 9), method="lower")).tolist()
+        magnitude = _magnitude(values)
+    return Spread(column, edges, names, Spread(column, edges, names, []).count(rows).tolist(), magnitude)
+
+
+def _drift(spread: Spread, rows: Rows, limit: float, alpha: float) -> Drift:
+    counts = np.array([spread.counts, spread.count(rows)])
+    counts = counts[:, counts.any(axis=0)]
+    then, now = (counts + 0.5) / (counts + 0.5).sum(axis=1, keepdims=True)
+    index = float(np.sum((now - then) * np.log(now / then)))
+    # With no drift, the index is a chi-squared variable times 1/n + 1/m.
+    noise = chdtri(max(1, counts.shape[1] - 1), alpha) * (1 / counts.sum(axis=1)).sum()
+    return Drift(spread.column.name, index, bool(index > max(limit, noise)))

@@ -1,0 +1,75 @@
+"""The `hold` method: keep the champion's decision wherever the baseline is too near the threshold to care."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from churngate.core.budget import Budget
+from churngate.model.cells import Flags, Floats
+from churngate.model.columns import Rows
+from churngate.model.scoring import Link, chain_decisions, hold
+
+MOST_ANCESTORS = 8
+WHOLE_BAND = 1.0
+
+
+def prune(links: Sequence[Link], samples: Sequence[Rows]) -> tuple[Link, ...]:
+    """Return at most eight of a champion's links, without the one whose loss changes the fewest decisions."""
+    if len(links) <= MOST_ANCESTORS:
+        return tuple(links)
+    gaps = [np.concatenate([link.scorer.probability(rows) - link.policy.thresholds(rows) for rows in samples]) for link in links]
+
+    def decisions(without: int | None) -> Flags:
+        *newer, oldest = (at for at in range(len(links)) if at != without)
+        decided = gaps[oldest] >= 0
+        for at in reversed(newer):
+            decided = np.where(np.abs(gaps[at]) < links[at].band, decided, gaps[at] >= 0)
+        return decided
+
+    whole = decisions(None)
+    dropped = min(reversed(range(len(links))), key=lambda at: int((decisions(at) != whole).sum()))
+    return (*links[:dropped], *links[dropped + 1 :])
+
+
+@dataclass(frozen=True, repr=False)
+class Bands:
+    """The baseline's probabilities on the tuning parts, and what its ancestors decide there."""
+
+    budget: Budget
+    own: Sequence[Floats]
+    held: Sequence[Flags]
+
+    @classmethod
+    def of(cls, budget: Budget, own: Sequence[Floats], ancestors: Sequence[Link], *, pruned: bool) -> "Bands":
+        """Ask the ancestors, unless they are the champion itself, whose decisions are known."""
+        held = [
+            part.champion.decision if part.champion and not pruned else chain_decisions(ancestors, part.rows)
+            for part in budget.parts
+        ]
+        return cls(budget, own, held)
+
+    def probabilities(self, band: float) -> list[Floats]:
+        """Return what is served with a band, for each part."""
+        return [hold(own, part.thresholds, band, held) for part, own, held in zip(self.budget.parts, self.own, self.held, strict=True)]
+
+    def candidates(self) -> Floats:
+        """Return, in order, 0 and each band that holds one more decision."""
+        margins = [
+            np.abs(own - part.thresholds)[(own >= part.thresholds) != held]
+            for part, own, held in zip(self.budget.parts, self.own, self.held, strict=True)
+        ]
+        bands = np.unique(np.append(np.nextafter(np.concatenate(margins), np.inf), 0.0))
+        return bands[bands < WHOLE_BAND]
+
+    def narrowest(self) -> float:
+        """Return the narrowest band that meets the budget, or else the whole range."""
+
+        def is_enough(band: float) -> bool:
+            served = zip(self.probabilities(band), self.budget.parts, strict=True)
+            return self.budget.is_met([probability >= part.thresholds for probability, part in served])
+
+        bands = self.candidates().tolist()
+        at = bisect_left(bands, True, key=is_enough)
+        return bands[at] if at < len(bands) else WHOLE_BAND

@@ -1,0 +1,77 @@
+"""Find the columns that should not be features: ids, constants, free text and leaks."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from churngate.model.cells import Floats, Indices
+from churngate.model.columns import Column, Rows
+
+_SAMPLE = 50_000
+# The strongest honest column of the six public tables removes less than half of the uncertainty.
+_LEAK = 0.8
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|unnamed\w*|row_?(number|num|no)))$|[a-z](Id|ID)$")
+
+
+def unfit_reason(column: Column, rows: Rows) -> str | None:
+    """Say why a column is of no use as a feature, without looking at the labels."""
+    missing = rows.is_missing(column)
+    present = len(rows) - int(missing.sum())
+    if present == 0:
+        return "is empty"
+    if column.kind == "category":
+        cells = rows.categories(column)
+        names = [cells.names[at] for at in np.flatnonzero(cells.counts())]
+        if len(names) == 1 and not missing.any():
+            return "is constant"
+        words = np.mean([name.count(" ") + 1 for name in names[:1000]])
+        if present >= 20 and words >= 4 and len(names) > present / 2:
+            return "looks like free text"
+        return "looks like an id" if present >= 20 and len(names) > 0.9 * present else None
+    values = rows.numbers(column)[~missing]
+    if values.min() == values.max() and not missing.any():
+        return "is constant"
+    if column.kind == "number" and present >= 20 and (values == np.round(values)).all():
+        counter = values.max() / 2 - values.min() / 2 < 0.55 * present
+        if (counter or _ID_NAME.search(column.name)) and len(pd.unique(values)) > 0.98 * present:
+            return "looks like an id"
+    return None
+
+
+def leak_reason(column: Column, rows: Rows, labels: Floats) -> str | None:
+    """Say how a column nearly gives the target away, if it does."""
+    if min(labels.sum(), (1 - labels).sum()) < 10:
+        return None
+    if len(rows) > _SAMPLE:
+        some = np.random.default_rng(0).choice(len(rows), _SAMPLE, replace=False)
+        rows, labels = Rows({column: rows.values[column]}, len(rows)).take(some), labels[some]
+    missing = rows.is_missing(column)
+    if _explained(missing.astype(np.int64), labels) > _LEAK:
+        return "nearly gives the target by being missing"
+    if column.kind == "category":
+        explained = _explained(rows.categories(column).codes + 1, labels)
+    else:
+        explained = _explained_by_number(rows.numbers(column), missing, labels)
+    return "nearly gives the target by its values" if explained > _LEAK else None
+
+
+def _explained_by_number(values: Floats, missing: np.ndarray, labels: Floats) -> float:
+    """Bin by each class's own quantiles, so that a rare class gets bins to itself."""
+    steps = np.linspace(0, 1, 11)
+    edges = [np.quantile(part, steps, method="lower") for label in (0, 1) if len(part := values[~missing & (labels == label)])]
+    if not edges:
+        return 0.0
+    cuts = np.unique(np.concatenate(edges))
+    # A value on a cut has a bin of its own, which tells a column of zeros and amounts apart.
+    bins = 1 + np.searchsorted(cuts, values, side="left") + np.searchsorted(cuts, values, side="right")
+    return _explained(np.where(missing, 0, bins), labels)
+
+
+def _explained(bins: Indices, labels: Floats) -> float:
+    """Return the share of the base rate's Brier score that the bins remove, each row judged by the others."""
+    rate = labels.mean()
+    others = np.bincount(bins)[bins] - 1
+    positives = np.bincount(bins, weights=labels)[bins] - labels
+    guess = np.where(others > 0, positives / np.maximum(others, 1), rate)
+    return float(1 - np.mean((labels - guess) ** 2) / max(rate * (1 - rate), 1e-12))

@@ -1,0 +1,59 @@
+"""The verdict: what a run found, as a value."""
+
+import math
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from churngate.core.checks import Check
+from churngate.core.segments import Segment
+
+Outcome = Literal["promoted", "unchanged", "rejected", "inconclusive", "invalid_data"]
+
+FORMAT = 1
+EXIT_CODES: dict[Outcome, int] = {"promoted": 0, "unchanged": 0, "invalid_data": 3, "rejected": 4, "inconclusive": 4}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    """A run's outcome and the evidence for it. `docs/formats.md` describes each field."""
+
+    outcome: Outcome
+    name: str
+    reason: str
+    version: int | None = None
+    champion: int | None = None
+    judged_against: int | None = None
+    method: str | None = None
+    model: str | None = None
+    calibrator: str | None = None
+    report: str | None = None
+    run_id: str | None = None
+    checks: tuple[Check, ...] = ()
+    smallest_budget: float | None = None
+    rows: dict[str, int] = field(default_factory=dict)
+    metrics: dict[str, dict[str, float]] = field(default_factory=dict)
+    churn: dict[str, float] = field(default_factory=dict)
+    profit: dict[str, dict[str, float]] = field(default_factory=dict)
+    segments: tuple[Segment, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the object that `verdict.json` holds."""
+        return {"format": FORMAT} | plain(asdict(self))
+
+
+def outcome_of(checks: tuple[Check, ...]) -> Outcome:
+    """Promote only where every check passes."""
+    statuses = {check.status for check in checks}
+    return "promoted" if statuses == {"pass"} else "rejected" if "fail" in statuses else "inconclusive"
+
+
+def plain(value: Any) -> Any:
+    """Return a value as strict JSON takes it: lists for tuples, and null for NaN and infinity."""
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    return value

@@ -1,0 +1,48 @@
+"""A suite as it is stored: Great Expectations' own JSON."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from churngate.config import Settings
+from churngate.core.dataset import Dataset
+from churngate.errors import SettingsError
+
+Suite = dict[str, Any]
+
+FORMAT = 1
+
+
+def new_suite(expectations: list[dict[str, Any]]) -> Suite:
+    """Wrap expectations as a suite."""
+    return {"name": "churngate", "expectations": expectations, "meta": {"churngate_format": FORMAT}}
+
+
+def positive_column(dataset: Dataset) -> str:
+    """Return the name of the extra 0/1 column through which a suite sees the positive rate."""
+    return f"{dataset.contract.target} is positive"
+
+
+def default_path(settings: Settings) -> Path:
+    """Return where a project keeps its editable suite."""
+    return Path("expectations") / f"{settings.model_name}.json"
+
+
+def users_suite(settings: Settings) -> Suite | None:
+    """Return the suite that the user keeps, if there is one."""
+    path = Path(settings.suite) if settings.suite else default_path(settings)
+    if not settings.suite and not path.exists():
+        return None
+    try:
+        suite = json.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise SettingsError(f"cannot read the suite {path}: {error}", "correct it, or draft it again with `churngate init`") from None
+    if not isinstance(suite, dict) or not isinstance(suite.get("expectations"), list):
+        raise SettingsError(f'the suite {path} has no list named "expectations"')
+    return suite
+
+
+def suite_text(suite: Suite) -> str:
+    """Return a suite as JSON with an expectation to a line, which is how it is easiest to edit."""
+    lines = ",\n".join(f"    {json.dumps(expectation, ensure_ascii=False)}" for expectation in suite["expectations"])
+    return f'{{\n  "name": {json.dumps(suite["name"])},\n  "meta": {json.dumps(suite["meta"])},\n  "expectations": [\n{lines}\n  ]\n}}\n'

@@ -1,0 +1,134 @@
+"""Cells as people write them: missing marks, categories and ids. Numbers and dates have their own files."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+Indices = NDArray[np.integer[Any]]
+
+MISSING_MARKS = frozenset(
+    ["", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "Null", "null", "\\N", "NaN", "nan", "NaT"]
+)
+# Words that can be a real category, but cannot be a number or a date.
+MISSING_UNLESS_CATEGORY = frozenset(["None", "none", "na", "-", "."])
+TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+
+_WHOLE = r"^(-?\d+)\.0+$"
+_DECIMAL = re.compile(r"[-+]?\d{1,15}(\.\d+)?", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a table writes its numbers, its dates and its missing values."""
+
+    decimal: str | None = None
+    thousands: str | None = None
+    date_order: str | None = None
+    missing: tuple[str, ...] = ()
+
+    @cached_property
+    def marks(self) -> frozenset[str]:
+        """Every text that is missing in a column of numbers or dates."""
+        return MISSING_MARKS | MISSING_UNLESS_CATEGORY | {mark.strip() for mark in self.missing}
+
+
+@dataclass(frozen=True)
+class Categories:
+    """A column of categories: `codes` index `names`, and -1 is missing."""
+
+    codes: Indices
+    names: list[str]
+
+    def __getitem__(self, rows: Indices) -> "Categories":
+        return Categories(self.codes[rows], self.names)
+
+    def counts(self) -> Indices:
+        """Return how many rows hold each name."""
+        return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
+
+
+def fold(name: object) -> str:
+    """Return the form in which column names are compared."""
+    return unicodedata.normalize("NFC", " ".join(str(name).split())).casefold()
+
+
+def spell(value: object) -> str:
+    """Return one text for a value, whether it arrived as text, an integer, a float or a boolean."""
+    if not isinstance(value, str):
+        if pd.isna(value) is True:
+            return ""
+        if isinstance(value, float | np.floating | Decimal) and abs(value) < 1e21 and value == int(value):
+            return str(int(value))
+    text = unicodedata.normalize("NFC", " ".join(str(value).split()))
+    if text.lower() in TRUTH:
+        return text.lower()
+    return re.sub(_WHOLE, r"\1", text) if text.endswith("0") else text
+
+
+def loosen(name: str) -> str:
+    """Return a category's name without what exports change: letter case, padding zeros, yes for 1."""
+    if _DECIMAL.fullmatch(name):
+        return spell(float(name))
+    return TRUTH.get(name.casefold(), name.casefold())
+
+
+def distinct(cells: pd.Series) -> tuple[Indices, list[Any]]:
+    """Return each cell's position among the distinct values, and those values; a null is one of them."""
+    # A dictionary is quicker than pandas for the few rows of a request.
+    if len(cells) <= 64:
+        seen: dict[Any, int] = {}
+        return np.array([seen.setdefault(cell, len(seen)) for cell in cells.tolist()], dtype=np.int32), list(seen)
+    codes, values = pd.factorize(cells, use_na_sentinel=False)
+    return codes, values.tolist()
+
+
+def read_categories(cells: pd.Series, dialect: Dialect, *, keeps_na: bool = False) -> Categories:
+    """Read a column as categories. With `keeps_na`, the text NA is a category like any other."""
+    marks = (MISSING_MARKS - {"NA"} if keeps_na else MISSING_MARKS).union(map(spell, dialect.missing))
+    codes, values = distinct(cells)
+    names: dict[str, int] = {}
+    recoded = [-1 if (name := spell(value)) in marks else names.setdefault(name, len(names)) for value in values]
+    return Categories(np.array(recoded, dtype=np.int32)[codes], list(names))
+
+
+def locate(names: Sequence[str], known: Sequence[str]) -> Indices:
+    """Return each name's position in `known`, or -1. A loose match counts only where it is the only one."""
+    exact = {name: position for position, name in enumerate(known)}
+    positions = [exact.get(name, -1) for name in names]
+    if -1 in positions:
+        loose: dict[str, int] = {}
+        for position, key in enumerate(map(loosen, known)):
+            loose[key] = -1 if key in loose else position
+        positions = [loose.get(loosen(name), -1) if at < 0 else at for name, at in zip(names, positions, strict=True)]
+    return np.array(positions, dtype=np.int32)
+
+
+def as_text(cells: pd.Series) -> Any:
+    """Return a column's cells as an Arrow array of text."""
+    if isinstance(cells.dtype, pd.StringDtype) or pd.api.types.is_integer_dtype(cells):
+        return pc.cast(pa.array(cells), pa.large_string())
+    codes, values = distinct(cells)
+    return pa.array([value if isinstance(value, str) else spell(value) for value in values], pa.large_string()).take(codes)
+
+
+def read_ids(cells: pd.Series) -> pd.Series:
+    """Return ids as their exact text, without the spaces around it; a missing one is empty."""
+    text = pc.fill_null(pc.utf8_trim_whitespace(as_text(cells)), "")
+    return pd.Series(pd.array(text, dtype="str"), index=cells.index)
+
+
+def id_keys(ids: pd.Series) -> pd.Series:
+    """Return ids in the form in which they are compared: 7.0 is 7, but 007 is not."""
+    return ids.str.replace(_WHOLE, r"\1", regex=True) if ids.str.endswith(".0").any() else ids

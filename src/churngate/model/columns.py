@@ -1,0 +1,120 @@
+"""The column contract: which columns a model needs, and a table's rows read by it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from ..errors import DataError, listing, nearest, shorten
+from .cells import Categories, Dialect, Flags, Floats, Indices, fold, read_categories
+from .dates import possible_orders, read_dates
+from .numbers import number_hint, read_numbers
+
+Kind = Literal["number", "category", "date"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column, and how to read it."""
+
+    name: str
+    kind: Kind
+    keeps_na: bool = False
+
+
+@dataclass(frozen=True)
+class Contract:
+    """What a model remembers of its table, so that the next one is read and split in the same way."""
+
+    target: str
+    positive: str
+    negative: str
+    id: str | None = None
+    time: str | None = None
+    split_by: tuple[Column, ...] = ()
+    missing: tuple[str, ...] = ()
+    date_order: str | None = None
+    header: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, repr=False)
+class Rows:
+    """Rows read by a contract. The key is the column, so two versions can read one name in two ways."""
+
+    values: dict[Column, Any]
+    count: int
+
+    def __len__(self) -> int:
+        return self.count
+
+    def numbers(self, column: Column) -> Floats:
+        """Return a column of numbers, or of dates as days."""
+        return self.values[column]
+
+    def categories(self, column: Column) -> Categories:
+        """Return a column of categories."""
+        return self.values[column]
+
+    def is_missing(self, column: Column) -> Flags:
+        """Tell which rows have no value in a column."""
+        return self.categories(column).codes < 0 if column.kind == "category" else np.isnan(self.numbers(column))
+
+    def take(self, positions: Indices) -> "Rows":
+        """Return the rows at these positions."""
+        return Rows({column: values[positions] for column, values in self.values.items()}, len(positions))
+
+
+def find(frame: pd.DataFrame, names: Iterable[str], hint: str | None = None) -> list[Any]:
+    """Return the frame's own label for each name, whatever its letter case and spacing."""
+    labels = {fold(label): label for label in frame.columns}
+    if len(labels) < frame.shape[1]:
+        repeated = frame.columns[pd.Index(map(fold, frame.columns)).duplicated()]
+        raise DataError(f"the table has more than one column named {listing(repeated)}", "rename one")
+    names = list(names)
+    if absent := list(dict.fromkeys(name for name in names if fold(name) not in labels)):
+        others = [str(labels[key]) for key in labels.keys() - set(map(fold, names))]
+        match = nearest(absent[0], sorted(others))
+        found = f'is it "{shorten(match)}"?' if match else f"its columns are {listing(frame.columns, 30)}"
+        raise DataError(f"the table has no column {listing(absent)}; {found}", hint)
+    return [labels[fold(name)] for name in names]
+
+
+def read_rows(frame: pd.DataFrame, columns: Iterable[Column], dialect: Dialect) -> Rows:
+    """Read the columns from a raw table. A cell that does not fit its column is an error, never a guess."""
+    columns = list(dict.fromkeys(columns))
+    labels = find(frame, [column.name for column in columns], "the model needs every column that it was trained on")
+    values = {
+        column: read_column(frame[label], column, dialect) for column, label in zip(columns, labels, strict=True)
+    }
+    return Rows(values, len(frame))
+
+
+def read_column(cells: pd.Series, column: Column, dialect: Dialect) -> Floats | Categories:
+    """Read one column's cells."""
+    if column.kind == "category":
+        return read_categories(cells, dialect, keeps_na=column.keeps_na)
+    values, unreadable = (read_numbers if column.kind == "number" else read_dates)(cells, dialect)
+    if not unreadable.any():
+        return values
+    name, texts = shorten(column.name), [str(cell).strip() for cell in cells[unreadable].iloc[:1000]]
+    hint = number_hint(texts, dialect) if column.kind == "number" else None
+    if column.kind == "date" and not dialect.date_order and len(possible_orders(texts[0])) == 2:
+        raise DataError(
+            f'in column "{name}", day and month could be swapped: {examples(cells, unreadable)}',
+            "add --date-order dmy or --date-order mdy",
+        )
+    if column.kind == "date" and possible_orders(texts[0]):
+        hint = f"dates are read as {dialect.date_order}: correct them, or set --date-order"
+    raise DataError(
+        f'column "{name}" holds {column.kind}s, but {unreadable.sum():,} of its {len(cells):,} cells do not: '
+        + examples(cells, unreadable),
+        hint or "correct them, or list them as missing with --missing; to train on it as categories, add --categorical",
+    )
+
+
+def examples(cells: pd.Series, where: Flags) -> str:
+    """Quote the first few of some cells, each with its line."""
+    unit = "line" if cells.index.name == "line" else "row"
+    return ", ".join(f'{unit} {line} "{shorten(str(cell), 30)}"' for line, cell in cells[where].iloc[:3].items())

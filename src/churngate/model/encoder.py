@@ -1,0 +1,88 @@
+"""Turn rows into the matrix that an estimator takes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .cells import Floats, Indices, locate
+from .columns import Column, Rows
+from .dates import date_parts
+
+# Forests work in float32, which overflows a little above this.
+_LARGEST = 1e30
+# A wild value must not swamp a linear model or a network: it counts as this many deviations at most.
+_FARTHEST = 50.0
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One column's fitted encoding.
+
+    A category is one-hot, or else its smoothed positive rate: `rates` has one for each of `names`, then one
+    for a missing value and one for an unseen name. `center` and `scale` have an entry for each part.
+    `missing_as` is the name that a missing value stands for, if any.
+    """
+
+    column: Column
+    names: tuple[str, ...] = ()
+    rates: tuple[float, ...] = ()
+    center: tuple[float, ...] = ()
+    scale: tuple[float, ...] = ()
+    missing_as: str | None = None
+
+    @property
+    def is_one_hot(self) -> bool:
+        """Whether each name has a column of the matrix."""
+        return self.column.kind == "category" and not self.rates
+
+    def slots(self, rows: Rows) -> Indices:
+        """Return each row's position among the names; missing and unseen are the two after them."""
+        cells = rows.categories(self.column)
+        positions = locate(cells.names, self.names)
+        positions[positions < 0] = len(self.names) + 1
+        missing = self.names.index(self.missing_as) if self.missing_as else len(self.names)
+        return np.append(positions, np.int32(missing))[cells.codes]
+
+    def parts(self, rows: Rows) -> list[Floats]:
+        """Return the numeric columns that stand for this one."""
+        if self.column.kind == "category":
+            return [np.array(self.rates)[self.slots(rows)]]
+        values = rows.numbers(self.column)
+        return date_parts(values) if self.column.kind == "date" else [np.clip(values, -_LARGEST, _LARGEST)]
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """A dense matrix with NaN for trees, or a sparse, scaled, one-hot one for the other models."""
+
+    features: tuple[Feature, ...]
+    scaled: bool
+
+    def matrix(self, rows: Rows, given: dict[Column, Floats] | None = None) -> Any:
+        """Encode the rows. `given` replaces a column's rates, for the rows that the rates were fitted on."""
+
+        def parts(feature: Feature) -> list[Floats]:
+            return [given[feature.column]] if given and feature.column in given else feature.parts(rows)
+
+        if not self.scaled:
+            return np.column_stack([part for feature in self.features for part in parts(feature)])
+        # Every row has the same number of entries, so the sparse matrix can be laid out directly.
+        entries: list[Floats] = []
+        places: list[Indices] = []
+        width = 0
+        for feature in self.features:
+            if feature.is_one_hot:
+                entries.append(np.ones(len(rows)))
+                places.append(width + feature.slots(rows))
+                width += len(feature.names) + 2
+                continue
+            for part, center, scale in zip(parts(feature), feature.center, feature.scale, strict=True):
+                missing = np.isnan(part)
+                entries.append(np.where(missing, 1.0, np.clip((part - center) / scale, -_FARTHEST, _FARTHEST)))
+                places.append(width + missing.astype(np.int32))
+                width += 2
+        starts = np.arange(len(rows) + 1) * len(entries)
+        layout = (np.column_stack(entries).ravel(), np.column_stack(places).ravel(), starts)
+        return sparse.csr_matrix(layout, shape=(len(rows), width))
