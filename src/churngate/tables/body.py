@@ -10,6 +10,7 @@ import pandas as pd
 from churngate.config import Reading
 from churngate.errors import DataError, shorten
 
+from . import limits
 from .header import Header
 from .table import Table, counted, fold, is_blank
 from .values import joined
@@ -18,7 +19,7 @@ TOTAL = re.compile(
     r"(grand |sub-?)?totals?( general| général)?:?|totals?[: ] ?\(?\d.*|(sum|summe|gesamt|totaal|totale):?"
     r"|\(?\d+ (rows?|records?)( affected| selected)?\)?\.?"
 )
-# The rows held back from each batch, so that the last batch has enough to judge a total by.
+# A shorter batch joins the one before it, so that the last has enough rows to judge a total by.
 CONTEXT_ROWS = 1_000
 FOOTER_ROWS = 3
 
@@ -41,7 +42,7 @@ def body(
         _refuse_repeated_header(frame, header)
         if held is None or held.empty:
             held = frame
-        elif len(frame) < footer + CONTEXT_ROWS:
+        elif len(frame) < footer + min(CONTEXT_ROWS, limits.batch_rows(frame.shape[1]) // 2):
             held = joined([held, frame])
         else:
             check(held)
@@ -53,7 +54,8 @@ def body(
         raise DataError(f"no rows are left after --skip-footer {footer}", "lower --skip-footer")
     if reading.skip_footer is None:
         _refuse_total(held)
-    if blanks:
+    # In a table of one column, a blank row could be a missing value.
+    if blanks and held.shape[1] == 1:
         notes += (f"skipped {counted(blanks, f'blank {unit}')}",)
     if footer:
         notes += (f"left off the last {counted(footer, 'row')}, from {unit} {held.index[-footer]:,}",)
@@ -107,7 +109,7 @@ def _total_label(row: pd.DataFrame, above: pd.DataFrame) -> str | None:
 
 
 def _total_figure(row: pd.DataFrame, above: pd.DataFrame) -> str | None:
-    """Find a total with no label: it has a gap where no other row has one, and a figure that sums a column."""
+    """Find a total with no label: a gap where no other row has one, and a figure that sums a column."""
     gaps = [name for name in row if is_blank(row[name])[0]]
     if not any(not is_blank(above[name]).any() for name in gaps):
         return None

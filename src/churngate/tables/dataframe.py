@@ -7,10 +7,10 @@ import pyarrow as pa
 
 from . import limits
 from .table import Table, column_names, row_numbers
-from .values import column_from_arrow, column_of, frame_of
+from .values import column_from_arrow, column_of, frame_of, in_batches
 
 
-def whole_frame(source: pd.DataFrame) -> pd.DataFrame:
+def _whole_frame(source: pd.DataFrame) -> pd.DataFrame:
     """Return the rows with a named index as columns. Copy-on-write keeps the caller's frame as it is."""
     limits.check_shape(*source.shape)
     # set_index(drop=False) leaves the same column in both places.
@@ -23,10 +23,8 @@ def whole_frame(source: pd.DataFrame) -> pd.DataFrame:
 
 
 def read_frame(source: pd.DataFrame, *, batched: bool) -> Iterator[Table]:
-    frame = whole_frame(source)
-    size = limits.batch_rows(frame.shape[1]) if batched else max(len(frame), 1)
-    for start in range(0, len(frame), size):
-        yield Table(frame.iloc[start : start + size])
+    frame = _whole_frame(source)
+    return map(Table, in_batches(frame) if batched else [frame])
 
 
 def _ordinary(column: pd.Series) -> pd.Series:

@@ -1,9 +1,10 @@
 """CSV and its relatives, with every cell as its text."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from churngate.config import Reading
@@ -11,16 +12,18 @@ from churngate.errors import DataError
 
 from . import limits
 from .body import body
-from .header import SAMPLE_ROWS, Header, Row, find_header
-from .records import frame_from_rows, plain_frame, records
-from .separator import find_separator
+from .header import Header, find_header
+from .records import frames_from_rows, plain_frame, records
+from .sample import SAMPLE_ROWS, Row
+from .separator import find_separator, single_spaced_width
 from .table import Table, counted
 from .text import Lines, open_lines
-from .values import joined
+from .values import gathered
 
-# Small enough to stay in the processor's cache, and for one odd line to slow only its neighbours.
-BLOCK_CHARACTERS = 2**20
-SAMPLE_CHARACTERS = 2**16
+# Large enough to keep Arrow's threads busy, and small enough that one odd line slows only its neighbours.
+BLOCK_CHARACTERS = 2**23
+SAMPLE_CHARACTERS = 2**14
+MOST_SAMPLE_CHARACTERS = 2**22
 
 
 def read_delimited(path: Path, reading: Reading, expected: Sequence[str]) -> Iterator[Table]:
@@ -31,13 +34,17 @@ def read_delimited(path: Path, reading: Reading, expected: Sequence[str]) -> Ite
         header = find_header(sample, reading, expected, "line")
         above = sample[header.start - 1].number if header.start else 0
         ragged: dict[int, int] = {}
-        start = frame_from_rows([row for row in rows if row.number > above], header, ragged)
+        frames = _frames((row for row in rows if row.number > above), lines, separator, header, ragged)
 
         def check(frame: pd.DataFrame) -> None:
             if ragged and (line := min(ragged)) <= frame.index[-1]:
                 raise _ragged_error(line, ragged[line], header, int((frame.index >= line).sum()))
 
-        yield from body(_batches(start, lines, separator, header, ragged), header, reading, check)
+        doubt: tuple[str, ...] = ()
+        for table in body(gathered(frames), header, reading, check):
+            new = () if doubt else _swallowed_rows(table.frame, separator)
+            doubt += new
+            yield Table(table.frame, table.notes + new)
 
 
 def _start(lines: Lines, reading: Reading, expected: Sequence[str]) -> tuple[str, list[Row]]:
@@ -51,36 +58,47 @@ def _start(lines: Lines, reading: Reading, expected: Sequence[str]) -> tuple[str
     first = lines.count + 1 - block.count("\n")
     while not block.strip() and (block := lines.read(SAMPLE_CHARACTERS)):
         first = lines.count + 1 - block.count("\n")
-    while block.count("\n") < SAMPLE_ROWS and len(block) < 4 * BLOCK_CHARACTERS:
+    while block.count("\n") < SAMPLE_ROWS and len(block) < MOST_SAMPLE_CHARACTERS:
         if not (more := lines.read(SAMPLE_CHARACTERS)):
             break
         block += more
     separator = reading.separator or (declared[1] if declared and declared[1].isascii() else None)
     separator = separator or find_separator(block, expected, reading.columns)
-    return separator, list(records(block, first, lines, separator))
+    width = single_spaced_width(block) if separator == " " else 0
+    return separator, list(records(block, first, lines, separator, width))
 
 
-def _batches(
-    start: pd.DataFrame, lines: Lines, separator: str, header: Header, ragged: dict[int, int]
+def _frames(
+    start: Iterable[Row], lines: Lines, separator: str, header: Header, ragged: dict[int, int]
 ) -> Iterator[pd.DataFrame]:
-    frames, blocks = [start], 0
+    yield from frames_from_rows(start, header, ragged)
     width = len(header.names)
     while True:
         first = lines.count + 1
-        # A blank line becomes a whole row of cells, so a block of them must be shorter in a wide table.
-        if not (block := lines.read(min(BLOCK_CHARACTERS, 8 * limits.BATCH_CELLS // width))):
-            break
+        if not (block := lines.read(BLOCK_CHARACTERS)):
+            return
+        if block.isspace():
+            continue
         frame = plain_frame(block, first, lines.count + 1 - first, separator, header)
         if frame is None:
-            frame = frame_from_rows(list(records(block, first, lines, separator, width)), header, ragged)
-        limits.check_shape(lines.count, width)
-        frames.append(frame)
-        blocks += 1
-        if sum(map(len, frames)) >= limits.batch_rows(width) or blocks == 64:
-            yield joined(frames)
-            frames, blocks = [], 0
-    if frames:
-        yield joined(frames)
+            yield from frames_from_rows(records(block, first, lines, separator, width), header, ragged)
+        else:
+            yield frame
+
+
+def _swallowed_rows(frame: pd.DataFrame, separator: str) -> tuple[str, ...]:
+    """Two stray quotes in one column make a valid cell of the rows between them, so this can only warn."""
+    if frame.shape[1] < 3:
+        return ()
+    tall = np.flatnonzero(np.diff(frame.index, append=np.inf) > 1)
+    # Most batches have no tall row, and their last is the only one that the line numbers cannot clear.
+    if len(tall) == 1 and "\n" not in "".join(frame.iloc[-1]):
+        return ()
+    for _, cells in frame.iloc[tall].items():
+        breaks, marks = cells.str.count("\n"), cells.str.count(re.escape(separator))
+        for line in cells.index[(breaks > 0) & (marks == breaks * (frame.shape[1] - 1))]:
+            return (f"a quoted cell on line {line:,} holds what look like whole rows; check its quotes",)
+    return ()
 
 
 def _ragged_error(line: int, cells: int, header: Header, rows_left: int) -> DataError:

@@ -14,12 +14,12 @@ from python_calamine import CalamineError, CalamineWorkbook, PasswordError
 from churngate.config import Reading
 from churngate.errors import DataError, SettingsError, listing, shorten
 
-from . import limits
 from .body import body
-from .header import SAMPLE_ROWS, Row, find_header
+from .header import find_header
+from .sample import SAMPLE_ROWS, Row
 from .sources import ZIP_MAGIC
 from .table import Table, fold
-from .values import EXACT_IN_FLOAT, column_of, frame_of
+from .values import EXACT_IN_FLOAT, column_of, frame_of, in_batches
 from .xlsx_scan import has_values, scan_sheet, sheet_members
 
 Cells = list[list[Any]]
@@ -67,9 +67,8 @@ def read_excel(path: Path, reading: Reading, expected: Sequence[str]) -> Iterato
         # Typed only now, so that the word "Total" in a footer does not make its column mixed.
         typed = [column_of(column.tolist()) for _, column in table.frame.items()]
         frame = frame_of(header.names, typed, table.frame.index)
-        size = limits.batch_rows(len(typed))
-        for start in range(0, len(frame), size):
-            yield Table(frame.iloc[start : start + size], () if start else table.notes + notes)
+        for at, batch in enumerate(in_batches(frame)):
+            yield Table(batch, () if at else table.notes + notes)
 
 
 def _value(cell: Any) -> Any:

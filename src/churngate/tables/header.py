@@ -1,42 +1,18 @@
 """Which row of a text file or a sheet is the header."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median_high
-from typing import NamedTuple
 
 from churngate.config import Reading
-from churngate.errors import DataError, SettingsError, listing, shorten
+from churngate.errors import DataError, SettingsError, shorten
 
+from .sample import MOST_TITLES, Row, Sample
 from .table import column_names, counted, fold
-
-SAMPLE_ROWS = 200
-MOST_TITLES = 50
-# Numbers, amounts, dates and times in any spelling: all that matters is that they are not names.
-FIGURE = re.compile(r"[-+(]?[$€£]?\s?[.,]?\d[\d.,:/'\s+-]*(?:[et][-+\d:.]+z?)?\s?[%$€£)]?")
-NO_VALUE = {"", "?", "-", ".", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"}
 
 
 class NoHeaderError(DataError):
     """The table starts with data, and no column names were given."""
-
-
-class Row(NamedTuple):
-    number: int
-    cells: list[str]
-
-    @property
-    def filled(self) -> int:
-        return sum(bool(cell.strip()) for cell in self.cells)
-
-    @property
-    def reach(self) -> int:
-        """The number of cells up to the last that is filled."""
-        return max((number for number, cell in enumerate(self.cells, 1) if cell.strip()), default=0)
-
-    def __str__(self) -> str:
-        return listing((cell.strip() for cell in self.cells[: self.reach]), 4)
 
 
 @dataclass(frozen=True)
@@ -47,48 +23,6 @@ class Header:
     required: int
     start: int
     notes: tuple[str, ...]
-
-
-class Sample:
-    """The first rows that are not blank, and what each looks like beside those under it."""
-
-    def __init__(self, rows: Sequence[Row]) -> None:
-        self.rows = rows
-        self.folded = [[fold(cell) for cell in row.cells] for row in rows]
-        self.width = median_high(row.reach for row in rows[len(rows) // 2 :])
-
-    def is_wide(self, at: int) -> bool:
-        row = self.rows[at]
-        return len(row.cells) >= self.width and (2 * row.filled > self.width or row.reach >= self.width)
-
-    def under(self, at: int, column: int) -> list[str]:
-        # A copy of the row is a repeated header, and is no sign that its cells are values.
-        rows = (row for row in self.folded[at + 1 :] if column < len(row) and row != self.folded[at])
-        return [row[column] for row in rows if row[column] not in NO_VALUE]
-
-    def votes(self, at: int) -> tuple[int, int]:
-        """Count the cells that look like names (text above figures), and those that look like values."""
-        names = values = 0
-        for column, cell in enumerate(self.folded[at][:100]):
-            if cell not in NO_VALUE:
-                under = self.under(at, column)
-                if FIGURE.fullmatch(cell) or cell in under:
-                    values += 1
-                elif 2 * sum(bool(FIGURE.fullmatch(other)) for other in under) > len(under):
-                    names += 1
-        return names, values
-
-    def is_data(self, at: int) -> bool:
-        names, values = self.votes(at)
-        return values > names
-
-    def is_names(self, at: int) -> bool:
-        names, values = self.votes(at)
-        return names > 0 and not values
-
-    def matches(self, at: int, wanted: set[str]) -> int:
-        cells = enumerate(self.folded[at])
-        return sum(cell in wanted and cell not in self.under(at, column) for column, cell in cells)
 
 
 def find_header(rows: Sequence[Row], reading: Reading, expected: Sequence[str], unit: str) -> Header:
@@ -106,14 +40,22 @@ def find_header(rows: Sequence[Row], reading: Reading, expected: Sequence[str], 
     row = rows[at]
     hint = f"rename them, or give all the names with --columns and --skip-rows {row.number}"
     names = column_names(row.cells, f"the header on {unit} {row.number}", hint)
-    return Header(names, row.reach, at + 1, _skipped(sample, at, unit, "the header"))
+    notes = _skipped(sample, at, unit, "the header")
+    if at + 2 < len(rows) and not sample.votes(at + 1)[1] and sample.votes(at)[0] > 1:
+        notes += (f"{unit} {rows[at + 1].number} is read as data, but may be units: {rows[at + 1]}",)
+    return Header(names, row.reach, at + 1, notes)
 
 
 def _by_evidence(sample: Sample, top: range, wanted: set[str]) -> int | None:
-    at = max(top, key=lambda at: (count := sample.matches(at, wanted), count and sample.rows[at].filled))
-    # A title may be the target's name and nothing else.
-    is_title = sample.rows[at].filled == 1 and not sample.is_wide(at)
-    return at if sample.matches(at, wanted) and not is_title else None
+    best, most = None, (0, 0)
+    for at in top:
+        count, filled = sample.matches(at, wanted), sample.rows[at].filled
+        # A title may be the target's name and nothing else.
+        if count and (count, filled) > most and (filled > 1 or sample.is_wide(at)):
+            best, most = at, (count, filled)
+            if count == len(wanted) and sample.rows[at].reach >= sample.width:
+                break
+    return best
 
 
 def _by_looks(sample: Sample, top: range, unit: str) -> int:
@@ -130,8 +72,9 @@ def _by_looks(sample: Sample, top: range, unit: str) -> int:
     if at + 1 in top and sample.is_wide(at + 1) and sample.is_names(at + 1):
         first, second = rows[at], rows[at + 1]
         raise DataError(
-            f"either {unit} {first.number} ({first}) or {unit} {second.number} ({second}) could be the header",
-            f"pass --skip-rows {first.number - 1} for the first, or --skip-rows {second.number - 1} for the second",
+            f"the header could be {unit} {first.number} ({first}) or {unit} {second.number} ({second})",
+            f"pass --skip-rows {first.number - 1} for the first, "
+            f"or --skip-rows {second.number - 1} for the second",
         )
     return at
 
@@ -150,7 +93,8 @@ def _given(sample: Sample, top: range, reading: Reading, unit: str) -> Header:
     at = next((at for at in top if len(rows[at].cells) > 1 or len(names) == 1), 0)
     if not sample.width <= len(names) <= median_high(len(row.cells) for row in rows[at:]):
         raise SettingsError(
-            f"--columns gives {counted(len(names), 'name')}, but the table has {counted(sample.width, 'column')}",
+            f"--columns gives {counted(len(names), 'name')}, "
+            f"but the table has {counted(sample.width, 'column')}",
             "give one name for each column, in order and separated by commas",
         )
     if reading.skip_rows is None and sample.is_wide(at) and sample.is_names(at):

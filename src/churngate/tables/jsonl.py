@@ -13,7 +13,7 @@ from churngate.errors import DataError, listing
 from . import limits
 from .table import Table, column_names
 from .text import open_lines
-from .values import column_of, frame_of, joined
+from .values import column_of, frame_of, gathered
 
 BLOCK_CHARACTERS = 2**21
 HINT = 'write one object a line, as in {"age": 41}; from pandas, to_json(orient="records", lines=True)'
@@ -32,6 +32,8 @@ DECODER = json.JSONDecoder(object_pairs_hook=_object)
 
 
 def _record(line: str, number: int) -> dict[str, Any]:
+    if line.lstrip().startswith("["):
+        raise DataError(f"line {number:,} is not a JSON object but starts an array", HINT)
     try:
         record = DECODER.decode(line)
     except (ValueError, RecursionError) as error:
@@ -45,8 +47,11 @@ def _record(line: str, number: int) -> dict[str, Any]:
 
 
 def read_jsonl(path: Path, reading: Reading) -> Iterator[Table]:
+    return map(Table, gathered(_frames(path, reading)))
+
+
+def _frames(path: Path, reading: Reading) -> Iterator[pd.DataFrame]:
     keys: dict[str, Any] = {}
-    frames: list[pd.DataFrame] = []
     with open_lines(path, reading.encoding) as lines:
         first = 1
         while block := lines.read(BLOCK_CHARACTERS):
@@ -59,9 +64,4 @@ def read_jsonl(path: Path, reading: Reading) -> Iterator[Table]:
             # Keys that few rows have still make whole columns.
             limits.check_unpacked(8 * len(records) * len(keys), len(block))
             columns = [column_of([record.get(key) for record in records.values()]) for key in keys]
-            frames.append(frame_of(names, columns, pd.Index(list(records), dtype="int64", name="line")))
-            if sum(map(len, frames)) >= limits.batch_rows(len(keys)) or len(frames) == 32:
-                yield Table(joined(frames))
-                frames = []
-    if frames:
-        yield Table(joined(frames))
+            yield frame_of(names, columns, pd.Index(list(records), dtype="int64", name="line"))

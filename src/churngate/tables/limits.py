@@ -14,7 +14,7 @@ MAX_UNPACKED_BYTES = 64 * GIB
 
 # Real tables deflate 3 to 50 times, and a bomb about 1,000 times.
 MAX_RATIO = 200
-ANY_RATIO_BYTES = 64 * MIB
+ANY_RATIO_BYTES = 16 * MIB
 # Parquet stores a run of equal values in a few bytes, so honest files reach far higher ratios.
 MAX_PARQUET_RATIO = 2_000
 ANY_PARQUET_RATIO_BYTES = 2 * GIB

@@ -15,7 +15,7 @@ from churngate.errors import DataError, listing, shorten
 from . import limits
 from .sources import PARQUET_SUFFIXES
 from .table import Table, check_cells, column_names, fold, row_numbers, without_empty_unnamed
-from .values import column_from_arrow, frame_of, joined
+from .values import column_from_arrow, frame_of, gathered, joined
 
 
 def _visible_files(folder: Path) -> list[Path]:
@@ -58,11 +58,16 @@ def read_parquet(path: Path) -> Iterator[Table]:
     parts = parquet_parts(path)
     others = sorted(str(other.relative_to(path)) for other in set(_visible_files(path)) - set(parts))
     notes = (f"left out files that are not Parquet: {listing(others, 3)}",) if others else ()
+    for frame in gathered(_folder_frames(path, parts)):
+        yield Table(frame, notes)
+        notes = ()
+
+
+def _folder_frames(folder: Path, parts: list[Path]) -> Iterator[pd.DataFrame]:
     names: list[str] = []
-    waiting: list[pd.DataFrame] = []
-    rows = given = 0
+    rows = 0
     for part in parts:
-        for frame in _frames(path, part, rows + 1):
+        for frame in _frames(folder, part, rows + 1):
             if frame.empty:
                 continue
             names = names or list(frame)
@@ -71,13 +76,8 @@ def read_parquet(path: Path) -> Iterator[Table]:
                     f"{part} and the files before it differ in their columns: {listing(odd)}",
                     "give every file in the folder the same columns",
                 )
-            waiting.append(frame[names])
             rows += len(frame)
-            if 2 * (rows - given) >= limits.batch_rows(len(names)):
-                yield Table(joined(waiting), notes)
-                waiting, given, notes = [], rows, ()
-    if waiting:
-        yield Table(joined(waiting), notes)
+            yield frame[names]
 
 
 def _frames(folder: Path, part: Path, first: int) -> Iterator[pd.DataFrame]:

@@ -3,8 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 
 import pandas as pd
 import pyarrow as pa
@@ -14,14 +14,15 @@ import pyarrow.csv
 from churngate.errors import DataError
 
 from . import limits
-from .header import Header, Row
+from .header import Header
+from .sample import Row
 from .text import Lines
 from .values import column_from_arrow, frame_of
 
 QUOTE_HINT = 'close the quote; a quote inside a quoted cell is written twice, as in "5"" disk"'
 
 
-def records(block: str, first: int, more: Lines, separator: str, width: int = 0) -> Iterator[Row]:
+def records(block: str, first: int, more: Lines, separator: str, width: int) -> Iterator[Row]:
     """Yield the rows that start in `block`, whose first line is `first`. The last may run on into `more`."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_CELL_LENGTH))
     mark = re.escape(separator)
@@ -58,14 +59,21 @@ def records(block: str, first: int, more: Lines, separator: str, width: int = 0)
         taken.clear()
 
 
-def frame_from_rows(rows: list[Row], header: Header, ragged: dict[int, int]) -> pd.DataFrame:
+def frames_from_rows(rows: Iterable[Row], header: Header, ragged: dict[int, int]) -> Iterator[pd.DataFrame]:
     """Fit rows to the header, and record in `ragged` the width of each that does not fit."""
+    width = len(header.names)
+    rows = (row for row in rows if width == 1 or any(map(str.strip, row.cells)))
+    while some := list(islice(rows, limits.batch_rows(width) // 4)):
+        yield _fitted(some, header, ragged)
+
+
+def _fitted(rows: list[Row], header: Header, ragged: dict[int, int]) -> pd.DataFrame:
     width = len(header.names)
     fitted = []
     for row in rows:
         cells = row.cells
         if len(cells) != width:
-            if row.reach > width or (row.reach and len(cells) < header.required):
+            if row.reach > width or 0 < len(cells) < header.required:
                 ragged[row.number] = len(cells)
                 # Never blank, so that the row counts towards --skip-footer.
                 cells = [cell for cell in cells if cell.strip()]
@@ -78,19 +86,25 @@ def frame_from_rows(rows: list[Row], header: Header, ragged: dict[int, int]) -> 
 
 def plain_frame(block: str, first: int, count: int, separator: str, header: Header) -> pd.DataFrame | None:
     """Parse a block of `count` lines at full speed, or return None if any line is not one regular row."""
-    if separator != " " and '"' in block and ' "' in block:
-        if block.startswith(" ") or re.search(rf'[{re.escape(separator)}\n] +"', block):
-            return None
+    # Arrow takes a quote after a space as text.
+    if separator != " " and '"' in block and re.search(rf' (?<![^{re.escape(separator)}\n] ) *"', block):
+        return None
     width = len(next(csv.reader([block[: block.index("\n")][: csv.field_size_limit()]], delimiter=separator)))
     if not header.required <= width <= limits.MAX_COLUMNS:
         return None
+    # Short lines under a wide header would each become a whole row of cells.
+    if count * max(width, len(header.names)) > 2 * len(block):
+        return None
+    # Unless told, Arrow may share a quoted cell's lines between two threads, and read them as two rows.
+    quoted = '"' in block
     keys = [str(at) for at in range(width)]
-    data = block.encode()
     try:
         table = pyarrow.csv.read_csv(
-            pa.py_buffer(data),
-            pyarrow.csv.ReadOptions(column_names=keys, block_size=len(data) + 1, use_threads=False),
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, ignore_empty_lines=False),
+            pa.py_buffer(block.encode()),
+            pyarrow.csv.ReadOptions(column_names=keys),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False
+            ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.large_string()), check_utf8=False),
         )
     except pa.ArrowInvalid:

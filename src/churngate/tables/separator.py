@@ -6,22 +6,29 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
-from .header import FIGURE, MOST_TITLES, SAMPLE_ROWS
+from .sample import FIGURE, MOST_TITLES, SAMPLE_ROWS
 from .table import fold
 
 # In the order that settles a tie: a comma between semicolons is a decimal mark, but not the other way round.
 SEPARATORS = "\t;,|"
 
 
-def _rows(text: str, separator: str) -> list[list[str]]:
+def _rows(text: str, separator: str, *, padded: bool = True) -> list[list[str]]:
     rows: list[list[str]] = []
     with suppress(csv.Error):
-        for cells in csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True):
+        for cells in csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=padded):
             if any(map(str.strip, cells)):
-                rows.append(cells[:-1] if separator == " " and not cells[-1] else cells)
+                rows.append(cells[:-1] if padded and separator == " " and not cells[-1] else cells)
             if len(rows) == SAMPLE_ROWS:
                 break
     return rows
+
+
+def single_spaced_width(text: str) -> int:
+    """Return the width of a table in which every space ends a cell, or 0 if runs of spaces align it."""
+    widths = Counter(map(len, _rows(text, " ", padded=False)))
+    width = max(widths, key=lambda width: widths[width], default=0)
+    return width if any(len(row) == width for row in _rows(text, " ")) else 0
 
 
 def find_separator(text: str, expected: Sequence[str], columns: Sequence[str]) -> str:

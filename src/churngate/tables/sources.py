@@ -2,13 +2,13 @@
 
 import re
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import pandas as pd
 
 from churngate.errors import DataError, nearest
 
-Source = str | Path | pd.DataFrame
+Source: TypeAlias = str | Path | pd.DataFrame
 Kind = Literal["parquet", "excel", "jsonl", "delimited"]
 
 PARQUET_SUFFIXES = {".parquet", ".parq", ".pq"}

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
+import pandas as pd
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
@@ -13,7 +14,7 @@ from churngate.errors import ChurngateError, DataError, SettingsError, shorten
 from . import limits
 from .sources import describe_source
 from .table import Table, column_names, row_numbers
-from .values import column_of, frame_of, joined
+from .values import column_of, frame_of, gathered
 
 PASSWORD_VARIABLE = "CHURNGATE_DB_PASSWORD"
 CONNECT_SECONDS = 20
@@ -27,7 +28,7 @@ def read_sql(source: str, query: str | None) -> Iterator[Table]:
     try:
         with engine.connect() as connection:
             connected = True
-            yield from _tables(connection, query or "")
+            yield from map(Table, gathered(_frames(connection, query or "")))
         return
     except (SQLAlchemyError, sqlite3.Error) as error:
         cause = str(getattr(error, "orig", None) or error)
@@ -83,20 +84,14 @@ def _sqlite_engine(path: Path) -> sa.Engine:
     return sa.create_engine("sqlite://", creator=connect, poolclass=sa.NullPool)
 
 
-def _tables(connection: sa.Connection, query: str) -> Iterator[Table]:
+def _frames(connection: sa.Connection, query: str) -> Iterator[pd.DataFrame]:
     if connection.dialect.name == "postgresql":
         connection.execution_options(postgresql_readonly=True)
     result = connection.execution_options(stream_results=True, no_parameters=True).exec_driver_sql(query)
     with result:
         names = column_names(result.keys(), "the query", "give each its own name with AS")
-        size = limits.batch_rows(len(names))
-        frames, first = [], 1
-        for rows in result.partitions(min(size, FETCH_ROWS)):
+        first = 1
+        for rows in result.partitions(min(limits.batch_rows(len(names)), FETCH_ROWS)):
             columns = [column_of(values) for values in zip(*rows, strict=True)]
-            frames.append(frame_of(names, columns, row_numbers(first, len(rows))))
+            yield frame_of(names, columns, row_numbers(first, len(rows)))
             first += len(rows)
-            if sum(map(len, frames)) >= size:
-                yield Table(joined(frames))
-                frames = []
-        if frames:
-            yield Table(joined(frames))

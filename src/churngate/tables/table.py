@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from churngate.errors import DataError, listing
 
@@ -63,10 +65,11 @@ def check_cells(frame: pd.DataFrame) -> None:
     """Refuse a cell that is over the limit on length."""
     for name, column in frame.items():
         if isinstance(column.dtype, pd.StringDtype):
-            if column.array.nbytes <= limits.MAX_CELL_LENGTH and column.dtype.storage == "pyarrow":
+            # Bytes are read off the offsets, while characters must be counted.
+            if (pc.max(pc.binary_length(pa.array(column))).as_py() or 0) <= limits.MAX_CELL_LENGTH:
                 continue
             lengths = column.str.len().fillna(0).to_numpy()
-        elif column.dtype == object or isinstance(column.dtype, pd.CategoricalDtype):
+        elif column.dtype == object:
             lengths = np.array([len(value) if isinstance(value, str) else 0 for value in column])
         else:
             continue

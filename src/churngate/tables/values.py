@@ -1,7 +1,7 @@
 """Columns from Python values and from Arrow, with no integer passed through a float."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
@@ -11,7 +11,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from . import limits
+
+# Rows can be very long, so a batch is bounded by what was read as well.
+MOST_FRAMES = 32
 EXACT_IN_FLOAT = 2**53
+TEXT = pd.StringDtype("pyarrow", np.nan)
 PLAIN = {str, int, float, bool, datetime, Decimal, type(None)}
 NULLABLE = {
     pa.bool_(): pd.BooleanDtype(),
@@ -44,7 +49,7 @@ def _plain(value: Any) -> Any:
 
 
 def column_of(values: Sequence[Any]) -> pd.Series:
-    """Return a typed column if the values share a type, or else an `object` one. Nested values become text."""
+    """Return a column of the values' one type, or else an `object` one. Nested values become text."""
     kinds = set(map(type, values)) - {type(None)}
     if not kinds <= PLAIN or (float in kinds and not kinds <= {int, float}):
         values = [_plain(value) for value in values]
@@ -54,7 +59,7 @@ def column_of(values: Sequence[Any]) -> pd.Series:
     # Whatever fits no dtype (a 25-digit integer, times with and without a zone) stays as it is.
     with suppress(OverflowError, ValueError, TypeError):
         if kinds <= {str}:
-            return pd.Series(pa.array(values, pa.large_string()), dtype="str")
+            return column_from_arrow(pa.array(values, pa.large_string()))
         if kinds == {float}:
             return pd.Series(np.array(values, dtype=float))
         if kinds in ({int}, {bool}):
@@ -71,7 +76,7 @@ def column_from_arrow(array: pa.Array | pa.ChunkedArray) -> pd.Series:
     if types.is_dictionary(kind):
         return column_from_arrow(array.cast(kind.value_type))
     if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
-        return pd.Series(array.cast(pa.large_string()), dtype="str")
+        return pd.Series(pd.arrays.ArrowStringArray(array.cast(pa.large_string()), dtype=TEXT), copy=False)
     if kind in NULLABLE or types.is_floating(kind) or types.is_timestamp(kind) or types.is_date(kind):
         return array.to_pandas(types_mapper=NULLABLE.get, date_as_object=False)
     return column_of(array.to_pylist())
@@ -85,10 +90,32 @@ def frame_of(names: Sequence[str], columns: Sequence[pd.Series], index: pd.Index
     )
 
 
+def in_batches(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    count = max(len(frame) // limits.batch_rows(frame.shape[1]), 1)
+    for at in range(count):
+        yield frame.iloc[len(frame) * at // count : len(frame) * (at + 1) // count]
+
+
+def gathered(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """Join or cut frames into batches of about the same size, whatever the source reads at a time."""
+    waiting: list[pd.DataFrame] = []
+    rows = 0
+    for frame in frames:
+        waiting.append(frame)
+        rows += len(frame)
+        if 4 * rows >= 3 * limits.batch_rows(frame.shape[1]) or len(waiting) == MOST_FRAMES:
+            yield from in_batches(joined(waiting))
+            waiting, rows = [], 0
+    if waiting:
+        yield joined(waiting)
+
+
 def joined(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """Stack batches. A column whose type differs between them is typed again from all its values."""
     if len(frames) == 1:
         return frames[0]
+    if all(frame.dtypes.equals(frames[0].dtypes) for frame in frames[1:]):
+        return pd.concat(frames)
     names = list(dict.fromkeys(name for frame in frames for name in frame))
     columns = []
     for name in names:

@@ -58,8 +58,8 @@ def write_xlsx(frames: Iterable[pd.DataFrame], path: Path) -> int:
             for frame in same_columns(frames):
                 if rows + len(frame) > EXCEL_ROWS or frame.shape[1] > EXCEL_COLUMNS:
                     raise SettingsError(
-                        f"an Excel sheet holds {EXCEL_ROWS:,} rows of {EXCEL_COLUMNS:,} columns under its header, "
-                        "and this table has more",
+                        f"an Excel sheet holds {EXCEL_ROWS:,} rows of {EXCEL_COLUMNS:,} columns "
+                        "under its header, and this table has more",
                         HINT,
                     )
                 for column, name in enumerate(frame if rows == 0 else ()):
