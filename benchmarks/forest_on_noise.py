@@ -106,9 +106,7 @@ def draw(frames, path):
     reliability(calibrated, frames[50], "bayes", color="black", label="bayes", marker="o", ms=4, ls="")
     roc.set(title="Noise barely moves the ranking", xlabel="false positive rate", ylabel="true positive rate")
     raw.set(title="but the scores are far off", xlabel="forest's score", ylabel="true probability")
-    calibrated.set(
-        title="until they are calibrated", xlabel="calibrated, 50 dimensions", ylabel="true probability"
-    )
+    calibrated.set(title="until they are calibrated", xlabel="calibrated, 50 dimensions", ylabel="true probability")
     for axes in (roc, raw, calibrated):
         axes.plot([0, 1], [0, 1], color="0.7", linestyle=":", zorder=0)
         axes.set(xlim=(0, 1), ylim=(0, 1), aspect="equal")

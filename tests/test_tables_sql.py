@@ -22,9 +22,7 @@ def read(url, query):
 @pytest.fixture
 def sqlite(tmp_path):
     with closing(sqlite3.connect(tmp_path / "a.db")) as connection:
-        connection.executescript(
-            f"CREATE TABLE t (id, s); INSERT INTO t VALUES ({BIG}, '5% :a'), (NULL, '007');"
-        )
+        connection.executescript(f"CREATE TABLE t (id, s); INSERT INTO t VALUES ({BIG}, '5% :a'), (NULL, '007');")
     return f"sqlite:///{tmp_path}/a.db"
 
 
@@ -54,9 +52,7 @@ def test_wrong_settings(sqlite, tmp_path):
     assert not (tmp_path / "b.db").exists()
 
 
-@pytest.mark.parametrize(
-    "rest", ["u:secret@h/d", "u:a@secret/@h/d", "u:secret?x@h/d", "u@h/d?password=a@secret"]
-)
+@pytest.mark.parametrize("rest", ["u:secret@h/d", "u:a@secret/@h/d", "u:secret?x@h/d", "u@h/d?password=a@secret"])
 def test_a_description_holds_no_secret(rest):
     assert "secret" not in describe_source(f"postgresql://{rest}")
 
@@ -117,9 +113,7 @@ def test_a_connection_lost_between_batches_is_not_a_short_table(url, database):
     batches = read_batches(url, Reading(query="SELECT n FROM t"))
     assert 90_000 <= len(next(batches).frame) < 200_000
     with database[0].connect() as connection:
-        connection.execute(
-            "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = 'shop'"
-        )
+        connection.execute("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = 'shop'")
     with pytest.raises(ChurngateError, match="lost the connection") as caught:
         list(batches)
     assert isinstance(caught.value.__cause__, ConnectionError)

@@ -1,1 +1,42 @@
-"""churngate."""
+"""Retrain a binary classifier, and release it only when it is calibrated and flips few decisions.
+
+Each name is imported when it is first used, so the estimators and metrics load neither Prefect nor MLflow.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from churngate.api import predict, run
+    from churngate.core.calibrators import Calibrator
+    from churngate.core.churn import churn_breakdown, churn_rate, negative_flip_rate
+    from churngate.core.classifier import ChurnConstrainedClassifier
+    from churngate.core.metrics import calibration_error
+    from churngate.core.verdict import Verdict
+    from churngate.errors import ChurngateError, DataError, SettingsError
+
+__all__ = [
+    "Calibrator", "ChurnConstrainedClassifier", "ChurngateError", "DataError", "SettingsError", "Verdict",
+    "calibration_error", "churn_breakdown", "churn_rate", "negative_flip_rate", "predict", "run",
+]  # fmt: skip
+
+_MODULES = {
+    "api": ("predict", "run"),
+    "core.calibrators": ("Calibrator",),
+    "core.churn": ("churn_breakdown", "churn_rate", "negative_flip_rate"),
+    "core.classifier": ("ChurnConstrainedClassifier",),
+    "core.metrics": ("calibration_error",),
+    "core.verdict": ("Verdict",),
+    "errors": ("ChurngateError", "DataError", "SettingsError"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"churngate.{module}"), name)
+    raise AttributeError(f"module 'churngate' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

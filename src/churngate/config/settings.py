@@ -1,17 +1,32 @@
 """The settings: one frozen model behind the flags, `churngate.toml` and the Prefect forms."""
 
 import codecs
+import hashlib
+import json
 import re
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import available_timezones
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-from churngate.errors import nearest
+from churngate.errors import SettingsError, nearest
 
 ModelKind = Literal["trees", "linear", "forest", "network"]
 Method = Literal["auto", "standalone", "hold", "baseline"]
 CalibrationMethod = Literal["auto", "none", "logistic", "beta", "spline", "isotonic", "bayes"]
+
+# The choice of columns is not in the digest because the data's fingerprint already covers it.
+_OUTSIDE_DIGEST = (
+    "data", "target", "positive", "name", "id", "time", "drop", "keep", "categorical", "suite", "redraft", "scheduler",
+    "population", "champion_scores", "cron", "timezone", "max_drift", "retrain_on_breach", "prefect_port",
+    "mlflow_port",
+)  # fmt: skip
+
+
+def holds_password(source: str) -> bool:
+    """Tell whether a URL has a password in it."""
+    return bool(re.search(r"://[^/@:]*:.*@|://.*[?&;](password|passwd|pwd)\b", source, re.IGNORECASE))
 
 
 def _as_text(value: object) -> object:
@@ -47,9 +62,7 @@ class Strict(BaseModel):
 class Trees(Strict):
     """Histogram gradient boosting."""
 
-    max_iter: int = Field(
-        300, ge=1, description="Most trees; boosting stops when held-back rows stop gaining."
-    )
+    max_iter: int = Field(300, ge=1, description="Most trees; boosting stops when held-back rows stop gaining.")
     learning_rate: float = Field(0.1, gt=0, description="Weight of each tree.")
     max_leaf_nodes: int = Field(16, ge=2, description="Most leaves in a tree.")
     max_depth: int | None = Field(None, ge=1, description="Greatest depth of a tree.")
@@ -141,9 +154,7 @@ class Settings(Reading):
     keep: Texts = Field((), description="A column to use although it looks like an id, free text or a leak.")
     categorical: Texts = Field((), description="A column to read as categories, whatever it holds.")
     suite: str | None = Field(None, description="Suite file. Default: expectations/NAME.json, if it exists.")
-    redraft: bool = Field(
-        False, description="Accept this table as the new normal: skip the champion's suite."
-    )
+    redraft: bool = Field(False, description="Accept this table as the new normal: skip the champion's suite.")
 
     model: ModelKind = Field("trees", description="The kind of model.")
     compare: Annotated[tuple[ModelKind, ...], BeforeValidator(_as_list)] = Field(
@@ -151,25 +162,17 @@ class Settings(Reading):
     )
     calibration: CalibrationMethod = Field("auto", description="The calibrator; `auto` cross-validates.")
     bayes_edges: int = Field(15, ge=3, le=1000, description="Histogram edges of the `bayes` calibrator.")
-    prior: float | None = Field(
-        None, gt=0, lt=1, description="Real positive rate of a table sampled by class."
-    )
+    prior: float | None = Field(None, gt=0, lt=1, description="Real positive rate of a table sampled by class.")
     seed: int = Field(0, ge=0, lt=2**32, description="Seed of the fits. The splits do not depend on it.")
     scheduler: str | None = Field(None, description="Address of a Dask scheduler to fit and score on.")
 
     method: Method = Field("auto", description="How to meet the budget; `baseline` gates the plain retrain.")
-    max_churn: float = Field(
-        0.025, ge=0, le=1, description="The budget: the share of decisions that may flip."
-    )
+    max_churn: float = Field(0.025, ge=0, le=1, description="The budget: the share of decisions that may flip.")
     population: str | None = Field(None, description="Unlabelled rows on which the budget must hold too.")
-    champion_scores: Text | None = Field(
-        None, description="Column of logged scores to stand in for the champion."
-    )
+    champion_scores: Text | None = Field(None, description="Column of logged scores to stand in for the champion.")
 
     threshold: float = Field(0.5, gt=0, lt=1, description="The decision is probability >= threshold.")
-    value: Text | None = Field(
-        None, description="What a row is worth: a column, or a multiple as in 12*monthly."
-    )
+    value: Text | None = Field(None, description="What a row is worth: a column, or a multiple as in 12*monthly.")
     offer_cost: Text | None = Field(None, description="What acting costs: a number, a column or a multiple.")
     offer_success: float = Field(1.0, gt=0, le=1, description="The share of offers that work.")
 
@@ -177,13 +180,9 @@ class Settings(Reading):
         None, gt=0, le=1, description="Limit on K. Default: 0.05, adapted to small tables and rare classes."
     )
     max_brier_loss: float = Field(0.0, ge=0, le=1, description="Loss in Brier score that `quality` allows.")
-    max_negative_flips: float | None = Field(
-        None, ge=0, le=1, description="Limit on right decisions made wrong."
-    )
+    max_negative_flips: float | None = Field(None, ge=0, le=1, description="Limit on right decisions made wrong.")
     max_ece: float | None = Field(None, gt=0, le=1, description="Limit on the binned calibration error.")
-    min_auc: float | None = Field(
-        None, gt=0, lt=1, description="Lower limit on the area under the ROC curve."
-    )
+    min_auc: float | None = Field(None, gt=0, lt=1, description="Lower limit on the area under the ROC curve.")
     max_error: float | None = Field(None, gt=0, le=1, description="Limit on the share of wrong decisions.")
     segment: Texts = Field((), description="A column by whose values to report churn and calibration.")
     gate_segments: bool = Field(False, description="Make every segment pass churn and calibration too.")
@@ -194,21 +193,21 @@ class Settings(Reading):
     cron: str | None = Field(None, description="When `churngate up` retrains, as a cron line.")
     timezone: str = Field("UTC", description="Time zone of the cron line, such as Europe/Paris.")
     max_drift: float = Field(0.25, gt=0, description="Population stability index that `monitor` tolerates.")
-    retrain_on_breach: bool = Field(
-        True, description="Under `churngate up`, retrain when `monitor` finds a breach."
-    )
+    retrain_on_breach: bool = Field(True, description="Under `churngate up`, retrain when `monitor` finds a breach.")
+    prefect_port: int = Field(4200, ge=1, le=65535, description="Port of the Prefect server that `up` starts.")
+    mlflow_port: int = Field(5000, ge=1, le=65535, description="Port of the MLflow server that `up` starts.")
 
     trees: Trees = Field(default_factory=Trees)
     linear: Linear = Field(default_factory=Linear)
     forest: Forest = Field(default_factory=Forest)
     network: Network = Field(default_factory=Network)
 
-    @field_validator("data", "population", "suite", mode="before")
+    @field_validator("data", "population", "suite", "scheduler", mode="before")
     @classmethod
     def _no_password(cls, source: object) -> object:
         if source is None:
             return None
-        if re.search(r"://[^/@:]*:.*@|://.*[?&;](password|passwd|pwd)\b", str(source), re.IGNORECASE):
+        if holds_password(str(source)):
             raise ValueError("a URL must not hold a password; put it in CHURNGATE_DB_PASSWORD")
         return str(source) if hasattr(source, "__fspath__") else source
 
@@ -218,6 +217,18 @@ class Settings(Reading):
         if name is not None and not re.fullmatch(r"\w[\w.-]{0,99}", name, re.ASCII):
             raise ValueError("must be 1 to 100 letters, digits, dots, hyphens or underscores")
         return name
+
+    @field_validator("cron")
+    @classmethod
+    def _valid_cron(cls, cron: str | None) -> str | None:
+        if cron:
+            from cronsim import CronSim, CronSimError
+
+            try:
+                CronSim(cron, datetime.now(UTC))
+            except CronSimError as error:
+                raise ValueError(f'"{cron}" is not a cron line ({error}); Mondays at 6 is "0 6 * * 1"') from None
+        return cron
 
     @field_validator("timezone")
     @classmethod
@@ -240,9 +251,21 @@ class Settings(Reading):
             raise ValueError(f'"{min(both)}" is in both drop and keep')
         return self
 
+    def require(self, key: Literal["data", "target"]) -> str:
+        """Return a setting without which a command cannot go on."""
+        if value := getattr(self, key):
+            return value
+        flag = "give the table's path" if key == "data" else "add --target COL"
+        raise SettingsError(f"no {key} is set", f"{flag}, or set `{key}` in churngate.toml")
+
+    def digest(self) -> str:
+        """Return a digest of the settings that shape the model and its gate."""
+        values = self.model_dump(mode="json", exclude={*Reading.model_fields, *_OUTSIDE_DIGEST}, exclude_defaults=True)
+        return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+
     @property
     def model_name(self) -> str:
         """The registry name: the one given, or else the target's."""
-        return (
-            self.name or re.sub(r"[^a-z0-9]+", "-", (self.target or "").lower()).strip("-")[:100] or "model"
-        )
+        if not (self.name or self.target):
+            raise SettingsError("no model is named", "add --name NAME")
+        return self.name or re.sub(r"[^a-z0-9]+", "-", (self.target or "").lower()).strip("-")[:100] or "model"

@@ -59,7 +59,11 @@ class Budget:
 
     def flips(self, decisions: Sequence[Flags]) -> list[Flags]:
         """Return which rows of each part flip."""
-        return [decided != part.champion.decision for part, decided in zip(self.parts, decisions, strict=True) if part.champion]
+        return [
+            decided != part.champion.decision
+            for part, decided in zip(self.parts, decisions, strict=True)
+            if part.champion
+        ]
 
     def is_met(self, decisions: Sequence[Flags]) -> bool:
         """Tell whether these decisions, an array for each part, meet every aim."""
@@ -91,5 +95,11 @@ def build_budget(splits: Splits, segment_columns: Sequence[Column], settings: Se
     if splits.population:
         tune, certify = splits.population
         parts.append(tune)
-        aims.append(Aim(1, tune.sample.weights, aim_for_gate(settings.max_churn, tune.sample.size, certify.sample.size)))
+        aims.append(
+            Aim(
+                1,
+                tune.sample.weights,
+                aim_for_gate(settings.max_churn, tune.sample.size, certify.sample.size),
+            )
+        )
     return Budget(tuple(parts), tuple(aims))

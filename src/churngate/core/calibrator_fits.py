@@ -158,9 +158,7 @@ def _spread(tally: Tally) -> float:
     return max(float(np.sqrt(variance)), 1e-4)
 
 
-def _regress(
-    tally: Tally, features: Floats, penalty: Floats | None = None, start: _Curve | None = None
-) -> _Curve:
+def _regress(tally: Tally, features: Floats, penalty: Floats | None = None, start: _Curve | None = None) -> _Curve:
     """Fit a logistic regression with positive slopes, by Newton steps that each solve a bounded problem."""
     rows, count = tally.rows, features.shape[1]
     positives = tally.positives.sum()

@@ -32,9 +32,13 @@ class Candidate:
 
 
 def choose_candidate(
-    dataset: Dataset, splits: Splits, material: Material, baseline: Fit,
-    ancestors: Sequence[Link] = (), start: Starter = start_here,
-) -> Candidate:  # fmt: skip
+    dataset: Dataset,
+    splits: Splits,
+    material: Material,
+    baseline: Fit,
+    ancestors: Sequence[Link] = (),
+    start: Starter = start_here,
+) -> Candidate:
     """Meet the budget by the settings' method. `ancestors` is the champion's chain, where it can be held."""
     settings, plain = material.settings, Link(baseline.scorer, dataset.policy)
     if splits.calibration.champion is None:
@@ -46,10 +50,11 @@ def choose_candidate(
     unconstrained = _trial("baseline", 0.0, own, budget, (plain,))
     held, curve = _hold_trials(plain, own, budget, ancestors, splits) if ancestors else ([], [])
 
+    trials: list[Trial] = []
     if settings.method == "baseline" or unconstrained.within_budget:
-        trials, chosen = [], unconstrained
+        chosen = unconstrained
     elif settings.method == "hold":
-        trials, chosen = [], held[0]
+        chosen = held[0]
     else:
         rivals = held if settings.method == "auto" else []
         trials = _standalone_trials(material, baseline, plain, budget, unconstrained, rivals, start)
@@ -68,7 +73,15 @@ def _trial(method: str, strength: float, served: Sequence[Floats], budget: Budge
     decisions = [probability >= part.thresholds for probability, part in zip(served, budget.parts, strict=True)]
     part = budget.parts[0]
     churn, error = part.sample.mean(budget.flips(decisions)[0]), part.sample.mean(decisions[0] != part.labels)
-    return Trial(method, strength, churn, error, brier(part.labels, served[0], part.sample), budget.is_met(decisions), links)
+    return Trial(
+        method,
+        strength,
+        churn,
+        error,
+        brier(part.labels, served[0], part.sample),
+        budget.is_met(decisions),
+        links,
+    )
 
 
 def _hold_trials(
@@ -88,9 +101,14 @@ def _hold_trials(
 
 
 def _standalone_trials(
-    material: Material, baseline: Fit, plain: Link, budget: Budget,
-    unconstrained: Trial, rivals: Sequence[Trial], start: Starter,
-) -> list[Trial]:  # fmt: skip
+    material: Material,
+    baseline: Fit,
+    plain: Link,
+    budget: Budget,
+    unconstrained: Trial,
+    rivals: Sequence[Trial],
+    start: Starter,
+) -> list[Trial]:
     """Search soft targets; then hard ones, for a linear model or where nothing else meets the budget."""
     linear = material.kind == "linear"
     warm = baseline.scorer.estimator if linear else None

@@ -51,6 +51,12 @@ def score(model: Model | Adopted, frame: pd.DataFrame, rows: Rows, dialect: Dial
     return Scored.at(model.scores(frame, dialect), own.thresholds(rows))
 
 
+def score_table(model: Model | Adopted, frame: pd.DataFrame, dialect: Dialect) -> Scored:
+    """Score a raw table with a registered version."""
+    rows = model.read(frame, dialect) if isinstance(model, Model) else Rows({}, len(frame))
+    return score(model, frame, rows, dialect, Policy())
+
+
 def refuse_swapped_labels(train: Part, dataset: Dataset) -> None:
     """Stop where the champion ranks the rows backwards. With balanced classes, no rate would show that."""
     some = train.head(50_000)
@@ -59,16 +65,21 @@ def refuse_swapped_labels(train: Part, dataset: Dataset) -> None:
     auc, error = auc_with_error(some.labels, some.champion.probability, some.sample)
     if auc + 3 * error < 0.45:
         raise DataError(
-            f'the labels in "{shorten(dataset.contract.target)}" look swapped: the champion ranks the rows backwards (AUC {auc:.2f})',
+            f'the labels in "{shorten(dataset.contract.target)}" look swapped: '
+            f"the champion ranks the rows backwards (AUC {auc:.2f})",
             "correct the export or --positive; if the labels are right, add --redraft",
         )
 
 
-def with_population(splits: Splits, frame: pd.DataFrame, dataset: Dataset, keys: RowKeys, champion: Model | Adopted) -> Splits:
+def with_population(
+    splits: Splits, frame: pd.DataFrame, dataset: Dataset, keys: RowKeys, champion: Model | Adopted
+) -> Splits:
     """Add a population, in two parts that share no row: one to tune on and one to certify on."""
     contract = dataset.contract
     inherited = champion.columns if isinstance(champion, Model) else []
-    rows = read_rows(frame, [*dataset.features, *dataset.policy.columns, *inherited, *contract.split_by], dataset.dialect)
+    rows = read_rows(
+        frame, [*dataset.features, *dataset.policy.columns, *inherited, *contract.split_by], dataset.dialect
+    )
     ids = checked_id_keys(frame[find(frame, [contract.id])[0]]) if contract.id else None
     by_id = ids is not None and not contract.time
     own = ids if ids is not None and by_id else keys_of_rows(rows, contract.split_by or dataset.features)

@@ -65,9 +65,14 @@ def default_calibration_limit(size: float, rarer_share: float) -> float:
 
 
 def calibration_check(
-    labels: Floats, probability: Floats, sample: Sample, limit: float | None = None,
-    *, rarer_share: float | None = None, alpha: float = ALPHA,
-) -> Check:  # fmt: skip
+    labels: Floats,
+    probability: Floats,
+    sample: Sample,
+    limit: float | None = None,
+    *,
+    rarer_share: float | None = None,
+    alpha: float = ALPHA,
+) -> Check:
     """Check K against `limit`, or against the default limit for these rows."""
     k = calibration_error(labels, probability, sample_weight=sample.weights)
     error = _residual_error(labels, probability, sample)
@@ -107,7 +112,11 @@ def quality_check(labels: Floats, probability: Floats, reference: Floats, sample
 
 def ece_check(labels: Floats, probability: Floats, sample: Sample, limit: float) -> Check:
     """Check the binned calibration error, which noise inflates by up to `sqrt(bins)` standard errors."""
-    estimate, error, z = ece(labels, probability, sample), _residual_error(labels, probability, sample), float(ndtri(1 - ALPHA))
+    estimate, error, z = (
+        ece(labels, probability, sample),
+        _residual_error(labels, probability, sample),
+        float(ndtri(1 - ALPHA)),
+    )
 
     def status(times: float) -> Status:
         s = error / math.sqrt(times)

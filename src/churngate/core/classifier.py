@@ -63,10 +63,17 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
     }
 
     def __init__(
-        self, estimator: Any = None, *, champion: Any = None, max_churn: float = 0.025, threshold: float = 0.5,
-        target: str = "auto", calibration: Any = "auto", validation_fraction: float | None = 0.25,
+        self,
+        estimator: Any = None,
+        *,
+        champion: Any = None,
+        max_churn: float = 0.025,
+        threshold: float = 0.5,
+        target: str = "auto",
+        calibration: Any = "auto",
+        validation_fraction: float | None = 0.25,
         random_state: Any = 0,
-    ) -> None:  # fmt: skip
+    ) -> None:
         self.estimator = estimator
         self.champion = champion
         self.max_churn = max_churn
@@ -89,14 +96,19 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
         fitted: list[Any] = []
 
         def trial(multiplier: float) -> Trial:
-            estimator = copy.deepcopy(fitted[-1]).set_params(warm_start=True) if linear and fitted else clone(self._base())
+            estimator = (
+                copy.deepcopy(fitted[-1]).set_params(warm_start=True) if linear and fitted else clone(self._base())
+            )
             goal = blend(labels, champion, Recipe(multiplier, target)) if champion else labels
             fitted.append(fit_weighted(estimator, X_train, goal[train]))
             scores = raw_scores(estimator, X_held)
             calibration = fit_calibration(scores, labels[held], self.calibration)
             served = Scored.at(calibrated(calibration, scores), np.array(self.threshold))
             churn = float(np.mean(served.decision != champion.decision[held])) if champion else 0.0
-            error, brier = np.mean(served.decision != labels[held]), np.mean((served.probability - labels[held]) ** 2)
+            error, brier = (
+                np.mean(served.decision != labels[held]),
+                np.mean((served.probability - labels[held]) ** 2),
+            )
             within = champion is None or churn <= aim
             return Trial(target, multiplier, churn, float(error), float(brier), within, (estimator, calibration))
 
@@ -159,14 +171,23 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
         rows = np.arange(len(labels))
         if self.validation_fraction is None:
             return rows, rows
-        return train_test_split(rows, test_size=self.validation_fraction, stratify=labels, random_state=self.random_state)
+        return train_test_split(
+            rows, test_size=self.validation_fraction, stratify=labels, random_state=self.random_state
+        )
 
     def _keep(self, chosen: Trial, trials: list[Trial], rows: int) -> None:
         self.estimator_, self.calibration_ = chosen.model
-        self.multiplier_, self.churn_, self.within_budget_ = chosen.strength, chosen.churn, chosen.within_budget
-        self.trials_ = [{"multiplier": t.strength, "churn": t.churn, "error": t.error, "brier": t.brier} for t in trials]
+        self.multiplier_, self.churn_, self.within_budget_ = (
+            chosen.strength,
+            chosen.churn,
+            chosen.within_budget,
+        )
+        self.trials_ = [
+            {"multiplier": t.strength, "churn": t.churn, "error": t.error, "brier": t.brier} for t in trials
+        ]
         if not chosen.within_budget:
             warnings.warn(
-                f"max_churn={self.max_churn} cannot be assured on {rows:,} rows: the lowest churn reached is {chosen.churn:.4f}",
+                f"max_churn={self.max_churn} cannot be assured on {rows:,} rows: "
+                f"the lowest churn reached is {chosen.churn:.4f}",
                 stacklevel=3,
             )

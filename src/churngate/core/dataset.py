@@ -11,10 +11,13 @@ from churngate.core.labels import read_labels
 from churngate.core.money import build_policy
 from churngate.core.screening import leak_reason, unfit_reason
 from churngate.errors import DataError, SettingsError, listing, shorten
-from churngate.model.cells import Dialect, Floats, fold
+from churngate.model.cells import Dialect, Floats, Indices, fold
 from churngate.model.columns import Column, Contract, Rows, examples, find, read_rows
 from churngate.model.policy import Policy
 from churngate.model.scoring import Model, remembered
+
+_DROPPED_BEFORE = "dropped, as for the champion"
+_NOT_FEATURES = ("dropped", _DROPPED_BEFORE, "champion scores")
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,17 +49,19 @@ def dialect_of(reading: Reading) -> Dialect:
 
 def prepare(frame: pd.DataFrame, settings: Settings, champion: Model | None = None) -> Dataset:
     """Type a table. The champion's columns keep their names and kinds, and are not screened again."""
-    if settings.target is None:
-        raise SettingsError("no target is set", "add --target COL, or run `churngate init DATA --target COL`")
     known = champion.contract if champion else None
     roles = _roles(frame, settings, known)
-    target, id_name, time_name = (next((n for n in roles if roles[n] == role), None) for role in ("target", "id", "time"))
+    target, id_name, time_name = (
+        next((n for n in roles if roles[n] == role), None) for role in ("target", "id", "time")
+    )
     dialect = dialect_of(settings)
     if known:
         dialect = replace(remembered(dialect, known), date_order=dialect.date_order)
     labels = read_labels(frame[target], dialect, settings.positive, known)
     labelled = ~np.isnan(labels.values)
     notes = []
+    if earlier := [name for name in roles if roles[name] == _DROPPED_BEFORE]:
+        notes.append(f"{listing(earlier)} left out, as for the champion; --keep brings a column back")
     if not labelled.all():
         notes.append(f"{(~labelled).sum():,} rows have no label and are left out")
         frame = frame[labelled]
@@ -81,23 +86,59 @@ def prepare(frame: pd.DataFrame, settings: Settings, champion: Model | None = No
         if screened and (reason := unfit_reason(column, rows)):
             roles[name] = f"left out: it {reason}"
             way_out = "--id or --keep" if reason.endswith("an id") and not id_name else "--keep"
-            notes.append(f'column "{shorten(name)}" {reason} and is left out; to use it, add {way_out} "{shorten(name)}"')
+            notes.append(
+                f'column "{shorten(name)}" {reason} and is left out; to use it, add {way_out} "{shorten(name)}"'
+            )
             continue
         if screened and (reason := leak_reason(column, rows, y)):
             leaks[name] = reason
         roles[name] = column.kind
         features.append(column)
     if not features:
-        raise DataError("no column is left to learn from", "; ".join(notes) or "the table needs a column besides the target")
+        raise DataError(
+            "no column is left to learn from",
+            "; ".join(notes) or "the table needs a column besides the target",
+        )
 
     split_by = () if id_name or time else known.split_by if known and _can_split(frame, known) else tuple(features)
     contract = Contract(
-        str(target), labels.positive, labels.negative, id_name, time_name, split_by,
-        dialect.missing, dialect.date_order, settings.columns,
-    )  # fmt: skip
+        str(target),
+        labels.positive,
+        labels.negative,
+        id_name,
+        time_name,
+        split_by,
+        dialect.missing,
+        dialect.date_order,
+        settings.columns,
+        tuple(name for name in roles if roles[name] in _NOT_FEATURES),
+    )
     notes += _inheritance_notes(contract, known)
+    used = {*features, *policy.columns, *segments, time, *inherited}
+    rows = Rows({column: values for column, values in rows.values.items() if column in used}, len(rows))
     ordered = {name: roles[name] for name in frame}
-    return Dataset(frame, rows, y, tuple(features), segments, time, policy, contract, dialect, ordered, leaks, tuple(notes))
+    return Dataset(
+        frame,
+        rows,
+        y,
+        tuple(features),
+        segments,
+        time,
+        policy,
+        contract,
+        dialect,
+        ordered,
+        leaks,
+        tuple(notes),
+    )
+
+
+def as_request(dataset: Dataset, model: Model, positions: Indices) -> pd.DataFrame:
+    """Return raw rows as a server is sent them: under the model's names, and with numbers in plain notation."""
+    plain = not (dataset.dialect.decimal or dataset.dialect.thousands)
+    cells = {column.name: dataset.cells(column.name).iloc[positions].array for column in model.columns}
+    numbers = {c.name: dataset.rows.numbers(c)[positions] for c in model.columns if c.kind == "number" and not plain}
+    return pd.DataFrame(cells | numbers)
 
 
 def refuse_leaks(dataset: Dataset) -> None:
@@ -117,7 +158,11 @@ class _Typer:
     def __init__(self, frame: pd.DataFrame, settings: Settings, champion: Model | None, dialect: Dialect) -> None:
         self.frame, self.dialect = frame, dialect
         self.categorical = {fold(name) for name in settings.categorical}
-        features = [feature for link in reversed(champion.links) for feature in link.scorer.encoder.features] if champion else []
+        features = (
+            [feature for link in reversed(champion.links) for feature in link.scorer.encoder.features]
+            if champion
+            else []
+        )
         self.known = {fold(feature.column.name): feature.column for feature in features}
 
     def column(self, name: str, kind: str | None = None) -> Column:
@@ -138,7 +183,12 @@ def _roles(frame: pd.DataFrame, settings: Settings, known: Contract | None) -> d
     id_name, time_name = settings.id, settings.time
     if known and not id_name and not time_name:
         id_name, time_name = (name if name and fold(name) in present else None for name in (known.id, known.time))
-    named = [("target", settings.target), ("id", id_name), ("time", time_name), ("champion scores", settings.champion_scores)]
+    named = [
+        ("target", settings.require("target")),
+        ("id", id_name),
+        ("time", time_name),
+        ("champion scores", settings.champion_scores),
+    ]
     roles: dict[str, str] = {}
     for role, name in named:
         if name is not None:
@@ -147,7 +197,14 @@ def _roles(frame: pd.DataFrame, settings: Settings, known: Contract | None) -> d
                 raise SettingsError(f'column "{shorten(label)}" cannot be both the {roles[label]} and the {role}')
             roles[label] = role
     find(frame, settings.keep + settings.categorical, "check --keep and --categorical")
-    return dict.fromkeys(find(frame, settings.drop, "check --drop"), "dropped") | roles
+    # A forgotten flag must not bring back a leak.
+    earlier = [
+        name for name in (known.dropped if known else ()) if fold(name) in present - set(map(fold, settings.keep))
+    ]
+    dropped = dict.fromkeys(find(frame, earlier), _DROPPED_BEFORE) | dict.fromkeys(
+        find(frame, settings.drop, "check --drop"), "dropped"
+    )
+    return dropped | roles
 
 
 def _inherited(frame: pd.DataFrame, settings: Settings, champion: Model | None) -> list[Column]:

@@ -46,7 +46,14 @@ class Part:
         """Return the first rows: of a split, which is in order of hash, a random sample."""
         at = np.arange(min(count, len(self.labels)))
         champion = self.champion.take(at) if self.champion else None
-        return Part(self.rows.take(at), self.labels[at], self.sample.where(at), self.thresholds[at], champion, self.positions[at])
+        return Part(
+            self.rows.take(at),
+            self.labels[at],
+            self.sample.where(at),
+            self.thresholds[at],
+            champion,
+            self.positions[at],
+        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -135,6 +142,7 @@ def _require_rows(name: str, labels: Floats, dataset: Dataset) -> None:
     elif len(dataset.labels) >= 200:
         hint += "; rows with the same id, or with no --id the same values, stay in one split"
     raise DataError(
-        f"too few rows: of {len(dataset.labels):,}, the {name} split gets {positives:,} positive and {negatives:,} negative",
+        f"too few rows: of {len(dataset.labels):,}, the {name} split gets "
+        f"{positives:,} positive and {negatives:,} negative",
         hint,
     )

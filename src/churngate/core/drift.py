@@ -61,7 +61,10 @@ class Profile:
     @classmethod
     def of(cls, rows: Rows, columns: Sequence[Column], probability: Floats) -> "Profile":
         """Profile the columns; not the dates, which always move on."""
-        return cls([_spread(column, rows) for column in columns if column.kind != "date"], _spread(_SCORE, _scores(probability)))
+        return cls(
+            [_spread(column, rows) for column in columns if column.kind != "date"],
+            _spread(_SCORE, _scores(probability)),
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Return the profile as JSON values."""
@@ -70,7 +73,9 @@ class Profile:
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Profile":
         """Rebuild what `to_dict` returned."""
-        *features, scores = (Spread(**s | {"column": Column(**s["column"])}) for s in (*stored["features"], stored["scores"]))
+        *features, scores = (
+            Spread(**s | {"column": Column(**s["column"])}) for s in (*stored["features"], stored["scores"])
+        )
         return cls(features, scores)
 
     def drift(self, rows: Rows, probability: Floats, limit: float) -> tuple[list[Drift], Drift]:
@@ -88,8 +93,15 @@ class Profile:
                 yield f'column "{name}" is missing in far more rows than when the model was trained'
             elif spread.column.kind == "category" and gained[-2] > 0.5:
                 yield f'column "{name}" is mostly categories that the model has hardly seen'
-            elif spread.magnitude and (now := _magnitude(rows.numbers(spread.column))) and not 1 / 20 < now / spread.magnitude < 20:
-                yield f'column "{name}" is typically {now:.4g}, but was {spread.magnitude:.4g} in training: has its unit changed?'
+            elif (
+                spread.magnitude
+                and (now := _magnitude(rows.numbers(spread.column)))
+                and not 1 / 20 < now / spread.magnitude < 20
+            ):
+                yield (
+                    f'column "{name}" is typically {now:.4g}, '
+                    f"but was {spread.magnitude:.4g} in training: has its unit changed?"
+                )
 
 
 def _scores(probability: Floats) -> Rows:
@@ -106,7 +118,9 @@ def _spread(column: Column, rows: Rows) -> Spread:
     if column.kind == "category":
         cells = rows.categories(column)
         counts = cells.counts()
-        names = [cells.names[at] for at in np.argsort(-counts, kind="stable")[:_MOST_NAMES] if counts[at] >= _FEWEST_ROWS]
+        names = [
+            cells.names[at] for at in np.argsort(-counts, kind="stable")[:_MOST_NAMES] if counts[at] >= _FEWEST_ROWS
+        ]
     elif len(values := rows.numbers(column)[~rows.is_missing(column)]):
         edges = np.unique(np.quantile(values, np.linspace(0.1, 0.9, 9), method="lower")).tolist()
         magnitude = _magnitude(values)

@@ -25,7 +25,9 @@ from churngate.model.cells import Floats, Indices
 SCALED_KINDS = ("linear", "network")
 
 
-def fit_estimator(kind: str, settings: Settings, matrix: Any, target: Floats, groups: Indices | None, start: Any = None) -> Any:
+def fit_estimator(
+    kind: str, settings: Settings, matrix: Any, target: Floats, groups: Indices | None, start: Any = None
+) -> Any:
     """Fit a model of one kind. A linear model begins from `start`, the baseline, where there is one."""
     soft = bool(((target > 0) & (target < 1)).any())
     if kind == "trees":
@@ -37,11 +39,17 @@ def fit_estimator(kind: str, settings: Settings, matrix: Any, target: Floats, gr
         # Threads would add up the trees in a changing order, and the last digit with it.
         return fitted.fit(matrix, target).set_params(n_jobs=None)
     if kind == "linear":
-        estimator = copy.deepcopy(start) if start else LogisticRegression(**settings.linear.model_dump(), warm_start=True)
+        estimator = (
+            copy.deepcopy(start) if start else LogisticRegression(**settings.linear.model_dump(), warm_start=True)
+        )
     else:
         network = settings.network
         estimator = MLPClassifier(
-            (network.hidden_units,), solver="lbfgs", alpha=network.alpha, max_iter=network.max_iter, random_state=settings.seed
+            (network.hidden_units,),
+            solver="lbfgs",
+            alpha=network.alpha,
+            max_iter=network.max_iter,
+            random_state=settings.seed,
         )
     # These products are too small to gain from threads, and their result would depend on how many there are.
     with warnings.catch_warnings(), threadpool_limits(1, "blas"):
@@ -68,7 +76,11 @@ def _fit_trees(settings: Settings, matrix: Any, target: Floats, groups: Indices 
     stops = all(min(part.sum(), (1 - part).sum()) >= 2 for part in (target[watched], target[~watched]))
     options = settings.trees.model_dump() | {"early_stopping": stops, "random_state": settings.seed}
     # The classifier's own loss takes a soft target as it is, at half the cost of doubled rows.
-    trees = HistGradientBoostingRegressor(loss=HalfBinomialLoss(), **options) if soft else HistGradientBoostingClassifier(**options)
+    trees = (
+        HistGradientBoostingRegressor(loss=HalfBinomialLoss(), **options)
+        if soft
+        else HistGradientBoostingClassifier(**options)
+    )
     if not stops:
         return trees.fit(matrix, target)
     return trees.fit(matrix[~watched], target[~watched], X_val=matrix[watched], y_val=target[watched])

@@ -37,9 +37,13 @@ class Assessment:
 
 
 def assess(
-    dataset: Dataset, splits: Splits, baseline: Scorer, candidate: Candidate, settings: Settings,
+    dataset: Dataset,
+    splits: Splits,
+    baseline: Scorer,
+    candidate: Candidate,
+    settings: Settings,
     first: Scored | None = None,
-) -> Assessment:  # fmt: skip
+) -> Assessment:
     """Run every check but `serving`, which needs the logged model. `first` is the first champion's scoring."""
     gate, model = splits.gate, candidate.model
     raw, plain, served = _score(gate, baseline, model)
@@ -55,9 +59,13 @@ def assess(
         _add_churn(metrics, "", gate, plain, served, settings.max_churn)
         _add_churn(metrics, "_train", train, *_score(train, baseline, model)[1:], settings.max_churn)
         weights = gate.sample.weights
-        churn = churn_breakdown(gate.labels, champion=gate.champion.decision, challenger=served.decision, sample_weight=weights)
+        churn = churn_breakdown(
+            gate.labels, champion=gate.champion.decision, challenger=served.decision, sample_weight=weights
+        )
         if first:
-            churn["against_first"] = churn_rate(champion=first.decision, challenger=served.decision, sample_weight=weights)
+            churn["against_first"] = churn_rate(
+                champion=first.decision, challenger=served.decision, sample_weight=weights
+            )
         champion_calibration = checks.calibration_check(
             gate.labels, gate.champion.probability, gate.sample, settings.max_calibration_error
         )
@@ -76,11 +84,20 @@ def _score(part: Part, baseline: Scorer, model: Model) -> tuple[Floats, Scored, 
     raw = scorer.scores(part.rows)
     own = calibrated(scorer.calibration, raw)
     plain = own if scorer is baseline else baseline.probability(part.rows)
-    return raw, Scored.at(plain, part.thresholds), Scored.at(chain_probability(model.links, part.rows, own), part.thresholds)
+    return (
+        raw,
+        Scored.at(plain, part.thresholds),
+        Scored.at(chain_probability(model.links, part.rows, own), part.thresholds),
+    )
 
 
 def _add_churn(
-    metrics: dict[str, dict[str, float]], suffix: str, part: Part, plain: Scored, served: Scored, budget: float
+    metrics: dict[str, dict[str, float]],
+    suffix: str,
+    part: Part,
+    plain: Scored,
+    served: Scored,
+    budget: float,
 ) -> None:
     assert part.champion is not None
     for name, scored in [("champion", part.champion), ("baseline", plain), ("challenger", served)]:
@@ -96,7 +113,11 @@ def _churn_checks(splits: Splits, model: Model, served: Scored, settings: Settin
     results = [checks.share_check("churn", flips, gate.sample, settings.max_churn)]
     if splits.population and (people := splits.population[1]).champion:
         decided = chain_probability(model.links, people.rows) >= people.thresholds
-        results.append(checks.share_check("population_churn", decided != people.champion.decision, people.sample, settings.max_churn))
+        results.append(
+            checks.share_check(
+                "population_churn", decided != people.champion.decision, people.sample, settings.max_churn
+            )
+        )
     if settings.max_negative_flips is not None:
         negative = flips & (gate.champion.decision == gate.labels)
         results.append(checks.share_check("negative_flips", negative, gate.sample, settings.max_negative_flips))

@@ -19,7 +19,10 @@ def prune(links: Sequence[Link], samples: Sequence[Rows]) -> tuple[Link, ...]:
     """Return at most eight of a champion's links, without the one whose loss changes the fewest decisions."""
     if len(links) <= MOST_ANCESTORS:
         return tuple(links)
-    gaps = [np.concatenate([link.scorer.probability(rows) - link.policy.thresholds(rows) for rows in samples]) for link in links]
+    gaps = [
+        np.concatenate([link.scorer.probability(rows) - link.policy.thresholds(rows) for rows in samples])
+        for link in links
+    ]
 
     def decisions(without: int | None) -> Flags:
         *newer, oldest = (at for at in range(len(links)) if at != without)
@@ -52,7 +55,10 @@ class Bands:
 
     def probabilities(self, band: float) -> list[Floats]:
         """Return what is served with a band, for each part."""
-        return [hold(own, part.thresholds, band, held) for part, own, held in zip(self.budget.parts, self.own, self.held, strict=True)]
+        return [
+            hold(own, part.thresholds, band, held)
+            for part, own, held in zip(self.budget.parts, self.own, self.held, strict=True)
+        ]
 
     def candidates(self) -> Floats:
         """Return, in order, 0 and each band that holds one more decision."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from churngate.config import Settings
 from churngate.core.budget import UNREACHABLE, aim_for_gate, rows_for_budget
@@ -31,10 +32,15 @@ _FINDINGS = {
 
 
 def judge(
-    dataset: Dataset, splits: Splits, candidate: Candidate, found: Assessment, serving: Check, settings: Settings,
-    *, version: int, champion: int | None,
-) -> Verdict:  # fmt: skip
-    """Return the verdict as it stands before the alias moves."""
+    dataset: Dataset,
+    splits: Splits,
+    candidate: Candidate,
+    found: Assessment,
+    serving: Check,
+    settings: Settings,
+    champion: int | None,
+) -> Verdict:
+    """Return the verdict as it stands before the candidate is registered."""
     checks = (*found.checks, serving)
     outcome = outcome_of(checks)
     rows = {name: len(getattr(splits, name).labels) for name in SPLITS}
@@ -46,19 +52,36 @@ def judge(
         *_model_notes(dataset, candidate, found, settings),
         *dataset.notes,
     ]
-    if outcome != "promoted" and serving.status == "pass" and _beats_a_stale_champion(found):
-        notes.insert(
-            0,
-            "the champion itself fails calibration on today's rows, and the candidate is better. To promote it: "
-            f'churngate approve {version} --name {settings.model_name} --reason "the champion is out of calibration"',
-        )
     scorer = candidate.model.links[0].scorer
     return Verdict(
-        outcome=outcome, name=settings.model_name, reason=_reason(checks, found), version=version,
-        champion=champion, judged_against=champion, method=candidate.method, model=scorer.kind,
-        calibrator=scorer.calibration.kind, checks=checks, smallest_budget=smallest, rows=rows,
-        metrics=found.metrics, churn=found.churn, profit=found.profit, segments=found.segments, notes=tuple(notes),
-    )  # fmt: skip
+        outcome=outcome,
+        name=settings.model_name,
+        reason=_reason(checks, found),
+        stale_champion=serving.status == "pass" and _beats_a_stale_champion(found),
+        champion=champion,
+        judged_against=champion,
+        method=candidate.method,
+        model=scorer.kind,
+        calibrator=scorer.calibration.kind,
+        checks=checks,
+        smallest_budget=smallest,
+        rows=rows,
+        metrics=found.metrics,
+        churn=found.churn,
+        profit=found.profit,
+        segments=found.segments,
+        notes=tuple(notes),
+    )
+
+
+def numbered(verdict: Verdict, version: int) -> Verdict:
+    """Add the candidate's version, and the way to approve it where it beats a champion that has gone stale."""
+    advice = (
+        "the champion itself fails calibration on today's rows, and the candidate is better. To promote it: "
+        f'churngate approve {version} --name {verdict.name} --reason "the champion is out of calibration"'
+    )
+    needed = verdict.stale_champion and verdict.outcome != "promoted"
+    return replace(verdict, version=version, notes=(advice, *verdict.notes) if needed else verdict.notes)
 
 
 def _reason(checks: tuple[Check, ...], found: Assessment) -> str:
@@ -70,17 +93,29 @@ def _reason(checks: tuple[Check, ...], found: Assessment) -> str:
         return f"The candidate fails the gate: {say(failed)}."
     if open_ := [check for check in checks if check.status == "inconclusive"]:
         return f"{len(found.gate.labels):,} gate rows cannot settle it: {say(open_)}."
-    return f"The candidate passes every check: {say([c for c in checks if c.name in ('churn', 'calibration', 'quality')])}."
+    return (
+        "The candidate passes every check: "
+        f"{say([c for c in checks if c.name in ('churn', 'calibration', 'quality')])}."
+    )
 
 
 def _finding(check: Check, *, has_champion: bool) -> str:
     name, _, segment = check.name.partition("[")
     text = _FINDINGS[name].format(
-        estimate=check.estimate, limit=check.limit, size=abs(check.estimate),
-        direction="worse" if check.estimate > 0 else "better", reference="champion" if has_champion else "base rate",
-    )  # fmt: skip
+        estimate=check.estimate,
+        limit=check.limit,
+        size=abs(check.estimate),
+        direction="worse" if check.estimate > 0 else "better",
+        reference="champion" if has_champion else "base rate",
+    )
     if check.status == "inconclusive":
-        bound = f"{check.bound:.2%}" if name in SHARES else f"{check.bound:+.4f}" if name == "quality" else f"{check.bound:.3f}"
+        bound = (
+            f"{check.bound:.2%}"
+            if name in SHARES
+            else f"{check.bound:+.4f}"
+            if name == "quality"
+            else f"{check.bound:.3f}"
+        )
         text += f" (95% bound {bound})"
     return f"where {shorten(segment[:-1])}, {text}" if segment else text
 
@@ -90,7 +125,10 @@ def _budget_notes(candidate: Candidate, found: Assessment, smallest: float | Non
         return
     size = found.gate.sample.size
     if upper_share(0.0, size) > settings.max_churn:
-        yield f"a budget of {settings.max_churn:.2%} cannot be certified on {size:,.0f} gate rows, even with no flip at all"
+        yield (
+            f"a budget of {settings.max_churn:.2%} cannot be certified on "
+            f"{size:,.0f} gate rows, even with no flip at all"
+        )
     elif settings.method == "baseline":
         yield "this is the plain retrain; --method auto trains a challenger under the budget"
     elif not candidate.chosen.within_budget and len(candidate.model.links) == 1:
@@ -102,7 +140,9 @@ def _budget_notes(candidate: Candidate, found: Assessment, smallest: float | Non
     yield f"the smallest budget that this candidate passes is --max-churn {smallest:g}"
 
 
-def _size_notes(checks: tuple[Check, ...], found: Assessment, rows: dict[str, int], settings: Settings) -> Iterator[str]:
+def _size_notes(
+    checks: tuple[Check, ...], found: Assessment, rows: dict[str, int], settings: Settings
+) -> Iterator[str]:
     total, size = sum(rows.values()), found.gate.sample.size
 
     def in_table(gate_rows: float) -> str:
@@ -112,11 +152,15 @@ def _size_notes(checks: tuple[Check, ...], found: Assessment, rows: dict[str, in
         if check.name == "population_churn":
             yield f"about {check.rows_needed:,} certifying rows of the population would settle population_churn"
         elif check.rows_needed:
-            yield f"about {check.rows_needed:,} gate rows, a table of {in_table(check.rows_needed)}, would settle {shorten(check.name)}"
+            yield (
+                f"about {check.rows_needed:,} gate rows, a table of {in_table(check.rows_needed)}, "
+                f"would settle {shorten(check.name)}"
+            )
     needed = rows_for_budget(settings.max_churn)
     if needed and aim_for_gate(settings.max_churn, size, size) in (UNREACHABLE, 0):
         yield (
-            f"the table is too small to certify churn: with {size:,.0f} gate rows, a budget of {settings.max_churn:.2%} "
+            f"the table is too small to certify churn: with {size:,.0f} gate rows, "
+            f"a budget of {settings.max_churn:.2%} "
             f"leaves a challenger no decision to change. About {in_table(needed * rows['gate'] / size)} rows would do"
         )
     limit = next(check.limit for check in checks if check.name == "calibration")
@@ -129,9 +173,14 @@ def _model_notes(dataset: Dataset, candidate: Candidate, found: Assessment, sett
     links = candidate.model.links
     own = {fold(column.name) for column in (*dataset.features, *dataset.policy.columns)}
     if older := [column.name for column in candidate.model.columns if fold(column.name) not in own]:
-        yield f"the ancestors inside this model still read {listing(older)}; --method standalone gives one that does not"
+        yield (
+            f"the ancestors inside this model still read {listing(older)}; --method standalone gives one that does not"
+        )
     if len(links) > 1 and links[1].policy != links[0].policy:
-        yield "the threshold is not the champion's, so its change counts as churn; --method baseline and approve let it through"
+        yield (
+            "the threshold is not the champion's, so its change counts as churn; "
+            "--method baseline and approve let it through"
+        )
     if dataset.policy.cost and (never := int((found.gate.thresholds == math.inf).sum())):
         yield f"{never:,} gate rows get no offer, since their value or cost is missing or nothing is at stake"
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from churngate.errors import DataError, SettingsError, listing, shorten
-from churngate.model.cells import Dialect, Floats, loosen, read_categories, spell
+from churngate.model.cells import Dialect, Floats, locate, loosen, read_categories, spell
 from churngate.model.columns import Contract, examples
 
 
@@ -45,6 +45,19 @@ def read_labels(cells: pd.Series, dialect: Dialect, positive: str | None, known:
     chosen = choose_positive(list(classes.values()), positive, known)
     by_name = np.array([key == loosen(chosen) for key in keys] + [np.nan])
     return Labels(by_name[read.codes], chosen, next(name for name in classes.values() if name != chosen))
+
+
+def known_labels(cells: pd.Series, dialect: Dialect, known: Contract) -> Floats:
+    """Read labels that must be a model's own two, of which the rows may hold one or neither."""
+    read = read_categories(cells, dialect)
+    values = np.append(locate(read.names, [known.negative, known.positive]), np.nan)[read.codes]
+    if (values < 0).any():
+        raise DataError(
+            f"the target's labels are {listing([known.positive, known.negative])}, "
+            f"but {(values < 0).sum():,} rows have another: " + examples(cells, values < 0),
+            "correct them, or list those that mean no label with --missing",
+        )
+    return values
 
 
 def choose_positive(names: Sequence[str], positive: str | None, known: Contract | None = None) -> str:

@@ -59,7 +59,11 @@ def leak_reason(column: Column, rows: Rows, labels: Floats) -> str | None:
 def _explained_by_number(values: Floats, missing: np.ndarray, labels: Floats) -> float:
     """Bin by each class's own quantiles, so that a rare class gets bins to itself."""
     steps = np.linspace(0, 1, 11)
-    edges = [np.quantile(part, steps, method="lower") for label in (0, 1) if len(part := values[~missing & (labels == label)])]
+    edges = [
+        np.quantile(part, steps, method="lower")
+        for label in (0, 1)
+        if len(part := values[~missing & (labels == label)])
+    ]
     if not edges:
         return 0.0
     cuts = np.unique(np.concatenate(edges))

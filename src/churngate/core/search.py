@@ -20,7 +20,9 @@ class Trial:
     model: Any = None
 
 
-def search(trial: Callable[[float], Trial], plain_churn: float, aim: float, rivals: Sequence[Trial] = ()) -> list[Trial]:
+def search(
+    trial: Callable[[float], Trial], plain_churn: float, aim: float, rivals: Sequence[Trial] = ()
+) -> list[Trial]:
     """Bisect for the smallest multiplier that meets the budget, in at most four fits.
 
     It stops early at a fit that misses the budget and already has a worse Brier score than a rival

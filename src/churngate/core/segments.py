@@ -35,7 +35,8 @@ def members(part: Part, columns: Sequence[Column]) -> Iterator[tuple[str, str, F
         cells = part.rows.categories(column)
         if len(cells.names) > MOST_SEGMENTS:
             raise SettingsError(
-                f'the segment column "{shorten(column.name)}" has {len(cells.names):,} values; at most {MOST_SEGMENTS} are allowed',
+                f'the segment column "{shorten(column.name)}" has {len(cells.names):,} values; '
+                f"at most {MOST_SEGMENTS} are allowed",
                 "group them in a column of their own",
             )
         for name, code in [*sorted((name, code) for code, name in enumerate(cells.names)), ("(missing)", -1)]:
@@ -60,9 +61,13 @@ def measure(gate: Part, columns: Sequence[Column], candidate: Scored, settings: 
     for column, value, chosen in members(gate, columns):
         sample, labels = gate.sample.where(chosen), gate.labels[chosen]
         calibration = calibration_check(
-            labels, candidate.probability[chosen], sample, settings.max_calibration_error,
-            rarer_share=min(rate, 1 - rate), alpha=alpha,
-        )  # fmt: skip
+            labels,
+            candidate.probability[chosen],
+            sample,
+            settings.max_calibration_error,
+            rarer_share=min(rate, 1 - rate),
+            alpha=alpha,
+        )
         churn = None
         if gate.champion:
             flips = (gate.champion.decision != candidate.decision)[chosen]

@@ -72,9 +72,17 @@ def gather(kind: str, splits: Splits, features: Sequence[Column], settings: Sett
     train, held = splits.train, splits.calibration
     encoder, matrix = fit_encoder(train, features, scaled=kind in SCALED_KINDS)
     return Material(
-        kind, settings, encoder, matrix, train.labels, train.sample.groups, train.champion,
-        encoder.matrix(held.rows), held.labels, held.sample.groups,
-    )  # fmt: skip
+        kind,
+        settings,
+        encoder,
+        matrix,
+        train.labels,
+        train.sample.groups,
+        train.champion,
+        encoder.matrix(held.rows),
+        held.labels,
+        held.sample.groups,
+    )
 
 
 def blend(labels: Floats, champion: Scored, recipe: Recipe) -> Floats:
@@ -96,9 +104,13 @@ def calibrate(material: Material, raw: Fit) -> Fit:
     """Fit the calibrator on the calibration split."""
     settings = material.settings
     calibration = fit_calibration(
-        raw.scores, material.calibration_labels, settings.calibration,
-        prior=settings.prior, edges=settings.bayes_edges, groups=material.calibration_groups,
-    )  # fmt: skip
+        raw.scores,
+        material.calibration_labels,
+        settings.calibration,
+        prior=settings.prior,
+        edges=settings.bayes_edges,
+        groups=material.calibration_groups,
+    )
     return replace(raw, scorer=replace(raw.scorer, calibration=calibration))
 
 
@@ -106,7 +118,9 @@ def train_baselines(
     splits: Splits, features: Sequence[Column], settings: Settings, start: Starter = start_here
 ) -> list[tuple[Material, Fit]]:
     """Fit the plain retrain of each kind that the settings name."""
-    materials = [gather(kind, splits, features, settings) for kind in dict.fromkeys([settings.model, *settings.compare])]
+    materials = [
+        gather(kind, splits, features, settings) for kind in dict.fromkeys([settings.model, *settings.compare])
+    ]
     pending = [start(material, Recipe()) for material in materials]
     return [(material, result()) for material, result in zip(materials, pending, strict=True)]
 

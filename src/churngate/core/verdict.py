@@ -10,7 +10,13 @@ from churngate.core.segments import Segment
 Outcome = Literal["promoted", "unchanged", "rejected", "inconclusive", "invalid_data"]
 
 FORMAT = 1
-EXIT_CODES: dict[Outcome, int] = {"promoted": 0, "unchanged": 0, "invalid_data": 3, "rejected": 4, "inconclusive": 4}
+EXIT_CODES: dict[Outcome, int] = {
+    "promoted": 0,
+    "unchanged": 0,
+    "invalid_data": 3,
+    "rejected": 4,
+    "inconclusive": 4,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +35,7 @@ class Verdict:
     report: str | None = None
     run_id: str | None = None
     checks: tuple[Check, ...] = ()
+    stale_champion: bool = False
     smallest_budget: float | None = None
     rows: dict[str, int] = field(default_factory=dict)
     metrics: dict[str, dict[str, float]] = field(default_factory=dict)

@@ -24,7 +24,12 @@ def draft(dataset: Dataset) -> Suite:
     """Return the suite that later tables are held to."""
     rows = len(dataset.labels)
     expectations = [
-        _expect("table_row_count_to_be_between", "critical", "the export may be cut short", min_value=int(0.45 * rows)),
+        _expect(
+            "table_row_count_to_be_between",
+            "critical",
+            "the export may be cut short",
+            min_value=int(0.45 * rows),
+        ),
         _expect("table_row_count_to_be_between", "warning", "the table has shrunk", min_value=int(0.8 * rows)),
         *_labels(positive_column(dataset), dataset.labels),
     ]
@@ -64,9 +69,21 @@ def _labels(name: str, labels: Floats) -> Iterator[Expectation]:
 
 def _presence(name: str, share: float, rows: int) -> Iterator[Expectation]:
     if share * rows >= _EVIDENCE:
-        yield _expect("column_values_to_not_be_null", "critical", "the column has gone empty", column=name, mostly=_rounded(share / 10))
+        yield _expect(
+            "column_values_to_not_be_null",
+            "critical",
+            "the column has gone empty",
+            column=name,
+            mostly=_rounded(share / 10),
+        )
     if (floor := share - 0.1 - 5 * math.sqrt(2 * share * (1 - share) / rows)) > share / 10:
-        yield _expect("column_values_to_not_be_null", "warning", "more values are missing", column=name, mostly=round(floor, 2))
+        yield _expect(
+            "column_values_to_not_be_null",
+            "warning",
+            "more values are missing",
+            column=name,
+            mostly=round(floor, 2),
+        )
 
 
 def _names(name: str, cells: Categories) -> Iterator[Expectation]:
@@ -76,17 +93,28 @@ def _names(name: str, cells: Categories) -> Iterator[Expectation]:
         # Names seen once or twice show how much of a new sample will be names that are not listed.
         rare = counts[counts <= 2].sum()
         mostly = math.floor(1e4 * max(0.0, 1 - (3 * rare + 10) / counts.sum())) / 1e4 if rare else 1.0
-        yield _expect("column_values_to_be_in_set", "warning", "there are new categories", column=name, value_set=known, mostly=mostly)
+        yield _expect(
+            "column_values_to_be_in_set",
+            "warning",
+            "there are new categories",
+            column=name,
+            value_set=known,
+            mostly=mostly,
+        )
 
 
 def _range(name: str, values: Floats) -> Iterator[Expectation]:
     low, high = float(values.min()), float(values.max())
     margin = 0.05 * high - 0.05 * low + 0.005 * max(abs(low), abs(high))
     yield _expect(
-        "column_values_to_be_between", "warning", "the range is wider", column=name,
-        min_value=_rounded(max(low - margin, 0.0) if low >= 0 else low - margin), max_value=_rounded(high + margin),
+        "column_values_to_be_between",
+        "warning",
+        "the range is wider",
+        column=name,
+        min_value=_rounded(max(low - margin, 0.0) if low >= 0 else low - margin),
+        max_value=_rounded(high + margin),
         mostly=math.floor(1e4 * max(0.0, 1 - 10 / len(values))) / 1e4,
-    )  # fmt: skip
+    )
 
 
 def _unit(name: str, values: Floats) -> Iterator[Expectation]:
@@ -100,9 +128,17 @@ def _unit(name: str, values: Floats) -> Iterator[Expectation]:
     if beyond_scaled >= 3 * beyond_now + _EVIDENCE:
         allowed = (beyond_now + (beyond_scaled - beyond_now) / 3) / len(values)
         yield _expect(
-            "column_values_to_be_between", "critical", why, column=name, min_value=-limit, max_value=limit, mostly=round(float(1 - allowed), 6)
+            "column_values_to_be_between",
+            "critical",
+            why,
+            column=name,
+            min_value=-limit,
+            max_value=limit,
+            mostly=round(float(1 - allowed), 6),
         )
     # Without its largest values, the mean is one that a new sample will not fall far below.
     if values.min() >= 0 and len(sizes) >= 10 * _EVIDENCE:
         typical = np.minimum(sizes, limit / 10).sum() / len(values)
-        yield _expect("column_mean_to_be_between", "critical", why, column=name, min_value=_rounded(float(typical) / 20))
+        yield _expect(
+            "column_mean_to_be_between", "critical", why, column=name, min_value=_rounded(float(typical) / 20)
+        )

@@ -36,7 +36,9 @@ def users_suite(settings: Settings) -> Suite | None:
     try:
         suite = json.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
-        raise SettingsError(f"cannot read the suite {path}: {error}", "correct it, or draft it again with `churngate init`") from None
+        raise SettingsError(
+            f"cannot read the suite {path}: {error}", "correct it, or draft it again with `churngate init`"
+        ) from None
     if not isinstance(suite, dict) or not isinstance(suite.get("expectations"), list):
         raise SettingsError(f'the suite {path} has no list named "expectations"')
     return suite
@@ -45,4 +47,5 @@ def users_suite(settings: Settings) -> Suite | None:
 def suite_text(suite: Suite) -> str:
     """Return a suite as JSON with an expectation to a line, which is how it is easiest to edit."""
     lines = ",\n".join(f"    {json.dumps(expectation, ensure_ascii=False)}" for expectation in suite["expectations"])
-    return f'{{\n  "name": {json.dumps(suite["name"])},\n  "meta": {json.dumps(suite["meta"])},\n  "expectations": [\n{lines}\n  ]\n}}\n'
+    head = "".join(f'  "{key}": {json.dumps(suite[key])},\n' for key in ("name", "meta"))
+    return f'{{\n{head}  "expectations": [\n{lines}\n  ]\n}}\n'

@@ -69,7 +69,7 @@ def spell(value: object) -> str:
     if not isinstance(value, str):
         if pd.isna(value) is True:
             return ""
-        if isinstance(value, float | np.floating | Decimal) and abs(value) < 1e21 and value == int(value):
+        if isinstance(value, float | np.floating | Decimal) and abs(float(value)) < 1e21 and value == int(value):
             return str(int(value))
     text = unicodedata.normalize("NFC", " ".join(str(value).split()))
     if text.lower() in TRUTH:
@@ -120,7 +120,9 @@ def as_text(cells: pd.Series) -> Any:
     if isinstance(cells.dtype, pd.StringDtype) or pd.api.types.is_integer_dtype(cells):
         return pc.cast(pa.array(cells), pa.large_string())
     codes, values = distinct(cells)
-    return pa.array([value if isinstance(value, str) else spell(value) for value in values], pa.large_string()).take(codes)
+    return pa.array([value if isinstance(value, str) else spell(value) for value in values], pa.large_string()).take(
+        codes
+    )
 
 
 def read_ids(cells: pd.Series) -> pd.Series:

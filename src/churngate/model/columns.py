@@ -37,6 +37,7 @@ class Contract:
     missing: tuple[str, ...] = ()
     date_order: str | None = None
     header: tuple[str, ...] = ()
+    dropped: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,9 +86,7 @@ def read_rows(frame: pd.DataFrame, columns: Iterable[Column], dialect: Dialect) 
     """Read the columns from a raw table. A cell that does not fit its column is an error, never a guess."""
     columns = list(dict.fromkeys(columns))
     labels = find(frame, [column.name for column in columns], "the model needs every column that it was trained on")
-    values = {
-        column: read_column(frame[label], column, dialect) for column, label in zip(columns, labels, strict=True)
-    }
+    values = {column: read_column(frame[label], column, dialect) for column, label in zip(columns, labels, strict=True)}
     return Rows(values, len(frame))
 
 

@@ -1,6 +1,7 @@
 """Read a column of dates or times, as days since 1970 in UTC."""
 
 import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -69,6 +70,11 @@ def _days(times: pd.Series) -> Floats:
     return np.where(np.isnat(microseconds), np.nan, microseconds.astype(np.int64) / 86_400e6)
 
 
+def as_times(days: Floats) -> Any:
+    """Return days as pandas times."""
+    return pd.to_datetime(days * 86_400, unit="s").round("ms").array
+
+
 def date_parts(days: Floats) -> list[Floats]:
     """Return the features of a date: its day number, month, weekday, weekend, hour and season."""
     whole = np.floor(days)
@@ -76,4 +82,12 @@ def date_parts(days: Floats) -> list[Floats]:
     month = np.where(np.isnan(days), np.nan, months)
     weekday = (whole + 3) % 7
     season = month * (np.pi / 6)
-    return [days, month, weekday, np.floor(weekday / 5), np.round((days - whole) * 24, 4), np.sin(season), np.cos(season)]
+    return [
+        days,
+        month,
+        weekday,
+        np.floor(weekday / 5),
+        np.round((days - whole) * 24, 4),
+        np.sin(season),
+        np.cos(season),
+    ]

@@ -88,13 +88,19 @@ def number_hint(cells: list[str], dialect: Dialect) -> str | None:
     """Name the flag that would make numbers of these cells, where one would."""
     bare = [cell.strip().strip(CURRENCY + "%()+- \u00a0") for cell in cells]
     for pattern, hint in [
-        (r"\d{1,3},\d{3}", "add --thousands , if 1,234 is over a thousand, or --decimal , if it is under two"),
+        (
+            r"\d{1,3},\d{3}",
+            "add --thousands , if 1,234 is over a thousand, or --decimal , if it is under two",
+        ),
         (r"\d{1,3}(,\d{2,3})*,\d{3}(\.\d+)?", "they have thousands separators: add --thousands ,"),
         (r"\d*,\d+([eE][-+]?\d+)?", "they have decimal commas: add --decimal ,"),
         (r"\d{1,3}(\.\d{3})*(,\d+)?", "they are written as in 1.234,5: add --decimal , --thousands ."),
         (r"\d{1,3}(\s\d{3})*(\.\d+)?", 'they have spaces between the thousands: add --thousands " "'),
         (r"\d{1,3}(\s\d{3})*(,\d+)?", 'they are written as in 1 234,5: add --decimal , --thousands " "'),
-        (r"\d{1,3}(['\u2019]\d{3})*(\.\d+)?", "they have apostrophes between the thousands: add --thousands \"'\""),
+        (
+            r"\d{1,3}(['\u2019]\d{3})*(\.\d+)?",
+            'they have apostrophes between the thousands: add --thousands "\'"',
+        ),
     ]:
         if all(re.fullmatch(pattern, cell) for cell in bare):
             return hint

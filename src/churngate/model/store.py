@@ -46,7 +46,12 @@ def save(model: Model, folder: Path) -> None:
                 "probe": scorer.scores(_probe(scorer.encoder)).tolist(),
             }
         )
-    stored = {"format": FORMAT, "scikit-learn": sklearn.__version__, "contract": asdict(model.contract), "links": links}
+    stored = {
+        "format": FORMAT,
+        "scikit-learn": sklearn.__version__,
+        "contract": asdict(model.contract),
+        "links": links,
+    }
     (folder / "model.json").write_text(json.dumps(stored, allow_nan=False), encoding="utf-8")
 
 
@@ -59,7 +64,12 @@ def load(folder: Path) -> Model:
             "upgrade churngate, or load the model with mlflow.pyfunc, which uses the code logged with it",
         )
     links = [
-        Link(_scorer(link, folder / f"{position}.skops", stored["scikit-learn"]), _policy(link["policy"]), link["band"], link["version"])
+        Link(
+            _scorer(link, folder / f"{position}.skops", stored["scikit-learn"]),
+            _policy(link["policy"]),
+            link["band"],
+            link["version"],
+        )
         for position, link in enumerate(stored["links"])
     ]
     contract = _frozen(stored["contract"])
@@ -68,7 +78,7 @@ def load(folder: Path) -> Model:
 
 
 def _scorer(link: dict[str, Any], file: Path, stored_with: str) -> Scorer:
-    features = [Feature(**_frozen(found) | {"column": Column(**found["column"])}) for found in link["encoder"]["features"]]
+    features = [Feature(Column(**found.pop("column")), **_frozen(found)) for found in link["encoder"]["features"]]
     encoder = Encoder(tuple(features), link["encoder"]["scaled"])
     refusal = StoredModelError(
         f"the model was stored with scikit-learn {stored_with}, and {sklearn.__version__} does not "

@@ -60,9 +60,7 @@ def read_excel(path: Path, reading: Reading, expected: Sequence[str]) -> Iterato
     rows = cells[above:]
     index = pd.RangeIndex(above + 1, len(cells) + 1, name="row")
     columns = [pd.Series([_value(row[at]) for row in rows], dtype=object) for at in range(margin, end)]
-    notes = (
-        () if is_xlsx else ("in an .xls file, error cells such as #REF! are read as blank; .xlsx shows them",)
-    )
+    notes = () if is_xlsx else ("in an .xls file, error cells such as #REF! are read as blank; .xlsx shows them",)
     for table in body([frame_of(header.names, columns, index)], header, reading):
         # Typed only now, so that the word "Total" in a footer does not make its column mixed.
         typed = [column_of(column.tolist()) for _, column in table.frame.items()]
@@ -89,9 +87,7 @@ def _choose(path: Path, filled: dict[str, bool], sheet: str | None) -> str:
         raise SettingsError(f'{path} has no sheet "{shorten(sheet)}"', f"--sheet takes {listing(filled, 30)}")
     names = [name for name in filled if filled[name]]
     if len(names) > 1:
-        raise SettingsError(
-            f"{path} has {len(names)} sheets: {listing(names, 30)}", "choose one with --sheet"
-        )
+        raise SettingsError(f"{path} has {len(names)} sheets: {listing(names, 30)}", "choose one with --sheet")
     if not names:
         raise DataError(f"{path} is empty", "export the table again")
     return names[0]

@@ -73,8 +73,7 @@ def _by_looks(sample: Sample, top: range, unit: str) -> int:
         first, second = rows[at], rows[at + 1]
         raise DataError(
             f"the header could be {unit} {first.number} ({first}) or {unit} {second.number} ({second})",
-            f"pass --skip-rows {first.number - 1} for the first, "
-            f"or --skip-rows {second.number - 1} for the second",
+            f"pass --skip-rows {first.number - 1} for the first, or --skip-rows {second.number - 1} for the second",
         )
     return at
 
@@ -93,8 +92,7 @@ def _given(sample: Sample, top: range, reading: Reading, unit: str) -> Header:
     at = next((at for at in top if len(rows[at].cells) > 1 or len(names) == 1), 0)
     if not sample.width <= len(names) <= median_high(len(row.cells) for row in rows[at:]):
         raise SettingsError(
-            f"--columns gives {counted(len(names), 'name')}, "
-            f"but the table has {counted(sample.width, 'column')}",
+            f"--columns gives {counted(len(names), 'name')}, but the table has {counted(sample.width, 'column')}",
             "give one name for each column, in order and separated by commas",
         )
     if reading.skip_rows is None and sample.is_wide(at) and sample.is_names(at):

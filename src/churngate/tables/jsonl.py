@@ -37,9 +37,7 @@ def _record(line: str, number: int) -> dict[str, Any]:
     try:
         record = DECODER.decode(line)
     except (ValueError, RecursionError) as error:
-        cause = (
-            f"{error.msg} at character {error.colno}" if isinstance(error, json.JSONDecodeError) else error
-        )
+        cause = f"{error.msg} at character {error.colno}" if isinstance(error, json.JSONDecodeError) else error
         raise DataError(f"line {number:,} is not a JSON object: {cause}", HINT) from None
     if not isinstance(record, dict):
         raise DataError(f"line {number:,} is not a JSON object", HINT)

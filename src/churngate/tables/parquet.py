@@ -111,9 +111,7 @@ def _batches(part: Path) -> Iterator[pa.RecordBatch]:
     indexes = (schema.pandas_metadata or {}).get("index_columns", [])
     unnamed = [name for name in schema.names if re.fullmatch(r"__index_level_\d+__", name)]
     # pandas stores an index of evenly spaced ids as metadata alone.
-    ranges = [
-        index for index in indexes if isinstance(index, dict) and index["name"] not in (None, *schema.names)
-    ]
+    ranges = [index for index in indexes if isinstance(index, dict) and index["name"] not in (None, *schema.names)]
     # As dictionaries, a million copies of one long text can be measured before they are made.
     texts = [column.path for column in metadata.schema if column.physical_type == "BYTE_ARRAY"]
     rows = text_bytes = 0

@@ -102,9 +102,7 @@ def plain_frame(block: str, first: int, count: int, separator: str, header: Head
         table = pyarrow.csv.read_csv(
             pa.py_buffer(block.encode()),
             pyarrow.csv.ReadOptions(column_names=keys),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False
-            ),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.large_string()), check_utf8=False),
         )
     except pa.ArrowInvalid:

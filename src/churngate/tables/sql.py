@@ -71,9 +71,7 @@ def _engine(source: str, name: str, query: str | None) -> sa.Engine:
 
 def _sqlite_engine(path: Path) -> sa.Engine:
     if not path.is_file():
-        raise DataError(
-            f"the database {path} does not exist", "write sqlite:///relative or sqlite:////absolute"
-        )
+        raise DataError(f"the database {path} does not exist", "write sqlite:///relative or sqlite:////absolute")
 
     def connect() -> sqlite3.Connection:
         connection = sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True, check_same_thread=False)

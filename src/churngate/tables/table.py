@@ -48,9 +48,7 @@ def is_blank(column: pd.Series) -> np.ndarray:
     if isinstance(column.dtype, pd.StringDtype):
         return (column.isna() | (column == "") | column.str.isspace()).to_numpy(bool)
     if column.dtype == object:
-        return column.isna().to_numpy() | np.array(
-            [isinstance(v, str) and not v.strip() for v in column], bool
-        )
+        return column.isna().to_numpy() | np.array([isinstance(v, str) and not v.strip() for v in column], bool)
     return column.isna().to_numpy()
 
 

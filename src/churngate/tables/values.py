@@ -21,9 +21,7 @@ PLAIN = {str, int, float, bool, datetime, Decimal, type(None)}
 NULLABLE = {
     pa.bool_(): pd.BooleanDtype(),
     **{pa.type_for_alias(f"int{bits}"): pd.api.types.pandas_dtype(f"Int{bits}") for bits in (8, 16, 32, 64)},
-    **{
-        pa.type_for_alias(f"uint{bits}"): pd.api.types.pandas_dtype(f"UInt{bits}") for bits in (8, 16, 32, 64)
-    },
+    **{pa.type_for_alias(f"uint{bits}"): pd.api.types.pandas_dtype(f"UInt{bits}") for bits in (8, 16, 32, 64)},
 }
 
 

@@ -62,9 +62,7 @@ def _writer(path: Path) -> Callable[[Iterable[pd.DataFrame], Path], int]:
 
 def _check_target(path: Path, target: Path, inputs: Sequence[str]) -> None:
     if not target.parent.is_dir():
-        raise SettingsError(
-            f"the folder {path.parent} does not exist", "create it, or choose another --output"
-        )
+        raise SettingsError(f"the folder {path.parent} does not exist", "create it, or choose another --output")
     if target.exists() and not target.is_file():
         raise SettingsError(f"{path} is not a regular file", "name a file with --output")
     folder = path.parent.resolve()
@@ -77,6 +75,4 @@ def _check_target(path: Path, target: Path, inputs: Sequence[str]) -> None:
         reached = [local, *local.rglob("*")] if local.is_dir() and target.exists() else [local]
         if any(other.exists() and other.samefile(place) for other in reached for place in places):
             where = "inside" if local.is_dir() else "over"
-            raise SettingsError(
-                f"{path} would be written {where} the input {local}", "choose another --output"
-            )
+            raise SettingsError(f"{path} would be written {where} the input {local}", "choose another --output")

@@ -94,8 +94,7 @@ def write_parquet(frames: Iterable[pd.DataFrame], path: Path) -> int:
                 table = table.cast(writer.schema)
             except pa.ArrowException as error:
                 raise DataError(
-                    f"a column changes type after row {rows:,}, which Parquet cannot store: "
-                    f"{shorten(str(error), 200)}",
+                    f"a column changes type after row {rows:,}, which Parquet cannot store: {shorten(str(error), 200)}",
                     "write CSV instead",
                 ) from None
             writer.write_table(table)

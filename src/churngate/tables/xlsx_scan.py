@@ -16,9 +16,7 @@ VALUE = rb"<(?:\w+:)?v>"
 FILLED = re.compile(CELL + rb"""[^<>]*?\br=["']([A-Za-z]+)(\d+)["'][^<>]*+(?<!/)>(?!</)""")
 SHARED = re.compile(rb"""\bt=["']s["'][^<>]*>\s*""" + VALUE + rb"(\d+)<")
 FORMULA = rb"\s*<(?:\w+:)?f\b[^<>]*+(?:(?<=/)>|>[^<]*</[^<>]*>)\s*"
-ERROR = re.compile(
-    CELL + rb"""(?=[^<>]*\bt=["']e["'])[^<>]*>(?:""" + FORMULA + rb")?\s*" + VALUE + rb"([^<]*)<"
-)
+ERROR = re.compile(CELL + rb"""(?=[^<>]*\bt=["']e["'])[^<>]*>(?:""" + FORMULA + rb")?\s*" + VALUE + rb"([^<]*)<")
 UNCALCULATED = re.compile(
     CELL + rb"""(?![^<>]*\bt=["']str["'])[^<>]*>""" + FORMULA + rb"(?:<v\s*/>|<v></v>)?\s*</(?:\w+:)?c>"
 )

@@ -1,0 +1,5 @@
+"""`python -m churngate`."""
+
+from churngate.cli.main import console
+
+console()

@@ -1,0 +1,76 @@
+"""The pipeline from Python."""
+
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from churngate.config import Settings
+from churngate.config.environment import prepare_environment
+from churngate.config.file import build_settings
+from churngate.errors import DataError, SettingsError
+from churngate.servers.embedded import orchestration
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from churngate.core.verdict import Verdict
+
+    Table: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+
+
+def run(data: "Table", **settings: Any) -> "Verdict":
+    """Retrain on a table, as `churngate run` does; the keywords are the keys of `churngate.toml`, which is not read.
+
+    A rejection is a verdict. Invalid data raises `DataError`, and a wrong setting `SettingsError`.
+    """
+    parsed, table = _parse(data, settings)
+    parsed.require("target")
+    prepare_environment()
+    with orchestration() as connect:
+        verdict = retrain(parsed, connect, table)
+    if verdict.outcome == "invalid_data":
+        raise DataError(verdict.reason, *verdict.notes)
+    return verdict
+
+
+def predict(data: "Table", *, name: str, version: int | None = None, **settings: Any) -> "pd.DataFrame":
+    """Score a table with the champion, or with `version`. A DataFrame's results have its index."""
+    parsed, table = _parse(data, settings | {"name": name})
+    prepare_environment()
+    import pandas as pd
+
+    from churngate.predicting import load_served, scored_batches
+
+    source = str(parsed.data) if table is None else table
+    results = pd.concat(scored_batches(load_served(parsed, version), source, parsed), ignore_index=True)
+    return results if table is None else results.set_axis(table.index)
+
+
+def retrain(settings: Settings, connect: Callable[[], None], table: "pd.DataFrame | None" = None) -> "Verdict":
+    """Run the main flow in this process."""
+    from churngate.flows import retrain as flows
+
+    connect()
+    token = flows.given_table.set(table)
+    try:
+        return outcome(flows.retrain(settings, return_state=True))
+    finally:
+        flows.given_table.reset(token)
+
+
+def outcome(state: Any) -> Any:
+    """Return what a flow gave, even in a failed state, or raise what it raised."""
+    result = state.result(raise_on_failure=False)
+    if isinstance(result, BaseException):
+        raise result
+    return result
+
+
+def _parse(data: "Table", settings: dict[str, Any]) -> tuple[Settings, "pd.DataFrame | None"]:
+    if isinstance(data, str | os.PathLike):
+        return build_settings(settings | {"data": data}), None
+    if not hasattr(data, "iloc") or data.ndim != 2:
+        raise SettingsError(
+            f"the data must be a path, a database URL or a pandas DataFrame, not a {type(data).__name__}"
+        )
+    return build_settings(settings), data

@@ -1,0 +1,126 @@
+"""The commands that run a flow or a server. Each imports what it needs only once its flags are known to be good."""
+
+import json
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from churngate import api
+from churngate.config import Settings
+from churngate.config.settings import holds_password
+from churngate.errors import DataError, SettingsError, shorten
+from churngate.report.text import aligned
+from churngate.servers.embedded import orchestration
+
+BREACH_EXIT_CODE = 5
+
+
+def run(options: Namespace, settings: Settings) -> int:
+    """Retrain, and print the verdict."""
+    settings.require("data")
+    settings.require("target")
+    print(f"retraining {settings.model_name}", file=sys.stderr)
+    with orchestration() as connect:
+        verdict = api.retrain(settings, connect)
+    from churngate.core.verdict import EXIT_CODES
+    from churngate.report.summary import as_text
+
+    if options.json:
+        print(json.dumps(verdict.to_dict(), allow_nan=False))
+    if verdict.outcome == "invalid_data":
+        raise DataError(verdict.reason, *verdict.notes)
+    if not options.json:
+        print(file=sys.stderr)
+        print(as_text(verdict))
+    return EXIT_CODES[verdict.outcome]
+
+
+def predict(options: Namespace, settings: Settings) -> int:
+    """Score a table into a file."""
+    data = settings.require("data")
+    if settings.scheduler and Path(data).is_dir():
+        rows = _flow("score", settings, data, str(options.output), options.version)
+    else:
+        from churngate.predicting import load_served, predict_to_file
+
+        rows = predict_to_file(load_served(settings, options.version), settings, options.output)
+    print(f"wrote {rows:,} rows to {options.output}", file=sys.stderr)
+    return 0
+
+
+def monitor(options: Namespace, settings: Settings) -> int:
+    """Check the champion, and print the largest drifts."""
+    health = _flow("monitor", settings, settings.require("data"))
+    if options.json:
+        print(json.dumps(health.to_dict(), allow_nan=False))
+    else:
+        drifts = [(f"drift of {shorten(drift.column, 40)}", drift) for drift in (health.scores, *health.features[:8])]
+        rows = [
+            [name, f"{drift.index:.3f}", f"{settings.max_drift:.3f}", "breach" if drift.breach else "ok"]
+            for name, drift in drifts
+        ]
+        if check := health.calibration:
+            rows.insert(
+                0,
+                [
+                    "calibration (K)",
+                    f"{check.estimate:.3f}",
+                    f"{check.limit:.3f}",
+                    "breach" if check.status == "fail" else check.status,
+                ],
+            )
+        print(health.summary, aligned([["check", "found", "limit", "result"], *rows]), sep="\n\n")
+    return BREACH_EXIT_CODE if health.breaches else 0
+
+
+def approve(options: Namespace, settings: Settings) -> int:
+    """Promote a candidate by hand."""
+    print(_flow("approve", settings, options.version, options.reason, options.by).describe(settings.model_name))
+    return 0
+
+
+def rollback(options: Namespace, settings: Settings) -> int:
+    """Restore an earlier champion."""
+    print(_flow("rollback", settings, options.reason, options.to, options.by).describe(settings.model_name))
+    return 0
+
+
+def adopt(options: Namespace, settings: Settings) -> int:
+    """Make an existing model the champion."""
+    if holds_password(options.uri):
+        raise SettingsError("the model's URI must not hold a password", "put it in the environment")
+    print(_flow("adopt", settings, options.uri, options.reason, options.by).describe(settings.model_name))
+    return 0
+
+
+def up(options: Namespace, settings: Settings) -> int:
+    """Serve until stopped."""
+    from churngate.servers import up as servers
+
+    if not (settings.data and settings.target):
+        print(
+            "note: no data and target are set, so a retrain needs them in its form; see `churngate init`",
+            file=sys.stderr,
+        )
+        settings = settings.model_copy(update={"name": settings.name or "model"}) if not settings.target else settings
+
+    def on_ready(links: dict[str, str]) -> None:
+        schedule = f'retrain runs on "{settings.cron}" ({settings.timezone})' if settings.cron else "no schedule is set"
+        print(aligned([[name, link] for name, link in links.items()]), flush=True)
+        print(f"serving {settings.model_name}; {schedule}. Ctrl-C stops it.", file=sys.stderr)
+
+    print("starting...", file=sys.stderr)
+    servers.up(settings, on_ready)
+    print("stopped", file=sys.stderr)
+    return 0
+
+
+def _flow(name: str, settings: Settings, *arguments: Any) -> Any:
+    """Run one of the flows around a champion."""
+    print(f"{name}: {settings.model_name}", file=sys.stderr)
+    with orchestration() as connect:
+        from churngate.flows import operations
+
+        connect()
+        return api.outcome(getattr(operations, name)(settings, *arguments, return_state=True))

@@ -1,0 +1,80 @@
+"""`churngate demo`: the whole story on made-up subscribers, in one process."""
+
+import itertools
+import shlex
+import sys
+from argparse import Namespace
+from typing import TYPE_CHECKING, Any
+
+from churngate import api
+from churngate.config import Settings
+from churngate.config.environment import home
+from churngate.report.text import wrapped
+from churngate.servers.embedded import orchestration
+
+if TYPE_CHECKING:
+    from churngate.core.verdict import Verdict
+
+_FIRST_ROWS, _ALL_ROWS, _NEW_ROWS = 10_000, 30_000, 20_000
+
+
+def demo(options: Namespace, settings: Settings) -> int:
+    """Promote a first model, reject a plain retrain, and promote a challenger."""
+    print("starting Prefect and MLflow...", file=sys.stderr)
+    with orchestration() as connect:
+        from churngate.core.subscribers import subscribers
+        from churngate.report.summary import as_text
+
+        name, table, file = _free_name(), subscribers(_ALL_ROWS)[0], home() / "demo" / "subscribers.csv"
+        file.parent.mkdir(exist_ok=True)
+
+        def release(story: str, rows: int, **changes: Any) -> "Verdict":
+            print(f"\n{wrapped(story, '   ')}\n", flush=True)
+            table.head(rows).to_csv(file, index=False)
+            verdict = api.retrain(
+                Settings(data=str(file), target="left", id="subscriber", name=name, **changes), connect
+            )
+            print(f"\n{as_text(verdict)}", flush=True)
+            return verdict
+
+        verdicts = [
+            release(f"1. A first model of who will leave, from {_FIRST_ROWS:,} subscribers.", _FIRST_ROWS),
+            release(f"2. The table grows to {_ALL_ROWS:,}. Try a plain retrain.", _ALL_ROWS, method="baseline"),
+            release(
+                "3. The same table, with a challenger trained under the churn budget.",
+                _ALL_ROWS,
+                method="auto",
+            ),
+        ]
+    print(f"\n{_against_truth(name, verdicts)}")
+    print(f"\nSee the results (under uv, put `uv run` first):\n  open {shlex.quote(str(verdicts[-1].report))}")
+    print(f"  churngate history --name {name}\n  churngate up --name {name}    # the Prefect and MLflow UIs")
+    print("Run it on your own file:\n  churngate run YOUR_FILE.csv --target YOUR_COLUMN --id YOUR_ID_COLUMN")
+    return 0
+
+
+def _free_name() -> str:
+    """Return a name with no history, so that the story starts from nothing each time."""
+    from churngate.tracking.client import connect
+    from churngate.tracking.registry import Registry
+
+    client, names = connect(), ("demo" if number == 1 else f"demo-{number}" for number in itertools.count(1))
+    return next(name for name in names if not Registry(client, name).entry())
+
+
+def _against_truth(name: str, verdicts: list["Verdict"]) -> str:
+    from churngate.core.subscribers import subscribers
+    from churngate.report.text import aligned
+
+    table, truth = subscribers(_NEW_ROWS, seed=1)
+    results = [api.predict(table, name=name, version=verdict.version) for verdict in verdicts]
+    rows = [
+        [
+            label,
+            f"{(result['probability'] - truth).abs().mean():.3f}",
+            f"{(result['decision'] != results[0]['decision']).sum():,}",
+        ]
+        for label, result in zip(("first model", "plain retrain", "challenger"), results, strict=True)
+    ]
+    story = f"These subscribers are made up, so their true probabilities are known. On {_NEW_ROWS:,} new ones:"
+    return f"{story}\n\n{aligned([['model', 'mean gap to the truth', 'decisions flipped'], *rows], (0,))}"

@@ -1,0 +1,83 @@
+"""The entry point: parse, run a command, and turn any error into a message and an exit code."""
+
+import gc
+import logging
+import os
+import re
+import sys
+import traceback
+import warnings
+from contextlib import suppress
+from importlib import import_module
+from typing import NoReturn
+
+from churngate.cli.parser import parse
+from churngate.config.environment import home, prefect_server, prepare_environment
+from churngate.config.file import build_settings, load_settings
+from churngate.errors import ChurngateError, shorten
+
+_MODULES = {"demo": "demo", "init": "init", "history": "history"}
+
+
+def console() -> NoReturn:
+    """Run as a process."""
+    # The libraries make millions of objects as they load, none of them garbage, and collecting is a fifth of the wait.
+    gc.set_threshold(200_000, 20, 100)
+    code = main(sys.argv[1:])
+    with suppress(BrokenPipeError):
+        sys.stdout.flush()
+    sys.stderr.flush()
+    # Every file is closed and every queue drained by now; taking those objects apart again would take a second.
+    os._exit(code)
+
+
+def main(arguments: list[str]) -> int:
+    """Run a command line and return its exit code."""
+    verbose = "--verbose" in arguments
+    try:
+        options = parse(arguments)
+        is_new = options.command in ("demo", "init")
+        settings = build_settings(options.flags) if is_new else load_settings(options.flags, options.config)
+        prepare_environment(verbose=verbose)
+        if not prefect_server():
+            os.environ["PREFECT_HOME"] = str(home() / "prefect")
+        _show_progress()
+        with warnings.catch_warnings():
+            if not verbose:
+                warnings.showwarning = lambda *_, **__: None
+            module = import_module(f"churngate.cli.{_MODULES.get(options.command, 'commands')}")
+            return getattr(module, options.command)(options, settings)
+    except SystemExit as stop:
+        return stop.code if isinstance(stop.code, int) else 1
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        return 1
+    except ChurngateError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return error.exit_code
+    except BaseException as error:
+        if verbose:
+            traceback.print_exc()
+        print(f"error: {_explain(error)}", file=sys.stderr)
+        return 1
+
+
+def _show_progress() -> None:
+    log = logging.getLogger("churngate")
+    log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
+    log.setLevel(logging.INFO)
+
+
+def _explain(error: BaseException) -> ChurngateError:
+    """Word a failure that is not the user's."""
+    text = shorten(" ".join(str(error).split()), 400)
+    if type(error).__name__ == "TerminationSignal":
+        return ChurngateError("terminated")
+    if re.search(r"\b40[13]\b", text):
+        hint = "set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, or PREFECT_API_AUTH_STRING"
+        return ChurngateError(f"a server refused the login: {text}", hint)
+    if re.search(r"API request to|Failed to reach API|ConnectError|Connection refused", text + type(error).__name__):
+        return ChurngateError(f"a server cannot be reached: {text}", "check MLFLOW_TRACKING_URI and PREFECT_API_URL")
+    return ChurngateError(f"{type(error).__name__}: {text}", "--verbose shows where it happened")

@@ -1,0 +1,188 @@
+"""The command line. Each setting's flag is made from the settings model, so the two cannot drift apart."""
+
+import argparse
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal, NoReturn, get_args, get_origin
+
+from churngate.config import Reading, Settings
+from churngate.errors import SettingsError, nearest
+
+_READING = tuple(Reading.model_fields)
+_COLUMNS = ("target", "positive", "name", "id", "time", "drop", "keep", "categorical")
+_UP = ("cron", "timezone", "retrain_on_breach", "prefect_port", "mlflow_port")
+_HYPERPARAMETERS = ("trees", "linear", "forest", "network")
+_NOT_TRAINING = {"data", "max_drift", *_READING, *_COLUMNS, *_UP, *_HYPERPARAMETERS}
+_TRAINING = tuple(key for key in Settings.model_fields if key not in _NOT_TRAINING)
+_COLUMN_VALUED = {
+    "target",
+    "id",
+    "time",
+    "drop",
+    "keep",
+    "categorical",
+    "segment",
+    "champion_scores",
+    "value",
+}
+
+
+class Parser(argparse.ArgumentParser):
+    """A parser whose errors look like every other error."""
+
+    def error(self, message: str) -> NoReturn:
+        raise SettingsError(message, f"see `{self.prog} --help`")
+
+
+def parse(arguments: list[str]) -> argparse.Namespace:
+    """Parse a command line. The result's `flags` holds the settings that it gives."""
+    parser, commands = build_parser()
+    options, unknown = parser.parse_known_args(arguments or ["--help"])
+    if unknown:
+        command = commands[options.command]
+        flag = unknown[0].partition("=")[0]
+        match = nearest(flag, command._option_string_actions) if flag.startswith("-") else None
+        command.error(
+            f"unknown flag {flag}" + (f"; did you mean {match}?" if match else "")
+            if flag.startswith("-")
+            else "too many arguments"
+        )
+    options.flags = {
+        key: value for key, value in vars(options).items() if key in Settings.model_fields and value is not None
+    }
+    for assignment in getattr(options, "set", None) or ():
+        key, _, value = assignment.partition("=")
+        kind, _, name = key.partition(".")
+        if kind not in _HYPERPARAMETERS or not name or not value:
+            commands[options.command].error(f'--set takes KIND.KEY=VALUE, as in trees.max_iter=200; got "{assignment}"')
+        options.flags.setdefault(kind, {})[name] = None if value.lower() == "none" else value
+    return options
+
+
+def build_parser() -> tuple[Parser, dict[str, Parser]]:
+    """Return the parser, and each command's own."""
+    parser = Parser(
+        prog="churngate",
+        description="Retrain a binary classifier, and release it only when it is calibrated and flips few decisions.",
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(
+        name: str, summary: str, keys: Iterable[str] = (), *, table: bool = False, json: bool = False
+    ) -> Parser:
+        sub = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if table:
+            sub.add_argument("data", nargs="?", metavar="DATA", help=Settings.model_fields["data"].description)
+        _add_flags(sub, keys)
+        if table:
+            _add_flags(sub.add_argument_group("reading the table"), _READING)
+        if json:
+            sub.add_argument("--json", action="store_true", help="Print one JSON object.")
+        if keys:
+            sub.add_argument(
+                "--config",
+                type=Path,
+                metavar="FILE",
+                help="Settings file. Default: churngate.toml, if it exists.",
+            )
+        sub.add_argument("--verbose", action="store_true", help="Show the libraries' logs, and tracebacks.")
+        return sub
+
+    def signed(sub: Parser, *, required: bool = True) -> Parser:
+        sub.add_argument("--reason", required=required, metavar="TEXT", help="Why, for the history.")
+        sub.add_argument("--by", metavar="TEXT", help="Who, for the history. Default: your login name.")
+        return sub
+
+    command("demo", "See a promotion, a rejection and a challenger, on made-up subscribers.")
+    command(
+        "init",
+        "Show how a table is read, and write churngate.toml and an editable suite.",
+        _COLUMNS,
+        table=True,
+    ).add_argument("--force", action="store_true", help="Overwrite both files.")
+    run = command(
+        "run",
+        "Retrain on a table, and promote the result if the gate agrees.",
+        _COLUMNS,
+        table=True,
+        json=True,
+    )
+    training = run.add_argument_group("training and the gate")
+    _add_flags(training, _TRAINING)
+    training.add_argument(
+        "--set",
+        action="append",
+        metavar="KIND.KEY=X",
+        help="A hyperparameter, as in trees.max_iter=200. Repeatable.",
+    )
+    predict = command("predict", "Score a table into a file.", ("name", "id", "scheduler"), table=True)
+    predict.add_argument(
+        "--version", type=_number, metavar="N", help="The version to score with. Default: the champion."
+    )
+    predict.add_argument(
+        "--output", type=Path, required=True, metavar="FILE", help="A .csv, .tsv, .parquet or .xlsx file."
+    )
+    command("history", "List every version, its verdict, and every move of the alias.", ("name",), json=True)
+    command(
+        "monitor",
+        "Check the champion on fresh rows.",
+        ("name", "max_drift", "max_calibration_error", "prior"),
+        table=True,
+        json=True,
+    )
+    signed(command("approve", "Promote a candidate that the gate held back.", ("name",))).add_argument(
+        "version", type=_number, metavar="VERSION", help="The candidate."
+    )
+    rollback = signed(command("rollback", "Restore an earlier champion.", ("name",)))
+    rollback.add_argument("--to", type=_number, metavar="VERSION", help="Default: the champion before today's.")
+    rollback.add_argument("--data", metavar="DATA", help="A table on which to count the flips.")
+    signed(
+        command("adopt", "Make an existing MLflow model the champion.", ("name", "positive", "threshold")),
+        required=False,
+    ).add_argument(
+        "uri",
+        metavar="MODEL_URI",
+        help="A models:/ or runs:/ URI, or a folder. Loading a model runs its code.",
+    )
+    command("up", "Serve the Prefect and MLflow UIs and the project's deployments.", ("name", *_UP))
+    return parser, subparsers.choices
+
+
+def _add_flags(parser: Any, keys: Iterable[str]) -> None:
+    for key in keys:
+        field = Settings.model_fields[key]
+        text, options = str(field.description), dict[str, Any]()
+        if field.annotation is bool:
+            options["action"] = argparse.BooleanOptionalAction
+        else:
+            choices = [choice for choice in _choices(field.annotation) if choice.isalpha()]
+            options["metavar"] = "|".join(choices) or (
+                "COL" if key in _COLUMN_VALUED else "FILE" if key in ("suite", "population") else "X"
+            )
+            if field.default == ():
+                options["action"] = "append"
+                text += "" if key == "columns" else " Repeatable."
+            elif field.default is not None:
+                text += f" Default: {field.default}."
+        parser.add_argument(f"--{key.replace('_', '-')}", help=text.replace("%", "%%"), **options)
+
+
+def _choices(annotation: Any) -> list[str]:
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return [choice for inner in get_args(annotation) for choice in _choices(inner)]
+
+
+def _number(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) < 2**31:
+        raise argparse.ArgumentTypeError(f'"{text}" is not a version number')
+    return int(text)
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print(f"churngate {version('churngate')}")
+        parser.exit()

@@ -1,0 +1,93 @@
+"""Where state lives, which servers are in use, and what the libraries must be told before they are imported."""
+
+import json
+import os
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from churngate.errors import SettingsError
+
+# Carries the settings from `churngate up` to the runs of its deployments.
+PROJECT_VARIABLE = "CHURNGATE_PROJECT"
+
+_DEFAULTS = {
+    "DO_NOT_TRACK": "true",
+    "GX_ANALYTICS_ENABLED": "false",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "MLFLOW_DISABLE_AGENT_HINT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    # MLflow would otherwise log the current folder's uv.lock, with its index URLs, in every model.
+    "MLFLOW_UV_AUTO_DETECT": "false",
+    "MLFLOW_RECORD_ENV_VARS_IN_MODEL_LOGGING": "false",
+    # The tasks retry too, and MLflow's own default would wait four minutes on each of their tries.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+}
+_QUIET = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL", "MLFLOW_LOGGING_LEVEL": "ERROR"}
+
+
+def prepare_environment(*, verbose: bool = False) -> None:
+    """Turn off telemetry and noise, unless the user has set them, and take passwords out of the server URLs."""
+    for name, value in (_DEFAULTS if verbose else _DEFAULTS | _QUIET).items():
+        os.environ.setdefault(name, value)
+    if login := _take_login("MLFLOW_TRACKING_URI"):
+        os.environ["MLFLOW_TRACKING_USERNAME"], os.environ["MLFLOW_TRACKING_PASSWORD"] = login
+    if login := _take_login("PREFECT_API_URL"):
+        os.environ["PREFECT_API_AUTH_STRING"] = ":".join(login)
+
+
+def home(*, create: bool = False) -> Path:
+    """Return the folder that holds all local state."""
+    path = Path(os.environ.get("CHURNGATE_HOME") or ".churngate").expanduser().resolve()
+    if create:
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            if not any(path.iterdir()):
+                (path / ".gitignore").write_text("*\n")
+        except OSError as error:
+            raise SettingsError(
+                f"cannot use {path} for state: {error.strerror}", "set CHURNGATE_HOME to a folder of your own"
+            ) from None
+    return path
+
+
+def mlflow_server() -> str | None:
+    """Return the user's MLflow tracking URI, if one is set."""
+    return os.environ.get("MLFLOW_TRACKING_URI") or None
+
+
+def prefect_server() -> str | None:
+    """Return the user's Prefect API URL, if one is set."""
+    return os.environ.get("PREFECT_API_URL") or None
+
+
+def up_addresses() -> dict[str, str]:
+    """Return the addresses at which `churngate up` last served this home."""
+    file = home() / "up.json"
+    return json.loads(file.read_text()) if file.exists() else {}
+
+
+def mlflow_ui() -> str:
+    """Return where a browser finds the MLflow UI, now or once `churngate up` runs."""
+    server = mlflow_server() or ""
+    own = server if server.startswith("http") else up_addresses().get("mlflow", "http://127.0.0.1:5000")
+    return (os.environ.get("CHURNGATE_MLFLOW_UI_URL") or own).rstrip("/")
+
+
+def prefect_ui() -> str:
+    """Return where a browser finds the Prefect UI, now or once `churngate up` runs."""
+    own = prefect_server() or up_addresses().get("prefect", "http://127.0.0.1:4200")
+    return (os.environ.get("PREFECT_UI_URL") or own).rstrip("/").removesuffix("/api")
+
+
+def _take_login(variable: str) -> tuple[str, str] | None:
+    """Remove the login from a web address, which the libraries repeat in their errors."""
+    url = urlsplit(os.environ.get(variable, ""))
+    if not url.scheme.startswith("http") or url.password is None:
+        return None
+    os.environ[variable] = url._replace(netloc=url.netloc.rpartition("@")[2]).geturl()
+    return unquote(url.username or ""), unquote(url.password)

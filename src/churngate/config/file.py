@@ -1,0 +1,71 @@
+"""Read and write `churngate.toml`."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from churngate.config.settings import Settings
+from churngate.errors import SettingsError
+
+DEFAULT_FILE = Path("churngate.toml")
+_PATHS = ("data", "population", "suite")
+# Written as comments in a new file, since most projects come to want them.
+_SUGGESTED: dict[str, Any] = {
+    "id": "customer_id", "drop": ["a_column"], "model": "trees", "method": "auto", "max_churn": 0.025,
+    "threshold": 0.5, "segment": ["region"], "cron": "0 6 * * 1", "timezone": "UTC",
+}  # fmt: skip
+
+
+def build_settings(values: dict[str, Any], where: str = "") -> Settings:
+    """Validate settings, with an error that names the key and never repeats a URL."""
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(part for part in first["loc"] if isinstance(part, str))
+        given = f' (got "{first["input"]}")' if key and first["type"] != "value_error" and key not in _PATHS else ""
+        message = first["msg"].removeprefix("Value error, ").replace("Input should", "should")
+        raise SettingsError(f"{where}{key + ': ' if key else ''}{message}{given}") from None
+
+
+def load_settings(flags: dict[str, Any], file: Path | None = None) -> Settings:
+    """Return the file's settings with the flags on top. The default file need not exist."""
+    path = file or DEFAULT_FILE
+    if file is None and not path.exists():
+        return build_settings(flags)
+    try:
+        stored = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise SettingsError(f"cannot read {path}: {error}") from None
+    for key in _PATHS:
+        if isinstance(source := stored.get(key), str) and "://" not in source:
+            stored[key] = str(path.parent / Path(source).expanduser())
+    # A query belongs to the file's database, not to a table named on the command line.
+    if "://" not in flags.get("data", "://"):
+        stored.pop("query", None)
+    tables = {
+        key: stored[key] | value
+        for key, value in flags.items()
+        if isinstance(value, dict) and isinstance(stored.get(key), dict)
+    }
+    return build_settings(stored | flags | tables, f"in {path} or the flags, ")
+
+
+def settings_text(settings: Settings) -> str:
+    """Return a commented file with the settings that were given."""
+    import tomli_w
+
+    given = settings.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    blocks = [
+        "# Settings of this churngate project. A flag wins over this file; `churngate run --help` lists them all."
+    ]
+    for key, field in Settings.model_fields.items():
+        if key in given or key in _SUGGESTED:
+            line = tomli_w.dumps({key: given.get(key, _SUGGESTED.get(key))}).strip()
+            line = (
+                line if key in given else "# " + "".join(part.strip() for part in line.splitlines()).replace(",]", "]")
+            )
+            blocks.append(f"# {field.description}\n{line}" if field.description else line)
+    return "\n\n".join(blocks) + "\n"

@@ -1,0 +1,29 @@
+"""The figures and tables of a run, as files."""
+
+import pandas as pd
+
+from churngate.core.challenger import Candidate
+from churngate.core.curves import reliability, trade_off
+from churngate.core.gate import Assessment
+from churngate.report.figures import calibration_figure, roc_figure, trade_off_figure
+
+
+def exhibits(found: Assessment, candidate: Candidate, budget: float) -> dict[str, bytes]:
+    """Return each file's name and content."""
+    gate = found.gate
+    scores = {"raw": found.raw, "calibrated": found.candidate.probability}
+    curves = {name: reliability(gate.labels, values, gate.sample) for name, values in scores.items()}
+    files = {
+        "calibration.png": calibration_figure(curves, scores),
+        "calibration.csv": pd.concat(curves, names=["scores"]).droplevel(1).to_csv().encode(),
+    }
+    if gate.labels.min() < gate.labels.max():
+        ranked = {"candidate": found.candidate.probability} | (
+            {"champion": gate.champion.probability} if gate.champion else {}
+        )
+        files["roc.png"] = roc_figure(gate.labels, gate.sample.weights, ranked)
+    if candidate.aim is not None:
+        table = trade_off(candidate.trials, candidate.chosen)
+        files["trade-off.png"] = trade_off_figure(table, budget, candidate.aim)
+        files["trade-off.csv"] = table.to_csv(index=False).encode()
+    return files

@@ -1,0 +1,38 @@
+"""The report: one HTML page that makes no request and runs no script."""
+
+from base64 import b64encode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from churngate.config import Settings
+from churngate.core.validation import Validation
+from churngate.core.verdict import Verdict
+from churngate.report.summary import check_table, figure, headline
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("churngate.report", "."),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def page(
+    verdict: Verdict,
+    files: dict[str, bytes],
+    validation: Validation,
+    roles: dict[str, str],
+    settings: Settings,
+) -> str:
+    """Render a run's report. `roles` says how each column was used."""
+    return _TEMPLATES.get_template("page.html").render(
+        verdict=verdict,
+        headline=headline(verdict),
+        checks=check_table(verdict),
+        pictures={name: b64encode(content).decode() for name, content in files.items() if name.endswith(".png")},
+        validation=validation,
+        roles=roles,
+        settings=settings,
+        figure=figure,
+    )

@@ -1,0 +1,104 @@
+"""A verdict in brief: the headline and the table of checks, for the terminal, for Prefect and for the page."""
+
+import math
+import re
+from collections.abc import Sequence
+
+from churngate.core.checks import Check
+from churngate.core.judgement import SHARES
+from churngate.core.verdict import Verdict
+from churngate.errors import shorten
+from churngate.report.text import aligned, wrapped
+
+# The metric that each check is about, where the other models have it too.
+_METRIC = {
+    "churn": "churn",
+    "calibration": "k",
+    "quality": "brier",
+    "ece": "ece",
+    "auc": "auc",
+    "error": "error",
+}
+_LABELS = {"calibration": "calibration (K)", "quality": "quality (Brier)"}
+
+
+def headline(verdict: Verdict) -> str:
+    """Return the outcome in one line."""
+    name, version = verdict.name, verdict.version
+    if verdict.outcome == "promoted":
+        return f"{name}: version {version} promoted" + (
+            f" (was {verdict.judged_against})" if verdict.judged_against else ""
+        )
+    stays = f"version {verdict.champion} stays champion" if verdict.champion else "there is no champion yet"
+    if version is None:
+        return f"{name}: {verdict.outcome.replace('_', ' ')}; {stays}"
+    return f"{name}: version {version} {verdict.outcome}; {stays}"
+
+
+def figure(check: str, value: float | None, *, signed: bool = False) -> str:
+    """Format a figure in the unit of its check."""
+    kind = check.partition("[")[0]
+    if value is None or math.isnan(value):
+        return "" if value is None else "n/a"
+    if kind in SHARES:
+        return f"{value:.2%}"
+    return (
+        f"{value:.0e}"
+        if kind == "serving" and value
+        else "0"
+        if kind == "serving"
+        else f"{value:{'+' * signed}.{4 if kind == 'quality' else 3}f}"
+    )
+
+
+def check_table(verdict: Verdict, checks: Sequence[Check] | None = None) -> list[list[str]]:
+    """Return a header and a row for each check. The bound and limit of `quality` are on the change in Brier score."""
+    others = ["champion", "baseline"] if "challenger" in verdict.metrics else []
+    candidate = "challenger" if others else "baseline"
+    rows = [["check", *others, candidate, "95% bound", "limit", "result"]]
+    for check in verdict.checks if checks is None else checks:
+        key, is_change = _METRIC.get(check.name, ""), check.name == "quality"
+        before = [
+            None if (model, key) == ("champion", "churn") else verdict.metrics[model].get(key) for model in others
+        ]
+        estimate = verdict.metrics[candidate]["brier"] if is_change else check.estimate
+        bound = None if check.name == "serving" else check.bound
+        rows.append(
+            [
+                _LABELS.get(check.name, shorten(check.name, 40)),
+                *(figure(check.name, value) for value in (*before, estimate)),
+                *(figure(check.name, value, signed=is_change) for value in (bound, check.limit)),
+                check.status,
+            ]
+        )
+    return rows
+
+
+def as_text(verdict: Verdict) -> str:
+    """Return the verdict for a terminal, on one screen: of the segments' checks, only the first that do not pass."""
+    lines = [headline(verdict), wrapped(verdict.reason)]
+    if verdict.checks:
+        shown = [check for check in verdict.checks if "[" not in check.name]
+        shown += [check for check in verdict.checks if "[" in check.name and check.status != "pass"][:5]
+        lines += ["", aligned(check_table(verdict, shown)), ""]
+    if money := verdict.profit.get("calibrated"):
+        lines.append(f"on the gate rows: {money['offers']:,.0f} offers, for a profit of {money['profit']:,.0f}")
+    # A note with a command in it stays on one line, so that it can be copied.
+    lines += [
+        f"note: {note}" if "churngate approve" in note else wrapped(f"note: {note}", "      ") for note in verdict.notes
+    ]
+    return "\n".join([*lines, f"report: {verdict.report}"] if verdict.report else lines)
+
+
+def as_markdown(verdict: Verdict) -> str:
+    """Return the verdict for a Prefect artifact."""
+    lines = [f"## {_literal(headline(verdict))}", "", _literal(verdict.reason), ""]
+    if verdict.checks:
+        header, *rows = ("| " + " | ".join(map(_literal, row)) + " |" for row in check_table(verdict))
+        lines += [header, "|" + " --- |" * len(check_table(verdict)[0]), *rows, ""]
+    return "\n".join(lines + [f"- {_literal(note)}" for note in verdict.notes])
+
+
+def _literal(text: str) -> str:
+    """Write what Markdown or HTML would act on as character references."""
+    return re.sub(r"[\\`*_\[\]<>&|!#~@:]", lambda match: f"&#{ord(match[0])};", " ".join(text.split()))

@@ -1,0 +1,19 @@
+"""Plain text for a terminal."""
+
+import textwrap
+from collections.abc import Container, Sequence
+
+
+def wrapped(text: str, indent: str = "") -> str:
+    """Wrap prose, but never inside a flag."""
+    return textwrap.fill(text, 100, subsequent_indent=indent, break_on_hyphens=False, break_long_words=False)
+
+
+def aligned(rows: Sequence[Sequence[str]], left: Container[int] = (0, -1)) -> str:
+    """Lay rows out in columns. Those in `left`, where -1 is the last, are flush left and the others flush right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+
+    def padded(at: int, cell: str) -> str:
+        return cell.ljust(widths[at]) if at in left or at - len(widths) in left else cell.rjust(widths[at])
+
+    return "\n".join("  ".join(padded(at, cell) for at, cell in enumerate(row)).rstrip() for row in rows)

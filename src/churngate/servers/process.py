@@ -1,0 +1,85 @@
+"""A child process that cannot outlive this one."""
+
+import http.client
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from churngate.config.environment import home
+from churngate.errors import ChurngateError, SettingsError
+
+HOST = "127.0.0.1"
+_START_SECONDS = 300
+_LONGEST_LOG = 5_000_000
+
+
+@dataclass(frozen=True)
+class Child:
+    """A running child, and the file that takes its output."""
+
+    name: str
+    process: subprocess.Popen[bytes]
+    log: Path
+
+    def require_running(self) -> None:
+        """Raise if the child has ended."""
+        if self.process.poll() is not None:
+            raise ChurngateError(f"the {self.name} process stopped", f"see {self.log}")
+
+    def wait_until_healthy(self, port: int, path: str) -> None:
+        """Wait for an HTTP answer."""
+        deadline = time.monotonic() + _START_SECONDS
+        while time.monotonic() < deadline:
+            self.require_running()
+            with (
+                suppress(OSError, http.client.HTTPException),
+                closing(http.client.HTTPConnection(HOST, port, timeout=2)) as connection,
+            ):
+                connection.request("GET", path)
+                if connection.getresponse().status == 200:
+                    return
+            time.sleep(0.05)
+        raise ChurngateError(f"the {self.name} server did not start in {_START_SECONDS} s", f"see {self.log}")
+
+
+@contextmanager
+def child(
+    name: str, arguments: Sequence[str], environment: Mapping[str, str], fds: Sequence[int] = ()
+) -> Iterator[Child]:
+    """Run `python ARGUMENTS` under the guard for the length of the block."""
+    log = home(create=True) / "logs" / f"{name}.log"
+    log.parent.mkdir(exist_ok=True)
+    # -P keeps the user's folder off the path, where a file such as `random.py` would be imported.
+    python = [sys.executable, "-P"]
+    with log.open("wb" if log.exists() and log.stat().st_size > _LONGEST_LOG else "ab") as output:
+        process = subprocess.Popen(
+            [*python, "-S", str(Path(__file__).with_name("guard.py")), *python, *arguments],
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            env=os.environ | environment,
+            pass_fds=fds,
+            start_new_session=True,
+        )
+    # Leaving the block closes the pipe and waits.
+    with process:
+        try:
+            yield Child(name, process, log)
+        finally:
+            process.communicate()
+
+
+def listen(port: int, flag: str = "") -> socket.socket:
+    """Open a port on loopback; 0 takes any free one."""
+    try:
+        return socket.create_server((HOST, port))
+    except OSError as error:
+        raise SettingsError(
+            f"cannot listen on port {port}: {os.strerror(error.errno or 0)}", f"choose another with {flag}"
+        ) from None

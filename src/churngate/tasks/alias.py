@@ -1,0 +1,140 @@
+"""The steps by which a person moves the alias: approve, roll back, adopt."""
+
+import json
+import logging
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from mlflow.exceptions import MlflowException
+
+from churngate.config import Settings
+from churngate.config.file import build_settings
+from churngate.core.champion import score_table
+from churngate.core.churn import churn_rate
+from churngate.core.dataset import dialect_of
+from churngate.errors import ChurngateError, SettingsError, listing, shorten
+from churngate.predicting import read_for
+from churngate.tables import describe_source
+from churngate.tasks.events import announce
+from churngate.tasks.step import is_passing, say, step
+from churngate.tracking.adopted import open_foreign
+from churngate.tracking.loading import download, load_version
+from churngate.tracking.moves import Move, lineage, move_alias, moves_of
+from churngate.tracking.packaging import STORED
+from churngate.tracking.registry import Record, Registry, Version, champion_of
+from churngate.tracking.runs import Run
+
+_EVENTS = {"approve": "approved", "rollback": "rolled-back", "adopt": "adopted"}
+
+
+@step
+def plan_approval(registry: Registry, number: int, reason: str, by: str) -> Move:
+    """Refuse a candidate whose verdict says nothing about today's champion, or that cannot be served."""
+    version, champion = registry.version(number), champion_of(registry.entry())
+    record = version.record
+    if number == champion:
+        raise SettingsError(f"version {number} is the champion already")
+    if record.gate == "adopted" or record.judged_against != champion:
+        then = f"against version {record.judged_against}" if record.judged_against else "against no champion"
+        raise SettingsError(
+            f"version {number} was judged {then}, and the champion is now version {champion}",
+            "run again, to judge a candidate against today's champion; `rollback --to` restores an earlier champion",
+        )
+    if not any(check["name"] == "serving" and check["status"] == "pass" for check in record.checks):
+        raise SettingsError(
+            f"version {number} failed the serving check: what is logged is not what was judged", "run again"
+        )
+    load_version(registry.client, version)
+    rows = record.gate_rows if record.churn is not None else None
+    return Move("approve", champion, number, reason, by, churn=record.churn, rows=rows)
+
+
+@step
+def plan_rollback(registry: Registry, to: int | None, reason: str, by: str, settings: Settings) -> Move:
+    """Choose an earlier champion, make sure that it loads, and measure the move."""
+    current, moves = registry.served(), moves_of(registry.entry())
+    earlier = sorted({move.version for move in moves if move.version} - {current.number})
+    if to is None and len(stack := [n for n in lineage(moves) if n != current.number]) > 0:
+        to = stack[-1]
+    if to is None or to not in earlier:
+        found = (
+            f"version {to} is not an earlier champion" if to else f"no champion came before version {current.number}"
+        )
+        raise SettingsError(found, f"--to takes one of {listing(earlier)}" if earlier else None)
+    target = registry.version(to)
+    load_version(registry.client, target)
+    churn, rows = _measure(registry, current, target, settings)
+    return Move("rollback", current.number, to, reason, by, churn=churn, rows=rows)
+
+
+@step
+def plan_adoption(registry: Registry, uri: str, reason: str | None, by: str, settings: Settings, run: Run) -> Move:
+    """Copy a model into a run of its own, so that it outlives its source, and register it."""
+    champion = champion_of(registry.entry())
+    if champion and not reason:
+        raise SettingsError(
+            f'"{registry.name}" has a champion, version {champion}',
+            "to replace it without the gate, add --reason",
+        )
+    with TemporaryDirectory() as scratch:
+        try:
+            folder = download(registry.client, uri, scratch)
+            if (folder / STORED).exists():
+                raise SettingsError(
+                    "that model was trained by churngate", "use `approve` or `rollback`, or --champion-scores"
+                )
+            foreign = open_foreign(folder, settings.positive)
+        except (MlflowException, OSError, ImportError) as error:
+            if is_passing(error):
+                raise
+            raise SettingsError(
+                f"cannot load a model from {describe_source(uri)}: {shorten(str(error), 200)}",
+                "give a folder with an MLmodel file, or set MLFLOW_TRACKING_URI for a models:/ or runs:/ URI",
+            ) from None
+        run.log_folder(folder, "model")
+    record = Record(
+        reason=f"Adopted from {describe_source(uri)}.",
+        positive=foreign.positive,
+        threshold=settings.threshold,
+    )
+    return Move("adopt", champion, registry.register(run.id, run.model_uri, record), reason or record.reason, by)
+
+
+@step
+def move(registry: Registry, planned: Move) -> Move:
+    """Move the alias and emit the event."""
+    done = move_alias(registry, planned)
+    announce(_EVENTS[done.action], registry.name, asdict(done) | {"summary": done.describe(registry.name)})
+    say(f"moved the champion alias to version {done.version}")
+    return done
+
+
+def _measure(
+    registry: Registry, current: Version, target: Version, settings: Settings
+) -> tuple[float | None, int | None]:
+    """Return the churn between two versions and its number of rows. Failing to must not stop a rollback."""
+    if not settings.data:
+        for newer, older in [(current, target), (target, current)]:
+            if newer.record.judged_against == older.number and newer.record.churn is not None:
+                return newer.record.churn, newer.record.gate_rows
+    try:
+        if not settings.data:
+            settings = _settings_of(registry, current)
+        old, new = (load_version(registry.client, version) for version in (current, target))
+        frame = read_for(old.own, settings.require("data"), settings)
+        before, after = (score_table(loaded.model, frame, dialect_of(settings)).decision for loaded in (old, new))
+    except (ChurngateError, MlflowException, OSError) as error:
+        say(
+            "warning: the flips could not be counted, for which --data names a table: "
+            f"{getattr(error, 'message', error)}",
+            logging.WARNING,
+        )
+        return None, None
+    return churn_rate(champion=before, challenger=after), len(frame)
+
+
+def _settings_of(registry: Registry, version: Version) -> Settings:
+    with TemporaryDirectory() as scratch:
+        file = registry.client.download_artifacts(str(version.run_id), "settings.json", scratch)
+        return build_settings(json.loads(Path(file).read_text(encoding="utf-8")))

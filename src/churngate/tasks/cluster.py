@@ -1,0 +1,113 @@
+"""Run the independent fits, and the scoring of a Parquet folder, on a Dask cluster."""
+
+import logging
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+
+from churngate.config import Settings
+from churngate.core import training
+from churngate.core.training import Fit, Material, Recipe, Starter
+from churngate.errors import ChurngateError, DataError, SettingsError
+from churngate.predicting import Predictor
+from churngate.tables import describe_source, parquet_parts, read_part, write_table
+from churngate.tasks.step import say
+from churngate.tracking.loading import Loaded
+
+_CONNECT_SECONDS = 15
+
+
+class _Sealed:
+    """Holds a large value where neither Prefect nor Dask will look inside it."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+@task(name="fit", cache_policy=NO_CACHE, persist_result=False)
+def _fit(material: _Sealed, recipe: _Sealed) -> _Sealed:
+    return _Sealed(training.fit(material.value, recipe.value))
+
+
+@task(name="score-part", cache_policy=NO_CACHE, persist_result=False)
+def _score_part(predictor: _Sealed, folder: Path, part: Path, inspect: bool) -> _Sealed:
+    frame = read_part(folder, part).frame
+    try:
+        return _Sealed(predictor.value.score(frame, inspect=inspect) if len(frame) else None)
+    except DataError as error:
+        raise DataError(f"in {part.relative_to(folder)}, {error.message}", error.hint) from None
+
+
+@contextmanager
+def starter(scheduler: str) -> Iterator[Starter]:
+    """Yield a way to begin fits on the cluster. Those whose results are never asked for are cancelled."""
+    with _connect(scheduler) as client:
+        shipped: dict[str, Any] = {}
+
+        def start(material: Material, recipe: Recipe) -> Callable[[], Fit]:
+            if material.kind not in shipped:
+                shipped[material.kind] = _ship(client, material)
+            future = client.submit(_fit, shipped[material.kind], _Sealed(recipe), pure=False)
+            return lambda: future.result().value
+
+        yield start
+
+
+def score_on_cluster(loaded: Loaded, settings: Settings, output: Path) -> int:
+    """Score each file of a Parquet folder on a worker, which must see the folder at the same path."""
+    folder = Path(settings.require("data")).resolve()
+
+    def results(client: Any) -> Iterator[pd.DataFrame]:
+        predictor, parts = (
+            _ship(client, Predictor.of(loaded, settings)),
+            deque(enumerate(parquet_parts(folder))),
+        )
+        # Results are written in order, so only so many may wait in the workers' memory.
+        window, pending = 2 * max(1, sum(client.nthreads().values())), deque[Any]()
+        while parts or pending:
+            while parts and len(pending) < window:
+                number, part = parts.popleft()
+                pending.append(client.submit(_score_part, predictor, folder, part, number == 0, pure=False))
+            if scored := pending.popleft().result().value:
+                for note in scored[1]:
+                    say(f"warning: {note}", logging.WARNING)
+                yield scored[0]
+
+    with _connect(str(settings.scheduler)) as client:
+        return write_table(results(client), output, inputs=[str(folder)])
+
+
+@contextmanager
+def _connect(scheduler: str) -> Iterator[Any]:
+    try:
+        from prefect_dask.client import PrefectDaskClient
+    except ImportError:
+        raise SettingsError("a scheduler needs the `dask` extra", "install churngate with [dask]") from None
+    try:
+        client = PrefectDaskClient(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ChurngateError(
+            f"cannot reach the Dask scheduler at {describe_source(scheduler)}", "check --scheduler"
+        ) from error
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=4 * _CONNECT_SECONDS)
+        except TimeoutError:
+            raise ChurngateError("the Dask scheduler has no worker", "start one with `dask worker ADDRESS`") from None
+        yield client
+
+
+def _ship(client: Any, value: Any) -> Any:
+    """Send a value once. The scheduler keeps it as a task, since scattered data would die with its worker."""
+    import dask
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return client.compute(dask.delayed(_Sealed(value), traverse=False))

@@ -1,0 +1,160 @@
+"""The steps that register, promote and report."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from prefect.artifacts import create_markdown_artifact
+
+from churngate.config import Settings
+from churngate.config.environment import home
+from churngate.core.challenger import Candidate
+from churngate.core.judgement import numbered
+from churngate.core.verdict import Verdict, plain
+from churngate.errors import DataError
+from churngate.report.exhibits import exhibits
+from churngate.report.page import page
+from churngate.report.summary import as_markdown, headline
+from churngate.tasks.data import Checked
+from churngate.tasks.events import announce
+from churngate.tasks.models import Judged
+from churngate.tasks.step import say, step
+from churngate.tracking.loading import Loaded
+from churngate.tracking.moves import ChampionChangedError, Move, current_user, move_alias
+from churngate.tracking.registry import Record, Registry, champion_of
+from churngate.tracking.runs import Run
+
+_UNCONFIRMED = (
+    "The candidate passes every check, but the run ended before it could "
+    "confirm a move of the alias: see `churngate history`."
+)
+
+
+@step
+def log_evidence(judged: Judged, candidate: Candidate, settings: Settings, run: Run) -> dict[str, bytes]:
+    """Log the metrics, the figures and their tables."""
+    files = exhibits(judged.found, candidate, settings.max_churn)
+    run.log_metrics(judged.verdict, candidate.trials)
+    run.log_files(files)
+    return files
+
+
+@step
+def register(verdict: Verdict, checked: Checked, registry: Registry, run: Run) -> Verdict:
+    """Register the candidate, whatever the verdict. All is logged before the alias moves, so it moves last."""
+    passed = verdict.outcome == "promoted"
+    record = Record(
+        gate="passed" if passed else verdict.outcome,
+        reason=verdict.reason,
+        method=verdict.method,
+        judged_against=verdict.judged_against,
+        checks=[plain(asdict(check)) for check in verdict.checks if "[" not in check.name],
+        churn=verdict.churn.get("churn"),
+        gate_rows=verdict.rows["gate"],
+        fingerprint=checked.fingerprint,
+    )
+    verdict = replace(numbered(verdict, registry.register(run.id, run.model_uri, record)), run_id=run.id)
+    run.log_json(
+        "verdict.json",
+        (replace(verdict, outcome="inconclusive", reason=_UNCONFIRMED) if passed else verdict).to_dict(),
+    )
+    say(f"registered version {verdict.version}")
+    return verdict
+
+
+@step
+def promote(verdict: Verdict, registry: Registry) -> Verdict:
+    """Move the alias, unless another run has moved it since this one began."""
+    move = Move(
+        "promote",
+        verdict.judged_against,
+        verdict.version,
+        "It passed the gate.",
+        current_user(),
+        churn=verdict.churn.get("churn"),
+        rows=verdict.rows["gate"],
+    )
+    try:
+        move_alias(registry, move)
+    except ChampionChangedError as error:
+        reason = f"The candidate passes every check, but {error.message}."
+        return replace(
+            verdict,
+            outcome="inconclusive",
+            reason=reason,
+            champion=champion_of(registry.entry()),
+            notes=(str(error.hint), *verdict.notes),
+        )
+    say(f"moved the champion alias to version {verdict.version}")
+    return replace(verdict, champion=verdict.version)
+
+
+@step
+def report(
+    verdict: Verdict,
+    files: dict[str, bytes],
+    checked: Checked,
+    settings: Settings,
+    registry: Registry,
+    run: Run,
+) -> Verdict:
+    """Write the HTML report, in the home and to MLflow."""
+    path = _report_path(verdict.name, verdict.version)
+    if verdict.outcome != "promoted":
+        verdict = replace(verdict, champion=champion_of(registry.entry()))
+    html = page(verdict, files, checked.validation, checked.dataset.roles, settings).encode()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(html)
+    run.log_files({"report.html": html})
+    return replace(verdict, report=str(path))
+
+
+@step
+def publish(verdict: Verdict, run: Run) -> Verdict:
+    """Log the verdict, show it in Prefect, and emit its event."""
+    verdict = replace(verdict, run_id=run.id)
+    run.log_json("verdict.json", verdict.to_dict())
+    run.log_tags(
+        {
+            "outcome": verdict.outcome,
+            "mlflow.runName": f"version {verdict.version}" if verdict.version else verdict.outcome,
+        }
+    )
+    create_markdown_artifact(
+        f"{as_markdown(verdict)}\n\n[The run in MLflow]({run.url})",
+        key="churngate-verdict",
+        description="Verdict",
+    )
+    details = {
+        "version": verdict.version,
+        "champion": verdict.champion,
+        "reason": verdict.reason,
+        "summary": headline(verdict),
+    }
+    announce(verdict.outcome.replace("_", "-"), verdict.name, details)
+    return verdict
+
+
+def unchanged(settings: Settings, champion: Loaded) -> Verdict:
+    """Return the verdict of a run that has nothing to learn."""
+    number = champion.version.number
+    path = _report_path(settings.model_name, number)
+    reason = "The data and the settings are the champion's own, so nothing was trained."
+    return Verdict(
+        outcome="unchanged",
+        name=settings.model_name,
+        reason=reason,
+        champion=number,
+        report=str(path) if path.exists() else None,
+    )
+
+
+def invalid(error: DataError, settings: Settings, champion: Loaded | None) -> Verdict:
+    """Return the verdict on a table that cannot be used. Its one note is the error's hint."""
+    number = champion.version.number if champion else None
+    notes = (error.hint,) if error.hint else ()
+    return Verdict(outcome="invalid_data", name=settings.model_name, reason=error.message, champion=number, notes=notes)
+
+
+def _report_path(name: str, version: int | None) -> Path:
+    """Return where a version's report is kept."""
+    return home() / "reports" / f"{name}-v{version}.html"

@@ -1,0 +1,95 @@
+"""What every task has in common: no hashing of tables, retries for passing faults, and signs of life."""
+
+import functools
+import logging
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+import httpx
+import requests
+from prefect import get_run_logger, task
+from prefect.cache_policies import NO_CACHE
+from prefect.context import TaskRunContext
+from prefect.utilities.annotations import opaque
+from sqlalchemy.exc import OperationalError
+
+from churngate.errors import DataError, SettingsError
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_BACK_OFF_SECONDS: list[float] = [1, 4, 10]
+_PULSE_SECONDS = 10
+_PASSING = (
+    ConnectionError,
+    httpx.TransportError,
+    requests.ConnectionError,
+    requests.Timeout,
+    requests.exceptions.RetryError,
+    OperationalError,
+)
+
+log = logging.getLogger("churngate")
+# The task run that started last. An embedded server is stopped only once it has recorded that one.
+last_task_run: list[Any] = []
+
+
+def say(message: str, level: int = logging.INFO) -> None:
+    """Report progress to the terminal and to Prefect."""
+    log.log(level, "%s", message)
+    get_run_logger().log(level, "%s", message)
+
+
+def is_passing(error: BaseException | None) -> bool:
+    """Tell whether an error, or one behind it, is a server's that may be gone on the next try."""
+    if error is None or isinstance(error, DataError | SettingsError):
+        return False
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    if isinstance(error, _PASSING) or status in (429, 500, 502, 503, 504):
+        return True
+    return getattr(error, "error_code", "") == "TEMPORARILY_UNAVAILABLE" or is_passing(
+        error.__cause__ or error.__context__
+    )
+
+
+def step(function: Callable[P, R]) -> Callable[P, R]:
+    """Make a function a Prefect task."""
+    name = function.__name__.replace("_", "-")
+
+    def should_retry(task: Any, task_run: Any, state: Any) -> bool:
+        if passing := is_passing(state.data if isinstance(state.data, BaseException) else None):
+            log.warning("warning: %s could not reach a server; trying again", name)
+        return passing
+
+    @functools.wraps(function)
+    def tracked(*args: P.args, **kwargs: P.kwargs) -> R:
+        last_task_run[:] = [TaskRunContext.get().task_run.id]  # type: ignore[union-attr]
+        return function(*args, **kwargs)
+
+    as_task: Any = task(
+        name=name,
+        cache_policy=NO_CACHE,
+        persist_result=False,
+        retries=len(_BACK_OFF_SECONDS),
+        retry_delay_seconds=_BACK_OFF_SECONDS,
+        retry_condition_fn=should_retry,
+    )(tracked)
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        done, started = threading.Event(), time.monotonic()
+
+        def pulse() -> None:
+            while not done.wait(_PULSE_SECONDS):
+                log.info("  %s is still running (%.0f s)", name, time.monotonic() - started)
+
+        threading.Thread(target=pulse, daemon=True).start()
+        try:
+            # Prefect would otherwise walk through every list inside the arguments, looking for futures.
+            return as_task(*map(opaque, args), **{key: opaque(value) for key, value in kwargs.items()})
+        finally:
+            done.set()
+
+    return call

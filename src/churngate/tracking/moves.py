@@ -1,0 +1,104 @@
+"""Moves of the `champion` alias, recorded so that the history is true wherever a process is killed.
+
+A move is written down first, then the alias is set, then the move is confirmed. An unconfirmed move counts
+only if the alias is where it says.
+"""
+
+import getpass
+import json
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from churngate.errors import ChurngateError
+from churngate.tracking.locks import alias_lock
+from churngate.tracking.registry import CHAMPION, Registry, champion_of, timestamp
+
+_PREFIX = "churngate.move."
+
+
+class ChampionChangedError(ChurngateError):
+    """The champion is no longer the one that a move was decided against."""
+
+    exit_code = 4
+
+
+@dataclass(frozen=True)
+class Move:
+    """`action` is promote, approve, rollback, adopt, or outside for a move that churngate did not make."""
+
+    action: str
+    previous: int | None
+    version: int | None
+    reason: str
+    by: str | None = None
+    at: str | None = None
+    churn: float | None = None
+    rows: int | None = None
+
+    def describe(self, name: str) -> str:
+        """Say what the move did."""
+        text = f"{name}: version {self.version} is the champion" + (f" (was {self.previous})" if self.previous else "")
+        if self.churn is None or not self.rows:
+            return text
+        return f"{text}; the move flips {round(self.churn * self.rows):,} of {self.rows:,} decisions ({self.churn:.2%})"
+
+
+def current_user() -> str:
+    """Return the login name, which a container may not have."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "unknown"
+
+
+def moves_of(entry: Any) -> list[Move]:
+    """Return the moves that took place, oldest first."""
+    champion = champion_of(entry)
+    stored = [json.loads(entry.tags[key]) for key in sorted(entry.tags) if key.startswith(_PREFIX)]
+    moves = [Move(**item["move"]) for item in stored if item["confirmed"] or item["move"]["version"] == champion]
+    last = moves[-1].version if moves else None
+    return (
+        moves
+        if last == champion
+        else [*moves, Move("outside", last, champion, "The alias was moved outside churngate.")]
+    )
+
+
+def move_alias(registry: Registry, move: Move) -> Move:
+    """Point the alias at `move.version`, provided that it still points at `move.previous`."""
+    with alias_lock(registry.name):
+        entry = registry.existing()
+        moves, champion = moves_of(entry), champion_of(entry)
+        if moves and replace(moves[-1], at=None) == move:
+            # The last try got as far as the alias.
+            _write(registry, len(moves), moves[-1], confirmed=True)
+            return moves[-1]
+        if champion != move.previous:
+            raise ChampionChangedError(
+                f"version {champion} became the champion meanwhile, so version {move.version} was not promoted",
+                "run again, to judge against the new champion",
+            )
+        # Settle what a killed process or a move by hand left at the end of the history.
+        for number, earlier in list(enumerate(moves, 1))[-2:]:
+            _write(registry, number, earlier, confirmed=True)
+        move = replace(move, at=timestamp())
+        _write(registry, len(moves) + 1, move, confirmed=False)
+        registry.client.set_registered_model_alias(registry.name, CHAMPION, str(move.version))
+        _write(registry, len(moves) + 1, move, confirmed=True)
+    return move
+
+
+def lineage(moves: list[Move]) -> list[int]:
+    """Return the champions that a rollback steps back through, today's last, without those rolled back."""
+    stack: list[int] = []
+    for move in moves:
+        if move.action == "rollback" and move.version in stack:
+            del stack[stack.index(move.version) :]
+        if move.version:
+            stack.append(move.version)
+    return stack
+
+
+def _write(registry: Registry, number: int, move: Move, *, confirmed: bool) -> None:
+    value = json.dumps({"confirmed": confirmed, "move": asdict(move)}, ensure_ascii=False)
+    registry.client.set_registered_model_tag(registry.name, f"{_PREFIX}{number:06}", value)

@@ -1,0 +1,73 @@
+"""Package a model as an MLflow pyfunc that loads where churngate is not installed."""
+
+import hashlib
+import json
+import shutil
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import mlflow.pyfunc
+import pandas as pd
+from mlflow.models import ModelSignature
+from mlflow.types.schema import AnyType, ColSpec, Schema
+
+import churngate.errors
+import churngate.model
+from churngate.model import store
+from churngate.model.cells import Floats
+from churngate.model.scoring import Model
+
+STORED = "data/churngate"
+_REQUIREMENTS = ("mlflow", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy", "skops")
+
+
+def package(model: Model, extras: dict[str, Any], scratch: Path) -> Path:
+    """Write the pyfunc into a scratch folder and return its path. `extras` are stored with it, as NAME.json."""
+    data = scratch / Path(STORED).name
+    store.save(model, data)
+    for name, content in extras.items():
+        (data / f"{name}.json").write_text(json.dumps(content), encoding="utf-8")
+    code = _copy_code(scratch)
+    outputs = [ColSpec("double", "probability"), ColSpec("long", "decision")]
+    outputs += [ColSpec("double", name) for name in ("value_at_risk", "expected_gain") if model.policy.value]
+    # Every stricter type refuses some honest input, such as integers with a missing value.
+    inputs = [ColSpec(AnyType(), name) for name in dict.fromkeys(column.name for column in model.columns)]
+    mlflow.pyfunc.save_model(
+        scratch / "model",
+        loader_module=f"{code.name}.model.pyfunc",
+        data_path=str(data),
+        code_paths=[str(code)],
+        signature=ModelSignature(Schema([*inputs]), Schema([*outputs])),
+        pip_requirements=[f"{name}=={version(name)}" for name in _REQUIREMENTS],
+    )
+    return scratch / "model"
+
+
+def serve_once(folder: Path, request: pd.DataFrame) -> Floats:
+    """Load a packaged model as a server would, and return its probabilities for raw rows."""
+    path = list(sys.path)
+    try:
+        return mlflow.pyfunc.load_model(str(folder), suppress_warnings=True).predict(request)["probability"].to_numpy()
+    finally:
+        sys.path[:] = path
+
+
+def _copy_code(scratch: Path) -> Path:
+    """Copy the scoring code under a name made from its content.
+
+    Python would silently prefer an already imported package of the same name, be it churngate or another model's copy.
+    """
+    errors, sources = (
+        Path(churngate.errors.__file__),
+        sorted(Path(churngate.model.__file__).parent.glob("*.py")),
+    )
+    digest = hashlib.sha256(b"".join(file.read_bytes() for file in (errors, *sources))).hexdigest()[:12]
+    code = scratch / f"churngate_scoring_{digest}"
+    (code / "model").mkdir(parents=True)
+    (code / "__init__.py").touch()
+    shutil.copyfile(errors, code / errors.name)
+    for file in sources:
+        shutil.copyfile(file, code / "model" / file.name)
+    return code

@@ -1,0 +1,138 @@
+"""One registered model: its versions, their verdicts and its aliases."""
+
+import json
+from dataclasses import asdict, dataclass, field, fields
+from datetime import UTC, datetime
+from typing import Any
+
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+
+from churngate.errors import SettingsError, listing
+from churngate.tracking.client import is_absent
+
+CHAMPION, CHALLENGER = "champion", "challenger"
+_RECORD = "churngate.record"
+
+
+@dataclass(frozen=True)
+class Record:
+    """What is kept with a version. `gate` is passed, rejected, inconclusive, or adopted where no gate ran."""
+
+    gate: str = "adopted"
+    reason: str = "It was not registered by churngate."
+    method: str | None = None
+    judged_against: int | None = None
+    checks: list[dict[str, Any]] = field(default_factory=list)
+    churn: float | None = None
+    gate_rows: int | None = None
+    fingerprint: str | None = None
+    positive: str | None = None
+    threshold: float | None = None
+
+
+@dataclass(frozen=True)
+class Version:
+    """A registered version."""
+
+    number: int
+    created: str
+    run_id: str | None
+    source: str
+    record: Record
+
+
+def timestamp(moment: datetime | None = None) -> str:
+    """Return a moment, by default now, in ISO form and in UTC."""
+    return (moment or datetime.now(UTC)).isoformat(timespec="seconds")
+
+
+class Registry:
+    """The registry's entry for one name, which need not exist yet."""
+
+    def __init__(self, client: MlflowClient, name: str) -> None:
+        self.client, self.name = client, name
+
+    def entry(self) -> Any:
+        """Return MLflow's registered model, with its aliases and tags as of one moment, or None."""
+        try:
+            return self.client.get_registered_model(self.name)
+        except MlflowException as error:
+            if is_absent(error):
+                return None
+            raise
+
+    def existing(self) -> Any:
+        """Return the entry, or say which names there are."""
+        if entry := self.entry():
+            return entry
+        names = [model.name for model in self.client.search_registered_models(max_results=50)]
+        hint = f"set --name to one of {listing(names)}" if names else "run `churngate run` first"
+        raise SettingsError(f'no model is named "{self.name}"', hint)
+
+    def champion(self) -> Version | None:
+        """Return the version that the alias points to."""
+        number = champion_of(self.entry())
+        return self.version(number) if number else None
+
+    def served(self, number: int | None = None) -> Version:
+        """Return a version by number, or else the champion, which must exist."""
+        if number := number or champion_of(self.existing()):
+            return self.version(number)
+        raise SettingsError(
+            f'"{self.name}" has no champion: the gate has held back every version',
+            "see `churngate history`, then `approve` one or name it with --version",
+        )
+
+    def version(self, number: int) -> Version:
+        """Return one version."""
+        try:
+            return _version(self.client.get_model_version(self.name, str(number)))
+        except MlflowException as error:
+            if not is_absent(error):
+                raise
+        self.existing()
+        raise SettingsError(f'"{self.name}" has no version {number}', f"see `churngate history --name {self.name}`")
+
+    def versions(self) -> list[Version]:
+        """Return every version, oldest first."""
+        found: list[Any] = []
+        token = None
+        while True:
+            page = self.client.search_model_versions(f"name = '{self.name}'", max_results=1000, page_token=token)
+            found += page
+            if not (token := page.token):
+                return sorted(map(_version, found), key=lambda version: version.number)
+
+    def register(self, run_id: str, source: str, record: Record) -> int:
+        """Register a run's model with its record, in one write. A retry finds the version that the last try made."""
+        try:
+            self.client.create_registered_model(self.name)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                raise
+        earlier = self.client.search_model_versions(f"name = '{self.name}' and run_id = '{run_id}'")
+        tags = {_RECORD: json.dumps(asdict(record)), "gate": record.gate}
+        made = (
+            earlier[0]
+            if earlier
+            else self.client.create_model_version(self.name, source, run_id, tags, description=record.reason)
+        )
+        # Racing runs may set the alias in any order, so each looks again for a newer version afterwards.
+        marked, newest = 0, int(made.version)
+        while marked != newest:
+            self.client.set_registered_model_alias(self.name, CHALLENGER, str(marked := newest))
+            newest = max(int(version.version) for version in self.entry().latest_versions)
+        return int(made.version)
+
+
+def champion_of(entry: Any) -> int | None:
+    """Return the number that an entry's alias points to; MLflow gives an int on SQLite and a str over HTTP."""
+    return int(entry.aliases[CHAMPION]) if entry and CHAMPION in entry.aliases else None
+
+
+def _version(found: Any) -> Version:
+    stored = json.loads(found.tags.get(_RECORD, "{}"))
+    record = Record(**{item.name: stored[item.name] for item in fields(Record) if item.name in stored})
+    created = timestamp(datetime.fromtimestamp(found.creation_timestamp / 1000, UTC))
+    return Version(int(found.version), created, found.run_id or None, found.source, record)

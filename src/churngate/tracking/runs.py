@@ -1,0 +1,134 @@
+"""One MLflow run, and what is logged to it."""
+
+import json
+import math
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, RunTag
+from mlflow.exceptions import MlflowException
+
+from churngate.config import Settings
+from churngate.config.environment import mlflow_server, mlflow_ui
+from churngate.core.search import Trial
+from churngate.core.verdict import Verdict, plain
+from churngate.errors import SettingsError
+from churngate.tracking.client import artifact_root
+
+FLOW_RUN_TAG = "prefect.flow_run_id"
+
+
+@dataclass(frozen=True, repr=False)
+class Run:
+    """A run of the experiment that has the model's name."""
+
+    client: MlflowClient
+    id: str
+    experiment_id: str
+    artifact_uri: str
+
+    @classmethod
+    def start(cls, client: MlflowClient, name: str, title: str, tags: dict[str, str]) -> "Run":
+        """Start a run, and the experiment if this is its first."""
+        info = client.create_run(_experiment(client, name), tags=tags, run_name=title).info
+        return cls(client, info.run_id, info.experiment_id, info.artifact_uri)
+
+    @property
+    def url(self) -> str:
+        """The run's page in the MLflow UI."""
+        return f"{mlflow_ui()}/#/experiments/{self.experiment_id}/runs/{self.id}?workflowType=machine_learning"
+
+    @property
+    def model_uri(self) -> str:
+        """Where the run's model is."""
+        return f"{self.artifact_uri}/model"
+
+    def log_settings(self, settings: Settings) -> None:
+        """Log the settings as parameters, and whole as a file."""
+        values = settings.model_dump(mode="json")
+        flat = {key: value for key, value in values.items() if not isinstance(value, dict)}
+        for kind in (settings.model, *settings.compare):
+            flat |= {f"{kind}.{key}": value for key, value in values[kind].items()}
+        params = [Param(key, str(value)[:6000]) for key, value in flat.items() if value not in (None, [])]
+        self.client.log_batch(self.id, params=params)
+        self.log_json("settings.json", values)
+
+    def log_tags(self, tags: Mapping[str, object]) -> None:
+        """Set tags."""
+        self.client.log_batch(self.id, tags=[RunTag(key, str(value)) for key, value in tags.items()])
+
+    def log_json(self, file: str, content: Any) -> None:
+        """Log a value as a JSON file."""
+        self.client.log_text(self.id, json.dumps(plain(content), indent=2), file)
+
+    def log_folder(self, folder: Path, under: str | None = None) -> None:
+        """Log a folder's files."""
+        self.client.log_artifacts(self.id, str(folder), under)
+
+    def log_files(self, files: Mapping[str, bytes]) -> None:
+        """Log files by name and content."""
+        with TemporaryDirectory() as scratch:
+            for name, content in files.items():
+                Path(scratch, name).write_bytes(content)
+            self.log_folder(Path(scratch))
+
+    def log_values(self, values: Mapping[str, float], steps: Iterable[Mapping[str, float]] = ()) -> None:
+        """Log metrics, and others that take a value at each step."""
+        now = int(time.time() * 1000)
+        points = [(key, value, step) for step, some in [(0, values), *enumerate(steps)] for key, value in some.items()]
+        self.client.log_batch(
+            self.id,
+            [Metric(key, float(value), now, step) for key, value, step in points if math.isfinite(value)],
+        )
+
+    def log_metrics(self, verdict: Verdict, trials: Iterable[Trial]) -> None:
+        """Log each model's metrics, each check's figures, and the search step by step."""
+        values = {
+            f"{model}/{key}": value for model, metrics in verdict.metrics.items() for key, value in metrics.items()
+        }
+        values |= {f"flips/{key}": value for key, value in verdict.churn.items()}
+        values |= {f"{key}/{acting}": value for acting, money in verdict.profit.items() for key, value in money.items()}
+        # A segment's check has the user's text in its name, which a metric's key would refuse.
+        for check in (check for check in verdict.checks if "[" not in check.name):
+            values |= {f"check/{check.name}/{key}": getattr(check, key) for key in ("estimate", "bound", "limit")}
+        values |= {key: value for key, value in verdict.metrics.get("challenger", {}).items() if "violation" in key}
+        steps = [
+            {
+                "search/multiplier": t.strength,
+                "search/churn": t.churn,
+                "search/error": t.error,
+                "search/brier": t.brier,
+            }
+            for t in trials
+            if t.method != "hold"
+        ]
+        self.log_values(values, steps)
+
+    def end(self, status: str) -> None:
+        """Mark the run FINISHED, FAILED or KILLED."""
+        # MLflow prints links on stdout, which is for results only.
+        with redirect_stdout(None):
+            self.client.set_terminated(self.id, status)
+
+
+def _experiment(client: MlflowClient, name: str) -> str:
+    if not (found := client.get_experiment_by_name(name)):
+        served = (mlflow_server() or "").startswith(("http", "databricks"))
+        try:
+            tags = {"mlflow.experimentKind": "custom_model_development"}
+            return client.create_experiment(name, None if served else artifact_root().as_uri(), tags)
+        except MlflowException:
+            # A racing run may have made it.
+            if not (found := client.get_experiment_by_name(name)):
+                raise
+    if found.lifecycle_stage != "active":
+        raise SettingsError(
+            f'the MLflow experiment "{name}" has been deleted', "restore it in MLflow, or use another --name"
+        )
+    return found.experiment_id

@@ -1,0 +1,45 @@
+"""Real Prefect and MLflow for every test that wants them: one server and one home, and a model name for each test."""
+
+import itertools
+import os
+import tempfile
+
+import pytest
+
+from churngate.config.environment import prepare_environment
+
+# Before any library is imported, and whatever servers the developer's own shell points to.
+for variable in ("PREFECT_API_URL", "MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "CHURNGATE_HOME"):
+    os.environ.pop(variable, None)
+_prefect_home = tempfile.TemporaryDirectory(prefix="prefect-")
+os.environ["PREFECT_HOME"] = _prefect_home.name
+os.environ["PREFECT_SERVER_ALLOW_EPHEMERAL_MODE"] = "false"
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+prepare_environment()
+
+_numbers = itertools.count(1)
+
+
+@pytest.fixture(scope="session")
+def shared_home(tmp_path_factory):
+    """A home, and the address of its Prefect server."""
+    from churngate.servers.embedded import own_prefect_server
+
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CHURNGATE_HOME", str(home))
+        with own_prefect_server(embedded=True) as (server, port):
+            patch.undo()
+            server.wait_until_healthy(port, "/api/health")
+            yield home, f"http://127.0.0.1:{port}/api"
+
+
+@pytest.fixture
+def project(shared_home, tmp_path, monkeypatch, capsys):
+    """An empty folder in which to run commands, in this process, under a name of its own."""
+    from tests.project import Project
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CHURNGATE_HOME", str(shared_home[0]))
+    monkeypatch.setenv("PREFECT_API_URL", shared_home[1])
+    return Project(f"model-{next(_numbers)}", tmp_path, capsys)
