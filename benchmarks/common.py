@@ -62,3 +62,9 @@ def show(tables, as_json):
         return
     for name, table in tables.items():
         print(f"\n{name}\n{table.to_string(index=False, float_format=lambda value: f'{value:.4f}')}")
+
+
+def shuffled(name, seed):
+    """Return a table in a seed's order, with ids that give each seed splits of its own."""
+    frame = load(name).sample(frac=1, random_state=seed, ignore_index=True)
+    return frame.assign(id=[f"{seed}-{number}" for number in range(len(frame))])

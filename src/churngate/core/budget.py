@@ -10,7 +10,7 @@ from scipy.stats import betabinom
 from churngate.config import Settings
 from churngate.core import segments
 from churngate.core.checks import ALPHA, round_up, upper_share
-from churngate.core.division import Part, Splits
+from churngate.core.division import Part, Scored, Splits
 from churngate.model.cells import Flags, Floats
 from churngate.model.columns import Column
 
@@ -56,6 +56,12 @@ class Budget:
 
     parts: tuple[Part, ...]
     aims: tuple[Aim, ...]
+
+    @property
+    def champion(self) -> Scored:
+        """The champion on the calibration split."""
+        assert self.parts[0].champion is not None
+        return self.parts[0].champion
 
     def flips(self, decisions: Sequence[Flags]) -> list[Flags]:
         """Return which rows of each part flip."""

@@ -4,20 +4,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import ndtri
 
 from churngate.core.budget import Budget, build_budget
+from churngate.core.checks import ALPHA
 from churngate.core.dataset import Dataset
 from churngate.core.division import Splits
 from churngate.core.hold import Bands, prune
 from churngate.core.metrics import brier
-from churngate.core.search import MULTIPLIERS, Trial, best, search
+from churngate.core.search import MULTIPLIERS, Trial, best, least_lean, matching_lean, search
 from churngate.core.training import Fit, Material, Recipe, Starter, Target, start_here
 from churngate.errors import SettingsError
 from churngate.model.cells import Floats
-from churngate.model.scoring import Link, Model
+from churngate.model.scoring import Link, Model, leaned
 
 _PRUNING_ROWS = 50_000
 _CURVE_POINTS = 12
+# Giving up this share of the gain over the champion counts as a tie.
+_TIE = 0.1
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,11 +62,11 @@ def choose_candidate(
     else:
         rivals = held if settings.method == "auto" else []
         trials = _standalone_trials(material, baseline, plain, budget, unconstrained, rivals, start)
-        chosen = best([*trials, *rivals])
+        chosen = _better(best(trials), rivals[0], budget) if rivals else best(trials)
     method = chosen.method.split()[0] if settings.method == "auto" else settings.method
-    everything = [replace(trial, model=None) for trial in (unconstrained, *trials, *held, *curve)]
+    everything = [replace(trial, model=None, losses=None) for trial in (unconstrained, *trials, *held, *curve)]
     model = Model(chosen.model, dataset.contract)
-    return Candidate(model, method, tuple(everything), replace(chosen, model=None), budget.aims[0].share)
+    return Candidate(model, method, tuple(everything), replace(chosen, model=None, losses=None), budget.aims[0].share)
 
 
 def _probabilities(fit: Fit, budget: Budget) -> list[Floats]:
@@ -73,15 +77,24 @@ def _trial(method: str, strength: float, served: Sequence[Floats], budget: Budge
     decisions = [probability >= part.thresholds for probability, part in zip(served, budget.parts, strict=True)]
     part = budget.parts[0]
     churn, error = part.sample.mean(budget.flips(decisions)[0]), part.sample.mean(decisions[0] != part.labels)
-    return Trial(
-        method,
-        strength,
-        churn,
-        error,
-        brier(part.labels, served[0], part.sample),
-        budget.is_met(decisions),
-        links,
+    losses = (part.labels - served[0]) ** 2
+    return Trial(method, strength, churn, error, part.sample.mean(losses), budget.is_met(decisions), links, losses)
+
+
+def _better(standalone: Trial, held: Trial, budget: Budget) -> Trial:
+    """Prefer the self-contained model where it is shown to be as good.
+
+    The two Brier scores usually differ by less than their noise, so the lower one would often be the luckier one.
+    """
+    if not (standalone.within_budget and held.within_budget):
+        return best([standalone, held])
+    assert standalone.losses is not None and held.losses is not None
+    part = budget.parts[0]
+    gain = max(0.0, brier(part.labels, budget.champion.probability, part.sample) - held.brier)
+    bound = (
+        standalone.brier - held.brier + ndtri(1 - ALPHA) * part.sample.standard_error(standalone.losses - held.losses)
     )
+    return standalone if bound <= _TIE * gain else held
 
 
 def _hold_trials(
@@ -118,8 +131,14 @@ def _standalone_trials(
 
         def trial(multiplier: float) -> Trial:
             fit = pending[multiplier]()
-            links = (replace(plain, scorer=fit.scorer),)
-            return _trial(f"standalone ({target})", multiplier, _probabilities(fit, budget), budget, links)
+            own = _probabilities(fit, budget)
+
+            def leaning(lean: float) -> Trial:
+                served = [leaned(p, part.thresholds, lean) for p, part in zip(own, budget.parts, strict=True)]
+                links = (replace(plain, scorer=fit.scorer, lean=lean),)
+                return _trial(f"standalone ({target})", multiplier, served, budget, links)
+
+            return least_lean(leaning, matching_lean(own[0], budget.parts[0].thresholds, budget.champion.decision))
 
         return search(trial, unconstrained.churn, budget.aims[0].share, rivals)
 

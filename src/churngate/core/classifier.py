@@ -20,10 +20,10 @@ from churngate.core.budget import aim_for_gate
 from churngate.core.calibrators import fit_calibration
 from churngate.core.division import Scored
 from churngate.core.estimators import fit_weighted
-from churngate.core.search import Trial, best, search
+from churngate.core.search import Trial, best, least_lean, matching_lean, search
 from churngate.core.training import Recipe, Target, blend
 from churngate.model.cells import Floats, Indices
-from churngate.model.scoring import calibrated, raw_scores
+from churngate.model.scoring import calibrated, leaned, raw_scores
 
 
 class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
@@ -46,7 +46,7 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
 
     Attributes
     ----------
-    estimator_, calibration_ : the chosen fit.
+    estimator_, calibration_, lean_ : the chosen fit.
     multiplier_, churn_, within_budget_ : its multiplier, its measured churn, and whether that met the aim.
     trials_ : every fit of the search, as dictionaries.
     """
@@ -94,6 +94,7 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
         linear = isinstance(self._base(), LogisticRegression)
         target: Target = "hard" if self.target == "hard" or (self.target == "auto" and linear) else "soft"
         fitted: list[Any] = []
+        threshold = np.array(self.threshold)
 
         def trial(multiplier: float) -> Trial:
             estimator = (
@@ -103,14 +104,23 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
             fitted.append(fit_weighted(estimator, X_train, goal[train]))
             scores = raw_scores(estimator, X_held)
             calibration = fit_calibration(scores, labels[held], self.calibration)
-            served = Scored.at(calibrated(calibration, scores), np.array(self.threshold))
-            churn = float(np.mean(served.decision != champion.decision[held])) if champion else 0.0
-            error, brier = (
-                np.mean(served.decision != labels[held]),
-                np.mean((served.probability - labels[held]) ** 2),
-            )
-            within = champion is None or churn <= aim
-            return Trial(target, multiplier, churn, float(error), float(brier), within, (estimator, calibration))
+            own = calibrated(calibration, scores)
+
+            def leaning(lean: float) -> Trial:
+                served = Scored.at(leaned(own, threshold, lean), threshold)
+                churn = float(np.mean(served.decision != champion.decision[held])) if champion else 0.0
+                error, brier = (
+                    np.mean(served.decision != labels[held]),
+                    np.mean((served.probability - labels[held]) ** 2),
+                )
+                within = champion is None or churn <= aim
+                return Trial(
+                    target, multiplier, churn, float(error), float(brier), within, (estimator, calibration, lean)
+                )
+
+            if not (champion and multiplier):
+                return leaning(0.0)
+            return least_lean(leaning, matching_lean(own, threshold, champion.decision[held]))
 
         trials = [trial(0.0)]
         if not trials[0].within_budget:
@@ -121,7 +131,8 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
     def predict_proba(self, X: Any) -> Floats:
         """Return the calibrated probability of each class."""
         check_is_fitted(self)
-        positive = calibrated(self.calibration_, self.estimator_.predict_proba(X)[:, 1])
+        positive = calibrated(self.calibration_, raw_scores(self.estimator_, X))
+        positive = leaned(positive, np.array(self.threshold), self.lean_)
         return np.column_stack([1 - positive, positive])
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -176,7 +187,7 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
         )
 
     def _keep(self, chosen: Trial, trials: list[Trial], rows: int) -> None:
-        self.estimator_, self.calibration_ = chosen.model
+        self.estimator_, self.calibration_, self.lean_ = chosen.model
         self.multiplier_, self.churn_, self.within_budget_ = (
             chosen.strength,
             chosen.churn,

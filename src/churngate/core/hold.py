@@ -9,7 +9,7 @@ import numpy as np
 from churngate.core.budget import Budget
 from churngate.model.cells import Flags, Floats
 from churngate.model.columns import Rows
-from churngate.model.scoring import Link, chain_decisions, hold
+from churngate.model.scoring import Link, chain_decisions, chain_probability, hold
 
 MOST_ANCESTORS = 8
 WHOLE_BAND = 1.0
@@ -20,7 +20,7 @@ def prune(links: Sequence[Link], samples: Sequence[Rows]) -> tuple[Link, ...]:
     if len(links) <= MOST_ANCESTORS:
         return tuple(links)
     gaps = [
-        np.concatenate([link.scorer.probability(rows) - link.policy.thresholds(rows) for rows in samples])
+        np.concatenate([chain_probability([link], rows) - link.policy.thresholds(rows) for rows in samples])
         for link in links
     ]
 

@@ -4,6 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from churngate.model.cells import Flags, Floats
+
 MULTIPLIERS = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 9.0, 19.0, 49.0)
 
 
@@ -18,6 +22,7 @@ class Trial:
     brier: float
     within_budget: bool
     model: Any = None
+    losses: Floats | None = None
 
 
 def search(
@@ -45,6 +50,21 @@ def search(
             low = rung + 1
         rung = (low + high + tried.within_budget) // 2
     return trials
+
+
+def matching_lean(probability: Floats, threshold: Floats, champion: Flags) -> float:
+    """Return the lean with which a model says yes as often as the champion.
+
+    Calibrating undoes any pull towards a champion that is itself out of calibration at the threshold. Matching
+    the rates takes that part of the churn out, and unlike a search for the least churn it cannot fit noise.
+    """
+    return float(-np.quantile(np.clip(probability - threshold, -1, 1), 1 - champion.mean()))
+
+
+def least_lean(trial: Callable[[float], Trial], lean: float) -> Trial:
+    """Return a fit as it is or, where that misses the budget and leaning flips less, with the lean."""
+    upright = trial(0.0)
+    return upright if upright.within_budget else best([upright, trial(lean)])
 
 
 def best(trials: Sequence[Trial]) -> Trial:

@@ -87,6 +87,10 @@ def _from_text(text: Any, dialect: Dialect) -> Floats:
 def number_hint(cells: list[str], dialect: Dialect) -> str | None:
     """Name the flag that would make numbers of these cells, where one would."""
     bare = [cell.strip().strip(CURRENCY + "%()+- \u00a0") for cell in cells]
+    if not all(re.search(r"\d\D|,\d", cell) for cell in bare):
+        return None
+    if dialect.decimal == "," and all(re.fullmatch(r"\d*\.\d+", cell) for cell in bare):
+        return "they have decimal points, but --decimal , is set; if they separate thousands, add --thousands ."
     for pattern, hint in [
         (
             r"\d{1,3},\d{3}",
@@ -104,6 +108,4 @@ def number_hint(cells: list[str], dialect: Dialect) -> str | None:
     ]:
         if all(re.fullmatch(pattern, cell) for cell in bare):
             return hint
-    if dialect.decimal == "," and all(re.fullmatch(r"\d*\.\d+", cell) for cell in bare):
-        return "they have decimal points, but --decimal , is set"
     return None

@@ -21,8 +21,6 @@ _DECIMALS = 10
 
 def raw_scores(estimator: Any, matrix: Any) -> Floats:
     """Return a classifier's positive score, or the prediction of a regressor fitted to soft targets."""
-    if matrix.shape[0] == 0:
-        return np.empty(0)
     scores = estimator.predict_proba(matrix)[:, 1] if hasattr(estimator, "predict_proba") else estimator.predict(matrix)
     return np.asarray(scores, dtype=np.float64)
 
@@ -43,7 +41,7 @@ class Scorer:
 
     def scores(self, rows: Rows) -> Floats:
         """Return the scores before calibration."""
-        return raw_scores(self.estimator, self.encoder.matrix(rows))
+        return raw_scores(self.estimator, self.encoder.matrix(rows)) if len(rows) else np.empty(0)
 
     def probability(self, rows: Rows) -> Floats:
         """Return the calibrated probabilities."""
@@ -52,12 +50,16 @@ class Scorer:
 
 @dataclass(frozen=True)
 class Link:
-    """One version in a chain. Closer than `band` to its threshold, the next link decides for it."""
+    """One version in a chain.
+
+    Closer than `band` to its threshold, the next link decides for it. A standalone model has no band, but may `lean`.
+    """
 
     scorer: Scorer
     policy: Policy
     band: float = 0.0
     version: int | None = None
+    lean: float = 0.0
 
 
 def hold(probability: Floats, threshold: Floats, band: float, champion: Flags) -> Floats:
@@ -68,15 +70,21 @@ def hold(probability: Floats, threshold: Floats, band: float, champion: Flags) -
     return np.where(moved & (target > 0) & (target < 1), target, probability)
 
 
+def leaned(probability: Floats, threshold: Floats, lean: float) -> Floats:
+    """Move the probabilities that are less than `lean` below the threshold just above it; if negative, the reverse."""
+    return hold(probability, threshold, abs(lean), np.array(lean > 0)) if lean else probability
+
+
 def chain_probability(links: Sequence[Link], rows: Rows, own: Floats | None = None) -> Floats:
     """Score the rows, asking each ancestor only about those still inside the band.
 
-    `own` is the first link's probability, where the caller has it already.
+    `own` is the first scorer's probability, where the caller has it already.
     """
     link, ancestors = links[0], links[1:]
     probability = link.scorer.probability(rows) if own is None else own.copy()
+    threshold = link.policy.thresholds(rows)
+    probability = leaned(probability, threshold, link.lean)
     if ancestors:
-        threshold = link.policy.thresholds(rows)
         inside = np.flatnonzero(np.abs(probability - threshold) < link.band)
         if len(inside):
             decided = chain_decisions(ancestors, rows.take(inside))

@@ -40,6 +40,7 @@ def save(model: Model, folder: Path) -> None:
                 "kind": scorer.kind,
                 "version": link.version,
                 "band": link.band,
+                "lean": link.lean,
                 "policy": asdict(link.policy),
                 "encoder": asdict(scorer.encoder),
                 "calibration": scorer.calibration.to_dict(),
@@ -69,6 +70,7 @@ def load(folder: Path) -> Model:
             _policy(link["policy"]),
             link["band"],
             link["version"],
+            link["lean"],
         )
         for position, link in enumerate(stored["links"])
     ]
