@@ -60,7 +60,8 @@ def retrain(settings: Settings, connect: Callable[[], None], table: "pd.DataFram
 
 def outcome(state: Any) -> Any:
     """Return what a flow gave, even in a failed state, or raise what it raised."""
-    result = state.result(raise_on_failure=False)
+    # Where an event loop is running, as in a notebook, Prefect would return a coroutine.
+    result = state.result(raise_on_failure=False, _sync=True)
     if isinstance(result, BaseException):
         raise result
     return result

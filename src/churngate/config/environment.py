@@ -9,6 +9,8 @@ from churngate.errors import SettingsError
 
 # Carries the settings from `churngate up` to the runs of its deployments.
 PROJECT_VARIABLE = "CHURNGATE_PROJECT"
+# On every flow run, so that automations can tell them from the other runs of a shared server.
+PREFECT_TAG = "churngate"
 
 _DEFAULTS = {
     "DO_NOT_TRACK": "true",
@@ -71,16 +73,16 @@ def up_addresses() -> dict[str, str]:
     return json.loads(file.read_text()) if file.exists() else {}
 
 
-def mlflow_ui() -> str:
-    """Return where a browser finds the MLflow UI, now or once `churngate up` runs."""
+def mlflow_ui(port: int) -> str:
+    """Return where a browser finds the MLflow UI, now or once `churngate up` serves it on `port`."""
     server = mlflow_server() or ""
-    own = server if server.startswith("http") else up_addresses().get("mlflow", "http://127.0.0.1:5000")
+    own = server if server.startswith("http") else up_addresses().get("mlflow", f"http://127.0.0.1:{port}")
     return (os.environ.get("CHURNGATE_MLFLOW_UI_URL") or own).rstrip("/")
 
 
-def prefect_ui() -> str:
-    """Return where a browser finds the Prefect UI, now or once `churngate up` runs."""
-    own = prefect_server() or up_addresses().get("prefect", "http://127.0.0.1:4200")
+def prefect_ui(port: int) -> str:
+    """Return where a browser finds the Prefect UI, now or once `churngate up` serves it on `port`."""
+    own = prefect_server() or up_addresses().get("prefect", f"http://127.0.0.1:{port}")
     return (os.environ.get("PREFECT_UI_URL") or own).rstrip("/").removesuffix("/api")
 
 

@@ -7,27 +7,27 @@ import sys
 import threading
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
+from uuid import UUID
 
 from prefect import get_client
-from prefect.automations import Automation
+from prefect.client.schemas.actions import DeploymentUpdate
 from prefect.client.schemas.objects import StateType
 from prefect.events import DeploymentEventTrigger
 from prefect.events.actions import ChangeFlowRunState
-from prefect.events.schemas.automations import EventTrigger, Posture
+from prefect.events.schemas.automations import AutomationCore, EventTrigger, Posture
 from prefect.runner import Runner
 from prefect.schedules import Cron
 from prefect.types.entrypoint import EntrypointType
 
 from churngate.config import Settings
-from churngate.config.environment import PROJECT_VARIABLE
-from churngate.flows import operations
+from churngate.config.environment import PREFECT_TAG, PROJECT_VARIABLE
+from churngate.flows import forms, operations
 from churngate.flows.retrain import retrain
 from churngate.flows.tracked import close_dead_flow_runs, close_dead_mlflow_runs
 from churngate.tasks.events import resource_id
 from churngate.tracking.client import connect
 
-TAG = "churngate"
 _POLL_SECONDS = 2
 _SWEEP_SECONDS = 20
 _SILENCE = timedelta(minutes=10)
@@ -56,8 +56,8 @@ def deployments(settings: Settings) -> list[Any]:
         flow.to_deployment(
             name,
             description=flow.description.splitlines()[0],
-            parameters={"settings": settings.model_dump(mode="json")},
-            tags=[TAG],
+            parameters={"settings": forms.defaults(flow.name, settings)},
+            tags=[PREFECT_TAG],
             entrypoint_type=EntrypointType.MODULE_PATH,
             **(starts if flow is retrain else {}),
         )
@@ -66,19 +66,19 @@ def deployments(settings: Settings) -> list[Any]:
 
 
 def watch_for_silence(within: timedelta = _SILENCE) -> None:
-    """Have the server crash a deployment's run whose heartbeat stops: its whole machine may be gone."""
+    """Have the server crash a run whose heartbeat stops: its whole machine may be gone."""
     trigger = EventTrigger(
         after={"prefect.flow-run.heartbeat"},
         expect={"prefect.flow-run.*"},
         match={"prefect.resource.id": "prefect.flow-run.*"},
-        match_related={"prefect.resource.id": f"prefect.tag.{TAG}", "prefect.resource.role": "tag"},
+        match_related={"prefect.resource.id": f"prefect.tag.{PREFECT_TAG}", "prefect.resource.role": "tag"},
         for_each={"prefect.resource.id"},
         posture=Posture.Proactive,
         threshold=1,
         within=within,
     )
     action = ChangeFlowRunState(state=StateType.CRASHED, message="Its heartbeat stopped.")
-    automation = Automation(name="churngate: crash runs with no heartbeat", trigger=trigger, actions=[action])
+    automation = AutomationCore(name="churngate: crash runs with no heartbeat", trigger=trigger, actions=[action])
     with get_client(sync_client=True) as client:
         if existing := client.read_automations_by_name(automation.name):
             client.update_automation(existing[0].id, automation)
@@ -101,8 +101,11 @@ def main(ready: Path) -> None:
     """Register the deployments, touch `ready`, and run what is scheduled."""
     settings = Settings.model_validate_json(os.environ[PROJECT_VARIABLE])
     runner = Runner(f"churngate-{settings.model_name}", query_seconds=_POLL_SECONDS, limit=2)
-    for deployment in deployments(settings):
-        runner.add_deployment(deployment)
+    with get_client(sync_client=True) as client:
+        for deployment in deployments(settings):
+            added = client.read_deployment(cast(UUID, runner.add_deployment(deployment)))
+            form = forms.schema(deployment.flow_name, added.parameter_openapi_schema or {})
+            client.update_deployment(added.id, DeploymentUpdate(parameter_openapi_schema=form))
     watch_for_silence()
     threading.Thread(target=_sweep, args=[settings.model_name], daemon=True).start()
     ready.touch()

@@ -1,11 +1,12 @@
-"""What a deployment's form may change."""
+"""What a deployment's form shows, and what it may change."""
 
 import os
+from copy import deepcopy
 from typing import Any
 
 from prefect.runtime import deployment
 
-from churngate.config import Settings
+from churngate.config import Reading, Settings
 from churngate.config.environment import PROJECT_VARIABLE
 from churngate.config.file import build_settings, load_settings
 from churngate.errors import SettingsError
@@ -14,6 +15,37 @@ from churngate.errors import SettingsError
 _FIXED = ("query", "suite", "scheduler")
 # A database URL names a driver to import, and a host that would be sent the password.
 _FIXED_IF_URL = ("data", "population")
+_NOT_FOR_ONE_RUN = ("name", "cron", "timezone", "retrain_on_breach", "prefect_port", "mlflow_port")
+
+_READING = [key for key in Reading.model_fields if key not in _FIXED]
+_FIRST = ["data", "max_churn", "method", "model", "threshold", "redraft"]
+_ELSEWHERE = {*_FIRST, *_READING, *_FIXED, *_NOT_FOR_ONE_RUN, "max_drift"}
+# The settings in each flow's form, in order.
+_SHOWN: dict[str, list[str]] = {
+    "retrain": [*_FIRST, *(key for key in Settings.model_fields if key not in _ELSEWHERE), *_READING],
+    "score": ["id", *_READING],
+    "monitor": ["max_drift", "max_calibration_error", "prior", *_READING],
+    "approve": [],
+    "rollback": [],
+}
+
+
+def defaults(flow: str, project: Settings) -> dict[str, Any]:
+    """Return the settings that a flow's form is filled with."""
+    return project.model_dump(mode="json", include=set(_SHOWN[flow]))
+
+
+def schema(flow: str, whole: dict[str, Any]) -> dict[str, Any]:
+    """Cut a flow's parameter schema down to its form: its own parameters, then the settings that bear on it."""
+    form = deepcopy(whole)
+    settings = form["properties"].pop("settings")
+    if not _SHOWN[flow]:
+        form["required"].remove("settings")
+        return form | {"definitions": {}}
+    form["properties"]["settings"] = settings | {"position": len(form["properties"]) + 1}
+    fields = form["definitions"]["Settings"]
+    fields["properties"] = {key: fields["properties"][key] | {"position": at} for at, key in enumerate(_SHOWN[flow])}
+    return form
 
 
 def within_project(settings: Settings, **changes: Any) -> Settings:

@@ -25,7 +25,7 @@ def score(settings: Settings, data: str, output: str, version: Number | None = N
     """Score a table into a file.
 
     Args:
-        settings: The project's settings, of which the name and the ways of reading a table are used.
+        settings: How to read the table.
         data: The table to score.
         output: The file to write: .csv, .parquet or .xlsx.
         version: The version to score with. Default: the champion.
@@ -40,7 +40,7 @@ def monitor(settings: Settings, data: str) -> Any:
     """Check the champion on fresh rows: drift and, where they have labels, calibration.
 
     Args:
-        settings: The project's settings, with the limits `max_drift` and `max_calibration_error`.
+        settings: The limits, and how to read the table.
         data: The fresh rows.
     """
     settings = within_project(settings, data=data)

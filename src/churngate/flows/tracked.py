@@ -19,6 +19,7 @@ from churngate.config import Settings
 from churngate.config.environment import home, prefect_ui
 from churngate.tasks.step import step
 from churngate.tracking.client import connect
+from churngate.tracking.moves import current_user
 from churngate.tracking.runs import FLOW_RUN_TAG, Run
 
 
@@ -30,10 +31,9 @@ def alive() -> Iterator[None]:
     lock = marker.with_suffix(".lock")
     with FileLock(lock):
         marker.touch()
-        try:
-            yield
-        finally:
-            marker.unlink(missing_ok=True)
+        yield
+        # After an error the marker stays, since the run may be unable to report how it ended.
+        marker.unlink(missing_ok=True)
     lock.unlink(missing_ok=True)
 
 
@@ -62,13 +62,14 @@ def close_run(run: Run) -> None:
 @step
 def open_run(settings: Settings, title: str) -> Run:
     """Start the MLflow run, and link the two runs to each other."""
-    client, url = connect(), f"{prefect_ui()}/runs/flow-run/{flow_run.id}"
+    client, url = connect(), f"{prefect_ui(settings.prefect_port)}/runs/flow-run/{flow_run.id}"
     tags = {
         FLOW_RUN_TAG: str(flow_run.id),
         "prefect.url": url,
+        "mlflow.user": current_user(),
         "mlflow.note.content": f"[The run in Prefect]({url})",
     }
-    run = Run.start(client, settings.model_name, title, tags)
+    run = Run.start(client, settings, title, tags)
     close_dead_mlflow_runs(client, run.experiment_id)
     run.log_settings(settings)
     create_link_artifact(run.url, "The run in MLflow", key="churngate-mlflow-run", description="MLflow")

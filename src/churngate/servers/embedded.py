@@ -1,13 +1,14 @@
 """Give a flow a Prefect server: the user's, the one that `churngate up` runs, or one started for the purpose."""
 
+import fcntl
+import os
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 
-from filelock import FileLock, Timeout
-
-from churngate.config.environment import home, prefect_server, up_addresses
+from churngate.config.environment import PREFECT_TAG, home, prefect_server, up_addresses
 from churngate.servers.process import HOST, Child, child, listen
 
 _RECORDING_SECONDS = 10
@@ -31,6 +32,8 @@ def own_prefect_server(port: int = 0, *, embedded: bool) -> Iterator[tuple[Child
                 "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "1",
                 "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
                 "PREFECT_SERVER_DATABASE_CONNECTION_TIMEOUT": "60",
+                # A lease kept in memory is lost in a restart, and then its slot never comes back.
+                "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
                 "PREFECT_API_BLOCKS_REGISTER_ON_START": str(not embedded),
                 "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING",
             }
@@ -46,11 +49,13 @@ def own_prefect_server(port: int = 0, *, embedded: bool) -> Iterator[tuple[Child
 
 def address_of_up() -> str | None:
     """Return the Prefect API of a `churngate up` that is serving this home now."""
-    try:
-        with FileLock(home(create=True) / "up.lock", timeout=0):
-            return None
-    except Timeout:
-        return f"{address}/api" if (address := up_addresses().get("prefect")) else None
+    with (home(create=True) / "up.lock").open("a") as lock:
+        try:
+            # Shared, or one of two racing runs would take the other for `up`.
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return f"{address}/api" if (address := up_addresses().get("prefect")) else None
+    return None
 
 
 @contextmanager
@@ -65,11 +70,16 @@ def orchestration() -> Iterator[Callable[[], None]]:
 
         @cache
         def connect() -> None:
-            from prefect.settings import PREFECT_API_URL, temporary_settings
+            from prefect import tags
+            from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
 
             if server:
                 server.wait_until_healthy(port, "/api/health")
-            stack.enter_context(temporary_settings({PREFECT_API_URL: url or f"http://{HOST}:{port}/api"}))
+            # Prefect read the environment when it was imported, which may have been before the login was put there.
+            login = os.environ.get("PREFECT_API_AUTH_STRING")
+            address = {PREFECT_API_URL: url or f"http://{HOST}:{port}/api"}
+            stack.enter_context(temporary_settings(address | ({PREFECT_API_AUTH_STRING: login} if login else {})))
+            stack.enter_context(tags(PREFECT_TAG))
             stack.callback(_drain, wait_for_records=server is not None)
 
         yield connect
@@ -84,8 +94,10 @@ def _drain(*, wait_for_records: bool) -> None:
 
     from churngate.tasks.step import last_task_run
 
-    APILogWorker.drain_all(timeout=_RECORDING_SECONDS, at_exit=False)
-    EventsWorker.drain_all(timeout=_RECORDING_SECONDS, at_exit=False)
+    # In a thread with an event loop, such as a notebook's, Prefect would not wait.
+    with ThreadPoolExecutor(1) as elsewhere:
+        for worker in (APILogWorker, EventsWorker):
+            elsewhere.submit(worker.drain_all, timeout=_RECORDING_SECONDS, at_exit=False).result()
     deadline = time.monotonic() + _RECORDING_SECONDS
     with get_client(sync_client=True) as client:
         while wait_for_records and last_task_run and time.monotonic() < deadline:

@@ -55,15 +55,16 @@ def child(
     """Run `python ARGUMENTS` under the guard for the length of the block."""
     log = home(create=True) / "logs" / f"{name}.log"
     log.parent.mkdir(exist_ok=True)
-    # -P keeps the user's folder off the path, where a file such as `random.py` would be imported.
-    python = [sys.executable, "-P"]
+    # This keeps the user's folder off the path, where a file such as `random.py` would be imported. Unlike -P, it
+    # reaches the processes that the child starts.
+    safe_path = {"PYTHONSAFEPATH": "1"}
     with log.open("wb" if log.exists() and log.stat().st_size > _LONGEST_LOG else "ab") as output:
         process = subprocess.Popen(
-            [*python, "-S", str(Path(__file__).with_name("guard.py")), *python, *arguments],
+            [sys.executable, "-S", str(Path(__file__).with_name("guard.py")), sys.executable, *arguments],
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
-            env=os.environ | environment,
+            env=os.environ | safe_path | dict(environment),
             pass_fds=fds,
             start_new_session=True,
         )

@@ -2,68 +2,60 @@
 
 import json
 import signal
-import threading
-from collections.abc import Callable
-from contextlib import ExitStack
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 
 from filelock import FileLock, Timeout
 
 from churngate.config import Settings
-from churngate.config.environment import (
-    PROJECT_VARIABLE,
-    home,
-    mlflow_server,
-    mlflow_ui,
-    prefect_server,
-    prefect_ui,
-)
+from churngate.config.environment import PROJECT_VARIABLE, home, mlflow_server, mlflow_ui, prefect_server, prefect_ui
 from churngate.errors import SettingsError
 from churngate.servers.embedded import own_prefect_server
 from churngate.servers.process import HOST, Child, child, listen
 
+_HEALTH = {"prefect": "/api/health", "mlflow": "/health"}
+
 
 def up(settings: Settings, on_ready: Callable[[dict[str, str]], None]) -> None:
     """Serve until SIGINT or SIGTERM. `on_ready` gets the links."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # SIGINT too, since a shell's background job starts with it ignored.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     ready, addresses = home(create=True) / "up.ready", home() / "up.json"
-    with ExitStack() as stack:
+    with ExitStack() as stack, suppress(KeyboardInterrupt):
         try:
             stack.enter_context(FileLock(home() / "up.lock", timeout=2))
         except Timeout:
             raise SettingsError(f"`churngate up` is already serving {home()}") from None
-        try:
-            for file in (ready, addresses):
-                file.unlink(missing_ok=True)
-            servers = _start_servers(stack, settings)
-            own = {server.name: f"http://{HOST}:{port}" for server, port in servers}
-            addresses.with_suffix(".new").write_text(json.dumps(own))
-            addresses.with_suffix(".new").replace(addresses)
-            environment = {
-                PROJECT_VARIABLE: settings.model_dump_json(),
-                "CHURNGATE_HOME": str(home()),
-                "PYTHONSAFEPATH": "1",
-            }
-            environment |= {
-                "PREFECT_API_URL": prefect_server() or f"{own['prefect']}/api",
-                "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "INFO",
-            }
-            runner = stack.enter_context(
-                child("deployments", ["-m", "churngate.flows.deployments", str(ready)], environment)
-            )
-            announced = False
-            while True:
-                for process in (runner, *(server for server, _ in servers)):
-                    process.require_running()
-                if not announced and (announced := ready.exists()):
-                    on_ready(
-                        {
-                            "Prefect": f"{prefect_ui()}/deployments",
-                            "MLflow": f"{mlflow_ui()}/#/experiments?workflowType=machine_learning",
-                        }
-                    )
-                threading.Event().wait(0.2)
-        except KeyboardInterrupt:
-            ready.unlink(missing_ok=True)
+        for file in (ready, addresses):
+            file.unlink(missing_ok=True)
+        servers = _start_servers(stack, settings)
+        own = {server.name: f"http://{HOST}:{port}" for server, port in servers}
+        addresses.with_suffix(".new").write_text(json.dumps(own))
+        addresses.with_suffix(".new").replace(addresses)
+        environment = {
+            PROJECT_VARIABLE: settings.model_dump_json(),
+            "CHURNGATE_HOME": str(home()),
+            "PREFECT_API_URL": prefect_server() or f"{own['prefect']}/api",
+            "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "INFO",
+        }
+        # Holding the servers' pipes, it keeps them up until it has told them of its runs, even if this is killed.
+        pipes = [server.process.stdin.fileno() for server, _ in servers if server.process.stdin]
+        arguments = ["-m", "churngate.flows.deployments", str(ready)]
+        runner = stack.enter_context(child("deployments", arguments, environment, pipes))
+        children = [runner, *(server for server, _ in servers)]
+        _watch(children, until=ready.exists)
+        experiments = f"{mlflow_ui(settings.mlflow_port)}/#/experiments?workflowType=machine_learning"
+        on_ready({"Prefect": prefect_ui(settings.prefect_port), "MLflow": experiments})
+        _watch(children, until=lambda: False)
+
+
+def _watch(children: list[Child], until: Callable[[], bool]) -> None:
+    while not until():
+        for process in children:
+            process.require_running()
+        time.sleep(0.2)
 
 
 def _start_servers(stack: ExitStack, settings: Settings) -> list[tuple[Child, int]]:
@@ -71,34 +63,20 @@ def _start_servers(stack: ExitStack, settings: Settings) -> list[tuple[Child, in
     if not prefect_server():
         servers.append(stack.enter_context(own_prefect_server(settings.prefect_port, embedded=False)))
     if not mlflow_server():
-        from churngate.tracking.client import artifact_root, connect
-
-        listen(settings.mlflow_port, "--mlflow-port").close()
-        # Runs write to the database and the files directly, so nothing logged meanwhile depends on this server.
-        arguments = [
-            "-m",
-            "mlflow",
-            "server",
-            "--host",
-            HOST,
-            "--port",
-            str(settings.mlflow_port),
-            "--workers",
-            "1",
-        ]
-        arguments += [
-            "--backend-store-uri",
-            connect().tracking_uri,
-            "--no-serve-artifacts",
-            "--default-artifact-root",
-            artifact_root().as_uri(),
-        ]
-        servers.append(
-            (
-                stack.enter_context(child("mlflow", arguments, {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"})),
-                settings.mlflow_port,
-            )
-        )
+        servers.append(stack.enter_context(_own_mlflow_server(settings.mlflow_port)))
     for server, port in servers:
-        server.wait_until_healthy(port, "/api/health" if server.name == "prefect" else "/health")
+        server.wait_until_healthy(port, _HEALTH[server.name])
     return servers
+
+
+@contextmanager
+def _own_mlflow_server(port: int) -> Iterator[tuple[Child, int]]:
+    """Start the UI's server. Runs write to the database and the files directly, so no model depends on it."""
+    listen(port, "--mlflow-port").close()
+    from churngate.tracking.client import artifact_root, connect
+
+    arguments = ["-m", "mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
+    arguments += ["--backend-store-uri", connect().tracking_uri]
+    arguments += ["--no-serve-artifacts", "--default-artifact-root", artifact_root().as_uri()]
+    with child("mlflow", arguments, {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}) as server:
+        yield server, port

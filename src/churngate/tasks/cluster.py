@@ -4,13 +4,16 @@ import logging
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from prefect import task
+from prefect import get_client, task
 from prefect.cache_policies import NO_CACHE
+from prefect.context import TaskRunContext
+from prefect.exceptions import ObjectNotFound
+from prefect.states import Cancelled
 
 from churngate.config import Settings
 from churngate.core import training
@@ -50,14 +53,19 @@ def starter(scheduler: str) -> Iterator[Starter]:
     """Yield a way to begin fits on the cluster. Those whose results are never asked for are cancelled."""
     with _connect(scheduler) as client:
         shipped: dict[str, Any] = {}
+        begun: list[Any] = []
 
         def start(material: Material, recipe: Recipe) -> Callable[[], Fit]:
             if material.kind not in shipped:
                 shipped[material.kind] = _ship(client, material)
-            future = client.submit(_fit, shipped[material.kind], _Sealed(recipe), pure=False)
+            future = _submit(client, _fit, shipped[material.kind], _Sealed(recipe))
+            begun.append(future)
             return lambda: future.result().value
 
-        yield start
+        try:
+            yield start
+        finally:
+            _abandon([future for future in begun if not future.done()])
 
 
 def score_on_cluster(loaded: Loaded, settings: Settings, output: Path) -> int:
@@ -74,7 +82,7 @@ def score_on_cluster(loaded: Loaded, settings: Settings, output: Path) -> int:
         while parts or pending:
             while parts and len(pending) < window:
                 number, part = parts.popleft()
-                pending.append(client.submit(_score_part, predictor, folder, part, number == 0, pure=False))
+                pending.append(_submit(client, _score_part, predictor, folder, part, number == 0))
             if scored := pending.popleft().result().value:
                 for note in scored[1]:
                     say(f"warning: {note}", logging.WARNING)
@@ -82,6 +90,24 @@ def score_on_cluster(loaded: Loaded, settings: Settings, output: Path) -> int:
 
     with _connect(str(settings.scheduler)) as client:
         return write_table(results(client), output, inputs=[str(folder)])
+
+
+def _submit(client: Any, job: Any, *arguments: Any) -> Any:
+    """Submit a task. Prefect sends the calling step's context along, so the step's tables are taken out of it."""
+    calling = TaskRunContext.get()
+    with calling.model_copy(update={"parameters": {}}) if calling else nullcontext():
+        return client.submit(job, *arguments, pure=False)
+
+
+def _abandon(futures: list[Any]) -> None:
+    """Cancel fits, and close the records of those under way: the server may be gone by the time that they end."""
+    for future in futures:
+        future.cancel()
+    with get_client(sync_client=True) as prefect:
+        for future in futures:
+            with suppress(ObjectNotFound):
+                if (state := prefect.read_task_run(future.task_run_id).state) and not state.is_final():
+                    prefect.set_task_run_state(future.task_run_id, Cancelled(message="Not needed."), force=True)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -49,9 +50,11 @@ def is_passing(error: BaseException | None) -> bool:
     status = getattr(getattr(error, "response", None), "status_code", None)
     if isinstance(error, _PASSING) or status in (429, 500, 502, 503, 504):
         return True
-    return getattr(error, "error_code", "") == "TEMPORARILY_UNAVAILABLE" or is_passing(
-        error.__cause__ or error.__context__
-    )
+    code = getattr(error, "error_code", None)
+    # When MLflow moves a folder, it keeps only the text of each file's error.
+    if code == "TEMPORARILY_UNAVAILABLE" or (code and re.search("Max retries exceeded|Connection broken", str(error))):
+        return True
+    return is_passing(error.__cause__ or error.__context__)
 
 
 def step(function: Callable[P, R]) -> Callable[P, R]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from churngate.config.environment import home, mlflow_server, prefect_server
+from churngate.errors import ChurngateError
 
 # The shortest lease that Prefect grants. A live holder renews it.
 _LEASE_SECONDS = 60
@@ -18,14 +19,20 @@ _PATIENCE_SECONDS = 300
 def alias_lock(name: str) -> Iterator[None]:
     """Hold the lock for one registered model.
 
-    With both servers it is a slot on the Prefect server, which every machine shares. Otherwise it is a file
-    lock, which the system frees the moment that its holder dies.
+    A file lock, which the system frees the moment that its holder dies, keeps out the runs of this machine, whichever
+    Prefect server they report to. With both servers, a slot on the Prefect server keeps out other machines.
     """
+    limit = f"churngate-alias-{name}"
     with ExitStack() as stack:
-        if mlflow_server() and prefect_server():
-            stack.enter_context(_server_slot(f"churngate-alias-{name}"))
-        else:
+        try:
             stack.enter_context(FileLock(_lock_file(name), timeout=_PATIENCE_SECONDS))
+            if mlflow_server() and prefect_server():
+                stack.enter_context(_server_slot(limit))
+        except TimeoutError:
+            raise ChurngateError(
+                f'another run has held the lock on "{name}" for {_PATIENCE_SECONDS} s, so the alias was not moved',
+                f"if none is running, reset the concurrency limit {limit} in the Prefect UI",
+            ) from None
         yield
 
 

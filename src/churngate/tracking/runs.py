@@ -32,17 +32,18 @@ class Run:
     id: str
     experiment_id: str
     artifact_uri: str
+    ui: str = ""
 
     @classmethod
-    def start(cls, client: MlflowClient, name: str, title: str, tags: dict[str, str]) -> "Run":
+    def start(cls, client: MlflowClient, settings: Settings, title: str, tags: dict[str, str]) -> "Run":
         """Start a run, and the experiment if this is its first."""
-        info = client.create_run(_experiment(client, name), tags=tags, run_name=title).info
-        return cls(client, info.run_id, info.experiment_id, info.artifact_uri)
+        info = client.create_run(_experiment(client, settings.model_name), tags=tags, run_name=title).info
+        return cls(client, info.run_id, info.experiment_id, info.artifact_uri, mlflow_ui(settings.mlflow_port))
 
     @property
     def url(self) -> str:
         """The run's page in the MLflow UI."""
-        return f"{mlflow_ui()}/#/experiments/{self.experiment_id}/runs/{self.id}?workflowType=machine_learning"
+        return f"{self.ui}/#/experiments/{self.experiment_id}/runs/{self.id}?workflowType=machine_learning"
 
     @property
     def model_uri(self) -> str:
