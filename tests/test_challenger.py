@@ -136,18 +136,19 @@ def test_a_full_chain_loses_the_link_that_matters_least_and_not_the_oldest():
     trees, forest, linear, network = (replace(link, band=0.3) for link in chain().links)
     links = [replace(link, version=number) for number, link in enumerate([trees, forest, *[linear] * 6, network])]
     kept = prune(links, [chain().read(FRESH.head(3000))])
-    assert [link.scorer.kind for link in kept] == ["trees", "forest", *["linear"] * 5, "network"]
+    assert [link.scorer.kind for link in kept] == ["trees", "forest", "linear", "network"]
 
 
 def test_ancestry_stays_bounded_and_within_budget():
-    model, churns = retrain(table(5000), **COLUMNS, model="linear").model, []
+    model, churns, lengths = retrain(table(5000), **COLUMNS, model="linear").model, [], []
     for step in range(11):
         champion, options = model, {"model": "linear", "method": "hold", "drop": ["region" if step % 2 else "autopay"]}
         model = retrain(
             table(6000 + 500 * step), champion, **COLUMNS, **options, keep=["autopay" if step % 2 else "region"]
         ).model
         churns.append(churn(champion, model))
-    assert len(model.links) == MOST_ANCESTORS + 1
+        lengths.append(len(model.links))
+    assert max(lengths) == MOST_ANCESTORS + 1
     assert max(churns) <= 0.025
 
 

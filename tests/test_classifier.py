@@ -28,8 +28,14 @@ class FirstColumn:
 
 
 def expected_failures(estimator):
-    reason = "the champion sees X before the estimator validates it, so the error is the champion's own"
-    return dict.fromkeys(["check_fit1d", "check_estimators_empty_data_messages"], reason) if estimator.champion else {}
+    """With no champion there is none."""
+    unvalidated = "the champion sees X before the estimator validates it, so the error is the champion's own"
+    failures = {
+        "check_fit1d": unvalidated,
+        "check_estimators_empty_data_messages": unvalidated,
+        "check_classifiers_train": "it asks for high accuracy, which agreeing with an arbitrary champion rules out",
+    }
+    return failures if estimator.champion else {}
 
 
 @pytest.mark.filterwarnings("ignore:max_churn")

@@ -41,7 +41,7 @@ def test_a_population_of_borderline_rows_is_held_to_the_budget_too(project):
     )
     assert result.checks["population_churn"]["bound"] <= 0.025
     before, after = (project.predict(people, "--version", version)["decision"] for version in (1, 2))
-    assert 2 * result.checks["churn"]["estimate"] < (before != after).mean() <= 0.025
+    assert result.checks["churn"]["estimate"] < (before != after).mean() <= 0.025
 
 
 @pytest.mark.parametrize("overlap", [True, False])

@@ -86,9 +86,11 @@ def test_each_check_can_fail_and_the_alias_then_stays_put(project, monkeypatch):
     fails("churn", "--method", "baseline")
     fails("calibration", "--calibration", "none", "--set", "trees.max_iter=1", "--max-churn", 1)
     fails("quality", "--drop", "contract", "--drop", "satisfaction", "--drop", "tenure_months", "--max-churn", 1)
-    policy = ("--min-auc", 0.95, "--max-error", 0.05, "--max-negative-flips", 0.001, "--max-ece", 0.001)
-    result = fails("auc", *policy, "--method", "baseline", "--calibration", "none", "--set", "trees.max_iter=1")
-    assert {result.checks[name]["status"] for name in ("error", "negative_flips", "ece")} == {"fail"}
+    policy = ("--min-auc", 0.95, "--max-error", 0.05, "--max-negative-flips", 0.001, "--max-ece", 0.01)
+    crude = ("--method", "baseline", "--calibration", "none", "--set", "trees.max_iter=1")
+    assert {fails("auc", *policy, *crude).checks[name]["status"] for name in ("error", "negative_flips", "ece")} == {
+        "fail"
+    }
 
     save = store.save
 

@@ -16,7 +16,7 @@ WHOLE_BAND = 1.0
 
 
 def prune(links: Sequence[Link], samples: Sequence[Rows]) -> tuple[Link, ...]:
-    """Return at most eight of a champion's links, without the one whose loss changes the fewest decisions."""
+    """Make room in a full chain: drop the link whose loss changes the fewest decisions, and any that change none."""
     if len(links) <= MOST_ANCESTORS:
         return tuple(links)
     gaps = [
@@ -24,16 +24,22 @@ def prune(links: Sequence[Link], samples: Sequence[Rows]) -> tuple[Link, ...]:
         for link in links
     ]
 
-    def decisions(without: int | None) -> Flags:
-        *newer, oldest = (at for at in range(len(links)) if at != without)
-        decided = gaps[oldest] >= 0
-        for at in reversed(newer):
+    def decisions(chain: Sequence[int]) -> Flags:
+        decided = gaps[chain[-1]] >= 0
+        for at in reversed(chain[:-1]):
             decided = np.where(np.abs(gaps[at]) < links[at].band, decided, gaps[at] >= 0)
         return decided
 
-    whole = decisions(None)
-    dropped = min(reversed(range(len(links))), key=lambda at: int((decisions(at) != whole).sum()))
-    return (*links[:dropped], *links[dropped + 1 :])
+    kept = list(range(len(links)))
+    while len(kept) > 1:
+        now = decisions(kept)
+        shorter = min(
+            ([at for at in kept if at != out] for out in reversed(kept)), key=lambda c: np.sum(decisions(c) != now)
+        )
+        if len(kept) <= MOST_ANCESTORS and (decisions(shorter) != now).any():
+            break
+        kept = shorter
+    return tuple(links[at] for at in kept)
 
 
 @dataclass(frozen=True, repr=False)

@@ -12,6 +12,7 @@ import numpy as np
 from churngate.core.dataset import Dataset
 from churngate.expectations.suite import Suite, new_suite, positive_column
 from churngate.model.cells import Categories, Floats
+from churngate.model.columns import Column, Rows
 
 _MOST_NAMES = 100
 # Fewer rows than this are no ground for stopping a run.
@@ -34,13 +35,20 @@ def draft(dataset: Dataset) -> Suite:
         *_labels(positive_column(dataset), dataset.labels),
     ]
     for column in dataset.features:
-        expectations.append(_expect("column_to_exist", "critical", "the model was trained on it", column=column.name))
-        expectations += _presence(column.name, 1 - dataset.rows.is_missing(column).mean(), rows)
-        if column.kind == "category":
-            expectations += _names(column.name, dataset.rows.categories(column))
-        elif column.kind == "number" and len(values := dataset.rows.numbers(column)[~dataset.rows.is_missing(column)]):
-            expectations += [*_range(column.name, values), *_unit(column.name, values)]
+        # Any expectation on a column also stops a table that lacks it.
+        exists = _expect("column_to_exist", "critical", "the model was trained on it", column=column.name)
+        expectations += list(_column(column, dataset.rows)) or [exists]
     return new_suite(expectations)
+
+
+def _column(column: Column, rows: Rows) -> Iterator[Expectation]:
+    missing = rows.is_missing(column)
+    yield from _presence(column.name, 1 - missing.mean(), len(rows))
+    if column.kind == "category":
+        yield from _names(column.name, rows.categories(column))
+    elif column.kind == "number" and len(values := rows.numbers(column)[~missing]):
+        yield from _range(column.name, values)
+        yield from _unit(column.name, values)
 
 
 def _expect(what: str, severity: str, why: str, **kwargs: Any) -> Expectation:
@@ -60,9 +68,10 @@ def _labels(name: str, labels: Floats) -> Iterator[Expectation]:
         low, high = round(max(low, 0.0), 4), round(min(high, 1.0), 4)
         return _expect("column_mean_to_be_between", severity, why, column=name, min_value=low, max_value=high)
 
-    # Swapping sends the rate to 1 - rate. Real drift may go a long way towards that, but seldom past a half.
-    reach = max(abs(rate - 0.5), noise + 0.1)
-    yield between("critical", "the labels may be swapped", *((0, rate + reach) if rate < 0.5 else (rate - reach, 1)))
+    # Swapping sends the rate to 1 - rate. Near a half that looks like drift, and the champion's ranking tells instead.
+    if abs(rate - 0.5) > noise + 0.05:
+        limit = 0.75 - rate / 2
+        yield between("critical", "the labels may be swapped", *((0, limit) if rate < 0.5 else (limit, 1)))
     drift = noise + 0.2 * min(rate, 1 - rate)
     yield between("warning", "the positive rate has moved", rate - drift, rate + drift)
 

@@ -32,12 +32,13 @@ def calibrated(calibration: Calibration, scores: Floats) -> Floats:
 
 @dataclass(frozen=True, repr=False)
 class Scorer:
-    """An encoder, an estimator and a calibrator."""
+    """An encoder, an estimator and a calibrator. A loaded one keeps its estimator's file, to pass on unchanged."""
 
     kind: str
     encoder: Encoder
     estimator: Any
     calibration: Calibration
+    file: bytes | None = None
 
     def scores(self, rows: Rows) -> Floats:
         """Return the scores before calibration."""

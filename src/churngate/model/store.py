@@ -34,7 +34,8 @@ def save(model: Model, folder: Path) -> None:
     links = []
     for position, link in enumerate(model.links):
         scorer = link.scorer
-        skops.io.dump(scorer.estimator, folder / f"{position}.skops", compression=zipfile.ZIP_DEFLATED, compresslevel=1)
+        file = scorer.file or skops.io.dumps(scorer.estimator, compression=zipfile.ZIP_DEFLATED)
+        (folder / f"{position}.skops").write_bytes(file)
         links.append(
             {
                 "kind": scorer.kind,
@@ -91,8 +92,8 @@ def _scorer(link: dict[str, Any], file: Path, stored_with: str) -> Scorer:
         with warnings.catch_warnings():
             # The probe answers the question that this warning raises.
             warnings.simplefilter("ignore", sklearn.exceptions.InconsistentVersionWarning)
-            estimator = skops.io.load(file, trusted=_TRUSTED)
-        scorer = Scorer(link["kind"], encoder, estimator, Calibration.from_dict(link["calibration"]))
+            estimator = skops.io.loads(content := file.read_bytes(), trusted=_TRUSTED)
+        scorer = Scorer(link["kind"], encoder, estimator, Calibration.from_dict(link["calibration"]), content)
         scores = scorer.scores(_probe(encoder))
     except Exception as error:
         raise refusal from error

@@ -30,7 +30,8 @@ from churngate.tracking.registry import Registry
 from churngate.tracking.runs import Run
 
 # MLflow passes each cell of a request through Python, so a large gate split is served in part.
-_SERVED_ROWS = 20_000
+_SERVED_ROWS = 2_000
+_PROFILED_SCORES = 20_000
 _PROFILED_ROWS = 200_000
 
 
@@ -92,7 +93,7 @@ def log_model(checked: Checked, splits: Splits, candidate: Candidate, run: Run) 
     profile = Profile.of(
         rows,
         dataset.features,
-        chain_probability(candidate.model.links, splits.calibration.head(_SERVED_ROWS).rows),
+        chain_probability(candidate.model.links, splits.calibration.head(_PROFILED_SCORES).rows),
     )
     with TemporaryDirectory() as scratch:
         run.log_folder(

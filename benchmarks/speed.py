@@ -1,0 +1,185 @@
+"""Speed and memory, each as a ratio to a rival measured in the same run."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import chdir
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from benchmarks.common import adult, parser, show
+from churngate.config import Settings
+from churngate.config.environment import prepare_environment
+from churngate.tables import write_table
+
+RIVALS = Path(__file__).with_name("rivals").resolve()
+CHURNGATE = [sys.executable, "-m", "churngate"]
+MILLION = 1_000_000
+
+
+def measure(*command, codes=(0,)):
+    """Return a process's seconds, its peak memory in GB, and its output."""
+    started = time.perf_counter()
+    with Path("stderr").open("w") as errors:
+        process = subprocess.Popen([str(part) for part in command], stdout=subprocess.PIPE, stderr=errors, text=True)
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    assert os.waitstatus_to_exitcode(status) in codes, Path("stderr").read_text()
+    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9, output
+
+
+def rival(name, *arguments):
+    return measure(sys.executable, RIVALS / f"{name}.py", *arguments)
+
+
+def row(what, ours, against, theirs):
+    return {"what": what, "churngate": ours, "against": against, "rival": theirs, "ratio": ours / theirs}
+
+
+def retrain(file, *flags):
+    """Challenge version 1, and put the home back as it was."""
+    shutil.copytree(".churngate", "saved")
+    seconds, memory, output = measure(*CHURNGATE, "run", file, "--target", "y", "--json", *flags, codes=(0, 4))
+    print(
+        f"{file}: {json.loads(output)['outcome']} by {json.loads(output)['method']} in {seconds:.1f} s", file=sys.stderr
+    )
+    shutil.rmtree(".churngate")
+    Path("saved").rename(".churngate")
+    return seconds, memory
+
+
+def small():
+    frame = adult()
+    frame.to_csv("adult.csv", index=False)
+    frame.head(len(frame) // 2).to_csv("half.csv", index=False)
+    measure(*CHURNGATE, "run", "half.csv", "--target", "y")
+    rival("usual", "half.csv")
+    rounds = [(retrain("adult.csv")[0], rival("floor")[0], rival("usual", "adult.csv")[0]) for _ in range(3)]
+    ours, floor, usual = map(median, zip(*rounds, strict=True))
+    yield row("retrain on Adult, s", ours, "the floor", floor)
+    yield row("retrain on Adult, s", ours, "the usual script", usual)
+
+
+def mixed(rows, file):
+    """Write 20 features: ten floats, four integers, five categories and a boolean."""
+
+    def piece(number):
+        rng, count = np.random.default_rng(number), MILLION // 4
+        floats, whole = rng.normal(size=(10, count)).round(3), rng.poisson([[1], [5], [30], [200]], (4, count))
+        codes = [rng.integers(size, size=count) for size in (3, 5, 12, 50, 200)]
+        odds = (
+            floats[0]
+            + floats[1] * floats[2] / 2
+            + np.sin(2 * floats[3])
+            + whole[0] / 3
+            + codes[1] % 2
+            + codes[3] % 3 / 3
+            - 2
+        )
+        columns = {
+            "id": np.arange(count) + number * count,
+            "flag": rng.random(count) < 0.3,
+            "y": (rng.random(count) < expit(odds)) * 1,
+        }
+        floats[4, rng.random(count) < 0.1] = np.nan
+        columns |= {f"x{at}": values for at, values in enumerate([*floats, *whole])}
+        return pd.DataFrame(
+            columns | {f"c{at}": np.char.add("level", values.astype(str)) for at, values in enumerate(codes)}
+        )
+
+    write_table(map(piece, range(4 * rows // MILLION)), Path(file))
+
+
+def large(ten_million):
+    mixed(MILLION // 2, "half.csv")
+    mixed(MILLION, "1m.csv")
+    measure(*CHURNGATE, "run", "half.csv", "--target", "y", "--id", "id")
+    rival("floor")
+    flags = ("--id", "id", "--max-churn", 0.01)
+    seconds, memory = retrain("1m.csv", *flags)
+    trees = Settings().trees.model_dump_json()
+    yield row(
+        "retrain on 1M rows, s",
+        seconds,
+        "the floor, a read and a fit",
+        rival("floor")[0] + float(rival("bare", "fit", "1m.csv", "bare.pickle", trees)[2]),
+    )
+    yield row("retrain on 1M rows, GB", memory, "3 GB", 3)
+
+    def predict(file):
+        return measure(*CHURNGATE, "predict", file, "--name", "y", "--output", "out.csv")[:2]
+
+    rounds = [(*predict("1m.csv"), rival("bare", "predict", "1m.csv", "bare.pickle", "out.csv")[0]) for _ in range(3)]
+    predicting, predicting_memory, bare = map(median, zip(*rounds, strict=True))
+    yield row("predict on 1M rows, s", predicting, "the bare estimator", bare)
+    if ten_million:
+        mixed(10 * MILLION, "10m.csv")
+        more_seconds, more_memory = retrain("10m.csv", *flags)
+        yield row("retrain on 10M rows, s", more_seconds, "1M rows", seconds)
+        yield row("retrain on 10M rows, GB", more_memory, "16 GB", 16)
+        yield row("predict on 10M rows, GB", predict("10m.csv")[1], "1M rows", predicting_memory)
+
+
+def one_row():
+    import mlflow
+    from mlflow.models import infer_signature
+
+    from benchmarks.rivals.usual import train
+    from churngate.tracking.packaging import package
+    from tests.offline import retrain
+
+    frame, rows, model = adult(), adult("adult.test").drop(columns="y").head(1000), None
+    for size in np.linspace(12_000, len(frame), 9).astype(int):
+        model = retrain(frame.head(size), model, target="y", method="hold", max_churn=0.01).model
+    pipeline = train.fn(frame).estimator.estimator
+    options = {"serialization_format": "cloudpickle", "pip_requirements": [], "pyfunc_predict_fn": "predict_proba"}
+    mlflow.sklearn.save_model(pipeline, "plain", signature=infer_signature(rows), **options)
+    models = [mlflow.pyfunc.load_model(str(folder)) for folder in (package(model, {}, Path.cwd()), "plain")]
+    times = np.empty((len(rows), 2))
+    for at, which in np.ndindex(times.shape):
+        request, started = rows.iloc[[at]], time.perf_counter()
+        models[which].predict(request)
+        times[at, which] = 1000 * (time.perf_counter() - started)
+    for label, (ours, plain) in {
+        "median": np.median(times, axis=0),
+        "99th percentile": np.quantile(times, 0.99, axis=0),
+    }.items():
+        yield row(f"one row, {len(model.links)} links, {label}, ms", ours, "a plain pipeline", plain)
+
+
+def start():
+    commands = [
+        (*CHURNGATE, "--help"),
+        (*CHURNGATE, "run", "t.csv", "--max-churn", 7),
+        (sys.executable, "-c", "import pandas"),
+    ]
+    rounds = [[measure(*command, codes=(0, 2))[0] for command in commands] for _ in range(9)]
+    helped, refused, pandas = map(median, zip(*rounds, strict=True))
+    yield row("--help, s", helped, "import pandas", pandas)
+    yield row("an error in a flag, s", refused, "import pandas", pandas)
+
+
+if __name__ == "__main__":
+    arguments = parser(__doc__)
+    arguments.add_argument("parts", nargs="*", default=["start", "small", "one-row", "large"], help="default: all four")
+    arguments.add_argument("--ten-million", action="store_true", help="add the runs on 10M rows to `large`")
+    options = arguments.parse_args()
+    parts = {"start": start, "small": small, "one-row": one_row, "large": lambda: large(options.ten_million)}
+    prepare_environment()
+    for variable in ("CHURNGATE_HOME", "PREFECT_API_URL", "MLFLOW_TRACKING_URI"):
+        os.environ.pop(variable, None)
+    os.environ["CHURNGATE_DATA"] = str(Path(os.environ.get("CHURNGATE_DATA", ".")).resolve())
+    rows = []
+    for part in options.parts:
+        with TemporaryDirectory() as scratch, chdir(scratch):
+            os.environ["PREFECT_HOME"] = str(Path(scratch, "prefect"))
+            rows += parts[part]()
+    show({"speed and memory": pd.DataFrame(rows)}, options.json)
