@@ -40,7 +40,9 @@ def test_a_browser_shows_the_verdict_the_figures_and_the_users_text_as_text(proj
 
 def test_the_summaries_keep_the_users_text_as_text():
     check = Check("churn[a|b=<b>[x](y)\x1b[2J]", "fail", 0.5, 0.6, 0.05)
-    verdict = Verdict(outcome="rejected", name="n", reason="![i](u) <script>", version=1, checks=(check,), metrics={"baseline": {}})
+    verdict = Verdict(
+        outcome="rejected", name="n", reason="![i](u) <script>", version=1, checks=(check,), metrics={"baseline": {}}
+    )
     markdown = as_markdown(verdict)
     assert not set("<[!\x1b") & set(markdown)
     assert {line.count("|") for line in markdown.splitlines() if line.startswith("|")} == {6}

@@ -73,6 +73,7 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     ) -> Parser:
         sub = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if table:
+            sub.usage = "%(prog)s [DATA] [flags]"
             sub.add_argument("data", nargs="?", metavar="DATA", help=Settings.model_fields["data"].description)
         _add_flags(sub, keys)
         if table:

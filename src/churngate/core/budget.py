@@ -63,6 +63,11 @@ class Budget:
         assert self.parts[0].champion is not None
         return self.parts[0].champion
 
+    @property
+    def is_reachable(self) -> bool:
+        """Whether there are rows enough for any challenger to meet the aims."""
+        return all(aim.share != UNREACHABLE for aim in self.aims)
+
     def flips(self, decisions: Sequence[Flags]) -> list[Flags]:
         """Return which rows of each part flip."""
         return [

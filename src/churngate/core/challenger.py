@@ -33,6 +33,7 @@ class Candidate:
     trials: tuple[Trial, ...] = ()
     chosen: Trial | None = None
     aim: float | None = None
+    champion: Trial | None = None
 
 
 def choose_candidate(
@@ -57,7 +58,7 @@ def choose_candidate(
     trials: list[Trial] = []
     if settings.method == "baseline" or unconstrained.within_budget:
         chosen = unconstrained
-    elif settings.method == "hold":
+    elif settings.method == "hold" or (held and settings.method == "auto" and not budget.is_reachable):
         chosen = held[0]
     else:
         rivals = held if settings.method == "auto" else []
@@ -65,8 +66,20 @@ def choose_candidate(
         chosen = _better(best(trials), rivals[0], budget) if rivals else best(trials)
     method = chosen.method.split()[0] if settings.method == "auto" else settings.method
     everything = [replace(trial, model=None, losses=None) for trial in (unconstrained, *trials, *held, *curve)]
+    kept = budget.champion
+    part = budget.parts[0]
+    champion = Trial(
+        "champion",
+        0.0,
+        0.0,
+        part.sample.mean(kept.decision != part.labels),
+        brier(part.labels, kept.probability, part.sample),
+        True,
+    )
     model = Model(chosen.model, dataset.contract)
-    return Candidate(model, method, tuple(everything), replace(chosen, model=None, losses=None), budget.aims[0].share)
+    return Candidate(
+        model, method, tuple(everything), replace(chosen, model=None, losses=None), budget.aims[0].share, champion
+    )
 
 
 def _probabilities(fit: Fit, budget: Budget) -> list[Floats]:

@@ -157,7 +157,8 @@ def _size_notes(
                 f"would settle {shorten(check.name)}"
             )
     needed = rows_for_budget(settings.max_churn)
-    if needed and aim_for_gate(settings.max_churn, size, size) in (UNREACHABLE, 0):
+    said = any(check.name == "churn" and check.rows_needed for check in checks)
+    if needed and not said and aim_for_gate(settings.max_churn, size, size) in (UNREACHABLE, 0):
         yield (
             f"the table is too small to certify churn: with {size:,.0f} gate rows, "
             f"a budget of {settings.max_churn:.2%} "

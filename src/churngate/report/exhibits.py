@@ -22,8 +22,8 @@ def exhibits(found: Assessment, candidate: Candidate, budget: float) -> dict[str
             {"champion": gate.champion.probability} if gate.champion else {}
         )
         files["roc.png"] = roc_figure(gate.labels, gate.sample.weights, ranked)
-    if candidate.aim is not None:
-        table = trade_off(candidate.trials, candidate.chosen)
+    if candidate.champion and candidate.aim is not None:
+        table = trade_off([candidate.champion, *candidate.trials], candidate.chosen)
         files["trade-off.png"] = trade_off_figure(table, budget, candidate.aim)
         files["trade-off.csv"] = table.to_csv(index=False).encode()
     return files

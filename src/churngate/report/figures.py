@@ -11,7 +11,13 @@ from sklearn.metrics import roc_curve
 from churngate.model.cells import Floats
 
 _BLUE, _ORANGE, _GREEN, _GREY = "#1f6fb2", "#d9730d", "#2a8a5b", "#6b7280"
-_METHODS = {"hold": _BLUE, "standalone (soft)": _ORANGE, "standalone (hard)": _GREEN, "baseline": _GREY}
+_METHODS = {
+    "hold": _BLUE,
+    "standalone (soft)": _ORANGE,
+    "standalone (hard)": _GREEN,
+    "baseline": _GREY,
+    "champion": "black",
+}
 
 
 def calibration_figure(curves: dict[str, pd.DataFrame], scores: dict[str, Floats]) -> bytes:
@@ -74,7 +80,7 @@ def trade_off_figure(table: pd.DataFrame, budget: float, aim: float) -> bytes:
     chosen = table[table["chosen"]]
     for axes, (key, label) in zip(panels, [("brier", "Brier score"), ("error", "error")], strict=True):
         for method, points in table.sort_values("strength").groupby("method"):
-            style = "s" if method == "baseline" else "o-"
+            style = {"baseline": "s", "champion": "D"}.get(str(method), "o-")
             axes.plot(
                 points["churn"],
                 points[key],
@@ -92,7 +98,15 @@ def trade_off_figure(table: pd.DataFrame, budget: float, aim: float) -> bytes:
         axes.set(xlabel="churn on the calibration split", ylabel=label)
         axes.ticklabel_format(axis="y", useOffset=False)
         axes.xaxis.set_major_formatter(PercentFormatter(1))
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="upper center", ncols=7, frameon=False, columnspacing=1.2)
+    figure.legend(
+        *panels[0].get_legend_handles_labels(),
+        loc="upper center",
+        ncols=8,
+        frameon=False,
+        columnspacing=0.9,
+        handletextpad=0.4,
+        handlelength=1.4,
+    )
     return _png(figure)
 
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable, Mapping
 from contextlib import redirect_stdout
 from dataclasses import dataclass
+from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -114,7 +115,7 @@ class Run:
     def end(self, status: str) -> None:
         """Mark the run FINISHED, FAILED or KILLED."""
         # MLflow prints links on stdout, which is for results only.
-        with redirect_stdout(None):
+        with redirect_stdout(StringIO()):
             self.client.set_terminated(self.id, status)
 
 
