@@ -19,6 +19,10 @@ from tests.project import table
 
 
 class FirstColumn:
+    def __repr__(self):
+        # It is in the tests' names, which must be the same in every process.
+        return "FirstColumn()"
+
     """A champion for any matrix that the checks come up with."""
 
     def predict_proba(self, X):

@@ -7,12 +7,14 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+import sqlalchemy
 
 from churngate.config import Settings
 from churngate.core.dataset import dialect_of
 from churngate.errors import ChurngateError
 from churngate.tables import read_table
 from tests.offline import retrain
+from tests.postgres import postgres
 from tests.project import table
 
 ROWS = 600
@@ -143,6 +145,16 @@ def test_the_form_is_named_with_the_flag_that_settles_it(form, tmp_path):
     with pytest.raises(ChurngateError, match=message):
         trained(path)
     assert_as_clean(path, **flags)
+
+
+def test_a_query_on_postgresql_gives_the_clean_files_model_and_predictions(monkeypatch):
+    with postgres() as server:
+        url = server.create_database("shop")
+        engine = sqlalchemy.create_engine(url, connect_args={"password": server.password})
+        FRAME.to_sql("subscribers", engine, index=False, dtype={"income": sqlalchemy.Numeric(12, 2)})
+        engine.dispose()
+        monkeypatch.setenv("CHURNGATE_DB_PASSWORD", server.password)
+        assert_as_clean(url, query="SELECT * FROM subscribers")
 
 
 def test_repeated_column_names_are_named(tmp_path):

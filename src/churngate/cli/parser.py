@@ -157,7 +157,7 @@ def _add_flags(parser: Any, keys: Iterable[str]) -> None:
         if field.annotation is bool:
             options["action"] = argparse.BooleanOptionalAction
         else:
-            choices = [choice for choice in _choices(field.annotation) if choice.isalpha()]
+            choices = [choice for choice in choices_of(field.annotation) if choice.isalpha()]
             options["metavar"] = "|".join(choices) or (
                 "COL" if key in _COLUMN_VALUED else "FILE" if key in ("suite", "population") else "X"
             )
@@ -169,10 +169,11 @@ def _add_flags(parser: Any, keys: Iterable[str]) -> None:
         parser.add_argument(f"--{key.replace('_', '-')}", help=text.replace("%", "%%"), **options)
 
 
-def _choices(annotation: Any) -> list[str]:
+def choices_of(annotation: Any) -> list[str]:
+    """Return the values that a setting is limited to, if it is."""
     if get_origin(annotation) is Literal:
         return list(get_args(annotation))
-    return [choice for inner in get_args(annotation) for choice in _choices(inner)]
+    return [choice for inner in get_args(annotation) for choice in choices_of(inner)]
 
 
 def _number(text: str) -> int:

@@ -50,8 +50,8 @@ def _build(stored: Any, names: dict[str, str]) -> Any:
     """Make an expectation, with its columns named as today's table names them."""
     try:
         kwargs = {k: names.get(fold(v), v) if k in _COLUMN_KEYS else v for k, v in stored["kwargs"].items()}
-        fields = {key: value for key, value in stored.items() if key != "id"}
-        return ExpectationConfiguration(**fields | {"kwargs": kwargs}).to_domain_obj()
+        fields: dict[str, Any] = {key: value for key, value in stored.items() if key != "id"} | {"kwargs": kwargs}
+        return ExpectationConfiguration(**fields).to_domain_obj()
     except Exception as error:
         cause = " ".join(str(error.__cause__ or error).split())
         raise SettingsError(

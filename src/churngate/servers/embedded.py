@@ -71,14 +71,14 @@ def orchestration() -> Iterator[Callable[[], None]]:
         @cache
         def connect() -> None:
             from prefect import tags
-            from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
+            from prefect.settings import temporary_settings
 
             if server:
                 server.wait_until_healthy(port, "/api/health")
             # Prefect read the environment when it was imported, which may have been before the login was put there.
-            login = os.environ.get("PREFECT_API_AUTH_STRING")
-            address = {PREFECT_API_URL: url or f"http://{HOST}:{port}/api"}
-            stack.enter_context(temporary_settings(address | ({PREFECT_API_AUTH_STRING: login} if login else {})))
+            stack.enter_context(temporary_settings({"api.url": url or f"http://{HOST}:{port}/api"}))
+            if login := os.environ.get("PREFECT_API_AUTH_STRING"):
+                stack.enter_context(temporary_settings({"api.auth_string": login}))
             stack.enter_context(tags(PREFECT_TAG))
             stack.callback(_drain, wait_for_records=server is not None)
 

@@ -1,0 +1,58 @@
+"""The manual says what the code does. `test_installs.py` runs the README's and the tutorial's commands."""
+
+import re
+import shlex
+import tomllib
+from dataclasses import fields
+
+import pytest
+
+import churngate
+from churngate.cli.parser import build_parser, parse
+from churngate.config.file import build_settings
+from tests import reference
+from tests.manual import PAGES, ROOT, blocks
+
+OTHER_PROGRAMS = ("--constraint", "--python", "--ten-million", "--figure", "--trials", "--group", "--help")
+
+
+def test_the_reference_is_the_codes():
+    assert reference.PAGE.read_text() == reference.current(), "run `python -m tests.reference`"
+
+
+def test_every_public_name_and_every_key_of_a_verdict_is_described():
+    for page, names in [
+        ("python-api", churngate.__all__),
+        ("formats", [field.name for field in fields(churngate.Verdict)]),
+    ]:
+        text = (ROOT / "docs" / f"{page}.md").read_text()
+        assert [name for name in names if not re.search(rf"`{name}[`(]", text)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_its_commands_flags_and_settings_exist(page):
+    for line in "".join(blocks(page, "sh")).splitlines():
+        if line.startswith("churngate "):
+            build_settings(parse(shlex.split(line, comments=True)[1:]).flags)
+    for block in blocks(page, "toml"):
+        build_settings(tomllib.loads(block))
+    known = {flag for parser in build_parser()[1].values() for flag in parser._option_string_actions}
+    assert set(re.findall(r"`(--[a-z-]+)", page.read_text())) - known - set(OTHER_PROGRAMS) == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_its_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings], file
+
+
+def test_the_python_examples_run(project):
+    names = {}
+    for block in blocks("docs/python-api.md", "python"):
+        exec(block, names)
+    assert list(names["scores"]) == ["probability", "decision"]
+    assert names["challenger"].multiplier_ > 0, "the example needs no constraint"
