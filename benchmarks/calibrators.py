@@ -16,7 +16,7 @@ from sklearn.preprocessing import TargetEncoder
 from venn_abers import VennAbers
 
 from benchmarks import common
-from churngate.config.settings import Forest, Trees
+from churngate.config.hyperparameters import Forest, Trees
 from churngate.core.calibrators import fit_calibration
 from churngate.model.calibration import FLOOR
 

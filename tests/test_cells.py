@@ -130,7 +130,7 @@ def test_dates_and_thousands_of_categories_are_learnt_from(kind):
         rng.integers(2000, size=30_000),
         pd.Series(pd.Timestamp("2022-01-01") + pd.to_timedelta(rng.integers(700, size=30_000), "D")),
     )
-    truth = 0.1 + 0.4 * (shop % 2) + 0.4 * (day.dt.weekday >= 5)
+    truth = 0.1 + 0.4 * (shop % 2) + 0.4 * (day.dt.day_of_week >= 5)
     frame = pd.DataFrame({"shop": [f"s{n}" for n in shop], "day": day, "y": rng.random(30_000) < truth})
     run = retrain(frame, target="y", model=kind)
     gate = run.splits.gate.positions

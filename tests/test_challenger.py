@@ -133,7 +133,8 @@ def test_ancestors_are_asked_only_about_rows_inside_the_band(monkeypatch):
 
 
 def test_a_full_chain_loses_the_link_that_matters_least_and_not_the_oldest():
-    trees, forest, linear, network = (replace(link, band=0.3) for link in chain().links)
+    bands = (0.3, 0.1, 0.02, 0.0)
+    trees, forest, linear, network = (replace(link, band=b) for link, b in zip(chain().links, bands, strict=True))
     links = [replace(link, version=number) for number, link in enumerate([trees, forest, *[linear] * 6, network])]
     kept = prune(links, [chain().read(FRESH.head(3000))])
     assert [link.scorer.kind for link in kept] == ["trees", "forest", "linear", "network"]

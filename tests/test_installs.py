@@ -25,7 +25,12 @@ from tests.unattended.up import assert_stops_cleanly
 pytestmark = pytest.mark.slow
 
 # Compiling whole environments ahead takes longer than these few commands save.
-VARIABLES = {"UV_COMPILE_BYTECODE": "false", "UV_NO_SYNC": "false", "UV_PYTHON": os.path.realpath(sys.executable)}
+VARIABLES = {
+    "UV_COMPILE_BYTECODE": "false",
+    "PYTHONDONTWRITEBYTECODE": "",
+    "UV_NO_SYNC": "false",
+    "UV_PYTHON": os.path.realpath(sys.executable),
+}
 PINNED = ("--constraints", ROOT / "constraints.txt")
 
 
@@ -87,7 +92,9 @@ def test_the_tutorial_gets_from_telco_to_a_schedule_and_a_served_champion(instal
     with ExitStack() as stack:
 
         def terminal(name, script):
-            started = service(["sh", "-ec", script], {"PATH": installed.path}, tmp_path, tmp_path / f"{name}.log")
+            started = service(
+                ["sh", "-ec", script], VARIABLES | {"PATH": installed.path}, tmp_path, tmp_path / f"{name}.log"
+            )
             return stack.enter_context(started)
 
         up = terminal("up", f"exec {up.strip()} --prefect-port {ports['prefect']} --mlflow-port {ports['mlflow']}")

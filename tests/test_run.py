@@ -7,6 +7,8 @@ import mlflow.pyfunc
 import numpy as np
 import pandas as pd
 import pytest
+from mlflow.exceptions import MlflowException
+from mlflow.pyfunc.scoring_server import invocations
 
 import churngate
 from churngate.model import store
@@ -87,10 +89,8 @@ def test_each_check_can_fail_and_the_alias_then_stays_put(project, monkeypatch):
     fails("calibration", "--calibration", "none", "--set", "trees.max_iter=1", "--max-churn", 1)
     fails("quality", "--drop", "contract", "--drop", "satisfaction", "--drop", "tenure_months", "--max-churn", 1)
     policy = ("--min-auc", 0.95, "--max-error", 0.05, "--max-negative-flips", 0.001, "--max-ece", 0.01)
-    crude = ("--method", "baseline", "--calibration", "none", "--set", "trees.max_iter=1")
-    assert {fails("auc", *policy, *crude).checks[name]["status"] for name in ("error", "negative_flips", "ece")} == {
-        "fail"
-    }
+    crude = fails("auc", *policy, "--method", "baseline", "--calibration", "none", "--set", "trees.max_iter=6")
+    assert [crude.checks[name]["status"] for name in ("error", "negative_flips", "ece")] == ["fail"] * 3
 
     save = store.save
 
@@ -190,3 +190,17 @@ def test_the_demo_tells_its_story_twice(project):
             f"{name}: version 2 rejected; version 1 stays champion",
             f"{name}: version 3 promoted (was 1)",
         ]
+
+
+def test_mlflows_server_gives_the_model_a_csv_request_as_its_exact_text(project):
+    rows = table(5000).replace({"region": {"north": "None", "south": "007", "east": "7", "west": None}})
+    project.promote(rows, "--categorical", "region", "--model", "linear")
+    served = mlflow.pyfunc.load_model(project.registry.champion().source)
+
+    def answer(body):
+        return json.loads(invocations(body, "text/csv", served, served.metadata.get_input_schema()).response)
+
+    probability = pd.DataFrame(answer(rows.head(200).to_csv(index=False))["predictions"])["probability"]
+    assert probability.equals(project.predict(rows.head(200))["probability"])
+    with pytest.raises(MlflowException, match="not CSV"):
+        answer('a,b\n"1')

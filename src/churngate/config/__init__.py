@@ -1,5 +1,6 @@
 """Settings, the file that holds them, and the process's environment."""
 
-from .settings import Reading, Settings
+from .reading import Reading
+from .settings import Settings
 
 __all__ = ["Reading", "Settings"]

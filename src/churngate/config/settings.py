@@ -1,16 +1,18 @@
 """The settings: one frozen model behind the flags, `churngate.toml` and the Prefect forms."""
 
-import codecs
 import hashlib
 import json
 import re
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 from zoneinfo import available_timezones
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from churngate.errors import SettingsError, nearest
+from churngate.config.hyperparameters import Forest, Linear, Network, Trees
+from churngate.config.reading import Reading
+from churngate.config.strict import Text, Texts, as_list
+from churngate.errors import SettingsError
 
 ModelKind = Literal["trees", "linear", "forest", "network"]
 Method = Literal["auto", "standalone", "hold", "baseline"]
@@ -27,116 +29,6 @@ _OUTSIDE_DIGEST = (
 def holds_password(source: str) -> bool:
     """Tell whether a URL has a password in it."""
     return bool(re.search(r"://[^/@:]*:.*@|://.*[?&;](password|passwd|pwd)\b", source, re.IGNORECASE))
-
-
-def _as_text(value: object) -> object:
-    # `positive = 1` and `positive = true` are how people write labels in TOML.
-    return str(value) if isinstance(value, int | float) else value
-
-
-def _as_list(value: object) -> object:
-    return [value] if isinstance(value, str | int | float) else value
-
-
-Text = Annotated[str, BeforeValidator(_as_text)]
-Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
-
-
-class Strict(BaseModel):
-    """A frozen model that refuses an unknown key and names the nearest right one."""
-
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True, defer_build=True
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, values: Any) -> Any:
-        for key in values if isinstance(values, dict) else ():
-            if key not in cls.model_fields:
-                match = nearest(str(key), cls.model_fields)
-                raise ValueError(f'unknown key "{key}"' + (f'; did you mean "{match}"?' if match else ""))
-        return values
-
-
-class Trees(Strict):
-    """Histogram gradient boosting."""
-
-    max_iter: int = Field(300, ge=1, description="Most trees; boosting stops when held-back rows stop gaining.")
-    learning_rate: float = Field(0.1, gt=0, description="Weight of each tree.")
-    max_leaf_nodes: int = Field(16, ge=2, description="Most leaves in a tree.")
-    max_depth: int | None = Field(None, ge=1, description="Greatest depth of a tree.")
-    min_samples_leaf: int = Field(20, ge=1, description="Fewest rows in a leaf.")
-    l2_regularization: float = Field(5.0, ge=0, description="Penalty on leaf values.")
-
-
-class Linear(Strict):
-    """Logistic regression."""
-
-    C: float = Field(1.0, gt=0, description="Inverse strength of the L2 penalty.")
-    max_iter: int = Field(300, ge=1, description="Most solver steps.")
-
-
-class Forest(Strict):
-    """A random forest."""
-
-    n_estimators: int = Field(100, ge=1, description="Number of trees.")
-    max_depth: int | None = Field(None, ge=1, description="Greatest depth of a tree.")
-    min_samples_leaf: int = Field(5, ge=1, description="Fewest rows in a leaf.")
-
-
-class Network(Strict):
-    """A neural network with one hidden layer."""
-
-    hidden_units: int = Field(10, ge=1, description="ReLU units in the hidden layer.")
-    alpha: float = Field(10.0, ge=0, description="Strength of the L2 penalty.")
-    max_iter: int = Field(150, ge=1, description="Most solver steps.")
-
-
-class Reading(Strict):
-    """How to read a table, where the file cannot say."""
-
-    query: str | None = Field(None, description="SQL to run, when the data is a database URL.")
-    sheet: Text | None = Field(None, description="Name of the Excel sheet to read.")
-    separator: str | None = Field(None, description="One character, `tab` or `space`. Default: detected.")
-    encoding: str = Field("utf-8", description="Text encoding of the file, such as cp1252 or utf-16.")
-    columns: Texts = Field((), description="Column names, separated by commas, for a file with no header.")
-    skip_rows: int | None = Field(None, ge=0, description="Lines above the header. Default: detected.")
-    skip_footer: int | None = Field(None, ge=0, description="Rows to leave off the end, such as a total.")
-    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark. Default: a point.")
-    thousands: Literal[",", ".", " ", "'"] | None = Field(None, description="The thousands separator.")
-    date_order: Literal["dmy", "mdy"] | None = Field(None, description="How to read 01/02/2024.")
-    missing: Texts = Field((), description="A further text that marks a missing value.")
-
-    @field_validator("columns")
-    @classmethod
-    def _split_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(name.strip() for name in names[0].split(",")) if len(names) == 1 else names
-
-    @field_validator("separator")
-    @classmethod
-    def _one_character(cls, separator: str | None) -> str | None:
-        if separator is None:
-            return None
-        separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator, separator)
-        if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
-            raise ValueError("must be one ASCII character, `tab` or `space`")
-        return separator
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, encoding: str) -> str:
-        try:
-            "a".encode(encoding)
-        except LookupError:
-            raise ValueError(f'"{encoding}" is not a text encoding; try cp1252 or utf-16') from None
-        return codecs.lookup(encoding).name
-
-    @model_validator(mode="after")
-    def _distinct_marks(self) -> Self:
-        if self.decimal and self.decimal == self.thousands:
-            raise ValueError("decimal and thousands must be different marks")
-        return self
 
 
 class Settings(Reading):
@@ -157,7 +49,7 @@ class Settings(Reading):
     redraft: bool = Field(False, description="Accept this table as the new normal: skip the champion's suite.")
 
     model: ModelKind = Field("trees", description="The kind of model.")
-    compare: Annotated[tuple[ModelKind, ...], BeforeValidator(_as_list)] = Field(
+    compare: Annotated[tuple[ModelKind, ...], BeforeValidator(as_list)] = Field(
         (), description="Another kind to train; the best on the calibration split is used."
     )
     calibration: CalibrationMethod = Field("auto", description="The calibrator; `auto` cross-validates.")

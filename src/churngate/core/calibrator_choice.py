@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from churngate.core.calibrator_fits import FITS, Indices, Tally
-from churngate.model.calibration import Floats
+from churngate.core.calibrator_fits import FITS, Tally
+from churngate.model.cells import Flags, Floats, Indices
 
 _FOLDS = 5
 # Log losses, summed over the rows, tie within this. A wider tie cost log loss on the public tables.
@@ -50,7 +50,7 @@ def _held_out_losses(tally: Tally, cells: Indices, labels: Floats, units: Indice
     return losses
 
 
-def _deal(positive: NDArray[np.bool_]) -> Indices:
+def _deal(positive: Flags) -> Indices:
     order = np.random.default_rng(0).permutation(len(positive))
     # Dealing one class after the other spreads even a few positives over the folds.
     order = order[np.argsort(positive[order], kind="stable")]

@@ -5,13 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import isotonic_regression, nnls
 from scipy.special import expit, logit
 
-from churngate.model.calibration import Calibration, Floats, integrate_slopes
-
-Indices = NDArray[np.intp]
+from churngate.model.calibration import Calibration, integrate_slopes
+from churngate.model.cells import Floats, Indices
 
 _CELLS = 400
 _SMALLEST_CLIP = 1e-15

@@ -14,7 +14,8 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 
 from churngate.core.calibrator_choice import choose
 from churngate.core.calibrator_fits import FITS, tally_rows
-from churngate.model.calibration import FLOOR, Calibration, Floats
+from churngate.model.calibration import FLOOR, Calibration
+from churngate.model.cells import Floats
 
 
 def fit_calibration(

@@ -46,7 +46,7 @@ def _named(column: Column, rows: Rows) -> Feature:
     codes, first, counts = np.unique(cells.codes, return_index=True, return_counts=True)
     order = np.argsort(first)
     names = tuple(cells.names[code] for code in codes[order][(counts[order] >= _FEWEST_ROWS) & (codes[order] >= 0)])
-    # pandas, which MLflow's server reads CSV with, turns these two words into a missing value.
+    # A caller who reads rows with pandas has these two words turned into a missing value.
     words = [word for word in ("None", "NA") if word in names]
     return Feature(column, names, missing_as=words[0] if len(words) == 1 and codes[0] >= 0 else None)
 

@@ -1,1 +1,1 @@
-"""Prefect flows, which hold order and branching only, and the servers that they run on."""
+"""Prefect flows, which hold order and branching only, and their deployments."""

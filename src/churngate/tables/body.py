@@ -9,10 +9,11 @@ import pandas as pd
 
 from churngate.config import Reading
 from churngate.errors import DataError, shorten
+from churngate.model.cells import fold
 
 from . import limits
 from .header import Header
-from .table import Table, counted, fold, is_blank
+from .table import Table, counted, is_blank
 from .values import joined
 
 TOTAL = re.compile(

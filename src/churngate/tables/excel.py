@@ -13,12 +13,13 @@ from python_calamine import CalamineError, CalamineWorkbook, PasswordError
 
 from churngate.config import Reading
 from churngate.errors import DataError, SettingsError, listing, shorten
+from churngate.model.cells import fold
 
 from .body import body
 from .header import find_header
 from .sample import SAMPLE_ROWS, Row
 from .sources import ZIP_MAGIC
-from .table import Table, fold
+from .table import Table
 from .values import EXACT_IN_FLOAT, column_of, frame_of, in_batches
 from .xlsx_scan import has_values, scan_sheet, sheet_members
 

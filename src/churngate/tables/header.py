@@ -6,9 +6,10 @@ from statistics import median_high
 
 from churngate.config import Reading
 from churngate.errors import DataError, SettingsError, shorten
+from churngate.model.cells import fold
 
 from .sample import MOST_TITLES, Row, Sample
-from .table import column_names, counted, fold
+from .table import column_names, counted
 
 
 class NoHeaderError(DataError):

@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from churngate.errors import DataError, listing, shorten
+from churngate.model.cells import fold
 
 from . import limits
 from .sources import PARQUET_SUFFIXES
-from .table import Table, check_cells, column_names, fold, row_numbers, without_empty_unnamed
+from .table import Table, check_cells, column_names, row_numbers, without_empty_unnamed
 from .values import column_from_arrow, frame_of, gathered, joined
 
 

@@ -6,8 +6,7 @@ from statistics import median_high
 from typing import NamedTuple
 
 from churngate.errors import listing
-
-from .table import fold
+from churngate.model.cells import fold
 
 SAMPLE_ROWS = 200
 MOST_TITLES = 50

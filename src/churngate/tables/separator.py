@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
+from churngate.model.cells import fold
+
 from .sample import FIGURE, MOST_TITLES, SAMPLE_ROWS
-from .table import fold
 
 # In the order that settles a tie: a comma between semicolons is a decimal mark, but not the other way round.
 SEPARATORS = "\t;,|"

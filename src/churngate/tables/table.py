@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from churngate.errors import DataError, listing
+from churngate.model.cells import fold
 
 from . import limits
 
@@ -19,11 +20,6 @@ class Table:
 
     frame: pd.DataFrame
     notes: tuple[str, ...] = ()
-
-
-def fold(name: str) -> str:
-    """Return the form in which names are compared."""
-    return name.strip().casefold()
 
 
 def counted(count: int, noun: str) -> str:

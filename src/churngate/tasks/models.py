@@ -92,7 +92,8 @@ def log_model(checked: Checked, splits: Splits, candidate: Candidate, run: Run) 
     rows = dataset.rows.take(np.arange(0, len(dataset.labels), every))
     profile = Profile.of(
         rows,
-        dataset.features,
+        # Not a feature that is empty in the training rows, which the model will not ask for.
+        [column for column in dataset.features if column in candidate.model.columns],
         chain_probability(candidate.model.links, splits.calibration.head(_PROFILED_SCORES).rows),
     )
     with TemporaryDirectory() as scratch:

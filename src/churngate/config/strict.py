@@ -1,0 +1,37 @@
+"""What all settings have in common."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+
+from churngate.errors import nearest
+
+
+def _as_text(value: object) -> object:
+    # `positive = 1` and `positive = true` are how people write labels in TOML.
+    return str(value) if isinstance(value, int | float) else value
+
+
+def as_list(value: object) -> object:
+    return [value] if isinstance(value, str | int | float) else value
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
+
+
+class Strict(BaseModel):
+    """A frozen model that refuses an unknown key and names the nearest right one."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True, defer_build=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, values: Any) -> Any:
+        for key in values if isinstance(values, dict) else ():
+            if key not in cls.model_fields:
+                match = nearest(str(key), cls.model_fields)
+                raise ValueError(f'unknown key "{key}"' + (f'; did you mean "{match}"?' if match else ""))
+        return values
