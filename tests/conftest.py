@@ -1,5 +1,6 @@
 """Real Prefect and MLflow for every test that wants them: one server and one home, and a model name for each test."""
 
+import gc
 import itertools
 import os
 import tempfile
@@ -16,6 +17,8 @@ os.environ["PREFECT_HOME"] = _prefect_home.name
 os.environ["PREFECT_SERVER_ALLOW_EPHEMERAL_MODE"] = "false"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 prepare_environment()
+# As the command line does: with these libraries loaded, collecting takes a fifth of a small run.
+gc.set_threshold(200_000, 20, 100)
 
 _numbers = itertools.count(1)
 

@@ -128,7 +128,7 @@ def test_the_readmes_commands_run_in_a_fresh_clone(clone, tmp_path):
     path = f"{tmp_path / 'python' / 'bin'}{os.pathsep}{os.environ['PATH']}"
     assert_tells_the_story(run("sh", "-ec", demo, cwd=clone, PATH=path))
     assert run("git", "status", "--porcelain", cwd=clone) == ""
-    assert tests in (ROOT / ".ci" / "run").read_text().splitlines()
+    assert f"\n{tests} || status=1\n" in (ROOT / ".ci" / "run").read_text()
 
 
 def test_the_model_scores_with_only_its_logged_requirements(project, tmp_path):

@@ -4,6 +4,7 @@ The points are `before STEP`, `after STEP` (its work is done, but not yet record
 steps, `version created`, `before the alias` and `after the alias`.
 """
 
+import gc
 import json
 import multiprocessing
 import os
@@ -76,6 +77,7 @@ def _drive(arguments, folder, environment, output, pipe, stops, dawdle):
 
     from churngate.cli.main import main
 
+    gc.freeze()
     os.environ.clear()
     os.environ.update(environment)
     os.chdir(folder)

@@ -1,7 +1,6 @@
 """With no servers but its own: `kill -9` at every step, and races."""
 
 import asyncio
-import itertools
 import json
 
 import pytest
@@ -21,6 +20,8 @@ AFTER_THE_MOVE = ("after the alias", *(f"after {step}" for step in STEPS[STEPS.i
 POINTS = (*(f"after {step}" for step in STEPS), "version created", "before the alias", "after the alias")
 # The driven runs start a server of their own, on the database that the project's server reads.
 EMBEDDED = {"PREFECT_API_URL": ""}
+# Starting one takes most of a test's time, and its end does not depend on the step.
+WITH_OWN_SERVER = ("after open-run", "after train-baseline", "before the alias", "after close-run")
 
 
 @pytest.fixture
@@ -47,9 +48,9 @@ def test_a_killed_run_needs_no_cleaning_up(project, prefect, point):
     if not project.champion:
         project.promote(table(), *easy())
     earlier = project.history()
-    run = driven_run(project, stops=[point], environment=EMBEDDED).reach(point)
+    run = driven_run(project, stops=[point], environment=EMBEDDED if point in WITH_OWN_SERVER else {}).reach(point)
     killed = mlflow_runs(project)[0]
-    assert run.kill(), "it had started no server"
+    assert run.kill() or point not in WITH_OWN_SERVER, "it had started no server"
 
     moved = point in AFTER_THE_MOVE
     champions = [move["version"] for move in earlier["moves"]] + [len(earlier["versions"]) + 1] * moved
@@ -83,7 +84,8 @@ def test_a_live_run_is_not_taken_for_dead(project, prefect):
     assert paused.resume().finish() == 4
 
 
-def test_of_four_racing_runs_one_promotes_from_a_new_home_on(tmp_path, monkeypatch, capsys):
+def test_of_four_racing_runs_one_promotes_from_a_new_home_on(shared_home, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("CHURNGATE_HOME", str(tmp_path / "home"))
     project = Project("raced", tmp_path, capsys)
-    assert_history_is(project, [race(project, itertools.repeat(EMBEDDED, 4)) for _ in range(2)])
+    rounds = [EMBEDDED, {"PREFECT_API_URL": shared_home[1]}]
+    assert_history_is(project, [race(project, [environment] * 4) for environment in rounds])

@@ -22,7 +22,7 @@ from tests.unattended.truths import flow_run_of, mlflow_runs
 
 pytestmark = pytest.mark.slow
 
-SEARCH = ("--method", "standalone", "--compare", "linear", "--max-churn", 0.03)
+SEARCH = ("--method", "standalone", "--compare", "linear", "--max-churn", 0.03, "--set", "trees.max_iter=20")
 
 
 class Cluster:
@@ -107,7 +107,7 @@ def metered(port):
 def retrained(project, name, *flags):
     """Return the verdict and the predictions of a search for a challenger, under a name of its own."""
     project.name = name
-    project.promote(table(5_000))
+    project.promote(table(5_000), "--model", "linear")
     verdict = project.run(table(30_000), *SEARCH, *flags).json
     facts = {key: verdict[key] for key in ("outcome", "method", "model", "calibrator", "checks", "metrics", "churn")}
     return facts, project.predict(table(2_000), "--version", 2).to_dict()
