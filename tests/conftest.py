@@ -1,13 +1,12 @@
 """Real Prefect and MLflow for every test that wants them: one server and one home, and a model name for each test."""
 
-import gc
 import itertools
 import os
 import tempfile
 
 import pytest
 
-from churngate.config.environment import prepare_environment
+from churngate.config.environment import collect_seldom, prepare_environment
 
 # Before any library is imported, and whatever servers the developer's own shell points to.
 for variable in ("PREFECT_API_URL", "MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "CHURNGATE_HOME"):
@@ -17,8 +16,7 @@ os.environ["PREFECT_HOME"] = _prefect_home.name
 os.environ["PREFECT_SERVER_ALLOW_EPHEMERAL_MODE"] = "false"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 prepare_environment()
-# As the command line does: with these libraries loaded, collecting takes a fifth of a small run.
-gc.set_threshold(200_000, 20, 100)
+collect_seldom()
 
 _numbers = itertools.count(1)
 

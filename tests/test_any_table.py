@@ -1,7 +1,6 @@
 """Whatever the table, a run ends in a verdict or a clear error."""
 
 import json
-import os
 from pathlib import Path
 
 import numpy as np
@@ -76,7 +75,9 @@ def generated(seed):
     )
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("CHURNGATE_TABLES", 20))))
+@pytest.mark.parametrize(
+    "seed", [*range(13), *(pytest.param(seed, marks=pytest.mark.exhaustive) for seed in range(13, 200))]
+)
 def test_a_verdict_or_a_clear_error_and_never_nan(project, seed):
     frame, flags, as_parquet = generated(seed)
     for rows in (len(frame) * 2 // 3, len(frame)):

@@ -13,7 +13,7 @@ from churngate.core.estimators import fit_weighted
 from churngate.core.hold import MOST_ANCESTORS, prune
 from churngate.core.search import MULTIPLIERS, Trial, best, search
 from churngate.core.subscribers import subscribers
-from churngate.model.scoring import Model, Scorer
+from churngate.model.scoring import Model, Scorer, chain_decisions
 from tests.offline import retrain
 from tests.project import table
 
@@ -133,11 +133,12 @@ def test_ancestors_are_asked_only_about_rows_inside_the_band(monkeypatch):
 
 
 def test_a_full_chain_loses_the_link_that_matters_least_and_not_the_oldest():
-    bands = (0.3, 0.1, 0.02, 0.0)
-    trees, forest, linear, network = (replace(link, band=b) for link, b in zip(chain().links, bands, strict=True))
-    links = [replace(link, version=number) for number, link in enumerate([trees, forest, *[linear] * 6, network])]
-    kept = prune(links, [chain().read(FRESH.head(3000))])
+    trees, forest, linear, network = chain().links
+    middle = [replace(forest, band=0.1), *[replace(linear, band=0.02)] * 6]
+    links, rows = [replace(trees, band=0.1), *middle, network], chain().read(FRESH)
+    kept = prune(links, [rows])
     assert [link.scorer.kind for link in kept] == ["trees", "forest", "linear", "network"]
+    assert (chain_decisions(kept, rows) == chain_decisions(links, rows)).all()
 
 
 def test_ancestry_stays_bounded_and_within_budget():

@@ -24,7 +24,7 @@ def corruptions(frame, target, numeric, any_column):
     yield "cut export", None, frame.head(len(frame) // 3)
 
 
-@pytest.mark.parametrize("halves", [1, pytest.param(20, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("halves", [1, pytest.param(20, marks=pytest.mark.exhaustive)])
 @pytest.mark.parametrize("name", ["adult", "telco", "shoppers"])
 def test_a_suite_passes_the_other_half_and_blocks_each_corruption(name, halves):
     frame = public_table(name)

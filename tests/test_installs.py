@@ -19,10 +19,8 @@ from tests.manual import ROOT, blocks
 from tests.needs import free_port, program, shared
 from tests.project import table
 from tests.unattended.prefect_api import PrefectApi
-from tests.unattended.processes import service
+from tests.unattended.processes import service, with_scripts
 from tests.unattended.up import assert_stops_cleanly
-
-pytestmark = pytest.mark.slow
 
 # Compiling whole environments ahead takes longer than these few commands save.
 VARIABLES = {
@@ -82,19 +80,21 @@ def assert_tells_the_story(output):
     assert outcomes == ["promoted", "rejected", "promoted"], output
 
 
-def test_the_tutorial_gets_from_telco_to_a_schedule_and_a_served_champion(installed, tmp_path):
+@pytest.mark.parametrize(
+    "source", [pytest.param("checkout", marks=pytest.mark.slow), pytest.param("wheel", marks=pytest.mark.exhaustive)]
+)
+def test_the_tutorial_gets_from_telco_to_a_schedule_and_a_served_champion(source, request, tmp_path):
+    path = request.getfixturevalue("installed").path if source == "wheel" else with_scripts({})["PATH"]
     shutil.copy(shared("telco/Telco-Customer-Churn.csv"), tmp_path)
     ports = {name: free_port() for name in ("prefect", "mlflow", "model")}
     *steps, up, serve, ask = (b.replace("8000", str(ports["model"])) for b in blocks("docs/tutorial.md", "sh"))
-    printed = "".join(run("sh", "-ec", step, cwd=tmp_path, PATH=installed.path) for step in steps)
+    printed = "".join(run("sh", "-ec", step, cwd=tmp_path, PATH=path) for step in steps)
     assert "telco: version 2 promoted (was 1)" in printed
 
     with ExitStack() as stack:
 
         def terminal(name, script):
-            started = service(
-                ["sh", "-ec", script], VARIABLES | {"PATH": installed.path}, tmp_path, tmp_path / f"{name}.log"
-            )
+            started = service(["sh", "-ec", script], VARIABLES | {"PATH": path}, tmp_path, tmp_path / f"{name}.log")
             return stack.enter_context(started)
 
         up = terminal("up", f"exec {up.strip()} --prefect-port {ports['prefect']} --mlflow-port {ports['mlflow']}")
@@ -112,25 +112,40 @@ def test_the_tutorial_gets_from_telco_to_a_schedule_and_a_served_champion(instal
         assert_stops_cleanly(up, signal.SIGINT)
 
 
+@pytest.mark.exhaustive
 def test_the_wheel_runs_the_demo_from_another_folder(installed, tmp_path):
     assert_tells_the_story(run("churngate", "demo", cwd=tmp_path, PATH=installed.path))
 
 
+@pytest.mark.exhaustive
 def test_so_does_an_install_from_a_git_url(installed, clone, tmp_path):
     installed.install(*PINNED, "--reinstall-package", "churngate", f"git+{clone.as_uri()}")
     assert "vcs_info" in next(installed.folder.rglob("churngate-*.dist-info/direct_url.json")).read_text()
     assert_tells_the_story(run("churngate", "demo", cwd=tmp_path, PATH=installed.path))
 
 
-def test_the_readmes_commands_run_in_a_fresh_clone(clone, tmp_path):
-    demo, tests = (line.partition("#")[0].strip() for line in blocks("README.md", "sh")[0].splitlines())
+def readme_commands():
+    return [line.partition("#")[0].strip() for line in blocks("README.md", "sh")[0].splitlines()]
+
+
+@pytest.mark.slow
+def test_the_readmes_commands_run_in_the_checkout(tmp_path):
+    demo, tests = readme_commands()
+    program("uv")
+    here = {"UV_NO_SYNC": "true", "UV_PROJECT_ENVIRONMENT": sys.prefix, "CHURNGATE_HOME": str(tmp_path)}
+    assert_tells_the_story(run("sh", "-ec", demo.removeprefix("pip install uv && "), cwd=ROOT, **here))
+    assert f"\n{tests}\n" in (ROOT / ".ci" / "run").read_text()
+
+
+@pytest.mark.exhaustive
+def test_the_readmes_demo_sets_itself_up_in_a_fresh_clone(clone, tmp_path):
     run(sys.executable, "-m", "venv", tmp_path / "python", cwd=tmp_path)
     path = f"{tmp_path / 'python' / 'bin'}{os.pathsep}{os.environ['PATH']}"
-    assert_tells_the_story(run("sh", "-ec", demo, cwd=clone, PATH=path))
+    assert_tells_the_story(run("sh", "-ec", readme_commands()[0], cwd=clone, PATH=path))
     assert run("git", "status", "--porcelain", cwd=clone) == ""
-    assert f"\n{tests} || status=1\n" in (ROOT / ".ci" / "run").read_text()
 
 
+@pytest.mark.slow
 def test_the_model_scores_with_only_its_logged_requirements(project, tmp_path):
     project.promote(table(5_000))
     assert project.promote(table(30_000), "--method", "hold").json["method"] == "hold"

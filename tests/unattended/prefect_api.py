@@ -12,7 +12,13 @@ class PrefectApi:
         self.url, self.login = url, login
 
     def request(self, method, path, body=None):
-        return httpx.request(method, self.url + path, json=body, auth=self.login, timeout=PATIENCE)
+        """Ask again after a 503, which means that SQLite is busy, as Prefect's own client does."""
+
+        def answered():
+            response = httpx.request(method, self.url + path, json=body, auth=self.login, timeout=PATIENCE)
+            return response.status_code != 503 and response
+
+        return eventually(answered, f"an answer to {path}")
 
     def get(self, path):
         return self.request("GET", path).raise_for_status().json()

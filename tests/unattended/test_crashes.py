@@ -10,8 +10,6 @@ from tests.project import Project, table
 from tests.unattended.prefect_api import FINAL, PrefectApi
 from tests.unattended.truths import assert_history_is, driven_run, easy, flow_run_of, mlflow_runs, race
 
-pytestmark = pytest.mark.slow
-
 STEPS = (
     "open-run", "find-champion", "read", "validate", "split", "train-baseline", "calibrate", "train-challenger",
     "log-model", "gate", "log-evidence", "register", "promote", "report", "publish", "close-run",
@@ -20,8 +18,12 @@ AFTER_THE_MOVE = ("after the alias", *(f"after {step}" for step in STEPS[STEPS.i
 POINTS = (*(f"after {step}" for step in STEPS), "version created", "before the alias", "after the alias")
 # The driven runs start a server of their own, on the database that the project's server reads.
 EMBEDDED = {"PREFECT_API_URL": ""}
-# Starting one takes most of a test's time, and its end does not depend on the step.
-WITH_OWN_SERVER = ("after open-run", "after train-baseline", "before the alias", "after close-run")
+# Starting that server takes most of a kill's test, so the usual run does it at one point only.
+KILLS = [
+    pytest.param(point, own, marks=pytest.mark.exhaustive if own and point != "before the alias" else pytest.mark.slow)
+    for own in (False, True)
+    for point in POINTS
+]
 
 
 @pytest.fixture
@@ -29,6 +31,7 @@ def prefect(shared_home):
     return PrefectApi(shared_home[1])
 
 
+@pytest.mark.slow
 def test_a_run_with_its_own_server_loses_no_record(project, prefect):
     run = driven_run(project, environment=EMBEDDED)
     assert run.finish() == 0, run.err
@@ -41,16 +44,16 @@ def test_a_run_with_its_own_server_loses_no_record(project, prefect):
     assert any(log["message"].startswith("Finished in state Promoted") for log in logs)
 
 
-@pytest.mark.parametrize("point", POINTS)
-def test_a_killed_run_needs_no_cleaning_up(project, prefect, point):
+@pytest.mark.parametrize(("point", "own_server"), KILLS)
+def test_a_killed_run_needs_no_cleaning_up(project, prefect, point, own_server):
     # One model lives through all of the kills.
     project.name = "killed"
     if not project.champion:
         project.promote(table(), *easy())
     earlier = project.history()
-    run = driven_run(project, stops=[point], environment=EMBEDDED if point in WITH_OWN_SERVER else {}).reach(point)
+    run = driven_run(project, stops=[point], environment=EMBEDDED if own_server else {}).reach(point)
     killed = mlflow_runs(project)[0]
-    assert run.kill() or point not in WITH_OWN_SERVER, "it had started no server"
+    assert run.kill() or not own_server, "it had started no server"
 
     moved = point in AFTER_THE_MOVE
     champions = [move["version"] for move in earlier["moves"]] + [len(earlier["versions"]) + 1] * moved
@@ -66,6 +69,7 @@ def test_a_killed_run_needs_no_cleaning_up(project, prefect, point):
     assert client.get_run(killed.info.run_id).info.status == ("FINISHED" if point == "after close-run" else "KILLED")
 
 
+@pytest.mark.exhaustive
 def test_a_run_from_a_notebook_returns_its_verdict_and_loses_no_record(project, prefect, monkeypatch):
     async def notebook_cell():
         return churngate.run(table(), target="left", id="subscriber", name=project.name, model="linear")
@@ -76,6 +80,7 @@ def test_a_run_from_a_notebook_returns_its_verdict_and_loses_no_record(project, 
     assert [task["state_type"] for task in tasks] == ["COMPLETED"] * len(STEPS)
 
 
+@pytest.mark.slow
 def test_a_live_run_is_not_taken_for_dead(project, prefect):
     paused = driven_run(project, stops=["after gate"]).reach("after gate")
     project.promote(table(), *easy())
@@ -84,6 +89,7 @@ def test_a_live_run_is_not_taken_for_dead(project, prefect):
     assert paused.resume().finish() == 4
 
 
+@pytest.mark.slow
 def test_of_four_racing_runs_one_promotes_from_a_new_home_on(shared_home, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("CHURNGATE_HOME", str(tmp_path / "home"))
     project = Project("raced", tmp_path, capsys)

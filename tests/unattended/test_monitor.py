@@ -12,9 +12,8 @@ from tests.unattended.processes import eventually, wait_until_gone
 from tests.unattended.truths import assert_history_is, easy, flow_run_of, mlflow_runs
 from tests.unattended.up import Site, assert_stops_cleanly
 
-pytestmark = pytest.mark.slow
 
-
+@pytest.mark.slow
 def test_on_bank_a_breach_starts_a_retrain_and_approve_releases_the_better_model(tmp_path, monkeypatch, capsys):
     # The file is in time order, and `duration` is known only once the call is over.
     bank = pd.read_csv(shared("bank_marketing/bank-full.csv"), sep=";").rename_axis("row").reset_index()
@@ -45,6 +44,7 @@ def test_on_bank_a_breach_starts_a_retrain_and_approve_releases_the_better_model
         assert_stops_cleanly(up, signal.SIGTERM)
 
 
+@pytest.mark.exhaustive
 def test_killing_up_mid_run_leaves_nothing_running_and_a_restart_takes_the_new_settings(tmp_path, monkeypatch, capsys):
     settings = {"name": "subs", "data": "table.csv", "target": "left", "id": "subscriber"}
     site = Site(tmp_path, cron="0 6 29 2 *", **settings)

@@ -1,6 +1,5 @@
 """The entry point: parse, run a command, and turn any error into a message and an exit code."""
 
-import gc
 import logging
 import os
 import re
@@ -12,7 +11,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from churngate.cli.parser import parse
-from churngate.config.environment import home, prefect_server, prepare_environment
+from churngate.config.environment import collect_seldom, home, prefect_server, prepare_environment
 from churngate.config.file import build_settings, load_settings
 from churngate.errors import ChurngateError, shorten
 
@@ -21,8 +20,7 @@ _MODULES = {"demo": "demo", "init": "init", "history": "history"}
 
 def console() -> NoReturn:
     """Run as a process."""
-    # The libraries make millions of objects as they load, none of them garbage, and collecting is a fifth of the wait.
-    gc.set_threshold(200_000, 20, 100)
+    collect_seldom()
     code = main(sys.argv[1:])
     with suppress(BrokenPipeError):
         sys.stdout.flush()

@@ -1,5 +1,6 @@
 """Where state lives, which servers are in use, and what the libraries must be told before they are imported."""
 
+import gc
 import json
 import os
 from pathlib import Path
@@ -40,6 +41,11 @@ def prepare_environment(*, verbose: bool = False) -> None:
         os.environ["MLFLOW_TRACKING_USERNAME"], os.environ["MLFLOW_TRACKING_PASSWORD"] = login
     if login := _take_login("PREFECT_API_URL"):
         os.environ["PREFECT_API_AUTH_STRING"] = ":".join(login)
+
+
+def collect_seldom() -> None:
+    """Put off garbage collection: the libraries load millions of lasting objects, and it is a fifth of the wait."""
+    gc.set_threshold(200_000, 20, 100)
 
 
 def home(*, create: bool = False) -> Path:
