@@ -204,3 +204,13 @@ def test_mlflows_server_gives_the_model_a_csv_request_as_its_exact_text(project)
     assert probability.equals(project.predict(rows.head(200))["probability"])
     with pytest.raises(MlflowException, match="not CSV"):
         answer('a,b\n"1')
+
+
+def test_predict_reads_respelt_categories_and_names_unseen_ones(project):
+    project.promote(table(5000), "--model", "linear")
+    rows = table(20)
+    respelt = rows.replace({"contract": {"monthly": "Monthly.", "one year": "\uff4f\uff4e\uff45 year"}})
+    assert project.predict(respelt).equals(project.predict(rows))
+    rows.loc[:1, "plan"] = "gold"
+    warned = project.command("predict", project.file(rows), "--output", "out.csv")
+    assert 'column "plan" has categories that the model has not seen, in 2 of 20 rows: "gold"' in warned.err

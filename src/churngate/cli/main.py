@@ -1,5 +1,6 @@
 """The entry point: parse, run a command, and turn any error into a message and an exit code."""
 
+import io
 import logging
 import os
 import re
@@ -21,6 +22,9 @@ _MODULES = {"demo": "demo", "init": "init", "history": "history"}
 def console() -> NoReturn:
     """Run as a process."""
     collect_seldom()
+    # A terminal's encoding may lack a letter of the user's data.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     code = main(sys.argv[1:])
     with suppress(BrokenPipeError):
         sys.stdout.flush()

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtri
 
-from churngate.errors import shorten
+from churngate.errors import listing, shorten
 from churngate.model.cells import Floats, Indices, locate
 from churngate.model.columns import Column, Rows
 
 _MOST_NAMES = 20
 _FEWEST_ROWS = 5
+_ROWS_TO_COMPARE = 50
 # The chance, over all columns, that sampling alone raises an alarm.
 _FALSE_ALARMS = 0.01
 _SCORE = Column("probability", "number")
@@ -85,23 +86,33 @@ class Profile:
         return sorted(features, key=lambda drift: -drift.index), _drift(self.scores, _scores(probability), limit, alpha)
 
     def oddities(self, rows: Rows) -> Iterator[str]:
-        """Name the columns that can be read, but that look broken: emptied, renamed throughout, or in another unit."""
-        for spread in self.features if len(rows) >= 50 else ():
-            name = shorten(spread.column.name)
-            gained = spread.count(rows) / len(rows) - np.array(spread.counts) / sum(spread.counts)
-            if gained[-1] > 0.5:
-                yield f'column "{name}" is missing in far more rows than when the model was trained'
-            elif spread.column.kind == "category" and gained[-2] > 0.5:
-                yield f'column "{name}" is mostly categories that the model has hardly seen'
-            elif (
-                spread.magnitude
-                and (now := _magnitude(rows.numbers(spread.column)))
-                and not 1 / 20 < now / spread.magnitude < 20
-            ):
-                yield (
-                    f'column "{name}" is typically {now:.4g}, '
-                    f"but was {spread.magnitude:.4g} in training: has its unit changed?"
-                )
+        """Name the columns that can be read, but that look broken: emptied, with new names, or in another unit."""
+        for spread in self.features:
+            if oddity := _new_names(spread, rows) or (len(rows) >= _ROWS_TO_COMPARE and _change(spread, rows)):
+                yield f'column "{shorten(spread.column.name)}" {oddity}'
+
+
+def _new_names(spread: Spread, rows: Rows) -> str | None:
+    """Quote the unseen categories of a column whose every name is listed."""
+    if spread.column.kind != "category" or spread.counts[-2]:
+        return None
+    cells = rows.categories(spread.column)
+    codes = cells.codes[spread.bins(rows) == len(spread.names)]
+    if not len(codes):
+        return None
+    names = listing((cells.names[code] for code in np.unique(codes)), 3)
+    return f"has categories that the model has not seen, in {len(codes):,} of {len(rows):,} rows: {names}"
+
+
+def _change(spread: Spread, rows: Rows) -> str | None:
+    gained = spread.count(rows) / len(rows) - np.array(spread.counts) / sum(spread.counts)
+    if gained[-1] > 0.5:
+        return "is missing in far more rows than when the model was trained"
+    if spread.column.kind == "category" and gained[-2] > 0.5:
+        return "is mostly categories that the model has hardly seen"
+    if spread.magnitude and (now := _magnitude(rows.numbers(spread.column))) and not 0.05 < now / spread.magnitude < 20:
+        return f"is typically {now:.4g}, but was {spread.magnitude:.4g} in training: has its unit changed?"
+    return None
 
 
 def _scores(probability: Floats) -> Rows:

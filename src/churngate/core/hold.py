@@ -11,7 +11,8 @@ from churngate.model.cells import Flags, Floats
 from churngate.model.columns import Rows
 from churngate.model.scoring import Link, chain_decisions, chain_probability, hold
 
-MOST_ANCESTORS = 8
+# An ancestor can be larger than the newest model: with eight, a year of releases grew past ten times its size.
+MOST_ANCESTORS = 7
 WHOLE_BAND = 1.0
 
 

@@ -78,7 +78,8 @@ def spell(value: object) -> str:
 
 
 def loosen(name: str) -> str:
-    """Return a category's name without what exports change: letter case, padding zeros, yes for 1."""
+    """Return a name without what exports change: letter case and width, a final point, 07 for 7, yes for 1."""
+    name = unicodedata.normalize("NFKC", name).removesuffix(".")
     if _DECIMAL.fullmatch(name):
         return spell(float(name))
     return TRUTH.get(name.casefold(), name.casefold())
