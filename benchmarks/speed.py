@@ -25,15 +25,22 @@ CHURNGATE = [sys.executable, "-m", "churngate"]
 MILLION = 1_000_000
 
 
+# A process inherits its parent's peak memory, so a small one stands in between and does the measuring.
+STOPWATCH = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+code = subprocess.call(sys.argv[1:])
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, code)
+"""
+
+
 def measure(*command, codes=(0,)):
     """Return a process's seconds, its peak memory in GB, and its output."""
-    started = time.perf_counter()
-    with Path("stderr").open("w") as errors:
-        process = subprocess.Popen([str(part) for part in command], stdout=subprocess.PIPE, stderr=errors, text=True)
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    assert os.waitstatus_to_exitcode(status) in codes, Path("stderr").read_text()
-    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9, output
+    done = subprocess.run([sys.executable, "-S", "-c", STOPWATCH, *map(str, command)], capture_output=True, text=True)
+    *output, last = done.stdout.splitlines()
+    seconds, kilobytes, code = map(float, last.split())
+    assert code in codes, done.stderr
+    return seconds, kilobytes * 1024 / 1e9, "\n".join(output)
 
 
 def rival(name, *arguments):
@@ -114,18 +121,25 @@ def large(ten_million):
     )
     yield row("retrain on 1M rows, GB", memory, "3 GB", 3)
 
-    def predict(file):
-        return measure(*CHURNGATE, "predict", file, "--name", "y", "--output", "out.csv")[:2]
-
-    rounds = [(*predict("1m.csv"), rival("bare", "predict", "1m.csv", "bare.pickle", "out.csv")[0]) for _ in range(3)]
-    predicting, predicting_memory, bare = map(median, zip(*rounds, strict=True))
+    rounds = [(predict("1m.csv")[0], rival("bare", "predict", "1m.csv", "bare.pickle", "out.csv")[0]) for _ in range(3)]
+    predicting, bare = map(median, zip(*rounds, strict=True))
     yield row("predict on 1M rows, s", predicting, "the bare estimator", bare)
     if ten_million:
         mixed(10 * MILLION, "10m.csv")
         more_seconds, more_memory = retrain("10m.csv", *flags)
         yield row("retrain on 10M rows, s", more_seconds, "1M rows", seconds)
         yield row("retrain on 10M rows, GB", more_memory, "16 GB", 16)
-        yield row("predict on 10M rows, GB", predict("10m.csv")[1], "1M rows", predicting_memory)
+
+
+def predict(file):
+    return measure(*CHURNGATE, "predict", file, "--name", "y", "--output", "out.csv")
+
+
+def flat():
+    for rows, file in [(MILLION // 4, "some.csv"), (MILLION, "1m.csv"), (10 * MILLION, "10m.csv")]:
+        mixed(rows, file)
+    measure(*CHURNGATE, "run", "some.csv", "--target", "y", "--id", "id")
+    yield row("predict on 10M rows, GB", predict("10m.csv")[1], "1M rows", predict("1m.csv")[1])
 
 
 def one_row():
@@ -169,10 +183,18 @@ def start():
 
 if __name__ == "__main__":
     arguments = parser(__doc__)
-    arguments.add_argument("parts", nargs="*", default=["start", "small", "one-row", "large"], help="default: all four")
-    arguments.add_argument("--ten-million", action="store_true", help="add the runs on 10M rows to `large`")
+    arguments.add_argument(
+        "parts", nargs="*", default=["start", "small", "one-row", "large", "flat"], help="default: all"
+    )
+    arguments.add_argument("--ten-million", action="store_true", help="add a retrain on 10M rows to `large`")
     options = arguments.parse_args()
-    parts = {"start": start, "small": small, "one-row": one_row, "large": lambda: large(options.ten_million)}
+    parts = {
+        "start": start,
+        "small": small,
+        "one-row": one_row,
+        "flat": flat,
+        "large": lambda: large(options.ten_million),
+    }
     prepare_environment()
     for variable in ("CHURNGATE_HOME", "PREFECT_API_URL", "MLFLOW_TRACKING_URI"):
         os.environ.pop(variable, None)
