@@ -21,6 +21,12 @@ collect_seldom()
 _numbers = itertools.count(1)
 
 
+def pytest_collection_modifyitems(items):
+    """Start the files with slow tests first, so that the workers end together."""
+    slow = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path not in slow)
+
+
 @pytest.fixture(scope="session")
 def shared_home(tmp_path_factory):
     """A home, and the address of its Prefect server."""

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-MORE_SEEDS = [pytest.param(seed, marks=pytest.mark.exhaustive) for seed in range(13, 100)]
+MORE_SEEDS = [pytest.param(seed, marks=pytest.mark.exhaustive) for seed in range(7, 100)]
 NAMES = [
     "a",
     "probability",
@@ -76,7 +76,7 @@ def generated(seed):
     )
 
 
-@pytest.mark.parametrize("seed", [*range(13), *MORE_SEEDS])
+@pytest.mark.parametrize("seed", [*range(7), *MORE_SEEDS])
 def test_a_verdict_or_a_clear_error_and_never_nan(project, seed):
     frame, flags, as_parquet = generated(seed)
     for rows in (len(frame) * 2 // 3, len(frame)):

@@ -56,3 +56,4 @@ def test_the_python_examples_run(project):
         exec(block, names)
     assert list(names["scores"]) == ["probability", "decision"]
     assert names["challenger"].multiplier_ > 0, "the example needs no constraint"
+    assert names["challenger"].within_budget_

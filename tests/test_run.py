@@ -180,16 +180,15 @@ def test_the_python_api_takes_a_dataframe(project):
         churngate.run(frame, target="left", maxchurn=0.1)
 
 
-def test_the_demo_tells_its_story_twice(project):
-    for name in ("demo", "demo-2"):
-        result = project.cli("demo")
-        story = [line for line in result.out.splitlines() if line.startswith(f"{name}: ")]
-        assert result.code == 0
-        assert story == [
-            f"{name}: version 1 promoted",
-            f"{name}: version 2 rejected; version 1 stays champion",
-            f"{name}: version 3 promoted (was 1)",
-        ]
+def test_the_demo_tells_its_story_under_a_name_that_is_free(project):
+    project.registry.client.create_registered_model("demo")
+    result = project.cli("demo")
+    assert result.code == 0
+    assert [line for line in result.out.splitlines() if line.startswith("demo-2: ")] == [
+        "demo-2: version 1 promoted",
+        "demo-2: version 2 rejected; version 1 stays champion",
+        "demo-2: version 3 promoted (was 1)",
+    ]
 
 
 def test_mlflows_server_gives_the_model_a_csv_request_as_its_exact_text(project):

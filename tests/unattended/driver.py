@@ -16,7 +16,16 @@ from tests.unattended.processes import PATIENCE, descendants, wait_until_gone
 
 # A fork of a process that has done the imports starts in no time.
 _forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload(["churngate.flows.retrain", "churngate.flows.operations", "churngate.cli.commands"])
+_forks.set_forkserver_preload(
+    [
+        "churngate.flows.retrain",
+        "churngate.flows.operations",
+        "churngate.cli.commands",
+        "matplotlib.backends.backend_agg",
+        "mlflow.store.model_registry.sqlalchemy_store",
+        "mlflow.store.tracking.sqlalchemy_store",
+    ]
+)
 
 
 class Driven:

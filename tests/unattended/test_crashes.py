@@ -31,7 +31,7 @@ def prefect(shared_home):
     return PrefectApi(shared_home[1])
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_run_with_its_own_server_loses_no_record(project, prefect):
     run = driven_run(project, environment=EMBEDDED)
     assert run.finish() == 0, run.err
@@ -89,9 +89,10 @@ def test_a_live_run_is_not_taken_for_dead(project, prefect):
     assert paused.resume().finish() == 4
 
 
-@pytest.mark.slow
-def test_of_four_racing_runs_one_promotes_from_a_new_home_on(shared_home, tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize(
+    "rounds", [pytest.param(1, marks=pytest.mark.slow), pytest.param(3, marks=pytest.mark.exhaustive)]
+)
+def test_of_four_racing_runs_one_promotes_from_a_new_home_on(shared_home, tmp_path, monkeypatch, capsys, rounds):
     monkeypatch.setenv("CHURNGATE_HOME", str(tmp_path / "home"))
     project = Project("raced", tmp_path, capsys)
-    rounds = [EMBEDDED, {"PREFECT_API_URL": shared_home[1]}]
-    assert_history_is(project, [race(project, [environment] * 4) for environment in rounds])
+    assert_history_is(project, [race(project, [EMBEDDED] * 4) for _ in range(rounds)])

@@ -178,6 +178,7 @@ def brief():
     time.sleep(1)
 
 
+@pytest.mark.exhaustive
 def test_a_run_whose_heartbeat_stops_is_crashed_and_a_finished_one_is_not(stack, named):
     project = named("silent")
     gone = {"CHURNGATE_HOME": str(stack.root / "a-machine-that-is-gone")}
@@ -197,10 +198,16 @@ def test_a_run_whose_heartbeat_stops_is_crashed_and_a_finished_one_is_not(stack,
     assert stack.prefect.state(finished)["type"] == "COMPLETED"
 
 
-def test_mlflow_going_away_is_retried_and_loses_nothing_if_it_stays_away(stack, named):
-    ends = {"before log-model": [1], "version created": [1], "before the alias": [1], "after the alias": [1, 2]}
+@pytest.mark.parametrize(
+    "ends",
+    [
+        pytest.param({"before the alias": [1], "after the alias": [1, 2]}, id="at the move"),
+        pytest.param({"before log-model": [1], "version created": [1]}, id="earlier", marks=pytest.mark.exhaustive),
+    ],
+)
+def test_mlflow_going_away_is_retried_and_loses_nothing_if_it_stays_away(stack, named, ends):
     projects = {point: named(point.replace(" ", "-")) for point in ends}
-    patient = named("patient")
+    patient = named(f"patient-{next(iter(projects.values())).name}")
     for project in projects.values():
         project.promote(table(), *easy())
     runs = [driven_run(project, stops=[point]).reach(point) for point, project in projects.items()]

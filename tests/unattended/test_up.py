@@ -6,6 +6,8 @@ The last test stops it.
 import json
 import re
 import signal
+import subprocess
+import sys
 
 import httpx
 import mlflow
@@ -15,11 +17,13 @@ from playwright.sync_api import expect
 
 from churngate.tracking.client import database, sqlite_uri
 from tests.browser import browser_page
+from tests.manual import blocks
 from tests.project import table
 from tests.unattended.driver import Driven
-from tests.unattended.processes import PATIENCE, listening
+from tests.unattended.processes import PATIENCE, eventually, listening, with_scripts
 from tests.unattended.truths import easy, flow_run_of, mlflow_runs
 from tests.unattended.up import Site, assert_stops_cleanly
+from tests.unattended.webhook import webhook
 
 pytestmark = pytest.mark.slow
 expect.set_options(timeout=PATIENCE * 1000)
@@ -165,6 +169,7 @@ def test_a_rejection_completes_and_invalid_data_fails_with_no_retry(site, projec
     assert project.champion == champion
 
 
+@pytest.mark.exhaustive
 def test_the_approve_rollback_and_score_deployments(site, project):
     champion, rows = project.champion, table(500)
     expected = project.predict(rows)
@@ -201,6 +206,19 @@ def test_the_command_line_promotes_twice_and_rolls_back_meanwhile(site, project)
     verdict = project.run(table(30_000), "--seed", 1).json
     assert (verdict["version"], verdict["judged_against"]) == (3, 1)
     site.prefect.event("rolled-back", "beside", version=1)
+
+
+@pytest.mark.exhaustive
+def test_the_manuals_notification_tells_of_a_promotion(site, project):
+    project.name = "notified"
+    (example,) = blocks("docs/production.md", "python")
+    with webhook() as (url, received):
+        environment = with_scripts({"PREFECT_API_URL": site.prefect.url, "WEBHOOK_URL": url})
+        subprocess.run([sys.executable, "-Pc", example], env=environment, check=True, timeout=PATIENCE)
+        project.promote(table(), *easy())
+        assert eventually(lambda: received, "the notification") == [{"text": "notified: version 1 promoted"}]
+    (automation,) = (each for each in site.prefect.post("/automations/filter") if each["name"] == "tell the team")
+    site.prefect.request("DELETE", f"/automations/{automation['id']}").raise_for_status()
 
 
 def test_ctrl_c_leaves_no_process_and_what_was_logged_still_loads(site, up, project, monkeypatch):
