@@ -45,6 +45,11 @@ def upper_share(share: float, size: float, alpha: float = ALPHA) -> float:
     return 1.0 if share >= 1 - 1e-12 else float(betaincinv(share * size + 1, size - share * size, 1 - alpha))
 
 
+def lower_share(share: float, size: float, alpha: float = ALPHA) -> float:
+    """Return the Clopper-Pearson lower bound."""
+    return 1 - upper_share(1 - share, size, alpha)
+
+
 def share_check(name: str, events: Flags, sample: Sample, limit: float, alpha: float = ALPHA) -> Check:
     """Check that a share of rows, such as those that flip, is at most `limit`."""
     share = min(sample.mean(events), 1.0)
@@ -53,7 +58,7 @@ def share_check(name: str, events: Flags, sample: Sample, limit: float, alpha: f
     size = min(sample.size, share * (1 - share) / error**2) if error > 1e-12 else sample.size
 
     def status(times: float) -> Status:
-        lower = 1 - upper_share(1 - share, size * times, alpha)
+        lower = lower_share(share, size * times, alpha)
         return _status(upper_share(share, size * times, alpha) <= limit, lower > limit)
 
     return _settled(Check(name, status(1), share, upper_share(share, size, alpha), limit), status, sample)
@@ -136,7 +141,7 @@ def auc_check(labels: Floats, probability: Floats, sample: Sample, limit: float)
     size = min(auc * (1 - auc) / error**2, 3 * rarer) if error > 1e-12 else rarer
 
     def lower(times: float) -> float:
-        return 1 - upper_share(1 - auc, size * times)
+        return lower_share(auc, size * times)
 
     def status(times: float) -> Status:
         return _status(lower(times) >= limit, upper_share(auc, size * times) < limit)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from churngate.core.checks import upper_share
+from churngate.core.checks import lower_share, upper_share
 from churngate.core.metrics import probability_bins
 from churngate.core.sample import Sample
 from churngate.core.search import Trial
@@ -19,7 +19,7 @@ def reliability(labels: Floats, probability: Floats, sample: Sample) -> pd.DataF
         inside = bins == number
         some = sample.where(inside)
         observed = min(some.mean(labels[inside]), 1.0)
-        low, high = 1 - upper_share(1 - observed, some.size, 0.025), upper_share(observed, some.size, 0.025)
+        low, high = lower_share(observed, some.size, 0.025), upper_share(observed, some.size, 0.025)
         points.append((int(inside.sum()), some.mean(probability[inside]), observed, low, high))
     return pd.DataFrame(points, columns=["rows", "predicted", "observed", "low", "high"])
 

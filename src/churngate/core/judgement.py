@@ -109,14 +109,8 @@ def _finding(check: Check, *, has_champion: bool) -> str:
         reference="champion" if has_champion else "base rate",
     )
     if check.status == "inconclusive":
-        bound = (
-            f"{check.bound:.2%}"
-            if name in SHARES
-            else f"{check.bound:+.4f}"
-            if name == "quality"
-            else f"{check.bound:.3f}"
-        )
-        text += f" (95% bound {bound})"
+        style = ".2%" if name in SHARES else "+.4f" if name == "quality" else ".3f"
+        text += f" (95% bound {check.bound:{style}})"
     return f"where {shorten(segment[:-1])}, {text}" if segment else text
 
 

@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 from .cells import Dialect, Flags, Floats, as_text
 
 CURRENCY = "$€£¥₹"
+# Apart from infinity, so that `--missing inf` does not also excuse words.
+_UNREADABLE = np.finfo(np.float64).max
 
 
 def read_numbers(cells: pd.Series, dialect: Dialect) -> tuple[Floats, Flags]:
@@ -30,10 +32,6 @@ def read_numbers(cells: pd.Series, dialect: Dialect) -> tuple[Floats, Flags]:
             values = np.where(values == float(mark), np.nan, values)
     unreadable = np.isinf(values) | (values == _UNREADABLE)
     return np.where(unreadable, np.nan, values), unreadable
-
-
-# Apart from infinity, so that `--missing inf` does not also excuse words.
-_UNREADABLE = np.finfo(np.float64).max
 
 
 def _from_objects(cells: pd.Series, dialect: Dialect) -> Floats:

@@ -42,13 +42,9 @@ def figure(check: str, value: float | None, *, signed: bool = False) -> str:
         return "" if value is None else "n/a"
     if kind in SHARES:
         return f"{value:.2%}"
-    return (
-        f"{value:.0e}"
-        if kind == "serving" and value
-        else "0"
-        if kind == "serving"
-        else f"{value:{'+' * signed}.{4 if kind == 'quality' else 3}f}"
-    )
+    if kind == "serving":
+        return f"{value:.0e}" if value else "0"
+    return f"{value:{'+' * signed}.{4 if kind == 'quality' else 3}f}"
 
 
 def check_table(verdict: Verdict, checks: Sequence[Check] | None = None) -> list[list[str]]:

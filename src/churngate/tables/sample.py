@@ -6,13 +6,13 @@ from statistics import median_high
 from typing import NamedTuple
 
 from churngate.errors import listing
-from churngate.model.cells import fold
+from churngate.model.cells import Dialect, fold
 
 SAMPLE_ROWS = 200
 MOST_TITLES = 50
 # Numbers, amounts, dates and times in any spelling: all that matters is that they are not names.
 FIGURE = re.compile(r"[-+(]?[$€£]?\s?[.,]?\d[\d.,:/'\s+-]*(?:[et][-+\d:.]+z?)?\s?[%$€£)]?")
-NO_VALUE = {"", "?", "-", ".", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"}
+NO_VALUE = set(map(fold, Dialect().marks))
 
 
 class Row(NamedTuple):

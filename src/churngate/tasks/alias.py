@@ -55,7 +55,7 @@ def plan_rollback(registry: Registry, to: int | None, reason: str, by: str, sett
     """Choose an earlier champion, make sure that it loads, and measure the move."""
     current, moves = registry.served(), moves_of(registry.entry())
     earlier = sorted({move.version for move in moves if move.version} - {current.number})
-    if to is None and len(stack := [n for n in lineage(moves) if n != current.number]) > 0:
+    if to is None and (stack := [n for n in lineage(moves) if n != current.number]):
         to = stack[-1]
     if to is None or to not in earlier:
         found = (

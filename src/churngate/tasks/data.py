@@ -83,13 +83,9 @@ def validate(dataset: Dataset, settings: Settings, champion: Loaded | None, run:
 def split(checked: Checked, settings: Settings, champion: Loaded | None) -> Splits:
     """Score the champion, and divide the rows."""
     dataset = checked.dataset
-    model = (
-        champions.logged_scores(settings.champion_scores)
-        if settings.champion_scores
-        else champion.model
-        if champion
-        else None
-    )
+    model = champion.model if champion else None
+    if settings.champion_scores:
+        model = champions.logged_scores(settings.champion_scores)
     scored = champions.score(model, dataset.frame, dataset.rows, dataset.dialect, dataset.policy) if model else None
     splits = divide(dataset, checked.keys, scored, settings.prior)
     if not settings.redraft:
