@@ -182,6 +182,8 @@ def brief():
 def test_a_run_whose_heartbeat_stops_is_crashed_and_a_finished_one_is_not(stack, named):
     project = named("silent")
     gone = {"CHURNGATE_HOME": str(stack.root / "a-machine-that-is-gone")}
+    # As it starts, `up` sets the usual ten minutes, which would undo the shorter wait below.
+    eventually(lambda: "Ctrl-C stops it" in stack.running["deployments"].output, "the deployments")
     with orchestration() as connect:
         connect()
         watch_for_silence(timedelta(seconds=15))
