@@ -140,13 +140,10 @@ def auc_check(labels: Floats, probability: Floats, sample: Sample, limit: float)
     rarer = min(sample.where(labels == label).size for label in (0, 1))
     size = min(auc * (1 - auc) / error**2, 3 * rarer) if error > 1e-12 else rarer
 
-    def lower(times: float) -> float:
-        return lower_share(auc, size * times)
-
     def status(times: float) -> Status:
-        return _status(lower(times) >= limit, upper_share(auc, size * times) < limit)
+        return _status(lower_share(auc, size * times) >= limit, upper_share(auc, size * times) < limit)
 
-    return _settled(Check("auc", status(1), auc, lower(1), limit), status, sample)
+    return _settled(Check("auc", status(1), auc, lower_share(auc, size), limit), status, sample)
 
 
 def serving_check(gated: Floats, served: Floats) -> Check:

@@ -84,6 +84,11 @@ def numbered(verdict: Verdict, version: int) -> Verdict:
     return replace(verdict, version=version, notes=(advice, *verdict.notes) if needed else verdict.notes)
 
 
+def figure_style(kind: str, *, signed: bool) -> str:
+    """Return the format in which a kind of check's figures are written. A share has no sign."""
+    return ".2%" if kind in SHARES else f"{'+' * signed}.{4 if kind == 'quality' else 3}f"
+
+
 def _reason(checks: tuple[Check, ...], found: Assessment) -> str:
     def say(chosen: list[Check]) -> str:
         more = f"; and {len(chosen) - 3} more" if len(chosen) > 3 else ""
@@ -109,7 +114,7 @@ def _finding(check: Check, *, has_champion: bool) -> str:
         reference="champion" if has_champion else "base rate",
     )
     if check.status == "inconclusive":
-        style = ".2%" if name in SHARES else "+.4f" if name == "quality" else ".3f"
+        style = figure_style(name, signed=name == "quality")
         text += f" (95% bound {check.bound:{style}})"
     return f"where {shorten(segment[:-1])}, {text}" if segment else text
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from churngate.core.checks import Check
-from churngate.core.judgement import SHARES
+from churngate.core.judgement import figure_style
 from churngate.core.verdict import Verdict
 from churngate.errors import shorten
 from churngate.report.text import aligned, wrapped
@@ -40,11 +40,9 @@ def figure(check: str, value: float | None, *, signed: bool = False) -> str:
     kind = check.partition("[")[0]
     if value is None or math.isnan(value):
         return "" if value is None else "n/a"
-    if kind in SHARES:
-        return f"{value:.2%}"
     if kind == "serving":
         return f"{value:.0e}" if value else "0"
-    return f"{value:{'+' * signed}.{4 if kind == 'quality' else 3}f}"
+    return format(value, figure_style(kind, signed=signed))
 
 
 def check_table(verdict: Verdict, checks: Sequence[Check] | None = None) -> list[list[str]]:
