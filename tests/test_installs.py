@@ -20,7 +20,7 @@ from tests.needs import free_port, program, shared
 from tests.project import table
 from tests.unattended.prefect_api import PrefectApi
 from tests.unattended.processes import service, with_scripts
-from tests.unattended.up import assert_stops_cleanly
+from tests.unattended.up import assert_stops_cleanly, wait_until_serving
 
 # Compiling whole environments ahead takes longer than these few commands save.
 VARIABLES = {
@@ -75,8 +75,8 @@ def installed(clone, tmp_path_factory):
     return environment
 
 
-def assert_tells_the_story(output):
-    outcomes = [line.split()[3].rstrip(";") for line in output.splitlines() if line.startswith("demo: version")]
+def assert_tells_the_story(output, name="demo"):
+    outcomes = [line.split()[3].rstrip(";") for line in output.splitlines() if line.startswith(f"{name}: version")]
     assert outcomes == ["promoted", "rejected", "promoted"], output
 
 
@@ -99,7 +99,7 @@ def test_the_tutorial_gets_from_telco_to_a_schedule_and_a_served_champion(source
 
         up = terminal("up", f"exec {up.strip()} --prefect-port {ports['prefect']} --mlflow-port {ports['mlflow']}")
         server = terminal("serve", serve)
-        up.wait_for(lambda: "Ctrl-C stops it" in up.output, "`up` to be ready")
+        wait_until_serving(up)
         prefect = PrefectApi(f"http://127.0.0.1:{ports['prefect']}/api")
         (schedule,) = prefect.deployment("retrain", "telco")["schedules"]
         assert (schedule["active"], schedule["schedule"]["cron"]) == (True, "0 6 * * 1")
@@ -113,8 +113,9 @@ def test_the_tutorial_gets_from_telco_to_a_schedule_and_a_served_champion(source
 
 
 @pytest.mark.exhaustive
-def test_the_wheel_runs_the_demo_from_another_folder(installed, tmp_path):
-    assert_tells_the_story(run("churngate", "demo", cwd=tmp_path, PATH=installed.path))
+def test_the_wheel_runs_the_demo_twice_from_another_folder(installed, tmp_path):
+    for name in ("demo", "demo-2"):
+        assert_tells_the_story(run("churngate", "demo", cwd=tmp_path, PATH=installed.path), name)
 
 
 @pytest.mark.exhaustive

@@ -90,9 +90,14 @@ def test_a_live_run_is_not_taken_for_dead(project, prefect):
 
 
 @pytest.mark.parametrize(
-    "rounds", [pytest.param(1, marks=pytest.mark.slow), pytest.param(3, marks=pytest.mark.exhaustive)]
+    "rounds",
+    [
+        pytest.param(["own"], id="once", marks=pytest.mark.slow),
+        pytest.param(["own", "own", "own", "shared"], id="at length", marks=pytest.mark.exhaustive),
+    ],
 )
 def test_of_four_racing_runs_one_promotes_from_a_new_home_on(shared_home, tmp_path, monkeypatch, capsys, rounds):
     monkeypatch.setenv("CHURNGATE_HOME", str(tmp_path / "home"))
     project = Project("raced", tmp_path, capsys)
-    assert_history_is(project, [race(project, [EMBEDDED] * 4) for _ in range(rounds)])
+    prefect_server = {"own": EMBEDDED, "shared": {"PREFECT_API_URL": shared_home[1]}}
+    assert_history_is(project, [race(project, [prefect_server[each]] * 4) for each in rounds])

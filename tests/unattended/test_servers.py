@@ -23,7 +23,7 @@ from tests.unattended import compose
 from tests.unattended.driver import Driven
 from tests.unattended.processes import PATIENCE, command_lines, eventually, listening
 from tests.unattended.truths import assert_history_is, driven_run, easy, flow_run_of, mlflow_runs, race
-from tests.unattended.up import assert_stops_cleanly
+from tests.unattended.up import assert_stops_cleanly, wait_until_serving
 
 pytestmark = pytest.mark.slow
 
@@ -80,7 +80,8 @@ def test_the_lock_is_a_slot_on_the_server(killed_holder):
 
 def test_up_starts_no_server_when_it_is_given_both(stack):
     up = stack.running["deployments"]
-    up.wait_for(lambda: "Ctrl-C stops it" in up.output and stack.is_healthy("deployments"), "the deployments")
+    wait_until_serving(up)
+    up.wait_for(lambda: stack.is_healthy("deployments"), "the deployments")
     assert stack.urls["prefect"] in up.output and stack.urls["mlflow"] in up.output
     assert not [line for line in command_lines(up.family) if "prefect_server" in line or "mlflow server" in line]
     assert not list((stack.root / "deployments").rglob("*.db"))
@@ -183,7 +184,7 @@ def test_a_run_whose_heartbeat_stops_is_crashed_and_a_finished_one_is_not(stack,
     project = named("silent")
     gone = {"CHURNGATE_HOME": str(stack.root / "a-machine-that-is-gone")}
     # As it starts, `up` sets the usual ten minutes, which would undo the shorter wait below.
-    eventually(lambda: "Ctrl-C stops it" in stack.running["deployments"].output, "the deployments")
+    wait_until_serving(stack.running["deployments"])
     with orchestration() as connect:
         connect()
         watch_for_silence(timedelta(seconds=15))

@@ -35,8 +35,12 @@ class Site:
         log = self.folder / "up.log"
         log.unlink(missing_ok=True)
         with service(["churngate", "up"], {}, self.folder, log) as up:
-            up.wait_for(lambda: "Ctrl-C stops it" in up.output, "`up` to be ready")
+            wait_until_serving(up)
             yield up
+
+
+def wait_until_serving(up):
+    up.wait_for(lambda: "Ctrl-C stops it" in up.output, "`up` to be ready")
 
 
 def assert_stops_cleanly(up, signal):
