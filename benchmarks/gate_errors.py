@@ -5,7 +5,7 @@ from itertools import product
 import pandas as pd
 
 from benchmarks.common import parser, show
-from tests.simulation import World, pass_rates
+from benchmarks.simulation import World, pass_rates
 
 if __name__ == "__main__":
     arguments = parser(__doc__)

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.common import TABLES, parser, show, shuffled
-from churngate.core.challenger import choose_candidate
-from churngate.core.training import Recipe, fit
+from churngate.core.stability.challenger import choose_candidate
+from churngate.core.training.fits import Pull, fit
 from churngate.model.scoring import chain_probability
-from tests.offline import retrain
+from tests.support.offline import retrain
 
 
 def blended(run, aim):
@@ -32,14 +32,14 @@ def one_case(name, seed):
     gate = run.splits.gate
 
     def by(method):
-        material = replace(run.material, settings=run.material.settings.model_copy(update={"method": method}))
-        chosen = choose_candidate(run.dataset, run.splits, material, run.baseline, champion.links)
+        data = replace(run.data, settings=run.data.settings.model_copy(update={"method": method}))
+        chosen = choose_candidate(run.dataset, run.splits, data, run.baseline, champion.links)
         return chain_probability(chosen.model.links, gate.rows)
 
     probabilities = {
         "champion": gate.champion.probability,
         "plain": run.baseline.scorer.probability(gate.rows),
-        "distillation": fit(run.material, Recipe(19.0, "soft")).scorer.probability(gate.rows),
+        "distillation": fit(run.data, Pull(19.0, "soft")).scorer.probability(gate.rows),
         "blend": blended(run, run.candidate.aim),
         "standalone": by("standalone"),
         "hold": by("hold"),

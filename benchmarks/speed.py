@@ -148,7 +148,7 @@ def one_row():
 
     from benchmarks.rivals.usual import train
     from churngate.tracking.packaging import package
-    from tests.offline import retrain
+    from tests.support.offline import retrain
 
     frame, rows, model = adult(), adult("adult.test").drop(columns="y").head(1000), None
     for size in np.linspace(12_000, len(frame), 9).astype(int):

@@ -10,7 +10,7 @@ import pandas as pd
 
 from benchmarks.common import parser, show, shuffled
 from churngate.model import store
-from tests.offline import retrain
+from tests.support.offline import retrain
 
 BUDGET = 0.01
 

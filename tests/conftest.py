@@ -44,7 +44,7 @@ def shared_home(tmp_path_factory):
 @pytest.fixture
 def project(shared_home, tmp_path, monkeypatch, capsys):
     """An empty folder in which to run commands, in this process, under a name of its own."""
-    from tests.project import Project
+    from tests.support.project import Project
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CHURNGATE_HOME", str(shared_home[0]))

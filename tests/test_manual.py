@@ -10,14 +10,14 @@ import pytest
 import churngate
 from churngate.cli.parser import build_parser, parse
 from churngate.config.file import build_settings
-from tests import reference
-from tests.manual import PAGES, ROOT, blocks
+from tests.support import reference
+from tests.support.manual import PAGES, ROOT, blocks
 
 OTHER_PROGRAMS = ("--constraint", "--python", "--ten-million", "--figure", "--trials", "--group", "--help")
 
 
 def test_the_reference_is_the_codes():
-    assert reference.PAGE.read_text() == reference.current(), "run `python -m tests.reference`"
+    assert reference.PAGE.read_text() == reference.current(), "run `python -m tests.support.reference`"
 
 
 def test_every_public_name_and_every_key_of_a_verdict_is_described():

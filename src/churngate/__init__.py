@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from churngate.api import predict, run
     from churngate.core.calibrators import Calibrator
-    from churngate.core.churn import churn_breakdown, churn_rate, negative_flip_rate
     from churngate.core.classifier import ChurnConstrainedClassifier
-    from churngate.core.metrics import calibration_error
+    from churngate.core.metrics.churn import churn_breakdown, churn_rate, negative_flip_rate
+    from churngate.core.metrics.probabilities import calibration_error
     from churngate.core.verdict import Verdict
     from churngate.errors import ChurngateError, DataError, SettingsError
 
@@ -23,9 +23,9 @@ __all__ = [
 _MODULES = {
     "api": ("predict", "run"),
     "core.calibrators": ("Calibrator",),
-    "core.churn": ("churn_breakdown", "churn_rate", "negative_flip_rate"),
+    "core.metrics.churn": ("churn_breakdown", "churn_rate", "negative_flip_rate"),
     "core.classifier": ("ChurnConstrainedClassifier",),
-    "core.metrics": ("calibration_error",),
+    "core.metrics.probabilities": ("calibration_error",),
     "core.verdict": ("Verdict",),
     "errors": ("ChurngateError", "DataError", "SettingsError"),
 }

@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 
 from churngate.config import Reading, Settings
-from churngate.core.champion import Adopted
-from churngate.core.dataset import dialect_of
-from churngate.core.drift import Profile
-from churngate.model.cells import Dialect, fold, read_ids
+from churngate.core.data.dataset import dialect_of
+from churngate.core.monitoring.drift import Profile
+from churngate.core.splitting.population import Adopted
+from churngate.model.cells import Dialect, normalize_name, read_ids
 from churngate.model.columns import Column, find
 from churngate.model.scoring import Model
 from churngate.tables import NoHeaderError, Table, read_batches, read_table, write_table
@@ -55,9 +55,9 @@ class Predictor:
             scores = self.model.scores(frame, self.dialect)
             decision = (scores >= (self.model.threshold or 0.5)).astype(np.int64)
             results = pd.DataFrame({"probability": scores, "decision": decision}, index=frame.index)
-        if self.id and fold(self.id) in map(fold, frame):
+        if self.id and normalize_name(self.id) in map(normalize_name, frame):
             cells = frame[find(frame, [self.id])[0]]
-            name = f"{self.id}_id" if fold(self.id) in results else self.id
+            name = f"{self.id}_id" if normalize_name(self.id) in results else self.id
             results.insert(0, name, cells if cells.dtype.kind in "iu" else read_ids(cells))
         elif self.id and inspect:
             notes.append(f'the id column "{self.id}" is not in the table, so the results have none')

@@ -22,8 +22,8 @@ def demo(options: Namespace, settings: Settings) -> int:
     """Promote a first model, reject a plain retrain, and promote a challenger."""
     print("starting Prefect and MLflow...", file=sys.stderr)
     with orchestration() as connect:
-        from churngate.core.subscribers import subscribers
         from churngate.report.summary import as_text
+        from churngate.subscribers import subscribers
 
         name, table, file = _free_name(), subscribers(_ALL_ROWS)[0], home() / "demo" / "subscribers.csv"
         file.parent.mkdir(exist_ok=True)
@@ -63,8 +63,8 @@ def _free_name() -> str:
 
 
 def _against_truth(name: str, verdicts: list["Verdict"]) -> str:
-    from churngate.core.subscribers import subscribers
     from churngate.report.text import aligned
+    from churngate.subscribers import subscribers
 
     table, truth = subscribers(_NEW_ROWS, seed=1)
     results = [api.predict(table, name=name, version=verdict.version) for verdict in verdicts]

@@ -11,13 +11,13 @@ from churngate.errors import SettingsError, listing, shorten
 from churngate.report.text import aligned, wrapped
 
 if TYPE_CHECKING:
-    from churngate.core.dataset import Dataset
+    from churngate.core.data.dataset import Dataset
 
 
 def init(options: Namespace, settings: Settings) -> int:
     """Print how each column is read, and write the settings and a suite."""
     data, _ = settings.require("data"), settings.require("target")
-    from churngate.core.dataset import prepare
+    from churngate.core.data.dataset import prepare
     from churngate.expectations.draft import draft
     from churngate.expectations.suite import default_path, suite_text
     from churngate.predicting import read_for
@@ -64,7 +64,7 @@ def init(options: Namespace, settings: Settings) -> int:
 def _describe(dataset: "Dataset", name: str) -> list[str]:
     import numpy as np
 
-    from churngate.model.cells import fold
+    from churngate.model.cells import normalize_name
 
     row = [shorten(name, 40), dataset.roles[name]]
     if name == dataset.contract.target:
@@ -74,7 +74,7 @@ def _describe(dataset: "Dataset", name: str) -> list[str]:
             f'"{shorten(dataset.contract.positive, 30)}" is positive in '
             f"{dataset.labels.mean():.1%} of {len(dataset.labels):,} rows",
         ]
-    column = next((column for column in dataset.features if fold(column.name) == fold(name)), None)
+    column = next((column for column in dataset.features if normalize_name(column.name) == normalize_name(name)), None)
     if column is None:
         return [*row, "", ""]
     missing = dataset.rows.is_missing(column)

@@ -12,8 +12,8 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d
 
-from churngate.core.calibrator_choice import choose
-from churngate.core.calibrator_fits import FITS, tally_rows
+from churngate.core.calibration.choice import choose
+from churngate.core.calibration.curves import FITS, tally_rows
 from churngate.model.calibration import FLOOR, Calibration
 from churngate.model.cells import Floats
 

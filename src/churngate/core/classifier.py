@@ -16,12 +16,12 @@ from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
-from churngate.core.budget import aim_for_gate
 from churngate.core.calibrators import fit_calibration
-from churngate.core.division import Scored
-from churngate.core.estimators import fit_weighted
-from churngate.core.search import Trial, best, least_lean, matching_lean, search
-from churngate.core.training import Recipe, Target, blend
+from churngate.core.splitting.splits import Scored
+from churngate.core.stability.budget import aim_for_gate
+from churngate.core.stability.search import Trial, best, least_lean, matching_lean, search
+from churngate.core.training.estimators import fit_weighted
+from churngate.core.training.fits import Pull, Target, blend
 from churngate.model.cells import Floats, Indices
 from churngate.model.scoring import calibrated, leaned, raw_scores
 
@@ -100,7 +100,7 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
             estimator = (
                 copy.deepcopy(fitted[-1]).set_params(warm_start=True) if linear and fitted else clone(self._base())
             )
-            goal = blend(labels, champion, Recipe(multiplier, target)) if champion else labels
+            goal = blend(labels, champion, Pull(multiplier, target)) if champion else labels
             fitted.append(fit_weighted(estimator, X_train, goal[train]))
             scores = raw_scores(estimator, X_held)
             calibration = fit_calibration(scores, labels[held], self.calibration)

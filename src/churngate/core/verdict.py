@@ -4,8 +4,8 @@ import math
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from churngate.core.checks import Check
-from churngate.core.segments import Segment
+from churngate.core.gate.checks import Check
+from churngate.core.gate.segments import Segment
 
 Outcome = Literal["promoted", "unchanged", "rejected", "inconclusive", "invalid_data"]
 

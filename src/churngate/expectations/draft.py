@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from churngate.core.dataset import Dataset
+from churngate.core.data.dataset import Dataset
 from churngate.expectations.suite import Suite, new_suite, positive_column
 from churngate.model.cells import Categories, Floats
 from churngate.model.columns import Column, Rows

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from churngate.config import Settings
-from churngate.core.dataset import Dataset
+from churngate.core.data.dataset import Dataset
 from churngate.errors import SettingsError
 
 Suite = dict[str, Any]

@@ -13,24 +13,24 @@ from great_expectations.data_context.types.base import (
 )
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
-from churngate.core.dataset import Dataset
-from churngate.core.validation import Finding, Validation
+from churngate.core.data.dataset import Dataset
+from churngate.core.data.validation import Finding, Validation
 from churngate.errors import SettingsError, listing, shorten
 from churngate.expectations.suite import FORMAT, Suite, positive_column
 from churngate.expectations.view import suite_view
-from churngate.model.cells import fold
+from churngate.model.cells import normalize_name
 from churngate.model.columns import examples
 
 _COLUMN_KEYS = ("column", "column_A", "column_B")
 
 
 def validate(dataset: Dataset, suite: Suite, only: Set[str] | None = None) -> Validation:
-    """Run every expectation, or those on the table and on `only` these columns, named as `fold` gives them."""
+    """Run every expectation, or those on the table and on `only` these columns, given by their normalized names."""
     if (suite.get("meta") or {}).get("churngate_format", FORMAT) > FORMAT:
         raise SettingsError("the suite was written by a newer churngate", "upgrade churngate")
-    names = {fold(name): name for name in (*dataset.frame, positive_column(dataset))}
+    names = {normalize_name(name): name for name in (*dataset.frame, positive_column(dataset))}
     expectations = [_build(stored, names) for stored in suite["expectations"]]
-    expectations = [e for e in expectations if only is None or set(map(fold, _columns(e))) <= only]
+    expectations = [e for e in expectations if only is None or set(map(normalize_name, _columns(e))) <= only]
     used = dict.fromkeys(name for expectation in expectations for name in _columns(expectation))
     spellings = [(e.column, e.value_set) for e in expectations if isinstance(getattr(e, "value_set", None), list)]
     frame = suite_view(dataset, used, spellings)
@@ -49,7 +49,7 @@ def validate(dataset: Dataset, suite: Suite, only: Set[str] | None = None) -> Va
 def _build(stored: Any, names: dict[str, str]) -> Any:
     """Make an expectation, with its columns named as today's table names them."""
     try:
-        kwargs = {k: names.get(fold(v), v) if k in _COLUMN_KEYS else v for k, v in stored["kwargs"].items()}
+        kwargs = {k: names.get(normalize_name(v), v) if k in _COLUMN_KEYS else v for k, v in stored["kwargs"].items()}
         fields: dict[str, Any] = {key: value for key, value in stored.items() if key != "id"} | {"kwargs": kwargs}
         return ExpectationConfiguration(**fields).to_domain_obj()
     except Exception as error:

@@ -9,7 +9,7 @@ from prefect import flow
 from prefect.states import Completed, Failed
 
 from churngate.config import Settings
-from churngate.core.training import Starter, start_here
+from churngate.core.training.fits import SubmitFit, submit_locally
 from churngate.core.verdict import Verdict
 from churngate.errors import DataError
 from churngate.flows.forms import within_project
@@ -52,7 +52,7 @@ def _release(settings: Settings, champion: Loaded | None, registry: Registry, ru
     if champion and champion.version.record.fingerprint == checked.fingerprint:
         return release.unchanged(settings, champion)
     splits = data.split(checked, settings, champion)
-    with _starter(settings) as start:
+    with _fit_submitter(settings) as start:
         material, baseline = models.calibrate(models.train_baseline(dataset, splits, settings, start), splits)
         candidate = models.train_challenger(dataset, splits, material, baseline, champion, start)
     models.log_model(checked, splits, candidate, run)
@@ -64,9 +64,9 @@ def _release(settings: Settings, champion: Loaded | None, registry: Registry, ru
     return release.report(verdict, files, checked, settings, registry, run)
 
 
-def _starter(settings: Settings) -> AbstractContextManager[Starter]:
+def _fit_submitter(settings: Settings) -> AbstractContextManager[SubmitFit]:
     if not settings.scheduler:
-        return nullcontext(start_here)
-    from churngate.tasks.cluster import starter
+        return nullcontext(submit_locally)
+    from churngate.tasks.cluster import fit_submitter
 
-    return starter(settings.scheduler)
+    return fit_submitter(settings.scheduler)

@@ -59,12 +59,12 @@ class Categories:
         return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
 
 
-def fold(name: object) -> str:
+def normalize_name(name: object) -> str:
     """Return the form in which column names are compared."""
     return unicodedata.normalize("NFC", " ".join(str(name).split())).casefold()
 
 
-def spell(value: object) -> str:
+def canonical_text(value: object) -> str:
     """Return one text for a value, whether it arrived as text, an integer, a float or a boolean."""
     if not isinstance(value, str):
         if pd.isna(value) is True:
@@ -77,11 +77,11 @@ def spell(value: object) -> str:
     return re.sub(_WHOLE, r"\1", text) if text.endswith("0") else text
 
 
-def loosen(name: str) -> str:
+def match_key(name: str) -> str:
     """Return a name without what exports change: letter case and width, a final point, 07 for 7, yes for 1."""
     name = unicodedata.normalize("NFKC", name).removesuffix(".")
     if _DECIMAL.fullmatch(name):
-        return spell(float(name))
+        return canonical_text(float(name))
     return TRUTH.get(name.casefold(), name.casefold())
 
 
@@ -97,10 +97,12 @@ def distinct(cells: pd.Series) -> tuple[Indices, list[Any]]:
 
 def read_categories(cells: pd.Series, dialect: Dialect, *, keeps_na: bool = False) -> Categories:
     """Read a column as categories. With `keeps_na`, the text NA is a category like any other."""
-    marks = (MISSING_MARKS - {"NA"} if keeps_na else MISSING_MARKS).union(map(spell, dialect.missing))
+    marks = (MISSING_MARKS - {"NA"} if keeps_na else MISSING_MARKS).union(map(canonical_text, dialect.missing))
     codes, values = distinct(cells)
     names: dict[str, int] = {}
-    recoded = [-1 if (name := spell(value)) in marks else names.setdefault(name, len(names)) for value in values]
+    recoded = [
+        -1 if (name := canonical_text(value)) in marks else names.setdefault(name, len(names)) for value in values
+    ]
     return Categories(np.array(recoded, dtype=np.int32)[codes], list(names))
 
 
@@ -110,9 +112,11 @@ def locate(names: Sequence[str], known: Sequence[str]) -> Indices:
     positions = [exact.get(name, -1) for name in names]
     if -1 in positions:
         loose: dict[str, int] = {}
-        for position, key in enumerate(map(loosen, known)):
+        for position, key in enumerate(map(match_key, known)):
             loose[key] = -1 if key in loose else position
-        positions = [loose.get(loosen(name), -1) if at < 0 else at for name, at in zip(names, positions, strict=True)]
+        positions = [
+            loose.get(match_key(name), -1) if at < 0 else at for name, at in zip(names, positions, strict=True)
+        ]
     return np.array(positions, dtype=np.int32)
 
 
@@ -121,9 +125,9 @@ def as_text(cells: pd.Series) -> Any:
     if isinstance(cells.dtype, pd.StringDtype) or pd.api.types.is_integer_dtype(cells):
         return pc.cast(pa.array(cells), pa.large_string())
     codes, values = distinct(cells)
-    return pa.array([value if isinstance(value, str) else spell(value) for value in values], pa.large_string()).take(
-        codes
-    )
+    return pa.array(
+        [value if isinstance(value, str) else canonical_text(value) for value in values], pa.large_string()
+    ).take(codes)
 
 
 def read_ids(cells: pd.Series) -> pd.Series:

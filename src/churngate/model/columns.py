@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError, listing, nearest, shorten
-from .cells import Categories, Dialect, Flags, Floats, Indices, fold, read_categories
+from .cells import Categories, Dialect, Flags, Floats, Indices, normalize_name, read_categories
 from .dates import possible_orders, read_dates
 from .numbers import number_hint, read_numbers
 
@@ -69,17 +69,17 @@ class Rows:
 
 def find(frame: pd.DataFrame, names: Iterable[str], hint: str | None = None) -> list[Any]:
     """Return the frame's own label for each name, whatever its letter case and spacing."""
-    labels = {fold(label): label for label in frame.columns}
+    labels = {normalize_name(label): label for label in frame.columns}
     if len(labels) < frame.shape[1]:
-        repeated = frame.columns[pd.Index(map(fold, frame.columns)).duplicated()]
+        repeated = frame.columns[pd.Index(map(normalize_name, frame.columns)).duplicated()]
         raise DataError(f"the table has more than one column named {listing(repeated)}", "rename one")
     names = list(names)
-    if absent := list(dict.fromkeys(name for name in names if fold(name) not in labels)):
-        others = [str(labels[key]) for key in labels.keys() - set(map(fold, names))]
+    if absent := list(dict.fromkeys(name for name in names if normalize_name(name) not in labels)):
+        others = [str(labels[key]) for key in labels.keys() - set(map(normalize_name, names))]
         match = nearest(absent[0], sorted(others))
         found = f'is it "{shorten(match)}"?' if match else f"its columns are {listing(frame.columns, 30)}"
         raise DataError(f"the table has no column {listing(absent)}; {found}", hint)
-    return [labels[fold(name)] for name in names]
+    return [labels[normalize_name(name)] for name in names]
 
 
 def read_rows(frame: pd.DataFrame, columns: Iterable[Column], dialect: Dialect) -> Rows:

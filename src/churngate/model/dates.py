@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .cells import Dialect, Flags, Floats, distinct, spell
+from .cells import Dialect, Flags, Floats, canonical_text, distinct
 
 _TIME = r"((?:[T ,]+\d{1,2}:\d{2}.*)?)"
 _YEAR_FIRST = re.compile(rf"(\d{{4}})[-/.](\d{{1,2}})[-/.](\d{{1,2}}){_TIME}|\d{{4}}-\d{{2}}")
@@ -33,7 +33,7 @@ def read_dates(cells: pd.Series, dialect: Dialect) -> tuple[Floats, Flags]:
     if cells.dtype.kind == "M":
         return _days(pd.to_datetime(cells, utc=True)), np.zeros(len(cells), dtype=bool)
     codes, values = distinct(cells)
-    texts = [spell(value) for value in values]
+    texts = [canonical_text(value) for value in values]
     missing = np.array([text in dialect.marks for text in texts], dtype=bool)
     plain = pd.Series([_unambiguous(text, dialect.date_order) for text in texts], dtype=object)
     days = _days(pd.to_datetime(plain, format="ISO8601", utc=True, errors="coerce"))

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from churngate.core.challenger import Candidate
-from churngate.core.curves import reliability, trade_off
-from churngate.core.gate import Assessment
+from churngate.core.gate.assessment import Assessment
+from churngate.core.stability.challenger import Candidate
+from churngate.report.curves import reliability, trade_off
 from churngate.report.figures import calibration_figure, roc_figure, trade_off_figure
 
 
@@ -12,7 +12,7 @@ def exhibits(found: Assessment, candidate: Candidate, budget: float) -> dict[str
     """Return each file's name and content."""
     gate = found.gate
     scores = {"raw": found.raw, "calibrated": found.candidate.probability}
-    curves = {name: reliability(gate.labels, values, gate.sample) for name, values in scores.items()}
+    curves = {name: reliability(gate.labels, values, gate.weights) for name, values in scores.items()}
     files = {
         "calibration.png": calibration_figure(curves, scores),
         "calibration.csv": pd.concat(curves, names=["scores"]).droplevel(1).to_csv().encode(),
@@ -21,7 +21,7 @@ def exhibits(found: Assessment, candidate: Candidate, budget: float) -> dict[str
         ranked = {"candidate": found.candidate.probability} | (
             {"champion": gate.champion.probability} if gate.champion else {}
         )
-        files["roc.png"] = roc_figure(gate.labels, gate.sample.weights, ranked)
+        files["roc.png"] = roc_figure(gate.labels, gate.weights.values, ranked)
     if candidate.champion and candidate.aim is not None:
         table = trade_off([candidate.champion, *candidate.trials], candidate.chosen)
         files["trade-off.png"] = trade_off_figure(table, budget, candidate.aim)

@@ -5,7 +5,7 @@ from base64 import b64encode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from churngate.config import Settings
-from churngate.core.validation import Validation
+from churngate.core.data.validation import Validation
 from churngate.core.verdict import Verdict
 from churngate.report.summary import check_table, figure, headline
 

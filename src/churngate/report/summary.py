@@ -4,11 +4,11 @@ import math
 import re
 from collections.abc import Sequence
 
-from churngate.core.checks import Check
-from churngate.core.judgement import figure_style
+from churngate.core.gate.checks import Check
 from churngate.core.verdict import Verdict
 from churngate.errors import shorten
 from churngate.report.text import aligned, wrapped
+from churngate.report.wording import figure_style
 
 # The metric that each check is about, where the other models have it too.
 _METRIC = {

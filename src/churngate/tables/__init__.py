@@ -1,11 +1,11 @@
 """Files and SQL in, files out. This package finds a table's structure; it does not parse cells."""
 
-from .header import NoHeaderError
-from .parquet import parquet_parts, read_part
-from .read import read_batches, read_table
-from .sources import describe_source
-from .table import Table
-from .write import write_table
+from churngate.tables.layout.header import NoHeaderError
+from churngate.tables.parquet import parquet_parts, read_part
+from churngate.tables.read import read_batches, read_table
+from churngate.tables.sources import describe_source
+from churngate.tables.table import Table
+from churngate.tables.write import write_table
 
 __all__ = [
     "NoHeaderError",

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import pandas as pd
 import pyarrow as pa
 
-from . import limits
-from .table import Table, column_names, row_numbers
-from .values import column_from_arrow, column_of, frame_of, in_batches
+from churngate.tables import limits
+from churngate.tables.table import Table, column_names, row_numbers
+from churngate.tables.values import column_from_arrow, column_of, frame_of, in_batches
 
 
 def _whole_frame(source: pd.DataFrame) -> pd.DataFrame:

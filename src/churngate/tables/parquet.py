@@ -11,12 +11,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from churngate.errors import DataError, listing, shorten
-from churngate.model.cells import fold
-
-from . import limits
-from .sources import PARQUET_SUFFIXES
-from .table import Table, check_cells, column_names, row_numbers, without_empty_unnamed
-from .values import column_from_arrow, frame_of, gathered, joined
+from churngate.model.cells import normalize_name
+from churngate.tables import limits
+from churngate.tables.sources import PARQUET_SUFFIXES
+from churngate.tables.table import Table, check_cells, column_names, row_numbers, without_empty_unnamed
+from churngate.tables.values import column_from_arrow, frame_of, gathered, joined
 
 
 def _visible_files(folder: Path) -> list[Path]:
@@ -87,9 +86,9 @@ def _frames(folder: Path, part: Path, first: int) -> Iterator[pd.DataFrame]:
     partitions = {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
     try:
         for batch in _batches(part):
-            stored = {fold(name) for name in batch.schema.names}
+            stored = {normalize_name(name) for name in batch.schema.names}
             for key, value in partitions.items():
-                if fold(key) not in stored:
+                if normalize_name(key) not in stored:
                     batch = batch.append_column(key, pa.repeat(pa.scalar(value, pa.string()), len(batch)))
             columns = [column_from_arrow(array) for array in batch.columns]
             yield frame_of(column_names(batch.schema.names), columns, row_numbers(first, len(batch)))

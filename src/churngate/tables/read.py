@@ -7,15 +7,14 @@ import pandas as pd
 
 from churngate.config import Reading
 from churngate.errors import DataError
-
-from . import limits
-from .dataframe import read_frame
-from .delimited import read_delimited
-from .jsonl import read_jsonl
-from .parquet import read_parquet
-from .sources import Source, describe_source, is_url, kind_of
-from .table import Table, check_cells, without_empty_unnamed
-from .values import joined
+from churngate.tables import limits
+from churngate.tables.dataframe import read_frame
+from churngate.tables.parquet import read_parquet
+from churngate.tables.sources import Source, describe_source, is_url, kind_of
+from churngate.tables.table import Table, check_cells, without_empty_unnamed
+from churngate.tables.text.delimited import read_delimited
+from churngate.tables.text.jsonl import read_jsonl
+from churngate.tables.values import joined
 
 
 def read_table(source: Source, reading: Reading, expected: Sequence[str] = ()) -> Table:
@@ -54,7 +53,7 @@ def _tables(source: Source, reading: Reading, expected: Sequence[str], batched: 
     if isinstance(source, pd.DataFrame):
         return read_frame(source, batched=batched)
     if is_url(source):
-        from .sql import read_sql
+        from churngate.tables.sql import read_sql
 
         return read_sql(str(source), reading.query)
     path = Path(source).expanduser()
@@ -64,7 +63,7 @@ def _tables(source: Source, reading: Reading, expected: Sequence[str], batched: 
         case "jsonl":
             return read_jsonl(path, reading)
         case "excel":
-            from .excel import read_excel
+            from churngate.tables.excel.read import read_excel
 
             return read_excel(path, reading, expected)
         case "delimited":

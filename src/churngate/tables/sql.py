@@ -10,11 +10,10 @@ import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
 from churngate.errors import ChurngateError, DataError, SettingsError, shorten
-
-from . import limits
-from .sources import describe_source
-from .table import Table, column_names, row_numbers
-from .values import column_of, frame_of, gathered
+from churngate.tables import limits
+from churngate.tables.sources import describe_source
+from churngate.tables.table import Table, column_names, row_numbers
+from churngate.tables.values import column_of, frame_of, gathered
 
 PASSWORD_VARIABLE = "CHURNGATE_DB_PASSWORD"
 CONNECT_SECONDS = 20

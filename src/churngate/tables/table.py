@@ -9,9 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from churngate.errors import DataError, listing
-from churngate.model.cells import fold
-
-from . import limits
+from churngate.model.cells import normalize_name
+from churngate.tables import limits
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ def column_names(cells: Iterable[object], place: str = "the table", hint: str = 
     texts = ["" if cell is None else str(cell).strip() for cell in cells]
     limits.check_shape(0, len(texts))
     names = [text or f"unnamed_{number}" for number, text in enumerate(texts, 1)]
-    repeated = pd.Index([fold(name) for name in names]).duplicated(keep=False)
+    repeated = pd.Index([normalize_name(name) for name in names]).duplicated(keep=False)
     if repeated.any():
         numbers = ", ".join(str(position + 1) for position in np.flatnonzero(repeated)[:8])
         found = dict.fromkeys(name for name, again in zip(names, repeated, strict=True) if again)
@@ -50,7 +49,7 @@ def is_blank(column: pd.Series) -> np.ndarray:
 
 def without_empty_unnamed(frame: pd.DataFrame, expected: Sequence[str] = ()) -> pd.DataFrame:
     """Drop the columns that have neither a name nor a value, such as those after a trailing separator."""
-    wanted = {fold(name) for name in expected}
+    wanted = {normalize_name(name) for name in expected}
     unnamed = [name for number, name in enumerate(frame, 1) if name == f"unnamed_{number}"]
     return frame.drop(columns=[n for n in unnamed if n not in wanted and is_blank(frame[n]).all()])
 

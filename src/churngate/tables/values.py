@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from . import limits
+from churngate.tables import limits
 
 # Rows can be very long, so a batch is bounded by what was read as well.
 MOST_FRAMES = 32

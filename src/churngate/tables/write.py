@@ -10,9 +10,8 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from churngate.errors import ChurngateError, SettingsError
-
-from .sources import PARQUET_SUFFIXES, describe_source, is_url
-from .writers import write_delimited, write_parquet
+from churngate.tables.sources import PARQUET_SUFFIXES, describe_source, is_url
+from churngate.tables.writers import write_delimited, write_parquet
 
 
 def write_table(frames: Iterable[pd.DataFrame], path: Path, *, inputs: Sequence[str] = ()) -> int:
@@ -51,7 +50,7 @@ def _writer(path: Path) -> Callable[[Iterable[pd.DataFrame], Path], int]:
     if name.endswith(tuple(PARQUET_SUFFIXES)):
         return write_parquet
     if name.endswith(".xlsx"):
-        from .xlsx_writer import write_xlsx
+        from churngate.tables.excel.write import write_xlsx
 
         return write_xlsx
     raise SettingsError(

@@ -10,14 +10,14 @@ from mlflow.exceptions import MlflowException
 
 from churngate.config import Settings
 from churngate.config.file import build_settings
-from churngate.core.champion import score_table
-from churngate.core.churn import churn_rate
-from churngate.core.dataset import dialect_of
+from churngate.core.data.dataset import dialect_of
+from churngate.core.metrics.churn import churn_rate
+from churngate.core.splitting.population import score_table
 from churngate.errors import ChurngateError, SettingsError, listing, shorten
 from churngate.predicting import read_for
 from churngate.tables import describe_source
 from churngate.tasks.events import announce
-from churngate.tasks.step import is_passing, say, step
+from churngate.tasks.step import is_transient, say, step
 from churngate.tracking.adopted import open_foreign
 from churngate.tracking.loading import download, load_version
 from churngate.tracking.moves import Move, lineage, move_alias, moves_of
@@ -86,7 +86,7 @@ def plan_adoption(registry: Registry, uri: str, reason: str | None, by: str, set
                 )
             foreign = open_foreign(folder, settings.positive)
         except (MlflowException, OSError, ImportError) as error:
-            if is_passing(error):
+            if is_transient(error):
                 raise
             raise SettingsError(
                 f"cannot load a model from {describe_source(uri)}: {shorten(str(error), 200)}",

@@ -16,8 +16,8 @@ from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelled
 
 from churngate.config import Settings
-from churngate.core import training
-from churngate.core.training import Fit, Material, Recipe, Starter
+from churngate.core.training import fits as training
+from churngate.core.training.fits import Fit, Pull, SubmitFit, TrainingData
 from churngate.errors import ChurngateError, DataError, SettingsError
 from churngate.predicting import Predictor
 from churngate.tables import describe_source, parquet_parts, read_part, write_table
@@ -35,8 +35,8 @@ class _Sealed:
 
 
 @task(name="fit", cache_policy=NO_CACHE, persist_result=False)
-def _fit(material: _Sealed, recipe: _Sealed) -> _Sealed:
-    return _Sealed(training.fit(material.value, recipe.value))
+def _fit(data: _Sealed, pull: _Sealed) -> _Sealed:
+    return _Sealed(training.fit(data.value, pull.value))
 
 
 @task(name="score-part", cache_policy=NO_CACHE, persist_result=False)
@@ -49,16 +49,16 @@ def _score_part(predictor: _Sealed, folder: Path, part: Path, inspect: bool) -> 
 
 
 @contextmanager
-def starter(scheduler: str) -> Iterator[Starter]:
+def fit_submitter(scheduler: str) -> Iterator[SubmitFit]:
     """Yield a way to begin fits on the cluster. Those whose results are never asked for are cancelled."""
     with _connect(scheduler) as client:
         shipped: dict[str, Any] = {}
         begun: list[Any] = []
 
-        def start(material: Material, recipe: Recipe) -> Callable[[], Fit]:
-            if material.kind not in shipped:
-                shipped[material.kind] = _ship(client, material)
-            future = _submit(client, _fit, shipped[material.kind], _Sealed(recipe))
+        def start(data: TrainingData, pull: Pull) -> Callable[[], Fit]:
+            if data.kind not in shipped:
+                shipped[data.kind] = _ship(client, data)
+            future = _submit(client, _fit, shipped[data.kind], _Sealed(pull))
             begun.append(future)
             return lambda: future.result().value
 

@@ -6,15 +6,15 @@ from dataclasses import asdict, dataclass
 import pandas as pd
 
 from churngate.config import Settings
-from churngate.core import champion as champions
-from churngate.core.dataset import Dataset, prepare, refuse_leaks
-from churngate.core.division import RowKeys, Splits, divide, fingerprint, row_keys
-from churngate.core.validation import Validation
+from churngate.core.data.dataset import Dataset, prepare, refuse_leaks
+from churngate.core.data.validation import Validation
+from churngate.core.splitting import population as champions
+from churngate.core.splitting.splits import RowKeys, Splits, divide, fingerprint, row_keys
 from churngate.errors import DataError, shorten
 from churngate.expectations import validate as validator
 from churngate.expectations.draft import draft
 from churngate.expectations.suite import Suite, positive_column, users_suite
-from churngate.model.cells import fold
+from churngate.model.cells import normalize_name
 from churngate.predicting import read_for
 from churngate.tables import describe_source
 from churngate.tasks.step import say, step
@@ -56,7 +56,7 @@ def validate(dataset: Dataset, settings: Settings, champion: Loaded | None, run:
     own, drafted = users_suite(settings), draft(dataset)
     inherited = champion.suite if champion and not settings.redraft else None
     # What the champion's suite says of a column that is no longer used must not hold the project back.
-    used = {fold(column.name) for column in dataset.features} | {fold(positive_column(dataset))}
+    used = {normalize_name(column.name) for column in dataset.features} | {normalize_name(positive_column(dataset))}
     validation = validator.validate(dataset, own or inherited or drafted, None if own else used)
     run.log_json("validation.json", asdict(validation))
     for message in validation.messages("warning"):

@@ -8,21 +8,21 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from churngate.config import Settings
-from churngate.core import champion as champions
-from churngate.core import training
-from churngate.core.challenger import Candidate, choose_candidate
-from churngate.core.checks import Check, serving_check
-from churngate.core.dataset import Dataset, as_request
-from churngate.core.division import Scored, Splits
-from churngate.core.drift import Profile
-from churngate.core.gate import Assessment, assess
-from churngate.core.judgement import judge
-from churngate.core.training import Fit, Material, Starter
+from churngate.core.data.dataset import Dataset, as_request
+from churngate.core.gate.assessment import Assessment, assess
+from churngate.core.gate.checks import Check, serving_check
+from churngate.core.monitoring.drift import Profile
+from churngate.core.splitting import population as champions
+from churngate.core.splitting.splits import Scored, Splits
+from churngate.core.stability.challenger import Candidate, choose_candidate
+from churngate.core.training import fits as training
+from churngate.core.training.fits import Fit, SubmitFit, TrainingData
 from churngate.core.verdict import Verdict
 from churngate.errors import shorten
 from churngate.model.scoring import Model, chain_probability
+from churngate.report.wording import judge
 from churngate.tasks.data import Checked
-from churngate.tasks.step import is_passing, say, step
+from churngate.tasks.step import is_transient, say, step
 from churngate.tracking.loading import Loaded, download, load_version
 from churngate.tracking.moves import moves_of
 from churngate.tracking.packaging import package, serve_once
@@ -44,36 +44,35 @@ class Judged:
 
 
 @step
-def train_baseline(dataset: Dataset, splits: Splits, settings: Settings, start: Starter) -> list[tuple[Material, Fit]]:
+def train_baseline(
+    dataset: Dataset, splits: Splits, settings: Settings, start: SubmitFit
+) -> list[tuple[TrainingData, Fit]]:
     """Fit the plain retrain."""
     baselines = training.train_baselines(splits, dataset.features, settings, start)
-    say(
-        f"trained the baseline on {len(dataset.features)} columns: "
-        f"{', '.join(material.kind for material, _ in baselines)}"
-    )
+    say(f"trained the baseline on {len(dataset.features)} columns: {', '.join(data.kind for data, _ in baselines)}")
     return baselines
 
 
 @step
-def calibrate(baselines: list[tuple[Material, Fit]], splits: Splits) -> tuple[Material, Fit]:
+def calibrate(baselines: list[tuple[TrainingData, Fit]], splits: Splits) -> tuple[TrainingData, Fit]:
     """Calibrate the baseline; of several kinds, keep the best."""
-    material, fit = training.choose_baseline(baselines, splits.calibration)
-    say(f"calibrated {'the best, ' + material.kind if len(baselines) > 1 else 'it'}: {fit.scorer.calibration.kind}")
-    return material, fit
+    data, fit = training.choose_baseline(baselines, splits.calibration)
+    say(f"calibrated {'the best, ' + data.kind if len(baselines) > 1 else 'it'}: {fit.scorer.calibration.kind}")
+    return data, fit
 
 
 @step
 def train_challenger(
     dataset: Dataset,
     splits: Splits,
-    material: Material,
+    data: TrainingData,
     baseline: Fit,
     champion: Loaded | None,
-    start: Starter,
+    start: SubmitFit,
 ) -> Candidate:
     """Meet the churn budget."""
-    ancestors = champion.ancestors if champion and not material.settings.champion_scores else ()
-    candidate = choose_candidate(dataset, splits, material, baseline, ancestors, start)
+    ancestors = champion.ancestors if champion and not data.settings.champion_scores else ()
+    candidate = choose_candidate(dataset, splits, data, baseline, ancestors, start)
     if candidate.chosen and candidate.chosen.method == "baseline":
         say(f"the challenger is the baseline, which flips {candidate.chosen.churn:.2%} of the calibration split")
     elif candidate.chosen:
@@ -146,7 +145,7 @@ def _first_champion(registry: Registry, champion: Loaded, dataset: Dataset, spli
             load_version(registry.client, registry.version(first)).model, frame, dataset.dialect
         )
     except Exception as error:
-        if is_passing(error):
+        if is_transient(error):
             raise
         say(f"note: churn against version {first}, the first champion, is not reported: it can no longer be run")
         return None

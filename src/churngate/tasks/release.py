@@ -7,13 +7,13 @@ from prefect.artifacts import create_markdown_artifact
 
 from churngate.config import Settings
 from churngate.config.environment import home
-from churngate.core.challenger import Candidate
-from churngate.core.judgement import numbered
+from churngate.core.stability.challenger import Candidate
 from churngate.core.verdict import Verdict, plain
 from churngate.errors import DataError
 from churngate.report.exhibits import exhibits
 from churngate.report.page import page
 from churngate.report.summary import as_markdown, headline
+from churngate.report.wording import numbered
 from churngate.tasks.data import Checked
 from churngate.tasks.events import announce
 from churngate.tasks.models import Judged

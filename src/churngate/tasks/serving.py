@@ -5,7 +5,7 @@ from pathlib import Path
 from prefect.artifacts import create_table_artifact
 
 from churngate.config import Settings
-from churngate.core.health import Health, examine
+from churngate.core.monitoring.health import Health, examine
 from churngate.errors import SettingsError
 from churngate.predicting import load_served, predict_to_file, read_for
 from churngate.tasks.events import announce

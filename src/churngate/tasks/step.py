@@ -23,7 +23,7 @@ R = TypeVar("R")
 
 _BACK_OFF_SECONDS: list[float] = [1, 4, 10]
 _PULSE_SECONDS = 10
-_PASSING = (
+_TRANSIENT = (
     ConnectionError,
     httpx.TransportError,
     requests.ConnectionError,
@@ -43,18 +43,18 @@ def say(message: str, level: int = logging.INFO) -> None:
     get_run_logger().log(level, "%s", message)
 
 
-def is_passing(error: BaseException | None) -> bool:
+def is_transient(error: BaseException | None) -> bool:
     """Tell whether an error, or one behind it, is a server's that may be gone on the next try."""
     if error is None or isinstance(error, DataError | SettingsError):
         return False
     status = getattr(getattr(error, "response", None), "status_code", None)
-    if isinstance(error, _PASSING) or status in (429, 500, 502, 503, 504):
+    if isinstance(error, _TRANSIENT) or status in (429, 500, 502, 503, 504):
         return True
     code = getattr(error, "error_code", None)
     # When MLflow moves a folder, it keeps only the text of each file's error.
     if code == "TEMPORARILY_UNAVAILABLE" or (code and re.search("Max retries exceeded|Connection broken", str(error))):
         return True
-    return is_passing(error.__cause__ or error.__context__)
+    return is_transient(error.__cause__ or error.__context__)
 
 
 def step(function: Callable[P, R]) -> Callable[P, R]:
@@ -62,7 +62,7 @@ def step(function: Callable[P, R]) -> Callable[P, R]:
     name = function.__name__.replace("_", "-")
 
     def should_retry(task: Any, task_run: Any, state: Any) -> bool:
-        if passing := is_passing(state.data if isinstance(state.data, BaseException) else None):
+        if passing := is_transient(state.data if isinstance(state.data, BaseException) else None):
             log.warning("warning: %s could not reach a server; trying again", name)
         return passing
 

@@ -13,10 +13,10 @@ import pandas as pd
 from mlflow import MlflowClient
 from mlflow.models import Model as MlflowModel
 
-from churngate.core.champion import Adopted
-from churngate.core.labels import choose_positive
+from churngate.core.data.labels import choose_positive
+from churngate.core.splitting.population import Adopted
 from churngate.errors import DataError, SettingsError, listing, shorten
-from churngate.model.cells import MISSING_MARKS, Dialect, Floats, loosen, spell
+from churngate.model.cells import MISSING_MARKS, Dialect, Floats, canonical_text, match_key
 from churngate.model.columns import Column, Kind, find, read_rows
 from churngate.model.dates import as_times
 from churngate.model.numbers import read_numbers
@@ -59,18 +59,20 @@ class Foreign:
             output["probability"] if isinstance(output, pd.DataFrame) and "probability" in output else output
         )
         if values.ndim == 2 and values.shape[1] == 2 and values.dtype.kind == "f":
-            return values[:, self.classes.index(self.positive) if self.classes else int(loosen(self.positive) != "0")]
+            return values[
+                :, self.classes.index(self.positive) if self.classes else int(match_key(self.positive) != "0")
+            ]
         values = values.ravel()
         if values.dtype.kind == "f" and (values != np.round(values)).any():
             return values.astype(np.float64)
         codes, names = pd.factorize(values)
-        keys = [loosen(spell(name)) for name in names]
-        if len(set(keys) - {loosen(self.positive)}) > 1:
+        keys = [match_key(canonical_text(name)) for name in names]
+        if len(set(keys) - {match_key(self.positive)}) > 1:
             raise SettingsError(
                 f'the adopted champion gives the labels {listing(names)}, and "{self.positive}" is not one of two',
                 "adopt it again with --positive",
             )
-        return np.array([key == loosen(self.positive) for key in keys] + [np.nan])[codes]
+        return np.array([key == match_key(self.positive) for key in keys] + [np.nan])[codes]
 
 
 def open_foreign(folder: Path, positive: str | None) -> Foreign:
@@ -81,7 +83,7 @@ def open_foreign(folder: Path, positive: str | None) -> Foreign:
     inputs = {str(spec.name): getattr(spec.type, "name", None) for spec in schema.inputs} if schema and named else {}
     if "sklearn" in meta.flavors:
         estimator = mlflow.sklearn.load_model(str(folder))
-        classes = [spell(label) for label in getattr(estimator, "classes_", ())]
+        classes = [canonical_text(label) for label in getattr(estimator, "classes_", ())]
         if len(classes) != 2:
             raise SettingsError(
                 f"only a binary classifier can be adopted; this {type(estimator).__name__} has {len(classes)} classes"
@@ -92,7 +94,7 @@ def open_foreign(folder: Path, positive: str | None) -> Foreign:
             predict, {name: inputs.get(name) for name in names}, choose_positive(classes, positive), classes
         )
     else:
-        foreign = Foreign(mlflow.pyfunc.load_model(str(folder)).predict, inputs, spell(positive or "1"), None)
+        foreign = Foreign(mlflow.pyfunc.load_model(str(folder)).predict, inputs, canonical_text(positive or "1"), None)
     if not foreign.inputs:
         raise SettingsError("the model does not name its input columns", f"log it with a signature, or {_WAY_OUT}")
     return foreign

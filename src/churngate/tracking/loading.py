@@ -10,8 +10,8 @@ from typing import Any
 import mlflow.artifacts
 from mlflow import MlflowClient
 
-from churngate.core.champion import Adopted, logged_scores
-from churngate.core.drift import Profile
+from churngate.core.monitoring.drift import Profile
+from churngate.core.splitting.population import Adopted, logged_scores
 from churngate.errors import StoredModelError
 from churngate.model import store
 from churngate.model.scoring import Link, Model

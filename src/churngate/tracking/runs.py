@@ -17,7 +17,7 @@ from mlflow.exceptions import MlflowException
 
 from churngate.config import Settings
 from churngate.config.environment import mlflow_server, mlflow_ui
-from churngate.core.search import Trial
+from churngate.core.stability.search import Trial
 from churngate.core.verdict import Verdict, plain
 from churngate.errors import SettingsError
 from churngate.tracking.client import artifact_root

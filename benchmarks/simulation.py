@@ -1,0 +1,69 @@
+"""Gate rows with known truth, for measuring the gate's own error rates. The benchmark runs this at length."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit
+
+from churngate.core.gate import checks
+from churngate.core.metrics.probabilities import auc_with_error
+from churngate.core.metrics.weights import RowWeights
+
+JUST = 1.02
+
+
+@dataclass
+class World:
+    """Log odds are normal. An id's rows share their log odds, and nine times in ten their luck too."""
+
+    rows: int
+    rate: float
+    rows_an_id: int = 1
+
+    def __post_init__(self):
+        self.spread = 1.3 * np.random.default_rng(0).standard_normal(400_000)
+        self.center = brentq(lambda center: expit(center + self.spread).mean() - self.rate, -10, 10)
+        self.groups = np.arange(self.rows) // self.rows_an_id
+        self.weights = RowWeights.uniform(self.rows, self.groups if self.rows_an_id > 1 else None)
+
+    def luck(self, rng):
+        shared = rng.random(self.groups[-1] + 1)[self.groups]
+        return np.where(rng.random(self.rows) < 0.9, shared, rng.random(self.rows))
+
+    def draw(self, rng):
+        odds = self.center + 1.3 * rng.standard_normal(self.groups[-1] + 1)[self.groups]
+        return odds, (self.luck(rng) < expit(odds)).astype(float)
+
+
+def pass_rates(world, trials, seed=0):
+    """Return how often each check passes a model that is 2% outside its limit, and a perfect one."""
+    odds = world.center + world.spread
+    truth, weights = expit(odds), world.weights
+    limit = checks.default_calibration_limit(weights.effective_size, world.rate)
+    floor = np.mean(truth * (1 - truth))
+
+    def shift_for(excess, sign):
+        return sign * brentq(lambda shift: excess(expit(odds + sign * shift) - truth), 0, 30)
+
+    # A shift in the log odds errs one way in every row, so its K, and its ECE, is the gap in the mean.
+    high, low = (shift_for(lambda gap: abs(gap.mean()) - JUST * limit, sign) for sign in (1, -1))
+    worse = [shift_for(lambda gap: np.mean(gap**2) - JUST * checks.QUALITY_MARGIN * floor, sign) for sign in (1, -1)]
+    labels = (np.random.default_rng(1).random(len(truth)) < truth).astype(float)
+    auc = auc_with_error(labels, truth, RowWeights.uniform(len(truth)))[0]
+    rng, results = np.random.default_rng(seed), {}
+    for _ in range(trials):
+        x, y = world.draw(rng)
+        p = expit(x)
+        for name, check in {
+            "churn": checks.share_check("churn", world.luck(rng) < JUST * 0.025, weights, 0.025),
+            "calibration, high": checks.calibration_check(y, expit(x + high), weights, limit),
+            "calibration, low": checks.calibration_check(y, expit(x + low), weights, limit),
+            "quality, high": checks.quality_check(y, expit(x + worse[0]), p, weights),
+            "quality, low": checks.quality_check(y, expit(x + worse[1]), p, weights),
+            "ece": checks.ece_check(y, expit(x + low), weights, limit),
+            "auc": checks.auc_check(y, p, weights, auc + 0.002),
+            "perfect": checks.calibration_check(y, p, weights),
+        }.items():
+            results.setdefault(name, []).append(check.status == "pass")
+    return {name: float(np.mean(passed)) for name, passed in results.items()}

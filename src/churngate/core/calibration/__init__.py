@@ -1,0 +1,1 @@
+"""Fit a map from a model's scores to probabilities."""

@@ -1,0 +1,100 @@
+"""Decide what a column holds, from its cells."""
+
+import re
+from dataclasses import replace
+
+import pandas as pd
+
+from churngate.errors import DataError, listing, shorten
+from churngate.model.cells import MISSING_MARKS, Dialect, canonical_text, distinct
+from churngate.model.columns import Column, examples
+from churngate.model.dates import looks_like_date, possible_orders
+from churngate.model.numbers import CURRENCY
+
+_SAMPLE = 2_000
+_NUMBER_SHAPE = re.compile(rf"[-+(\u2212]?[{CURRENCY}]? ?-?[.,]?\d[\d.,'\u2019 ]*([eE][-+]?\d+)? ?[{CURRENCY}%]?\)?")
+_SEVERAL_POINTS = re.compile(r"\d+(\.\d+){2,}")
+_THOUSANDS_POINTS = re.compile(r"-?\d{1,3}(\.\d{3})*")
+
+
+def infer_column(name: str, cells: pd.Series, dialect: Dialect) -> Column:
+    """Return how to read a column.
+
+    One that is mostly numbers or dates is read as such, so that its stray text is an error when it is read
+    and never turns the whole column into categories.
+    """
+    if cells.dtype.kind in "iuf":
+        return Column(name, "number")
+    if cells.dtype.kind == "M":
+        return Column(name, "date")
+    texts = _sample(cells, dialect)
+    if sum(map(looks_like_date, texts)) > len(texts) / 2:
+        return Column(name, "date")
+    numbers = [text for text in texts if _looks_like_number(text)]
+    padded = any(re.fullmatch(r"0\d{2,}", text) for text in numbers) and all(map(str.isdigit, numbers))
+    if len(numbers) > len(texts) / 2 and not padded:
+        _refuse_ambiguous_numbers(name, cells, numbers, dialect)
+        return Column(name, "number")
+    return category_column(name, cells, dialect)
+
+
+def category_column(name: str, cells: pd.Series, dialect: Dialect) -> Column:
+    """Return a column of categories, in which NA is a real one if the other cells show it to be.
+
+    They do where they are short codes in capitals, as in EU and APAC, or where missing values are blank.
+    """
+    texts = set(map(canonical_text, distinct(cells)[1]))
+    if "NA" not in texts or "NA" in dialect.missing:
+        return Column(name, "category")
+    others = texts - MISSING_MARKS
+    codes = bool(others) and all(re.fullmatch(r"[A-Z]{2,5}", text) for text in others)
+    return Column(name, "category", keeps_na=codes or texts & MISSING_MARKS == {"", "NA"})
+
+
+def infer_date_order(frame: pd.DataFrame, dialect: Dialect, remembered: str | None) -> Dialect:
+    """Settle the order of day and month: by the flag, else by a day past the 12th, else as it was before."""
+    if dialect.date_order:
+        return dialect
+    for _, cells in frame.items():
+        if cells.dtype.kind != "M":
+            for orders in map(possible_orders, map(canonical_text, distinct(cells)[1])):
+                if len(orders) == 1:
+                    return replace(dialect, date_order=orders.pop())
+    return replace(dialect, date_order=remembered)
+
+
+def _sample(cells: pd.Series, dialect: Dialect) -> list[str]:
+    """Return the text of some cells that are not missing, from all over the column."""
+
+    def present(some: pd.Series) -> list[str]:
+        texts = (cell.strip() if isinstance(cell, str) else canonical_text(cell) for cell in some.tolist())
+        return [text for text in texts if text not in dialect.marks]
+
+    texts = present(cells.iloc[:: max(1, len(cells) // _SAMPLE)])
+    if len(texts) < 20 and len(cells) > _SAMPLE:
+        texts = present(cells[~cells.isin(list(dialect.marks)) & cells.notna()].iloc[: 10 * _SAMPLE])
+    return texts
+
+
+def _looks_like_number(text: str) -> bool:
+    text = " ".join(text.split())
+    if _SEVERAL_POINTS.fullmatch(text):
+        return bool(_THOUSANDS_POINTS.fullmatch(text))
+    return bool(_NUMBER_SHAPE.fullmatch(text))
+
+
+def _refuse_ambiguous_numbers(name: str, cells: pd.Series, numbers: list[str], dialect: Dialect) -> None:
+    symbols = sorted(set("".join(numbers)) & set(CURRENCY))
+    if len(symbols) > 1:
+        raise DataError(f'column "{shorten(name)}" mixes the currencies {listing(symbols)}', "convert them to one")
+    if dialect.decimal or dialect.thousands or cells.dtype == object:
+        return
+    # A program that writes 12.500 for twelve and a half does not write 950 in the same column.
+    whole = {"." not in text for text in numbers if text != "0"}
+    grouped = all(_THOUSANDS_POINTS.fullmatch(text) and not text.startswith("0.") for text in numbers)
+    if grouped and whole == {True, False}:
+        dotted = cells.astype(str).str.contains(".", regex=False).to_numpy(dtype=bool, na_value=False)
+        raise DataError(
+            f'in column "{shorten(name)}", the point could separate thousands: {examples(cells, dotted)}',
+            "add --thousands . if it does, or --decimal . if it does not",
+        )

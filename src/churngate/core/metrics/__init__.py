@@ -1,0 +1,1 @@
+"""How good probabilities are, how decisions differ, and how much evidence rows carry."""

@@ -1,0 +1,86 @@
+"""How good probabilities are. Each function takes 0/1 labels, probabilities and the rows' weights."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import xlogy
+
+from churngate.core.metrics.weights import RowWeights
+from churngate.model.cells import Flags, Floats, Indices
+
+ECE_BINS = 10
+
+
+def calibration_error(y_true: ArrayLike, probability: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
+    """Return K, the largest gap between predicted and actual positives over any range of probabilities.
+
+    K is the range of `cumsum(y - p) / n` in order of p, with tied probabilities summed first. It needs no bins.
+
+    >>> calibration_error([0, 1, 1, 1], [0.5, 0.5, 0.5, 0.5])
+    0.25
+    """
+    labels, p = np.asarray(y_true, dtype=float), np.asarray(probability, dtype=float)
+    if labels.shape != p.shape or labels.ndim != 1 or not len(p) or not np.isin(labels, (0, 1)).all():
+        raise ValueError(f"need as many 0/1 labels as probabilities; got shapes {labels.shape} and {p.shape}")
+    weights = np.ones(len(p)) if sample_weight is None else np.asarray(sample_weight, dtype=float)
+    ranks = np.unique(p, return_inverse=True)[1]
+    path = np.cumsum(np.bincount(ranks, weights=weights * (labels - p))) / weights.sum()
+    return float(np.ptp(np.append(path, 0.0)))
+
+
+def probability_bins(probability: Floats) -> Indices:
+    """Return each probability's bin, of ten equal ones."""
+    return np.clip(np.nan_to_num(probability) * ECE_BINS, 0, ECE_BINS - 1).astype(np.int64)
+
+
+def ece(labels: Floats, probability: Floats, weights: RowWeights) -> float:
+    """Return the expected calibration error: the sum over bins of `|sum(y - p)| / n`.
+
+    >>> ece(np.array([0.0, 1.0]), np.array([0.25, 0.75]), RowWeights.uniform(2))
+    0.25
+    """
+    gaps = np.bincount(probability_bins(probability), weights=weights.values * (labels - probability))
+    return float(np.abs(gaps).sum())
+
+
+def brier(labels: Floats, probability: Floats, weights: RowWeights) -> float:
+    """Return the mean of `(y - p) ** 2`.
+
+    >>> brier(np.array([0.0, 1.0]), np.array([0.5, 0.5]), RowWeights.uniform(2))
+    0.25
+    """
+    return weights.mean((labels - probability) ** 2)
+
+
+def log_loss(labels: Floats, probability: Floats, weights: RowWeights) -> float:
+    """Return the mean of `-log p` for the true class, with p kept off 0 and 1."""
+    p = np.clip(probability, 1e-15, 1 - 1e-15)
+    return -weights.mean(xlogy(labels, p) + xlogy(1 - labels, 1 - p))
+
+
+def auc_with_error(labels: Floats, probability: Floats, weights: RowWeights) -> tuple[float, float]:
+    """Return the area under the ROC curve and DeLong's standard error; NaN with one class."""
+    rate = weights.mean(labels)
+    if labels.min() == labels.max() or np.isnan(probability).any():
+        return np.nan, np.nan
+    ranks = np.unique(probability, return_inverse=True)[1]
+
+    def share_below(members: Floats) -> Floats:
+        mass = np.bincount(ranks, weights=weights.values * members)
+        return ((np.cumsum(mass) - mass / 2) / mass.sum())[ranks]
+
+    # The share of the other class that each row is ranked rightly against.
+    placement = np.where(labels == 1, share_below(1 - labels), 1 - share_below(labels))
+    auc = weights.mean(labels * placement) / rate
+    return auc, weights.standard_error((placement - auc) / np.where(labels == 1, rate, 1 - rate))
+
+
+def summarise(labels: Floats, probability: Floats, decision: Flags, weights: RowWeights) -> dict[str, float]:
+    """Return the metrics that are logged for every model."""
+    return {
+        "error": weights.mean(decision != labels),
+        "auc": auc_with_error(labels, probability, weights)[0],
+        "log_loss": log_loss(labels, probability, weights),
+        "brier": brier(labels, probability, weights),
+        "ece": ece(labels, probability, weights),
+        "k": calibration_error(labels, probability, sample_weight=weights.values),
+    }

@@ -1,0 +1,1 @@
+"""Compare fresh rows with those that the champion was made from."""

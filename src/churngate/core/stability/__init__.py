@@ -1,0 +1,1 @@
+"""Make a challenger that keeps within the churn budget."""

@@ -1,0 +1,75 @@
+"""Search the multiplier on the true 0-1 churn."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from churngate.model.cells import Flags, Floats
+
+MULTIPLIERS = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 9.0, 19.0, 49.0)
+
+
+@dataclass(frozen=True, repr=False)
+class Trial:
+    """One way of meeting the budget, measured on the tuning rows. `strength` is its multiplier or its band."""
+
+    method: str
+    strength: float
+    churn: float
+    error: float
+    brier: float
+    within_budget: bool
+    model: Any = None
+    losses: Floats | None = None
+
+
+def search(
+    trial: Callable[[float], Trial], plain_churn: float, aim: float, rivals: Sequence[Trial] = ()
+) -> list[Trial]:
+    """Bisect for the smallest multiplier that meets the budget, in at most four fits.
+
+    It stops early at a fit that misses the budget and already has a worse Brier score than a rival
+    within it, since a stronger pull would only lose more.
+    """
+    # A pull that gives the champion a share of the target removes about that share of the flips.
+    expected = [plain_churn / (1 + multiplier) for multiplier in MULTIPLIERS]
+    low, high = 0, len(MULTIPLIERS) - 1
+    # Neither end of the ladder comes first, or the rest could take four more fits.
+    rung = min(max(next((at for at, churn in enumerate(expected) if churn <= aim), high), 1), high - 2)
+    to_beat = min((rival.brier for rival in rivals if rival.within_budget), default=float("inf"))
+    trials = []
+    while low <= high:
+        trials.append(tried := trial(MULTIPLIERS[rung]))
+        if tried.within_budget:
+            high = rung - 1
+        elif tried.brier > to_beat:
+            break
+        else:
+            low = rung + 1
+        rung = (low + high + tried.within_budget) // 2
+    return trials
+
+
+def matching_lean(probability: Floats, threshold: Floats, champion: Flags) -> float:
+    """Return the lean with which a model says yes as often as the champion.
+
+    Calibrating undoes any pull towards a champion that is itself out of calibration at the threshold. Matching
+    the rates takes that part of the churn out, and unlike a search for the least churn it cannot fit noise.
+    """
+    return float(-np.quantile(np.clip(probability - threshold, -1, 1), 1 - champion.mean()))
+
+
+def least_lean(trial: Callable[[float], Trial], lean: float) -> Trial:
+    """Return a fit as it is or, where that misses the budget and leaning flips less, with the lean."""
+    unshifted = trial(0.0)
+    return unshifted if unshifted.within_budget else best([unshifted, trial(lean)])
+
+
+def best(trials: Sequence[Trial]) -> Trial:
+    """Return the best Brier score within budget, the earlier on a tie; failing that, the least churn."""
+    within = [trial for trial in trials if trial.within_budget]
+    if within:
+        return min(within, key=lambda trial: trial.brier)
+    return min(trials, key=lambda trial: (trial.churn, trial.brier))

@@ -1,0 +1,1 @@
+"""Encode rows and fit estimators to them."""

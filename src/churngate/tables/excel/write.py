@@ -1,0 +1,72 @@
+"""Excel output, a row at a time."""
+
+import math
+from collections.abc import Iterable
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from xlsxwriter import Workbook
+from xlsxwriter.exceptions import FileCreateError
+from xlsxwriter.worksheet import Worksheet
+
+from churngate.errors import SettingsError
+from churngate.tables.writers import same_columns
+
+EXCEL_ROWS = 1_048_575
+EXCEL_COLUMNS = 16_384
+EXCEL_CELL_LENGTH = 32_767
+EXCEL_DIGITS = 15
+HINT = "end --output in .csv or .parquet instead"
+
+
+class _Exact(float):
+    """XlsxWriter formats numbers to 16 digits, and a float can need 17 to come back the same."""
+
+    def __format__(self, spec: str) -> str:
+        return repr(float(self))
+
+
+def _write(sheet: Worksheet, row: int, column: int, value: Any) -> None:
+    if pd.isna(value) is True:
+        return
+    if isinstance(value, bool):
+        sheet.write_boolean(row, column, value)
+    elif isinstance(value, int) and abs(value) < 10**EXCEL_DIGITS:
+        sheet.write_number(row, column, value)
+    elif isinstance(value, float) and math.isfinite(value):
+        sheet.write_number(row, column, _Exact(value))
+    elif isinstance(value, datetime) and value.tzinfo is None and value.year > 1900:
+        sheet.write_datetime(row, column, value)
+    elif len(text := str(value)) > EXCEL_CELL_LENGTH:
+        raise SettingsError(f"row {row:,} has a text over Excel's {EXCEL_CELL_LENGTH:,} characters", HINT)
+    elif text.startswith("<r>") and text.endswith("</r>"):
+        # XlsxWriter would copy such a text into the sheet as markup.
+        sheet.write_rich_string(row, column, text[0], text[1], text[2:])
+    else:
+        sheet.write_string(row, column, text)
+
+
+def write_xlsx(frames: Iterable[pd.DataFrame], path: Path) -> int:
+    options = {"constant_memory": True, "tmpdir": path.parent, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
+    rows = 0
+    try:
+        with Workbook(path, options | {"use_zip64": True}) as workbook:
+            sheet = workbook.add_worksheet()
+            for frame in same_columns(frames):
+                if rows + len(frame) > EXCEL_ROWS or frame.shape[1] > EXCEL_COLUMNS:
+                    raise SettingsError(
+                        f"an Excel sheet holds {EXCEL_ROWS:,} rows of {EXCEL_COLUMNS:,} columns "
+                        "under its header, and this table has more",
+                        HINT,
+                    )
+                for column, name in enumerate(frame if rows == 0 else ()):
+                    _write(sheet, 0, column, str(name))
+                for values in zip(*(column.tolist() for _, column in frame.items()), strict=True):
+                    rows += 1
+                    for column, value in enumerate(values):
+                        _write(sheet, rows, column, value)
+    except FileCreateError as error:
+        raise error.args[0] from None
+    return rows

@@ -1,0 +1,124 @@
+"""The rows under the header of a text file or a sheet: blank rows, a repeated header and a total."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+import pandas as pd
+
+from churngate.config import Reading
+from churngate.errors import DataError, shorten
+from churngate.model.cells import normalize_name
+from churngate.tables import limits
+from churngate.tables.layout.header import Header
+from churngate.tables.table import Table, counted, is_blank
+from churngate.tables.values import joined
+
+TOTAL = re.compile(
+    r"(grand |sub-?)?totals?( general| général)?:?|totals?[: ] ?\(?\d.*|(sum|summe|gesamt|totaal|totale):?"
+    r"|\(?\d+ (rows?|records?)( affected| selected)?\)?\.?"
+)
+# A shorter batch joins the one before it, so that the last has enough rows to judge a total by.
+CONTEXT_ROWS = 1_000
+FOOTER_ROWS = 3
+
+
+def body(
+    frames: Iterable[pd.DataFrame],
+    header: Header,
+    reading: Reading,
+    check: Callable[[pd.DataFrame], None] = lambda frame: None,
+) -> Iterator[Table]:
+    """Yield the data rows. `check` sees each batch once it is known to hold no footer."""
+    footer = reading.skip_footer or 0
+    notes, blanks, unit = header.notes, 0, "row"
+    held: pd.DataFrame | None = None
+    for frame in frames:
+        unit = frame.index.name
+        blank = _rows_where(frame, lambda _, column: is_blank(column))
+        blanks += len(blank)
+        frame = frame.drop(index=frame.index[blank]) if len(blank) else frame
+        _refuse_repeated_header(frame, header)
+        if held is None or held.empty:
+            held = frame
+        elif len(frame) < footer + min(CONTEXT_ROWS, limits.batch_rows(frame.shape[1]) // 2):
+            held = joined([held, frame])
+        else:
+            check(held)
+            yield Table(held, notes)
+            held, notes = frame, ()
+    if held is None or held.empty:
+        return
+    if len(held) <= footer:
+        raise DataError(f"no rows are left after --skip-footer {footer}", "lower --skip-footer")
+    if reading.skip_footer is None:
+        _refuse_total(held)
+    # In a table of one column, a blank row could be a missing value.
+    if blanks and held.shape[1] == 1:
+        notes += (f"skipped {counted(blanks, f'blank {unit}')}",)
+    if footer:
+        notes += (f"left off the last {counted(footer, 'row')}, from {unit} {held.index[-footer]:,}",)
+        held = held.iloc[:-footer]
+    check(held)
+    yield Table(held, notes)
+
+
+def _rows_where(frame: pd.DataFrame, test: Callable[[str, pd.Series], np.ndarray]) -> np.ndarray:
+    """Return the positions of the rows whose every cell passes; one column usually rules out all."""
+    positions = np.arange(len(frame))
+    for name in frame:
+        column = frame[name] if len(positions) == len(frame) else frame[name].iloc[positions]
+        positions = positions[test(name, column)]
+        if not len(positions):
+            break
+    return positions
+
+
+def _refuse_repeated_header(frame: pd.DataFrame, header: Header) -> None:
+    def is_name(name: str, column: pd.Series) -> np.ndarray:
+        if pd.api.types.is_numeric_dtype(column):
+            return np.zeros(len(column), bool)
+        # Files that were joined end to end each bring their byte-order mark.
+        return (column.astype("str").str.strip(' \t"\ufeff').str.lower() == name.lower()).to_numpy(bool)
+
+    named = [name for number, name in enumerate(header.names, 1) if name != f"unnamed_{number}"]
+    if named and len(found := _rows_where(frame[named], is_name)):
+        raise DataError(
+            f"{frame.index.name} {frame.index[found[0]]:,} repeats the header",
+            "remove it; if several exports were joined, keep only the first one's header",
+        )
+
+
+def _refuse_total(frame: pd.DataFrame) -> None:
+    for from_end in range(min(FOOTER_ROWS, len(frame) - 1), 0, -1):
+        row, above = frame.iloc[[-from_end]], frame.iloc[:-from_end]
+        if sign := _total_label(row, above) or _total_figure(row, above):
+            raise DataError(
+                f"{frame.index.name} {row.index[0]:,} looks like a total, not data: {sign}",
+                f"leave it out with --skip-footer {from_end}, or keep it with --skip-footer 0",
+            )
+
+
+def _total_label(row: pd.DataFrame, above: pd.DataFrame) -> str | None:
+    for name in row:
+        cell = row[name].iloc[0]
+        if isinstance(cell, str) and TOTAL.fullmatch(normalize_name(cell)) and not (above[name] == cell).any():
+            return f'it says "{shorten(cell.strip())}"'
+    return None
+
+
+def _total_figure(row: pd.DataFrame, above: pd.DataFrame) -> str | None:
+    """Find a total with no label: a gap where no other row has one, and a figure that sums a column."""
+    gaps = [name for name in row if is_blank(row[name])[0]]
+    if not any(not is_blank(above[name]).any() for name in gaps):
+        return None
+    for name in row:
+        figure = pd.to_numeric(row[name].astype("str"), errors="coerce").iloc[0]
+        if figure > 0:
+            figures = pd.to_numeric(above[name].astype("str"), errors="coerce").astype(float)
+            # Earlier batches are gone, so the total of a long table can only be seen to exceed this one's.
+            exceeds = len(above) >= CONTEXT_ROWS - FOOTER_ROWS and figure > figures.abs().sum()
+            if (figures > 0).sum() > 2 and (exceeds or math.isclose(figure, figures.sum(), rel_tol=1e-6)):
+                return f'its "{shorten(name)}" is as much as the rows above it together'
+    return None

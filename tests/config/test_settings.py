@@ -1,0 +1,89 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from churngate.cli.main import main
+from churngate.cli.parser import build_parser, parse
+from churngate.config import Settings
+from churngate.config.file import load_settings, settings_text
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PREFECT_HOME", str(tmp_path))
+
+
+def test_a_flag_wins_over_the_file_whose_paths_are_its_own():
+    Path("project").mkdir()
+    Path("project/c.toml").write_text(
+        '\ufeffdata = "t.csv"\nmax_churn = 0.1\npositive = 1\ndrop = "a"\n[trees]\nmax_iter = 7\nmax_depth = 3\n'
+    )
+    flags = parse(["run", "--max-churn", "0.2", "--set", "trees.max_depth=5"]).flags
+    settings = load_settings(flags, Path("project/c.toml"))
+    assert (settings.data, settings.max_churn, settings.positive, settings.drop) == ("project/t.csv", 0.2, "1", ("a",))
+    assert (settings.trees.max_iter, settings.trees.max_depth) == (7, 5)
+
+
+def test_every_setting_has_a_flag():
+    flags = {action.dest for command in build_parser()[1].values() for action in command._actions}
+    assert set(Settings.model_fields) - flags == {"trees", "linear", "forest", "network"}
+
+
+def test_a_written_file_reads_back_whatever_its_text():
+    settings = Settings(target='a "b"\\\n#c', drop=["é", "x = 1"], max_churn=0.01)
+    Path("churngate.toml").write_text(settings_text(settings), encoding="utf-8")
+    assert load_settings({}) == settings
+
+
+@pytest.mark.parametrize(
+    ("toml", "arguments", "message"),
+    [
+        ("max_chrun = 0.1", "run", 'unknown key "max_chrun"; did you mean "max_churn"?'),
+        ("[trees]\nmax_itr = 1", "run", 'did you mean "max_iter"?'),
+        ("target = ", "run", "cannot read churngate.toml"),
+        ("", "run t.csv --target y --max-chrun 1", "did you mean --max-churn?"),
+        ("", "run t.csv --target y --max-churn 2.5", "max_churn: should be less than or equal to 1"),
+        ("", "run t.csv --target y --threshold nan", "threshold"),
+        ("", "run t.csv --target y --model xgboost", "'trees', 'linear', 'forest' or 'network'"),
+        ("", "run t.csv --target y --name a/b", "name: must be"),
+        ("", "run t.csv --target y --offer-cost 5", "needs value"),
+        ("", "run t.csv", "--target"),
+        ("", "run --config absent.toml", "absent.toml"),
+        ("", "run postgresql://me:hunter2@localhost/db --target y", "CHURNGATE_DB_PASSWORD"),
+        ("", "up --cron often", "not a cron line"),
+        ("", "history", "--name"),
+        ("", "history --name nobody", "there is no model"),
+    ],
+)
+def test_bad_settings_exit_with_2_and_leave_nothing(toml, arguments, message, capsys):
+    Path("churngate.toml").write_text(toml)
+    assert main(arguments.split()) == 2
+    output = capsys.readouterr()
+    assert (output.out, message in output.err, "hunter2" in output.err) == ("", True, False), output.err
+    assert not Path(".churngate").exists()
+
+
+@pytest.mark.parametrize(
+    "arguments", [["--help"], ["run", "--help"], ["run", "t.csv", "--target", "y", "--max-churn", "7"]]
+)
+def test_help_and_flag_errors_import_nothing_heavy(arguments):
+    assert not imported(arguments) & {"numpy", "pandas", "mlflow", "prefect"}
+
+
+def test_predict_and_history_import_neither_prefect_nor_great_expectations(project):
+    from tests.support.project import table
+
+    project.promote(table(3000))
+    for arguments in (["history"], ["predict", "table.csv", "--output", "out.csv"]):
+        assert imported([*arguments, "--name", project.name]) & {"mlflow", "prefect", "great_expectations"} == {
+            "mlflow"
+        }
+    assert Path("out.csv").exists()
+
+
+def imported(arguments):
+    code = f"import sys; from churngate.cli.main import main; main({arguments!r}); print(*sys.modules)"
+    return set(subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split())

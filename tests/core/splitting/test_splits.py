@@ -1,0 +1,99 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from churngate.config import Settings
+from churngate.core.data.dataset import prepare
+from churngate.core.splitting.keys import SPLITS, keys_of_ids, keys_of_rows, split_by_key, split_by_time
+from churngate.core.splitting.splits import divide, fingerprint, row_keys
+from churngate.errors import DataError
+from churngate.model.cells import Dialect
+from churngate.model.columns import Column, read_rows
+from tests.support.offline import retrain
+from tests.support.project import table
+
+
+def split_of_each_row(frame, champion=None, **settings):
+    dataset = prepare(frame, Settings(target="left", **settings), champion)
+    splits = divide(dataset, row_keys(dataset), None, None)
+    return pd.concat(pd.Series(name, frame.index[getattr(splits, name).positions]) for name in SPLITS).sort_index()
+
+
+@pytest.mark.parametrize("settings", [{"id": "subscriber"}, {}], ids=["by id", "by values"])
+def test_no_row_changes_split_when_rows_are_added_or_shuffled(settings):
+    before = split_of_each_row(table(3000), **settings)
+    after = split_of_each_row(table(9000).sample(frac=1, random_state=0).iloc[:, ::-1], **settings)
+    assert before.equals(after.loc[before.index])
+    assert after.value_counts(normalize=True).to_dict() == pytest.approx(
+        {"train": 0.6, "calibration": 0.2, "gate": 0.2}, abs=0.02
+    )
+
+
+def test_equal_rows_and_an_ids_rows_stay_together():
+    twice = pd.concat([table(1000), table(1000)], ignore_index=True).drop(columns="subscriber")
+    assert split_of_each_row(twice).groupby(np.arange(2000) % 1000).nunique().max() == 1
+    families = table(3000).assign(subscriber=np.arange(3000) // 3)
+    assert split_of_each_row(families, id="subscriber").groupby(families["subscriber"]).nunique().max() == 1
+
+
+def test_the_hash_is_part_of_the_format():
+    frame = pd.DataFrame({"n": [1.5, None, -0.0], "c": ["Yes", "b", None]})
+    columns = [Column("n", "number"), Column("c", "category")]
+    assert keys_of_rows(read_rows(frame, columns, Dialect()), columns).tolist() == [
+        13678735653260959151,
+        13681023968224351091,
+        13586327448132493627,
+    ]
+    assert keys_of_ids(pd.Series(["007", "7", "7.0"], dtype="str")).tolist() == [
+        4175678020806771434,
+        639464881952108352,
+        639464881952108352,
+    ]
+    assert split_by_key(np.array([0, 0.59 * 2**64, 0.61 * 2**64, 0.81 * 2**64], dtype=np.uint64)).tolist() == [
+        0,
+        0,
+        1,
+        2,
+    ]
+
+
+def test_a_new_column_moves_no_row_and_a_lost_one_is_said_to():
+    champion = retrain(table(2000), target="left", model="linear").model
+    wider = table(2000).assign(extra=np.arange(2000) % 7)
+    assert split_of_each_row(wider, champion).equals(split_of_each_row(table(2000)))
+    narrower = wider.drop(columns="region").assign(old=0.5)
+    notes = prepare(narrower, Settings(target="left", champion_scores="old"), champion).notes
+    assert any("rows move between splits" in note for note in notes)
+
+
+@pytest.mark.parametrize("moments", [3, 4, 12, 500])
+def test_equal_times_never_straddle_two_splits(moments):
+    times = np.random.default_rng(moments).integers(moments, size=2000).astype(float)
+    spans = pd.Series(times).groupby(split_by_time(times)).agg(["min", "max", "size"])
+    assert len(spans) == 3
+    assert (spans["max"].to_numpy()[:-1] < spans["min"].to_numpy()[1:]).all()
+    assert moments < 500 or spans["size"].tolist() == pytest.approx([1200, 400, 400], abs=10)
+
+
+def test_a_time_column_of_dates_puts_the_newest_rows_in_the_gate():
+    frame = table(1000).assign(day=pd.date_range("2020-01-01", periods=1000).strftime("%d/%m/%Y"))
+    assert split_of_each_row(frame, time="day").tolist() == ["train"] * 600 + ["calibration"] * 200 + ["gate"] * 200
+    with pytest.raises(DataError, match="at least three different times"):
+        split_of_each_row(frame.assign(day=np.arange(1000) % 2), time="day")
+
+
+def test_the_fingerprint_follows_the_data_and_not_its_order():
+    def digest(frame):
+        dataset = prepare(frame, Settings(target="left", id="subscriber"))
+        return fingerprint(dataset, row_keys(dataset))
+
+    frame = table(500)
+    assert digest(frame) == digest(frame.iloc[::-1, ::-1])
+    for column, value in [
+        ("left", "yes" if frame.loc[7, "left"] == "no" else "no"),
+        ("plan", "new"),
+        ("usage_hours", frame.loc[7, "usage_hours"] + 1e-9),
+    ]:
+        changed = frame.copy()
+        changed.loc[7, column] = value
+        assert digest(changed) != digest(frame)

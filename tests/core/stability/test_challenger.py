@@ -1,0 +1,179 @@
+from dataclasses import replace
+from functools import cache
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.linear_model import LogisticRegression
+
+from churngate.core.stability.hold import MOST_ANCESTORS, prune
+from churngate.core.stability.search import MULTIPLIERS, Trial, best, search
+from churngate.core.training.estimators import fit_weighted
+from churngate.model.scoring import Model, Scorer, chain_decisions
+from churngate.subscribers import subscribers
+from tests.support.offline import retrain
+from tests.support.project import table
+
+COLUMNS = {"target": "left", "id": "subscriber"}
+QUICK = {"forest": {"n_estimators": 30}, "network": {"max_iter": 40}}
+FRESH = subscribers(20_000, seed=9)[0]
+seeded = settings(max_examples=30, derandomize=True, deadline=None, database=None)
+
+
+def churn(old, new):
+    return (old.predict(FRESH)["decision"] != new.predict(FRESH)["decision"]).mean()
+
+
+@cache
+def chain():
+    """Four releases, of four kinds, with two sets of columns and two thresholds."""
+    model = retrain(table(2000), **COLUMNS, model="network", **QUICK).model
+    for rows, more in [
+        (3000, {"model": "linear", "threshold": 0.45}),
+        (4000, {"model": "forest"}),
+        (6000, {"drop": ["plan"]}),
+    ]:
+        model = retrain(table(rows), model, **COLUMNS, **QUICK, **more, method="hold", max_churn=0.04).model
+    assert [link.scorer.kind for link in model.links] == ["trees", "forest", "linear", "network"]
+    return model
+
+
+@pytest.mark.parametrize(("kind", "budget"), [("trees", 0.05), ("linear", 0.04), ("forest", 0.085), ("network", 0.05)])
+def test_standalone_meets_a_budget_that_a_plain_retrain_breaks(kind, budget):
+    champion = retrain(table(1200), **COLUMNS, model=kind, **QUICK).model
+    run = retrain(table(10_000), champion, **COLUMNS, model=kind, **QUICK, method="standalone", max_churn=budget)
+    assert len(run.model.links) == 1
+    assert churn(champion, run.model) <= budget < churn(champion, run.plain)
+
+
+def test_hold_meets_a_tight_budget_and_keeps_the_gain_in_brier_score():
+    champion = retrain(table(5000), **COLUMNS).model
+    run = retrain(table(30_000), champion, **COLUMNS, max_churn=0.01)
+    old, plain, held = (
+        ((m.predict(FRESH)["probability"] - (FRESH["left"] == "yes")) ** 2).mean()
+        for m in (champion, run.plain, run.model)
+    )
+    assert run.candidate.method == "hold"
+    assert 0.002 < churn(champion, run.model) <= 0.01 < churn(champion, run.plain) / 5
+    assert old - held >= 0.8 * (old - plain) > 0
+
+
+def test_auto_keeps_a_baseline_that_is_within_budget():
+    run = retrain(table(6000), retrain(table(4000), **COLUMNS).model, **COLUMNS, max_churn=0.3)
+    assert (run.candidate.method, run.model.links) == ("baseline", run.plain.links)
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"method": "standalone", "model": "linear"},
+        {"method": "auto", "segment": "plan", "gate_segments": True, "prior": 0.2},
+    ],
+)
+def test_the_gate_rows_labels_change_no_fitted_parameter(more):
+    champion = retrain(table(2000), **COLUMNS).model
+    first = retrain(table(8000), champion, **COLUMNS, **more)
+    changed, gate = table(8000), first.splits.gate.positions
+    changed.loc[gate, "left"] = np.random.default_rng(0).choice(["yes", "no"], len(gate), p=[0.8, 0.2])
+    second = retrain(changed, champion, **COLUMNS, **more)
+    assert first.candidate.trials == second.candidate.trials
+    for ours, theirs in zip(first.model.links, second.model.links, strict=True):
+        assert (ours.band, ours.scorer.encoder, ours.scorer.calibration) == (
+            theirs.band,
+            theirs.scorer.encoder,
+            theirs.scorer.calibration,
+        )
+    assert first.model.predict(FRESH).equals(second.model.predict(FRESH))
+
+
+@seeded
+@given(st.floats(0.01, 0.99), st.floats(0, 1))
+def test_the_decision_is_the_probability_against_the_threshold(threshold, band):
+    own, *ancestors = chain().links
+    model = Model(
+        (replace(own, band=band, policy=replace(own.policy, threshold=threshold)), *ancestors), chain().contract
+    )
+    result = model.predict(FRESH.head(500))
+    assert (result["decision"] == (result["probability"] >= threshold)).all()
+    assert result["probability"].between(0, 1, inclusive="neither").all()
+
+
+@seeded
+@given(st.lists(st.integers(0, 299), min_size=1, max_size=100))
+def test_a_rows_result_does_not_depend_on_its_batch(rows):
+    pd.testing.assert_frame_equal(
+        chain().predict(FRESH.iloc[rows]), chain().predict(FRESH.head(300)).iloc[rows], check_exact=True
+    )
+
+
+@seeded
+@given(st.lists(st.floats(0, 1), min_size=2, max_size=3))
+def test_a_wider_band_never_flips_more(bands):
+    own, *ancestors = chain().links
+    old = Model(tuple(ancestors), chain().contract).predict(FRESH.head(500))["decision"]
+    flips = [
+        Model((replace(own, band=band), *ancestors), chain().contract).predict(FRESH.head(500))["decision"] != old
+        for band in [*sorted(bands), 1]
+    ]
+    assert all((wider <= narrower).all() for narrower, wider in pairwise(flips))
+    assert not flips[-1].any()
+
+
+def test_ancestors_are_asked_only_about_rows_inside_the_band(monkeypatch):
+    own, asked, scores = chain().links[0], [], Scorer.scores
+    inside = (np.abs(own.scorer.probability(chain().read(FRESH)) - 0.5) < own.band).sum()
+    monkeypatch.setattr(Scorer, "scores", lambda self, rows: asked.append(len(rows)) or scores(self, rows))
+    chain().predict(FRESH)
+    assert asked[:2] == [len(FRESH), inside]
+    assert asked == sorted(asked, reverse=True)
+    assert 0 < inside < len(FRESH) / 2
+
+
+def test_a_full_chain_loses_the_link_that_matters_least_and_not_the_oldest():
+    trees, forest, linear, network = chain().links
+    middle = [replace(forest, band=0.1), *[replace(linear, band=0.02)] * 6]
+    links, rows = [replace(trees, band=0.1), *middle, network], chain().read(FRESH)
+    kept = prune(links, [rows])
+    assert [link.scorer.kind for link in kept] == ["trees", "forest", "linear", "network"]
+    assert (chain_decisions(kept, rows) == chain_decisions(links, rows)).all()
+
+
+def test_ancestry_stays_bounded_and_within_budget():
+    model, churns, lengths = retrain(table(5000), **COLUMNS, model="linear").model, [], []
+    for step in range(11):
+        champion, options = model, {"model": "linear", "method": "hold", "drop": ["region" if step % 2 else "autopay"]}
+        model = retrain(
+            table(6000 + 500 * step), champion, **COLUMNS, **options, keep=["autopay" if step % 2 else "region"]
+        ).model
+        churns.append(churn(champion, model))
+        lengths.append(len(model.links))
+    assert max(lengths) == MOST_ANCESTORS + 1
+    assert max(churns) <= 0.025
+
+
+def test_a_soft_target_is_fitted_as_its_rows_would_be():
+    rng = np.random.default_rng(0)
+    matrix, quarters = rng.normal(size=(200, 3)), rng.integers(0, 5, 200)
+    soft = fit_weighted(LogisticRegression(C=4, tol=1e-10), matrix, quarters / 4)
+    repeated = LogisticRegression(C=1, tol=1e-10).fit(
+        matrix.repeat(4, axis=0), (np.arange(4) < quarters[:, None]).ravel()
+    )
+    np.testing.assert_allclose(soft.coef_, repeated.coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize("enough", [*MULTIPLIERS, np.inf])
+@pytest.mark.parametrize("aim", [-1, 0.005, 0.02, 0.039])
+def test_the_search_finds_the_smallest_multiplier_in_four_fits_wherever_it_starts(enough, aim):
+    trials = search(lambda m: Trial("soft", m, 1 / (1 + m), 0, m, m >= enough), 0.04, aim)
+    assert len(trials) <= 4
+    assert best(trials).strength == min(enough, MULTIPLIERS[-1])
+
+
+def test_the_best_of_several_kinds_is_kept():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(2000, 2)), columns=["a", "b"])
+    frame["y"] = frame["a"] * frame["b"] + rng.normal(0, 0.3, 2000) > 0
+    assert retrain(frame, target="y", model="linear", compare=["trees"]).model.links[0].scorer.kind == "trees"

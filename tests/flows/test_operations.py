@@ -1,0 +1,142 @@
+"""Moving the alias by hand, arriving with a model, and watching the champion."""
+
+import mlflow.pyfunc
+import mlflow.sklearn
+import numpy as np
+import pytest
+from mlflow.models import infer_signature
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from churngate.subscribers import subscribers
+from tests.support.project import table
+
+FRESH = subscribers(5000, seed=4)[0]
+
+
+def test_approve_and_rollback_record_who_why_and_how_many_flip(project):
+    project.promote(table(4000), "--model", "linear")
+    held = project.run(table(8000), "--method", "baseline")
+    project.run(table(9000), "--method", "baseline")
+    assert project.command("rollback", "--reason", "none yet").code == 2
+
+    approved = project.command("approve", 2, "--reason", "agreed with sales", "--by", "the release board")
+    flips = round(held.checks["churn"]["estimate"] * held.json["rows"]["gate"])
+    assert f"version 2 is the champion (was 1); the move flips {flips} of" in approved.out
+    for version, message in [(3, "judged against version 1"), (2, "champion already"), (9, "no version 9")]:
+        refused = project.command("approve", version, "--reason", "why not")
+        assert (refused.code, message in refused.err) == (2, True), refused.err
+    assert "not an earlier champion" in project.command("rollback", "--to", 3, "--reason", "never was").err
+
+    second = project.predict(FRESH)
+    rolled = project.command("rollback", "--reason", "complaints", "--data", project.file(FRESH))
+    assert f"flips {(project.predict(FRESH)['decision'] != second['decision']).sum()} of 5,000" in rolled.out
+    moves = project.history()["moves"]
+    assert [(m["action"], m["version"], m["reason"]) for m in moves[1:]] == [
+        ("approve", 2, "agreed with sales"),
+        ("rollback", 1, "complaints"),
+    ]
+    assert moves[1]["by"] == "the release board"
+    assert all(move["at"] and move["by"] for move in moves)
+    assert "agreed with sales" in project.command("history").out
+
+
+def old_pipeline():
+    frame = table(1500).drop(columns="subscriber")
+    labels = frame.pop("left")
+    encoder = make_column_transformer(
+        (OneHotEncoder(), ["region", "plan", "contract"]), remainder=make_pipeline(SimpleImputer(), StandardScaler())
+    )
+    return make_pipeline(encoder, LogisticRegression()).fit(frame, labels), frame
+
+
+def test_a_plain_pipeline_is_adopted_and_then_replaced_within_budget(project, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{project.folder}/theirs.db")
+    pipeline, features = old_pipeline()
+    client = mlflow.MlflowClient()
+    experiment = client.create_experiment("legacy", str(project.folder / "artifacts"))
+    with mlflow.start_run(experiment_id=experiment):
+        mlflow.sklearn.log_model(
+            pipeline,
+            name="model",
+            registered_model_name="legacy",
+            pip_requirements=["scikit-learn"],
+            skops_trusted_types=["numpy.dtype"],
+        )
+    assert project.command("adopt", "models:/legacy/7").code == 2
+    assert project.command("adopt", "models:/legacy/1").code == 0
+    old = pipeline.predict_proba(FRESH[features.columns])[:, 1]
+    np.testing.assert_allclose(project.predict(FRESH)["probability"], old)
+    assert "--reason" in project.command("adopt", "models:/legacy/1").err
+    assert project.run(table(20_000), "--method", "hold").code == 2
+
+    result = project.promote(table(20_000), "--model", "linear")
+    assert (result.json["method"], result.json["judged_against"]) == ("standalone", 1)
+    assert (
+        ((old >= 0.5) != project.predict(FRESH)["decision"]).mean()
+        <= 0.025
+        < result.json["metrics"]["baseline"]["churn"]
+    )
+    assert [v["outcome"] for v in project.history()["versions"]] == ["adopted", "promoted"]
+
+
+@pytest.mark.parametrize(
+    "output", ["np.where(monthly, 0.6, 0.2)", "np.where(monthly, 'yes', 'no')"], ids=["scores", "labels"]
+)
+def test_a_pyfunc_is_adopted(project, output):
+    code = project.folder / "rule.py"
+    code.write_text(
+        "import mlflow, numpy as np\n"
+        "class Rule(mlflow.pyfunc.PythonModel):\n"
+        "    def predict(self, context, model_input, params=None):\n"
+        "        monthly = (model_input['contract'] == 'monthly') & (model_input['tenure_months'] < 24)\n"
+        f"        return {output}\n"
+        "mlflow.models.set_model(Rule())\n"
+    )
+    signature = infer_signature(FRESH[["contract", "tenure_months"]])
+    mlflow.pyfunc.save_model(project.folder / "rule", python_model=str(code), signature=signature, pip_requirements=[])
+    assert project.command("adopt", "rule").code == 0
+    assert (
+        project.predict(FRESH)["decision"].tolist()
+        == ((FRESH["contract"] == "monthly") & (FRESH["tenure_months"] < 24)).tolist()
+    )
+
+
+def test_logged_scores_free_a_project_whose_champion_needs_a_lost_column(project):
+    project.promote(table(1500), "--model", "linear")
+    frame = table(20_000).assign(logged=project.predict(table(20_000))["probability"]).drop(columns="region")
+    stuck = project.run(frame)
+    assert (stuck.code, "--champion-scores" in stuck.err) == (3, True)
+    assert "from 0 to 1" in project.run(frame.assign(logged=frame["logged"] * 100), "--champion-scores", "logged").err
+
+    result = project.promote(frame, "--champion-scores", "logged", "--model", "linear", "--max-churn", 0.05)
+    assert result.json["method"] == "standalone"
+    decisions = project.predict(frame.drop(columns="logged"))["decision"]
+    assert (decisions != (frame["logged"] >= 0.5)).mean() <= 0.05
+
+
+def test_monitor_tells_drift_and_stale_calibration_from_a_new_sample(project):
+    project.promote(table(10_000))
+
+    def monitor(frame):
+        return project.command("monitor", project.file(frame), "--json")
+
+    for sample in (FRESH, FRESH.head(40), FRESH.drop(columns="left")):
+        assert (monitor(sample).code, monitor(sample).json["breaches"]) == (0, [])
+    drifted = monitor(FRESH.drop(columns="left").assign(contract="monthly"))
+    assert (drifted.code, drifted.json["breaches"][0]) == (5, 'drift in "contract"')
+    stale = monitor(FRESH.assign(left=FRESH["left"].where(FRESH.index % 2 == 0, "yes")))
+    assert (stale.code, stale.json["calibration"]["status"], len(stale.json["breaches"])) == (5, "fail", 1)
+    assert monitor(FRESH.assign(left="perhaps")).code == 3
+
+
+def test_a_stale_champion_is_named_with_the_command_that_replaces_it(project):
+    project.promote(table(6000))
+    changed = table(20_000)
+    changed.loc[np.random.default_rng(0).random(20_000) < 0.3, "left"] = "yes"
+    result = project.run(changed, "--method", "baseline", "--max-calibration-error", 0.035)
+    assert (result.code, result.json["stale_champion"]) == (4, True)
+    assert f"churngate approve 2 --name {project.name} --reason" in result.json["notes"][0]

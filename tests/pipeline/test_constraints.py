@@ -1,0 +1,137 @@
+"""What the budget and the gate can be told beyond the defaults: a population, segments, a prior, money."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from churngate.config import Settings
+from churngate.core.gate.assessment import assess
+from churngate.core.splitting.population import with_population
+from churngate.core.splitting.splits import row_keys
+from churngate.model.columns import Column, Rows
+from churngate.model.policy import Amount, Policy
+from churngate.subscribers import subscribers
+from tests.support.offline import retrain
+from tests.support.project import table
+
+COLUMNS = {"target": "left", "id": "subscriber"}
+
+
+def gated(frame, champion=None, **values):
+    run = retrain(frame, champion, **COLUMNS, **values)
+    found = assess(run.dataset, run.splits, run.baseline.scorer, run.candidate, Settings(**values))
+    return run, found, {check.name: check for check in found.checks}
+
+
+@pytest.fixture(scope="module")
+def champion():
+    return retrain(table(5000), **COLUMNS).model
+
+
+def test_a_population_of_borderline_rows_is_held_to_the_budget_too(project):
+    people, truth = subscribers(60_000, seed=5)
+    people = (
+        people[np.abs(truth - 0.5) < 0.1]
+        .drop(columns="left")
+        .assign(subscriber=lambda frame: "P" + frame["subscriber"])
+    )
+    project.promote(table(5000))
+    result = project.promote(
+        table(20_000), "--population", project.file(people, "people.csv"), "--max-brier-loss", 0.002
+    )
+    assert result.checks["population_churn"]["bound"] <= 0.025
+    before, after = (project.predict(people, "--version", version)["decision"] for version in (1, 2))
+    assert result.checks["churn"]["estimate"] < (before != after).mean() <= 0.025
+
+
+@pytest.mark.parametrize("overlap", [True, False])
+def test_rows_that_tune_never_certify(champion, overlap):
+    run = retrain(table(6000), champion, **COLUMNS, method="baseline")
+    people = table(12_000).tail(9000 if overlap else 6000)
+    tune, certify = with_population(run.splits, people, run.dataset, row_keys(run.dataset), champion).population
+    tuned = set(people["subscriber"].iloc[tune.positions]) | set(
+        table(6000)["subscriber"].iloc[run.splits.calibration.positions]
+    )
+    certified = set(people["subscriber"].iloc[certify.positions]) | set(
+        table(6000)["subscriber"].iloc[run.splits.gate.positions]
+    )
+    assert not tuned & certified
+    assert len(certify.positions) / len(people) == pytest.approx(0.2 if overlap else 0.5, abs=0.03)
+
+
+def test_a_limit_on_negative_flips_is_aimed_for(champion):
+    _, free, _ = gated(table(30_000), champion, max_churn=0.2)
+    _, limited, checks = gated(table(30_000), champion, max_churn=0.2, max_negative_flips=0.01)
+    assert checks["negative_flips"].status == "pass"
+    assert limited.churn["negative_flips"] < 0.01 < free.churn["negative_flips"]
+
+
+def test_segments_are_reported_with_caveats_and_wider_bounds(champion):
+    frame = table(20_000)
+    frame["group"] = np.select(
+        [frame.index < 200, (frame["left"] == "no") & (frame.index % 4 == 0)], ["few", "loyal"], "rest"
+    )
+    _, found, checks = gated(frame, champion, segment=["group"], drop=["group"])
+    assert {s.value: s.caveat for s in found.segments} == {"few": "tiny", "loyal": "single class", "rest": None}
+    assert sum(s.rows for s in found.segments) == len(found.gate.labels)
+    assert sum(s.rows * s.churn.estimate for s in found.segments) == pytest.approx(
+        checks["churn"].estimate * len(found.gate.labels)
+    )
+    assert not any("[" in name for name in checks)
+    alone, among_many = (
+        gated(frame, champion, segment=columns, drop=["group"])[1].segments[2]
+        for columns in (["group"], ["group", "region"])
+    )
+    assert alone.churn.bound < among_many.churn.bound
+
+
+def test_a_gated_segment_fails_where_the_whole_passes():
+    frame = table(30_000)
+    hidden = np.where(frame["left"] == "yes", 0.7, 0.3) > np.random.default_rng(0).random(30_000)
+    _, _, checks = gated(frame.assign(hidden=hidden), segment=["hidden"], drop=["hidden"], gate_segments=True)
+    assert (checks["calibration"].status, checks["calibration[hidden=true]"].status) == ("pass", "fail")
+
+
+def test_gated_segments_are_aimed_for(champion):
+    _, _, checks = gated(table(30_000), champion, segment=["contract"], gate_segments=True, max_segment_churn=0.02)
+    assert [check.status for name, check in checks.items() if name.startswith("churn[")] == ["pass"] * 3
+
+
+def test_a_prior_restores_the_real_probabilities_of_a_table_sampled_by_class():
+    frame, (fresh, truth) = table(30_000), subscribers(10_000, seed=3)
+    rate, sampled = (frame["left"] == "yes").mean(), frame[(frame["left"] == "yes") | (frame.index % 4 == 0)]
+    (naive, _, _), (corrected, _, checks) = gated(sampled), gated(sampled, prior=rate)
+    assert naive.model.predict(fresh)["probability"].mean() > truth.mean() + 0.15
+    assert corrected.model.predict(fresh)["probability"].mean() == pytest.approx(truth.mean(), abs=0.02)
+    assert checks["calibration"].status == "pass"
+
+
+def test_repeating_every_row_adds_no_evidence():
+    once, thrice = (gated(pd.concat([table(4000)] * times), model="linear")[2]["calibration"] for times in (1, 3))
+    assert thrice.bound - thrice.estimate == pytest.approx(once.bound - once.estimate, rel=0.02)
+    assert thrice.limit == pytest.approx(once.limit)
+
+
+def test_three_free_months_go_to_a_customer_at_half_and_not_to_one_at_a_fifth():
+    monthly = Column("monthly", "number")
+    rows, probability = Rows({monthly: np.array([80, 80, 0, np.nan])}, 4), np.array([0.5, 0.2, 0.9, 0.9])
+    policy = Policy(value=Amount(12, monthly), cost=Amount(3, monthly))
+    assert (probability >= policy.thresholds(rows)).tolist() == [True, False, False, False]
+    np.testing.assert_allclose(policy.money(rows, probability)["value_at_risk"], [480, 192, 0, np.nan])
+    np.testing.assert_allclose(policy.money(rows, probability)["expected_gain"], [240, -48, 0, np.nan])
+
+
+def test_churn_and_profit_are_those_of_each_rows_own_threshold():
+    money = {"value": "12*monthly_charges", "offer_cost": 100, "offer_success": 0.5}
+    champion = retrain(table(5000), **COLUMNS, **money).model
+    run, found, checks = gated(table(30_000), champion, **money)
+    gate = table(30_000).iloc[found.gate.positions]
+    old, new = champion.predict(gate), run.model.predict(gate)
+    assert (new["decision"] == (new["probability"] >= 100 / (6 * gate["monthly_charges"]))).all()
+    assert (new["decision"] == (new["expected_gain"] >= 0)).all()
+    assert checks["churn"].status == "pass"
+    assert checks["churn"].estimate == pytest.approx((old["decision"] != new["decision"]).mean())
+    offered = gate[new["decision"] == 1]
+    assert found.profit["calibrated"]["profit"] == pytest.approx(
+        (6 * offered["monthly_charges"] * (offered["left"] == "yes") - 100).sum()
+    )

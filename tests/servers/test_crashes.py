@@ -1,0 +1,103 @@
+"""With no servers but its own: `kill -9` at every step, and races."""
+
+import asyncio
+import json
+
+import pytest
+
+import churngate
+from tests.servers.prefect_api import FINAL, PrefectApi
+from tests.servers.truths import assert_history_is, driven_run, easy, flow_run_of, mlflow_runs, race
+from tests.support.project import Project, table
+
+STEPS = (
+    "open-run", "find-champion", "read", "validate", "split", "train-baseline", "calibrate", "train-challenger",
+    "log-model", "gate", "log-evidence", "register", "promote", "report", "publish", "close-run",
+)  # fmt: skip
+AFTER_THE_MOVE = ("after the alias", *(f"after {step}" for step in STEPS[STEPS.index("promote") :]))
+POINTS = (*(f"after {step}" for step in STEPS), "version created", "before the alias", "after the alias")
+# The driven runs start a server of their own, on the database that the project's server reads.
+EMBEDDED = {"PREFECT_API_URL": ""}
+# Starting that server takes most of a kill's test, so the usual run does it at one point only.
+KILLS = [
+    pytest.param(point, own, marks=pytest.mark.exhaustive if own and point != "before the alias" else pytest.mark.slow)
+    for own in (False, True)
+    for point in POINTS
+]
+
+
+@pytest.fixture
+def prefect(shared_home):
+    return PrefectApi(shared_home[1])
+
+
+@pytest.mark.exhaustive
+def test_a_run_with_its_own_server_loses_no_record(project, prefect):
+    run = driven_run(project, environment=EMBEDDED)
+    assert run.finish() == 0, run.err
+    assert "Traceback" not in run.err
+    flow_run = flow_run_of(mlflow_runs(project)[0])
+    assert prefect.state(flow_run)["name"] == "Promoted"
+    tasks = [(task["name"].rpartition("-")[0], task["state_type"]) for task in prefect.tasks(flow_run)]
+    assert tasks == [(step, "COMPLETED") for step in STEPS]
+    logs = prefect.post("/logs/filter", logs={"flow_run_id": {"any_": [flow_run]}})
+    assert any(log["message"].startswith("Finished in state Promoted") for log in logs)
+
+
+@pytest.mark.parametrize(("point", "own_server"), KILLS)
+def test_a_killed_run_needs_no_cleaning_up(project, prefect, point, own_server):
+    # One model lives through all of the kills.
+    project.name = "killed"
+    if not project.champion:
+        project.promote(table(), *easy())
+    earlier = project.history()
+    run = driven_run(project, stops=[point], environment=EMBEDDED if own_server else {}).reach(point)
+    killed = mlflow_runs(project)[0]
+    assert run.kill() or not own_server, "it had started no server"
+
+    moved = point in AFTER_THE_MOVE
+    champions = [move["version"] for move in earlier["moves"]] + [len(earlier["versions"]) + 1] * moved
+    assert_history_is(project, champions)
+    client = project.registry.client
+    if not moved and (stored := [f for f in client.list_artifacts(killed.info.run_id) if "verdict" in f.path]):
+        file = client.download_artifacts(killed.info.run_id, stored[0].path, str(project.folder))
+        assert json.loads((project.folder / file).read_text())["outcome"] != "promoted"
+
+    assert_history_is(project, [*champions, project.promote(table(), *easy()).json["version"]])
+    assert prefect.state(flow_run_of(killed))["type"] == "CRASHED"
+    assert all(task["state_type"] in FINAL for task in prefect.tasks(flow_run_of(killed)))
+    assert client.get_run(killed.info.run_id).info.status == ("FINISHED" if point == "after close-run" else "KILLED")
+
+
+@pytest.mark.exhaustive
+def test_a_run_from_a_notebook_returns_its_verdict_and_loses_no_record(project, prefect, monkeypatch):
+    async def notebook_cell():
+        return churngate.run(table(), target="left", id="subscriber", name=project.name, model="linear")
+
+    monkeypatch.delenv("PREFECT_API_URL")
+    assert asyncio.run(notebook_cell()).outcome == "promoted"
+    tasks = prefect.tasks(flow_run_of(mlflow_runs(project)[0]))
+    assert [task["state_type"] for task in tasks] == ["COMPLETED"] * len(STEPS)
+
+
+@pytest.mark.slow
+def test_a_live_run_is_not_taken_for_dead(project, prefect):
+    paused = driven_run(project, stops=["after gate"]).reach("after gate")
+    project.promote(table(), *easy())
+    run = mlflow_runs(project)[1]
+    assert (run.info.status, prefect.state(flow_run_of(run))["type"]) == ("RUNNING", "RUNNING")
+    assert paused.resume().finish() == 4
+
+
+@pytest.mark.parametrize(
+    "rounds",
+    [
+        pytest.param(["own"], id="once", marks=pytest.mark.slow),
+        pytest.param(["own", "own", "own", "shared"], id="at length", marks=pytest.mark.exhaustive),
+    ],
+)
+def test_of_four_racing_runs_one_promotes_from_a_new_home_on(shared_home, tmp_path, monkeypatch, capsys, rounds):
+    monkeypatch.setenv("CHURNGATE_HOME", str(tmp_path / "home"))
+    project = Project("raced", tmp_path, capsys)
+    prefect_server = {"own": EMBEDDED, "shared": {"PREFECT_API_URL": shared_home[1]}}
+    assert_history_is(project, [race(project, [prefect_server[each]] * 4) for each in rounds])

@@ -1,0 +1,165 @@
+"""Fits and scoring on a real Dask scheduler with two worker processes."""
+
+import os
+import pickle
+import pkgutil
+import signal
+import socket
+import socketserver
+import threading
+from contextlib import ExitStack, contextmanager, suppress
+
+import pandas as pd
+import pytest
+from distributed import Client
+
+from churngate.core.training import fits as training
+from tests.servers.prefect_api import FINAL, PrefectApi
+from tests.servers.processes import PATIENCE, eventually, service
+from tests.servers.truths import flow_run_of, mlflow_runs
+from tests.support.needs import free_port
+from tests.support.project import table
+
+pytestmark = pytest.mark.slow
+
+SEARCH = ("--method", "standalone", "--compare", "linear", "--max-churn", 0.03, "--set", "trees.max_iter=20")
+
+
+class Cluster:
+    def __init__(self, folder, exits):
+        self.folder, self.exits, self.port = folder, exits, free_port()
+        self.address = f"tcp://127.0.0.1:{self.port}"
+        self.start("scheduler", "--port", str(self.port))
+        self.client = exits.enter_context(Client(self.address, timeout=PATIENCE, set_as_default=False))
+
+    def start(self, *arguments):
+        command = ["dask", *arguments, "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        self.exits.enter_context(service(command, {}, self.folder, self.folder / "dask.log"))
+
+    @property
+    def workers(self):
+        return sorted(self.client.nthreads())
+
+    def fill(self):
+        for _ in range(2 - len(self.workers)):
+            self.start("worker", self.address, "--nthreads", "1", "--no-nanny")
+        self.client.wait_for_workers(2, timeout=PATIENCE)
+
+    def doom_a_worker(self, module, function):
+        """Have the first worker that finishes this function for the second time die before it can answer."""
+        token = self.folder / f"doomed-{function}"
+        token.touch()
+
+        def wrap():
+            target = pkgutil.resolve_name(module)
+            original, calls = getattr(target, function), []
+
+            def doomed(*args, **kwargs):
+                calls.append(original(*args, **kwargs))
+                with suppress(FileNotFoundError):
+                    if len(calls) == 2:
+                        token.unlink()
+                        os.kill(os.getpid(), signal.SIGKILL)
+                return calls[-1]
+
+            setattr(target, function, doomed)
+
+        self.client.run(wrap)
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    with ExitStack() as exits:
+        yield Cluster(tmp_path_factory.mktemp("dask"), exits)
+
+
+@pytest.fixture
+def cluster(running):
+    running.fill()
+    return running
+
+
+@contextmanager
+def metered(port):
+    """Yield an address that leads to a port, and the sizes of all that is sent to it."""
+    sent = []
+
+    def pump(source, sink, sizes):
+        with suppress(OSError):
+            while data := source.recv(65536):
+                sizes.append(len(data))
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_WR)
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection(("127.0.0.1", port)) as onward:
+                threading.Thread(target=pump, args=(self.request, onward, sent), daemon=True).start()
+                pump(onward, self.request, [])
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"tcp://127.0.0.1:{server.server_address[1]}", sent
+        server.shutdown()
+
+
+def retrained(project, name, *flags):
+    """Return the verdict and the predictions of a search for a challenger, under a name of its own."""
+    project.name = name
+    project.promote(table(5_000), "--model", "linear")
+    verdict = project.run(table(30_000), *SEARCH, *flags).json
+    facts = {key: verdict[key] for key in ("outcome", "method", "model", "calibrator", "checks", "metrics", "churn")}
+    return facts, project.predict(table(2_000), "--version", 2).to_dict()
+
+
+def test_fits_equal_the_local_ones_with_the_data_sent_once_and_even_if_a_worker_dies(
+    project, cluster, shared_home, monkeypatch
+):
+    name, prefect, encoded = project.name, PrefectApi(shared_home[1]), []
+    local = retrained(project, f"{name}-local")
+
+    encode_splits = training.encode_splits
+    monkeypatch.setattr(training, "encode_splits", lambda *args: encoded.append(encode_splits(*args)) or encoded[-1])
+    before = cluster.client.run(lambda dask_worker: dask_worker.state.executed_count)
+    with metered(cluster.port) as (address, sent):
+        assert retrained(project, f"{name}-dask", "--scheduler", address) == local
+    after = cluster.client.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert all(after[worker] > before[worker] for worker in cluster.workers)
+    sizes = [len(pickle.dumps(data)) for data in encoded[-2:]]
+    assert sum(sizes) * 0.9 < sum(sent) < sum(sizes) + min(sizes) * 0.9
+    flow_run = flow_run_of(mlflow_runs(project)[0])
+    assert sum(task["name"].startswith("fit") for task in prefect.tasks(flow_run)) >= 4
+
+    cluster.doom_a_worker("churngate.core.training.fits", "fit")
+    assert retrained(project, f"{name}-wounded", "--scheduler", cluster.address) == local
+    assert len(cluster.workers) == 1
+    flow_run = flow_run_of(mlflow_runs(project)[0])
+    eventually(lambda: all(task["state_type"] in FINAL for task in prefect.tasks(flow_run)), "every fit to be closed")
+
+
+def parquet_folder(project, rows):
+    rows.to_parquet(project.folder / "parts", partition_cols=["region", "plan"], index=False)
+    return project.folder / "parts"
+
+
+def test_a_parquet_folder_is_scored_as_it_is_locally_even_if_a_worker_dies(project, cluster):
+    project.promote(table())
+    folder = parquet_folder(project, table(30_000))
+    local = project.predict(folder)
+    assert len(local) == 30_000
+    pd.testing.assert_frame_equal(project.predict(folder, "--scheduler", cluster.address), local, check_exact=True)
+    cluster.doom_a_worker("churngate.predicting:Predictor", "score")
+    pd.testing.assert_frame_equal(project.predict(folder, "--scheduler", cluster.address), local, check_exact=True)
+    assert len(cluster.workers) == 1
+
+
+def test_a_bad_part_is_named_and_nothing_is_written(project, running):
+    if not running.workers:
+        running.fill()
+    project.promote(table())
+    folder = parquet_folder(project, table().assign(usage_hours="plenty"))
+    result = project.command("predict", folder, "--output", "scores.csv", "--scheduler", running.address)
+    assert result.code == 3
+    assert "in region=" in result.err and "usage_hours" in result.err
+    assert not (project.folder / "scores.csv").exists()

@@ -1,0 +1,164 @@
+"""As a new user has it: a fresh clone, a wheel, a git URL, and a model with no churngate beside it."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import httpx
+import numpy as np
+import pandas as pd
+import pytest
+
+from churngate.tracking.client import database, sqlite_uri
+from tests.servers.prefect_api import PrefectApi
+from tests.servers.processes import service, with_scripts
+from tests.servers.up import assert_stops_cleanly, wait_until_serving
+from tests.support.manual import ROOT, blocks
+from tests.support.needs import free_port, program, shared
+from tests.support.project import table
+
+# Compiling whole environments ahead takes longer than these few commands save.
+VARIABLES = {
+    "UV_COMPILE_BYTECODE": "false",
+    "PYTHONDONTWRITEBYTECODE": "",
+    "UV_NO_SYNC": "false",
+    "UV_PYTHON": os.path.realpath(sys.executable),
+}
+PINNED = ("--constraints", ROOT / "constraints.txt")
+
+
+def run(*command, cwd, **variables):
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("CHURNGATE_", "PREFECT_", "VIRTUAL_ENV"))}
+    done = subprocess.run(
+        command, cwd=cwd, env=inherited | VARIABLES | variables, capture_output=True, text=True, timeout=900
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+    return done.stdout
+
+
+class Environment:
+    def __init__(self, folder):
+        self.folder, self.python = folder, folder / "bin" / "python"
+        self.path = f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}"
+        run(program("uv"), "venv", folder, cwd=folder.parent)
+
+    def install(self, *arguments):
+        run(program("uv"), "pip", "install", "--python", self.python, *arguments, cwd=self.folder)
+
+
+@pytest.fixture(scope="module")
+def clone(tmp_path_factory):
+    """A repository of the working tree's files, with nothing beside it."""
+    folder = tmp_path_factory.mktemp("alone") / "churngate"
+    listed = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT).split("\0")
+    for file in (file for file in listed if file and os.path.lexists(ROOT / file)):
+        (folder / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / file, folder / file, follow_symlinks=False)
+    commit = "git -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false commit -qm all"
+    run("sh", "-c", f"git init -q && git add -A && {commit}", cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def installed(clone, tmp_path_factory):
+    """An environment with the wheel, which `uv build` makes from the sdist, and no extra."""
+    folder = tmp_path_factory.mktemp("installed")
+    run(program("uv"), "build", "--out-dir", folder, cwd=clone)
+    environment = Environment(folder / "venv")
+    environment.install(*PINNED, *folder.glob("*.whl"))
+    return environment
+
+
+def assert_tells_the_story(output, name="demo"):
+    outcomes = [line.split()[3].rstrip(";") for line in output.splitlines() if line.startswith(f"{name}: version")]
+    assert outcomes == ["promoted", "rejected", "promoted"], output
+
+
+@pytest.mark.parametrize(
+    "source", [pytest.param("checkout", marks=pytest.mark.slow), pytest.param("wheel", marks=pytest.mark.exhaustive)]
+)
+def test_the_tutorial_gets_from_telco_to_a_schedule_and_a_served_champion(source, request, tmp_path):
+    path = request.getfixturevalue("installed").path if source == "wheel" else with_scripts({})["PATH"]
+    shutil.copy(shared("telco/Telco-Customer-Churn.csv"), tmp_path)
+    ports = {name: free_port() for name in ("prefect", "mlflow", "model")}
+    *steps, up, serve, ask = (b.replace("8000", str(ports["model"])) for b in blocks("docs/tutorial.md", "sh"))
+    printed = "".join(run("sh", "-ec", step, cwd=tmp_path, PATH=path) for step in steps)
+    assert "telco: version 2 promoted (was 1)" in printed
+
+    with ExitStack() as stack:
+
+        def terminal(name, script):
+            started = service(["sh", "-ec", script], VARIABLES | {"PATH": path}, tmp_path, tmp_path / f"{name}.log")
+            return stack.enter_context(started)
+
+        up = terminal("up", f"exec {up.strip()} --prefect-port {ports['prefect']} --mlflow-port {ports['mlflow']}")
+        server = terminal("serve", serve)
+        wait_until_serving(up)
+        prefect = PrefectApi(f"http://127.0.0.1:{ports['prefect']}/api")
+        (schedule,) = prefect.deployment("retrain", "telco")["schedules"]
+        assert (schedule["active"], schedule["schedule"]["cron"]) == (True, "0 6 * * 1")
+        assert prefect.ended(prefect.start("retrain", "telco"))["name"] == "Unchanged"
+
+        server.wait_for(lambda: "Uvicorn running" in server.output, "the model server")
+        assert httpx.get(f"http://127.0.0.1:{ports['model']}/ping").status_code == 200
+        served = pd.DataFrame(json.loads(run("sh", "-ec", ask, cwd=tmp_path))["predictions"])
+        pd.testing.assert_frame_equal(served, pd.read_csv(tmp_path / "scores.csv").head(3).drop(columns="customerID"))
+        assert_stops_cleanly(up, signal.SIGINT)
+
+
+@pytest.mark.exhaustive
+def test_the_wheel_runs_the_demo_twice_from_another_folder(installed, tmp_path):
+    for name in ("demo", "demo-2"):
+        assert_tells_the_story(run("churngate", "demo", cwd=tmp_path, PATH=installed.path), name)
+
+
+@pytest.mark.exhaustive
+def test_so_does_an_install_from_a_git_url(installed, clone, tmp_path):
+    installed.install(*PINNED, "--reinstall-package", "churngate", f"git+{clone.as_uri()}")
+    assert "vcs_info" in next(installed.folder.rglob("churngate-*.dist-info/direct_url.json")).read_text()
+    assert_tells_the_story(run("churngate", "demo", cwd=tmp_path, PATH=installed.path))
+
+
+def readme_commands():
+    return [line.partition("#")[0].strip() for line in blocks("README.md", "sh")[0].splitlines()]
+
+
+@pytest.mark.slow
+def test_the_readmes_commands_run_in_the_checkout(tmp_path):
+    demo, tests = readme_commands()
+    program("uv")
+    here = {"UV_NO_SYNC": "true", "UV_PROJECT_ENVIRONMENT": sys.prefix, "CHURNGATE_HOME": str(tmp_path)}
+    assert_tells_the_story(run("sh", "-ec", demo.removeprefix("pip install uv && "), cwd=ROOT, **here))
+    assert f"\n{tests}\n" in (ROOT / ".ci" / "run").read_text()
+
+
+@pytest.mark.exhaustive
+def test_the_readmes_demo_sets_itself_up_in_a_fresh_clone(clone, tmp_path):
+    run(sys.executable, "-m", "venv", tmp_path / "python", cwd=tmp_path)
+    path = f"{tmp_path / 'python' / 'bin'}{os.pathsep}{os.environ['PATH']}"
+    assert_tells_the_story(run("sh", "-ec", readme_commands()[0], cwd=clone, PATH=path))
+    assert run("git", "status", "--porcelain", cwd=clone) == ""
+
+
+@pytest.mark.slow
+def test_the_model_scores_with_only_its_logged_requirements(project, tmp_path):
+    project.promote(table(5_000))
+    assert project.promote(table(30_000), "--method", "hold").json["method"] == "hold"
+    rows = table(30_000).tail(3_000).replace({"region": {"north": "antarctica"}})
+    expected = project.predict(rows)
+    logged = Path(project.registry.client.download_artifacts(project.registry.champion().run_id, "model", tmp_path))
+    environment = Environment(tmp_path / "venv")
+    environment.install(*PINNED, "--requirements", logged / "requirements.txt")
+    script = f"""
+import importlib.util, mlflow, pandas
+assert not any(map(importlib.util.find_spec, ["churngate", "prefect", "great_expectations"]))
+mlflow.pyfunc.load_model("models:/{project.name}@champion").predict(pandas.read_csv("rows.csv")).to_parquet("served")
+"""
+    run(environment.python, "-c", script, cwd=project.folder, MLFLOW_TRACKING_URI=sqlite_uri(database()))
+    np.testing.assert_array_equal(pd.read_parquet("served"), expected[["probability", "decision"]])

@@ -1,0 +1,73 @@
+"""A breach starts a retrain under `churngate up`, and `up` may be stopped or killed."""
+
+import signal
+
+import pandas as pd
+import pytest
+
+from tests.servers.prefect_api import FINAL
+from tests.servers.processes import eventually, wait_until_gone
+from tests.servers.truths import assert_history_is, easy, flow_run_of, mlflow_runs
+from tests.servers.up import Site, assert_stops_cleanly
+from tests.support.needs import shared
+from tests.support.project import table
+
+
+@pytest.mark.slow
+def test_on_bank_a_breach_starts_a_retrain_and_approve_releases_the_better_model(tmp_path, monkeypatch, capsys):
+    # The file is in time order, and `duration` is known only once the call is over.
+    bank = pd.read_csv(shared("bank_marketing/bank-full.csv"), sep=";").rename_axis("row").reset_index()
+    site = Site(tmp_path, name="bank", data="bank.csv", target="y", time="row", drop=["duration"])
+    project, prefect, fresh = site.project(monkeypatch, capsys), site.prefect, bank.tail(9_000)
+
+    def brier():
+        return ((project.predict(fresh)["probability"].to_numpy() - (fresh["y"] == "yes")) ** 2).mean()
+
+    with site.up() as up:
+        project.promote(project.file(bank.head(20_000), "bank.csv"), columns=())
+        assert project.command("monitor", project.file(bank.head(20_000).iloc[::3], "old.csv")).code == 0
+        before = brier()
+
+        project.file(bank, "bank.csv")
+        state = prefect.ended(prefect.start("monitor", "bank", data=str(project.file(fresh, "fresh.csv"))))
+        assert (state["type"], state["name"]) == ("COMPLETED", "Breach"), state
+        assert 'drift in "month"' in state["message"] and "calibration error" in state["message"]
+        prefect.event("breach", "bank", champion=1)
+        started = eventually(lambda: prefect.runs_of("retrain", "bank"), "the breach to start a retrain")[0]
+        assert prefect.ended(started["id"])["name"] == "Rejected"
+        assert "churngate approve 2" in prefect.artifacts(started["id"])["churngate-verdict"]
+        assert len(prefect.runs_of("retrain", "bank")) == 1, "the healthy check started one too"
+
+        assert project.command("approve", 2, "--reason", "the champion is out of calibration").code == 0
+        assert project.champion == 2
+        assert brier() < before - 0.01
+        assert_stops_cleanly(up, signal.SIGTERM)
+
+
+@pytest.mark.exhaustive
+def test_killing_up_mid_run_leaves_nothing_running_and_a_restart_takes_the_new_settings(tmp_path, monkeypatch, capsys):
+    settings = {"name": "subs", "data": "table.csv", "target": "left", "id": "subscriber"}
+    site = Site(tmp_path, cron="0 6 29 2 *", **settings)
+    project, prefect = site.project(monkeypatch, capsys), site.prefect
+    project.file(table())
+    endless = {"model": "forest", "forest": {"n_estimators": 20_000, "max_depth": 8}}
+    with site.up() as up:
+        assert len(prefect.post("/automations/filter")) == 2
+        run = prefect.start("retrain", "subs", settings=endless)
+        eventually(lambda: any("train-baseline" in task["name"] for task in prefect.tasks(run)), "the fit to begin")
+        family = up.family
+        up.process.kill()
+        wait_until_gone(family)
+
+    site.configure(retrain_on_breach=False, **settings)
+    with site.up() as up:
+        assert prefect.ended(run)["type"] in ("CRASHED", "CANCELLED")
+        eventually(lambda: all(task["state_type"] in FINAL for task in prefect.tasks(run)), "its tasks to be closed")
+        eventually(lambda: mlflow_runs(project)[0].info.status == "KILLED", "its MLflow run to be closed")
+        assert flow_run_of(mlflow_runs(project)[0]) == run
+        deployment = prefect.deployment("retrain", "subs")
+        assert (deployment["paused"], deployment["schedules"]) == (False, [])
+        assert [automation["name"] for automation in prefect.post("/automations/filter")] == [
+            "churngate: crash runs with no heartbeat"
+        ]
+        assert_history_is(project, [project.promote(table(), *easy()).json["version"]])

@@ -1,0 +1,234 @@
+"""One `churngate up`, used as a team would: its UIs, its deployments and the command line beside it.
+
+The last test stops it.
+"""
+
+import json
+import re
+import signal
+import subprocess
+import sys
+
+import httpx
+import mlflow
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+from churngate.tracking.client import database, sqlite_uri
+from tests.servers.driver import Driven
+from tests.servers.processes import PATIENCE, eventually, listening, with_scripts
+from tests.servers.truths import easy, flow_run_of, mlflow_runs
+from tests.servers.up import Site, assert_stops_cleanly
+from tests.servers.webhook import webhook
+from tests.support.browser import browser_page
+from tests.support.manual import blocks
+from tests.support.project import table
+
+pytestmark = pytest.mark.slow
+expect.set_options(timeout=PATIENCE * 1000)
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """A project whose first version was promoted before `up` ever ran, and whose table has grown since."""
+    site = Site(tmp_path_factory.mktemp("site"), name="subs", data="subs.csv", target="left", id="subscriber")
+    table().to_csv(site.folder / "subs.csv", index=False)
+    first = Driven(["run"], site.folder)
+    assert first.finish() == 0, first.err
+    table(30_000).to_csv(site.folder / "subs.csv", index=False)
+    # The servers and the runs must not import this.
+    (site.folder / "uvicorn.py").write_text("raise SystemExit('imported from the project folder')")
+    return site
+
+
+@pytest.fixture(scope="module")
+def up(site):
+    with site.up() as up:
+        yield up
+
+
+@pytest.fixture
+def project(site, up, monkeypatch, capsys):
+    return site.project(monkeypatch, capsys)
+
+
+@pytest.fixture
+def page():
+    with browser_page() as page:
+        yield page
+
+
+def verdict_of(project, flow_run):
+    (run,) = (run for run in mlflow_runs(project) if flow_run_of(run) == flow_run)
+    file = project.registry.client.download_artifacts(run.info.run_id, "verdict.json", str(project.folder))
+    return json.loads((project.folder / file).read_text())
+
+
+def assert_shows_calibration_curve(page):
+    page.get_by_role("tab", name="Artifacts").click()
+    page.get_by_text("calibration.png").click()
+    page.wait_for_function(
+        "[...document.querySelectorAll('.mlflow-artifact-right img')].some(i => i.naturalWidth > 300)"
+    )
+
+
+def test_it_prints_its_links_and_listens_on_loopback_only(site, up):
+    links = re.findall(r"http://\S+", up.output)
+    assert [link.partition("/#")[0] for link in links] == [site.prefect_ui, site.mlflow_ui]
+    for link in links:
+        assert "<html" in httpx.get(link, headers={"Accept": "text/html"}, follow_redirects=True, timeout=60).text
+    assert {host for host, _ in listening(up.family)} == {"127.0.0.1"}
+
+
+def test_a_second_up_on_the_same_home_is_refused(site, up):
+    second = Driven(["up"], site.folder)
+    assert second.finish() == 2
+    assert "already serving" in second.err
+
+
+def test_an_earlier_run_shows_in_both_uis_which_link_to_each_other(site, project, page):
+    run = mlflow_runs(project)[-1]
+    artifacts = site.prefect.artifacts(flow_run_of(run))
+    assert "version 1" in artifacts["churngate-verdict"]
+    page.goto(re.search(r"\((http.*)\)", artifacts["churngate-mlflow-run"])[1])
+    expect(page.get_by_text(run.info.run_id).first).to_be_visible()
+    back = page.get_by_role("link", name="The run in Prefect").get_attribute("href")
+    assert_shows_calibration_curve(page)
+    page.goto(back)
+    expect(page.get_by_text("Promoted", exact=True).first).to_be_visible()
+    expect(page.get_by_text("read 10,000 rows").first).to_be_visible()
+
+
+def test_a_budget_changed_in_the_form_is_in_the_verdict_and_mlflow_shows_the_run(site, project, page):
+    page.goto(f"{site.prefect_ui}/v2/deployments/deployment/{site.prefect.deployment('retrain', 'subs')['id']}/run")
+    page.get_by_role("spinbutton", name="Max Churn").fill("0.0175")
+    with page.expect_response("**/create_flow_run") as created:
+        page.get_by_role("button", name="Submit").click()
+    flow_run = created.value.json()["id"]
+    state = site.prefect.ended(flow_run)
+    assert state["name"] == "Promoted", state
+    verdict = verdict_of(project, flow_run)
+    assert [check["limit"] for check in verdict["checks"] if check["name"] == "churn"] == [0.0175]
+    site.prefect.event("promoted", "subs", version=verdict["version"])
+
+    page.goto(re.search(r"\((http.*)\)", site.prefect.artifacts(flow_run)["churngate-mlflow-run"])[1])
+    page.get_by_placeholder("Search metrics").fill("churn_violation")
+    expect(page.get_by_role("link", name="churn_violation", exact=True)).to_be_visible()
+    assert_shows_calibration_curve(page)
+    page.goto(f"{site.mlflow_ui}/#/models/subs")
+    row = page.get_by_role("row").filter(has=page.get_by_role("link", name=f"Version {verdict['version']}", exact=True))
+    expect(row).to_contain_text(re.compile(r"@\s*champion"))
+
+
+def test_each_form_is_typed_and_described_and_holds_only_what_bears_on_its_flow(site, up):
+    forms = {}
+    for flow in ("retrain", "score", "monitor", "approve", "rollback"):
+        schema = site.prefect.deployment(flow, "subs")["parameter_openapi_schema"]
+        fields = schema["properties"] | schema["definitions"].get("Settings", {}).get("properties", {})
+        for name, field in fields.items():
+            kind = schema["definitions"][field["$ref"].rpartition("/")[2]] if "$ref" in field else field
+            assert (kind | field)["description"] and {"type", "anyOf"} & set(kind), (flow, name)
+        forms[flow] = set(fields)
+    assert forms["approve"] == {"version", "reason", "by"}
+    assert forms["rollback"] == {"to", "reason", "by"}
+    assert {"data", "output", "version", "separator"} < forms["score"]
+    assert "max_drift" in forms["monitor"] and "max_churn" not in forms["monitor"] | forms["score"]
+
+
+@pytest.mark.parametrize("key", ["query", "suite", "scheduler"])
+def test_the_server_refuses_a_form_with_a_setting_that_is_code(site, up, key):
+    with pytest.raises(httpx.HTTPStatusError) as refusal:
+        site.prefect.start("retrain", "subs", settings={key: "anything"})
+    assert key in refusal.value.response.text
+
+
+def test_so_does_the_flow_when_the_form_is_sent_unchecked(site, project):
+    before = len(mlflow_runs(project))
+    runs = {
+        "a form cannot set query": site.prefect.start("retrain", "subs", checked=False, settings={"query": "select 1"}),
+        "a form cannot set data to a URL": site.prefect.start("monitor", "subs", data="sqlite:///other.db"),
+    }
+    for message, run in runs.items():
+        state = site.prefect.ended(run)
+        assert state["type"] == "FAILED" and message in state["message"], state
+    assert len(mlflow_runs(project)) == before
+
+
+def test_a_rejection_completes_and_invalid_data_fails_with_no_retry(site, project):
+    champion = project.champion
+    table().drop(columns="plan").to_csv("broken.csv", index=False)
+    rejected = site.prefect.start("retrain", "subs", settings={"model": "linear", "method": "baseline"})
+    invalid = site.prefect.start("retrain", "subs", settings={"data": "broken.csv"})
+    states = [site.prefect.ended(run) for run in (rejected, invalid)]
+    assert [(s["type"], s["name"]) for s in states] == [("COMPLETED", "Rejected"), ("FAILED", "InvalidData")], states
+    assert "plan" in states[1]["message"]
+    site.prefect.event("rejected", "subs", version=verdict_of(project, rejected)["version"])
+    site.prefect.event("invalid-data", "subs")
+    assert {task["run_count"] for task in site.prefect.tasks(invalid)} == {1}
+    assert project.champion == champion
+
+
+@pytest.mark.exhaustive
+def test_the_approve_rollback_and_score_deployments(site, project):
+    champion, rows = project.champion, table(500)
+    expected = project.predict(rows)
+    held_back = project.run("subs.csv", "--model", "linear", "--method", "baseline").json["version"]
+    assert project.champion == champion
+
+    approved = site.prefect.ended(site.prefect.start("approve", "subs", version=held_back, reason="simpler", by="ada"))
+    assert re.search(rf"version {held_back} is the champion.* flips [\d,]+ of", approved["message"]), approved
+    assert project.champion == held_back
+    scoring = site.prefect.start("score", "subs", data="rows.csv", output="scores.parquet", version=champion)
+    undone = site.prefect.ended(site.prefect.start("rollback", "subs", reason="complaints", by="grace"))
+    assert re.search(rf"version {champion} is the champion.* flips [\d,]+ of 30,000", undone["message"]), undone
+    assert site.prefect.ended(scoring)["type"] == "COMPLETED"
+    pd.testing.assert_frame_equal(pd.read_parquet("scores.parquet"), expected, check_exact=True)
+
+    moves = project.history()["moves"][-2:]
+    assert [(m["action"], m["by"], m["reason"]) for m in moves] == [
+        ("approve", "ada", "simpler"),
+        ("rollback", "grace", "complaints"),
+    ]
+    assert all(move["at"] for move in moves)
+    site.prefect.event("approved", "subs", version=held_back, by="ada")
+    site.prefect.event("rolled-back", "subs", version=champion, by="grace")
+
+
+def test_the_command_line_promotes_twice_and_rolls_back_meanwhile(site, project):
+    project.name, rows = "beside", table(30_000).tail(2_000)
+    project.promote(table())
+    first = project.predict(rows)
+    project.promote(table(30_000))
+    assert not project.predict(rows).equals(first)
+    assert project.command("rollback", "--reason", "a drill").code == 0
+    pd.testing.assert_frame_equal(project.predict(rows), first, check_exact=True)
+    verdict = project.run(table(30_000), "--seed", 1).json
+    assert (verdict["version"], verdict["judged_against"]) == (3, 1)
+    site.prefect.event("rolled-back", "beside", version=1)
+
+
+@pytest.mark.exhaustive
+def test_the_manuals_notification_tells_of_a_promotion(site, project):
+    project.name = "notified"
+    (example,) = blocks("docs/production.md", "python")
+    with webhook() as (url, received):
+        environment = with_scripts({"PREFECT_API_URL": site.prefect.url, "WEBHOOK_URL": url})
+        subprocess.run([sys.executable, "-Pc", example], env=environment, check=True, timeout=PATIENCE)
+        project.promote(table(), *easy())
+        assert eventually(lambda: received, "the notification") == [{"text": "notified: version 1 promoted"}]
+    (automation,) = (each for each in site.prefect.post("/automations/filter") if each["name"] == "tell the team")
+    site.prefect.request("DELETE", f"/automations/{automation['id']}").raise_for_status()
+
+
+def test_ctrl_c_leaves_no_process_and_what_was_logged_still_loads(site, up, project, monkeypatch):
+    project.name, rows = "kept", table(200)
+    project.promote(table(), *easy())
+    expected = project.predict(rows)
+    assert_stops_cleanly(up, signal.SIGINT)
+    pd.testing.assert_frame_equal(project.predict(rows), expected, check_exact=True)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", sqlite_uri(database()))
+    for name in ("kept", "subs"):
+        project.name = name
+        served = mlflow.pyfunc.load_model(f"models:/{name}@champion").predict(rows)
+        assert served["probability"].to_numpy() == pytest.approx(project.predict(rows)["probability"], abs=1e-9)

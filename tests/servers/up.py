@@ -1,0 +1,52 @@
+"""`churngate up` as a process, in a project folder of its own."""
+
+from contextlib import contextmanager
+
+import tomli_w
+
+from tests.servers.prefect_api import PrefectApi
+from tests.servers.processes import PATIENCE, command_lines, service
+from tests.support.needs import free_port
+from tests.support.project import Project
+
+
+class Site:
+    """A folder with a `churngate.toml` and a home."""
+
+    def __init__(self, folder, **settings):
+        self.folder, self.name, self.home = folder, settings["name"], folder / ".churngate"
+        self.ports = {"prefect_port": free_port(), "mlflow_port": free_port()}
+        self.prefect_ui, self.mlflow_ui = (f"http://127.0.0.1:{port}" for port in self.ports.values())
+        self.prefect = PrefectApi(f"{self.prefect_ui}/api")
+        self.configure(**settings)
+
+    def configure(self, **settings):
+        (self.folder / "churngate.toml").write_text(tomli_w.dumps(settings | self.ports))
+
+    def project(self, monkeypatch, capsys):
+        """Return the command line, in this process, as a user in that folder has it."""
+        monkeypatch.chdir(self.folder)
+        # Each command sets it, and this has it put back.
+        monkeypatch.setenv("PREFECT_HOME", str(self.home / "prefect"))
+        return Project(self.name, self.folder, capsys)
+
+    @contextmanager
+    def up(self):
+        log = self.folder / "up.log"
+        log.unlink(missing_ok=True)
+        with service(["churngate", "up"], {}, self.folder, log) as up:
+            wait_until_serving(up)
+            yield up
+
+
+def wait_until_serving(up):
+    up.wait_for(lambda: "Ctrl-C stops it" in up.output, "`up` to be ready")
+
+
+def assert_stops_cleanly(up, signal):
+    family = up.family
+    up.process.send_signal(signal)
+    assert up.process.wait(PATIENCE) == 0, up.output
+    assert command_lines(family) == []
+    assert up.output.endswith("stopped\n")
+    assert "Traceback" not in up.output

@@ -1,0 +1,211 @@
+"""Parquet, JSON Lines, Excel and DataFrames keep their types, and every digit of an id."""
+
+import gzip
+import zipfile
+from datetime import date, datetime
+from decimal import Decimal
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import xlsxwriter
+
+from churngate.config import Reading
+from churngate.errors import DataError, SettingsError
+from churngate.tables import parquet_parts, read_batches, read_part, read_table
+from churngate.tables.text import jsonl
+
+BIG = 9_223_372_036_854_775_807
+
+
+def read(source, expected=(), **flags):
+    return read_table(source, Reading(**flags), expected).frame
+
+
+def values(frame):
+    return {name: [None if pd.isna(v) else v for v in column.tolist()] for name, column in frame.items()}
+
+
+def test_a_dataframe_is_left_as_it_was():
+    source = pd.DataFrame(
+        {
+            " a ": np.array([BIG, None], object),
+            7: pd.Categorical(pd.array([BIG, None], "Int64")),
+            "mixed": [np.int64(1), "x"],
+            "nested": [[1, 2], b"\x01"],
+            "": [None, None],
+        },
+        index=pd.Index(["007", "008"], name="id"),
+    )
+    before = source.copy()
+    frame = read(source)
+    assert values(frame) == {
+        "id": ["007", "008"],
+        "a": [BIG, None],
+        "7": [BIG, None],
+        "mixed": [1, "x"],
+        "nested": ["[1, 2]", "01"],
+    }
+    assert (frame.index.name, frame.index.tolist()) == ("row", [1, 2])
+    frame.iloc[0, 0] = "changed"
+    pd.testing.assert_frame_equal(source, before)
+
+
+def test_an_unusable_dataframe_is_refused():
+    with pytest.raises(DataError, match="repeated column names"):
+        read(pd.DataFrame({"a": [1], "A ": [2]}))
+    with pytest.raises(DataError, match="no rows"):
+        read(pd.DataFrame({"a": []}))
+    with pytest.raises(DataError, match="row 2 has 1,000,001 characters"):
+        read(pd.DataFrame({"a": ["x", "x" * 1_000_001]}))
+
+
+def test_parquet_keeps_types(tmp_path):
+    columns = {"id": [BIG, None], "s": ["007", None], "b": [True, None], "d": [Decimal("1.10"), None]}
+    odd = {"day": [date(2024, 2, 1), None], "list": [["a"], None], "map": [{"k": "v"}, None]}
+    pq.write_table(pa.table(columns | odd), tmp_path / "t.parquet")
+    frame = read(tmp_path / "t.parquet")
+    texts = {"day": [datetime(2024, 2, 1), None], "list": ['["a"]', None], "map": ['{"k": "v"}', None]}
+    assert values(frame) == columns | texts
+    assert [str(dtype) for dtype in frame.dtypes[:3]] == ["Int64", "str", "boolean"]
+
+
+@pytest.mark.parametrize("index", [pd.RangeIndex(5, 8, name="id"), pd.Index([9, 2, 4], name="id"), [9, 2, 4]])
+def test_only_a_named_index_in_parquet_is_a_column(tmp_path, index):
+    source = pd.DataFrame({"a": [1, 2, 3]}, index=index)
+    source.to_parquet(tmp_path / "t.parquet")
+    assert values(read(tmp_path / "t.parquet")) == values(source.reset_index(drop=not source.index.name))
+
+
+def test_a_partitioned_folder_is_its_parts_in_order(tmp_path):
+    parts = [
+        "zip=007/part-2.parquet",
+        "zip=007/part-10.parquet",
+        "zip=__HIVE_DEFAULT_PARTITION__/0",
+        "zip=a%2Fb/0",
+    ]
+    for name, ids in zip(parts, [[BIG], [None], [3], [4]], strict=True):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        pq.write_table(pa.table({"id": ids}), tmp_path / name)
+    (tmp_path / "_SUCCESS").touch()
+    (tmp_path / "more.csv").touch()
+    table = read_table(tmp_path, Reading())
+    assert values(table.frame) == {"id": [BIG, None, 3, 4], "zip": ["007", "007", None, "a/b"]}
+    assert table.frame.index.tolist() == [1, 2, 3, 4]
+    assert "more.csv" in table.notes[0]
+    assert parquet_parts(tmp_path) == [tmp_path / name for name in parts]
+    assert values(read_part(tmp_path, tmp_path / parts[0]).frame) == {"id": [BIG], "zip": ["007"]}
+    pq.write_table(pa.table({"other": [1]}), tmp_path / "zip=007/part-11.parquet")
+    with pytest.raises(DataError, match=r"part-11.* differ in their columns"):
+        read(tmp_path)
+
+
+def test_parquet_comes_in_batches(tmp_path):
+    pq.write_table(pa.table({"n": np.arange(300_000)}), tmp_path / "t.parquet")
+    frames = [table.frame for table in read_batches(tmp_path / "t.parquet", Reading())]
+    assert max(map(len, frames)) < 250_000
+    assert (pd.concat(frames).index == pd.concat(frames)["n"] + 1).all()
+
+
+def test_bad_parquet_is_refused(tmp_path):
+    path = tmp_path / "t.parquet"
+    with pytest.raises(DataError, match="no Parquet file"):
+        read(tmp_path)
+    copies = pa.DictionaryArray.from_arrays(np.zeros(100_000, "int32"), ["x" * 900_000])
+    pq.write_table(pa.table({"text": copies}), path, store_schema=False, write_statistics=False)
+    with pytest.raises(DataError, match="unpack"):
+        read(path)
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(DataError, match="cannot be read as Parquet"):
+        read(path)
+
+
+@pytest.mark.parametrize("block", [1, 10_000])
+def test_json_lines(tmp_path, monkeypatch, block):
+    monkeypatch.setattr(jsonl, "BLOCK_CHARACTERS", block)
+    lines = [f'{{"id": {BIG}, "x": 1, "m": "007"}}', "", '{"id": null, "x": 2.5, "m": 7, "new": [1]}']
+    (tmp_path / "t.jsonl.gz").write_bytes(gzip.compress("\r\n".join(lines).encode("utf-8-sig")))
+    frame = read(tmp_path / "t.jsonl.gz")
+    assert values(frame) == {"id": [BIG, None], "x": [1.0, 2.5], "m": ["007", 7], "new": [None, "[1]"]}
+    assert (frame.index.name, frame.index.tolist()) == ("line", [1, 3])
+
+
+@pytest.mark.parametrize("line", ['{"a": 1', "[1]", '{"a": 1, "a": 2}', "[" * 5000], ids=range(4))
+def test_a_bad_json_line_is_named(tmp_path, line):
+    (tmp_path / "t.jsonl").write_text('{"a": 1}\n' + line)
+    with pytest.raises(DataError, match="line 2 is not a JSON object"):
+        read(tmp_path / "t.jsonl")
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+def test_a_sheet_with_a_title_a_margin_and_a_total(tmp_path):
+    rows = [
+        ["id", " n ", "x", "day", "flag"],
+        ["007", 1, 0.5, datetime(2024, 2, 1), True],
+        [],
+        ["008", None, "#REF!", datetime(2024, 2, 2, 9), False],
+        ["009", 3, 2, None, True],
+        ["Total", 4],
+    ]
+    path = workbook(tmp_path / "t.xlsx", data=[[], [None, "Report"], *([None, *row] for row in rows)])
+    with pytest.raises(DataError, match="row 8 looks like a total"):
+        read(path)
+    frame = read(path, skip_footer=1)
+    assert values(frame) == {
+        "id": ["007", "008", "009"],
+        "n": [1, None, 3],
+        "x": [0.5, "#REF!", 2],
+        "day": [datetime(2024, 2, 1), datetime(2024, 2, 2, 9), None],
+        "flag": [True, False, True],
+    }
+    assert (frame.index.tolist(), frame["n"].dtype) == ([4, 6, 7], "Int64")
+
+
+def test_several_sheets_need_a_choice(tmp_path):
+    path = workbook(tmp_path / "t.xlsx", North=[["a"], [1]], South=[["a"], [2]])
+    with pytest.raises(SettingsError, match=r'"North", "South"\n.*--sheet'):
+        read(path)
+    with pytest.raises(SettingsError, match='no sheet "East"'):
+        read(path, sheet="East")
+    assert values(read(path, sheet="south")) == {"a": [2]}
+
+
+def test_formulas_give_their_saved_results(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["a", 1, 2])
+        sheet.write_formula(3, 0, "=1+2", None, 3)
+        sheet.write_formula(4, 0, "=1/0", None, "#DIV/0!")
+        sheet.write_blank(1_000_000, 16_000, None, book.add_format({"bold": True}))
+    assert values(read(tmp_path / "t.xlsx")) == {"a": [1, 2, 3, "#DIV/0!"]}
+    with pytest.raises(DataError, match="cell A3 has a formula but no result"):
+        read(workbook(tmp_path / "u.xlsx", data=[["a"], [1], ["=1+1"]]))
+
+
+def test_bad_workbooks_are_refused(tmp_path):
+    path = tmp_path / "t.xlsx"
+    with xlsxwriter.Workbook(path) as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["a", 1])
+        sheet.write(1_000_000, 16_000, "stray")
+    with pytest.raises(DataError, match="row 1,000,001 and column 16,001"):
+        read(path)
+    with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/padding.xml", bytes(20 * 2**20))
+    with pytest.raises(DataError, match="unpack to"):
+        read(path)
+    path.write_bytes(path.read_bytes()[:500])
+    with pytest.raises(DataError, match="cannot be read as an Excel workbook"):
+        read(path)
