@@ -36,7 +36,7 @@ def test_its_commands_flags_and_settings_exist(page):
             build_settings(parse(shlex.split(line, comments=True)[1:]).flags)
     for block in blocks(page, "toml"):
         build_settings(tomllib.loads(block))
-    known = {flag for parser in build_parser()[1].values() for flag in parser._option_string_actions}
+    known = {flag for parser in build_parser()[1].values() for flag in parser.flags}
     assert set(re.findall(r"`(--[a-z-]+)", page.read_text())) - known - set(OTHER_PROGRAMS) == set()
 
 

@@ -15,7 +15,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "reference.md"
 def commands():
     yield "Command", "What it does", "Its flags that are not settings"
     for name, parser in build_parser()[1].items():
-        actions = [action for action in parser._actions if action.dest not in ("help", "verbose", "config")]
+        actions = [action for action in parser.arguments if action.dest not in ("help", "verbose", "config")]
         words = [name, *(a.metavar if a.required else f"[{a.metavar}]" for a in actions if not a.option_strings)]
         words += [f"{a.option_strings[0]} {a.metavar}" for a in actions if a.option_strings and a.required]
         own = [a for a in actions if a.option_strings and not a.required and a.dest not in Settings.model_fields]

@@ -28,7 +28,21 @@ _COLUMN_VALUED = {
 
 
 class Parser(argparse.ArgumentParser):
-    """A parser whose errors look like every other error."""
+    """A parser that lists its arguments, which argparse keeps private, and raises `SettingsError` on bad input."""
+
+    def __init__(self, **options: Any) -> None:
+        self.arguments: list[argparse.Action] = []
+        super().__init__(**options)
+
+    def add_argument(self, *names: str, group: Any = None, **options: Any) -> argparse.Action:
+        """Add an argument and record it. `group`, from `add_argument_group`, is its section of the help."""
+        self.arguments.append((group or super()).add_argument(*names, **options))
+        return self.arguments[-1]
+
+    @property
+    def flags(self) -> list[str]:
+        """Every spelling of every option."""
+        return [flag for argument in self.arguments for flag in argument.option_strings]
 
     def error(self, message: str) -> NoReturn:
         raise SettingsError(message, f"see `{self.prog} --help`")
@@ -41,7 +55,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     if unknown:
         command = commands[options.command]
         flag = unknown[0].partition("=")[0]
-        match = nearest(flag, command._option_string_actions) if flag.startswith("-") else None
+        match = nearest(flag, command.flags) if flag.startswith("-") else None
         command.error(
             f"unknown flag {flag}" + (f"; did you mean {match}?" if match else "")
             if flag.startswith("-")
@@ -77,7 +91,7 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
             sub.add_argument("data", nargs="?", metavar="DATA", help=Settings.model_fields["data"].description)
         _add_flags(sub, keys)
         if table:
-            _add_flags(sub.add_argument_group("reading the table"), _READING)
+            _add_flags(sub, _READING, sub.add_argument_group("reading the table"))
         if json:
             sub.add_argument("--json", action="store_true", help="Print one JSON object.")
         if keys:
@@ -110,9 +124,10 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
         json=True,
     )
     training = run.add_argument_group("training and the gate")
-    _add_flags(training, _TRAINING)
-    training.add_argument(
+    _add_flags(run, _TRAINING, training)
+    run.add_argument(
         "--set",
+        group=training,
         action="append",
         metavar="KIND.KEY=X",
         help="A hyperparameter, as in trees.max_iter=200. Repeatable.",
@@ -150,7 +165,7 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     return parser, subparsers.choices
 
 
-def _add_flags(parser: Any, keys: Iterable[str]) -> None:
+def _add_flags(parser: Parser, keys: Iterable[str], group: Any = None) -> None:
     for key in keys:
         field = Settings.model_fields[key]
         text, options = str(field.description), dict[str, Any]()
@@ -166,7 +181,7 @@ def _add_flags(parser: Any, keys: Iterable[str]) -> None:
                 text += "" if key == "columns" else " Repeatable."
             elif field.default is not None:
                 text += f" Default: {field.default}."
-        parser.add_argument(f"--{key.replace('_', '-')}", help=text.replace("%", "%%"), **options)
+        parser.add_argument(f"--{key.replace('_', '-')}", group=group, help=text.replace("%", "%%"), **options)
 
 
 def choices_of(annotation: Any) -> list[str]:
