@@ -49,12 +49,12 @@ def read(tmp_path):
     return read
 
 
-@pytest.fixture(params=["sample", "blocks"])
+@pytest.fixture(params=["preview", "blocks"])
 def parser(request, monkeypatch):
-    """Run a test on the sample's parser, and again with most rows in many small blocks and batches."""
+    """Run a test with all rows in the preview that finds the header, and again with most rows in many small blocks and batches."""
     if request.param == "blocks":
-        monkeypatch.setattr(delimited, "SAMPLE_ROWS", 5)
-        monkeypatch.setattr(delimited, "SAMPLE_CHARACTERS", 1)
+        monkeypatch.setattr(delimited, "PREVIEW_ROWS", 5)
+        monkeypatch.setattr(delimited, "PREVIEW_CHARACTERS", 1)
         monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 60)
         monkeypatch.setattr(limits, "BATCH_ROWS", 8)
 

@@ -1,1 +1,1 @@
-"""The processes that churngate starts. Nothing here imports a heavy library until it must."""
+"""The processes that churngate starts. Prefect and MLflow are imported late, so that a server starts meanwhile."""

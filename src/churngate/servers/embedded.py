@@ -11,12 +11,12 @@ from functools import cache
 from churngate.config.environment import PREFECT_TAG, home, prefect_server, up_addresses
 from churngate.servers.process import HOST, Child, child, listen
 
-_RECORDING_SECONDS = 10
+_FLUSH_SECONDS = 10
 
 
 @contextmanager
 def own_prefect_server(port: int = 0, *, embedded: bool) -> Iterator[tuple[Child, int]]:
-    """Start a Prefect server on the home's database, without waiting for it."""
+    """Start a Prefect server on the database in CHURNGATE_HOME. Yield it and its port, before it is ready."""
     folder = home(create=True) / "prefect"
     folder.mkdir(exist_ok=True)
     with ExitStack() as stack:
@@ -32,7 +32,7 @@ def own_prefect_server(port: int = 0, *, embedded: bool) -> Iterator[tuple[Child
                 "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "1",
                 "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
                 "PREFECT_SERVER_DATABASE_CONNECTION_TIMEOUT": "60",
-                # A lease kept in memory is lost in a restart, and then its slot never comes back.
+                # By default a restart forgets the leases on concurrency slots, and those slots are never freed.
                 "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
                 "PREFECT_API_BLOCKS_REGISTER_ON_START": str(not embedded),
                 "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING",
@@ -48,10 +48,10 @@ def own_prefect_server(port: int = 0, *, embedded: bool) -> Iterator[tuple[Child
 
 
 def address_of_up() -> str | None:
-    """Return the Prefect API of a `churngate up` that is serving this home now."""
+    """Return the Prefect API's URL if `churngate up` is running on this CHURNGATE_HOME."""
     with (home(create=True) / "up.lock").open("a") as lock:
         try:
-            # Shared, or one of two racing runs would take the other for `up`.
+            # `up` holds this lock exclusively. Probing with a shared one, two runs cannot mistake each other for `up`.
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
             return f"{address}/api" if (address := up_addresses().get("prefect")) else None
@@ -62,7 +62,7 @@ def address_of_up() -> str | None:
 def orchestration() -> Iterator[Callable[[], None]]:
     """Yield a function that connects Prefect to its server.
 
-    Call it after the heavy imports: a server that has to be started does so meanwhile, on another core.
+    Call it after importing the flows, which takes seconds: a server that has to be started does so meanwhile.
     """
     with ExitStack() as stack:
         url = prefect_server() or address_of_up()
@@ -75,7 +75,7 @@ def orchestration() -> Iterator[Callable[[], None]]:
 
             if server:
                 server.wait_until_healthy(port, "/api/health")
-            # Prefect read the environment when it was imported, which may have been before the login was put there.
+            # Prefect reads the environment only on import, so the URL and the login are passed as settings.
             stack.enter_context(temporary_settings({"api.url": url or f"http://{HOST}:{port}/api"}))
             if login := os.environ.get("PREFECT_API_AUTH_STRING"):
                 stack.enter_context(temporary_settings({"api.auth_string": login}))
@@ -86,7 +86,7 @@ def orchestration() -> Iterator[Callable[[], None]]:
 
 
 def _drain(*, wait_for_records: bool) -> None:
-    """Send what Prefect has queued. A server about to be stopped gets time to write the last task's record."""
+    """Flush Prefect's queued logs and events, and optionally wait until the server has stored the last task run."""
     from prefect import get_client
     from prefect.events.worker import EventsWorker
     from prefect.exceptions import ObjectNotFound
@@ -94,11 +94,11 @@ def _drain(*, wait_for_records: bool) -> None:
 
     from churngate.tasks.step import last_task_run
 
-    # In a thread with an event loop, such as a notebook's, Prefect would not wait.
-    with ThreadPoolExecutor(1) as elsewhere:
+    # Where an event loop is running, as in a notebook, `drain_all` does not block. A new thread has no loop.
+    with ThreadPoolExecutor(1) as thread:
         for worker in (APILogWorker, EventsWorker):
-            elsewhere.submit(worker.drain_all, timeout=_RECORDING_SECONDS, at_exit=False).result()
-    deadline = time.monotonic() + _RECORDING_SECONDS
+            thread.submit(worker.drain_all, timeout=_FLUSH_SECONDS, at_exit=False).result()
+    deadline = time.monotonic() + _FLUSH_SECONDS
     with get_client(sync_client=True) as client:
         while wait_for_records and last_task_run and time.monotonic() < deadline:
             with suppress(ObjectNotFound):

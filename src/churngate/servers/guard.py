@@ -1,6 +1,6 @@
 """Run a command until standard input closes, then stop it and all that it started.
 
-The parent holds the other end of that pipe, and the system closes it however the parent dies.
+Standard input is a pipe from the parent process. The system closes it when the parent dies, even by `kill -9`.
 """
 
 import os

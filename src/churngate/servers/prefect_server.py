@@ -1,4 +1,4 @@
-"""The home's Prefect server, as a process: `python -m churngate.servers.prefect_server FD full|embedded`."""
+"""churngate's own Prefect server: `python -m churngate.servers.prefect_server FD full|embedded`."""
 
 import gc
 import socket
@@ -12,13 +12,14 @@ from churngate.config.environment import home
 
 def main(fd: int, *, embedded: bool) -> None:
     """Serve on an inherited socket. Embedded, it has no UI and no scheduler."""
+    # Start-up creates millions of objects that are never freed, so collecting garbage would only slow it.
     gc.disable()
     import uvicorn
     from prefect.server.api.server import create_app
 
     class Server(uvicorn.Server):
         async def startup(self, sockets: Any = None) -> None:
-            # Racing runs each have a server, and only one may migrate the database.
+            # Concurrent runs each start a server on the same database, and only one at a time may migrate it.
             with FileLock(home() / "prefect.lock"):
                 await super().startup(sockets)
             gc.freeze()

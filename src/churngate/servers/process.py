@@ -16,7 +16,7 @@ from churngate.errors import ChurngateError, SettingsError
 
 HOST = "127.0.0.1"
 _START_SECONDS = 300
-_LONGEST_LOG = 5_000_000
+_MAX_LOG_BYTES = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Child:
             raise ChurngateError(f"the {self.name} process stopped", f"see {self.log}")
 
     def wait_until_healthy(self, port: int, path: str) -> None:
-        """Wait for an HTTP answer."""
+        """Wait until a GET of `path` answers 200."""
         deadline = time.monotonic() + _START_SECONDS
         while time.monotonic() < deadline:
             self.require_running()
@@ -52,13 +52,13 @@ class Child:
 def child(
     name: str, arguments: Sequence[str], environment: Mapping[str, str], fds: Sequence[int] = ()
 ) -> Iterator[Child]:
-    """Run `python ARGUMENTS` under the guard for the length of the block."""
+    """Run `python ARGUMENTS` for the length of the block, under `guard.py`, which stops it if this process dies."""
     log = home(create=True) / "logs" / f"{name}.log"
     log.parent.mkdir(exist_ok=True)
-    # This keeps the user's folder off the path, where a file such as `random.py` would be imported. Unlike -P, it
-    # reaches the processes that the child starts.
+    # Keep the current folder off `sys.path`, where a user's `random.py` would shadow the standard library's. Unlike
+    # `python -P`, the variable is inherited by the processes that the child starts.
     safe_path = {"PYTHONSAFEPATH": "1"}
-    with log.open("wb" if log.exists() and log.stat().st_size > _LONGEST_LOG else "ab") as output:
+    with log.open("wb" if log.exists() and log.stat().st_size > _MAX_LOG_BYTES else "ab") as output:
         process = subprocess.Popen(
             [sys.executable, "-S", str(Path(__file__).with_name("guard.py")), sys.executable, *arguments],
             stdin=subprocess.PIPE,
@@ -68,7 +68,7 @@ def child(
             pass_fds=fds,
             start_new_session=True,
         )
-    # Leaving the block closes the pipe and waits.
+    # `communicate` closes the guard's standard input, which tells it to stop the child, and waits for that.
     with process:
         try:
             yield Child(name, process, log)

@@ -1,4 +1,4 @@
-"""`churngate up`: both servers and the project's deployments, until it is told to stop."""
+"""`churngate up`: run the Prefect and MLflow servers, and the runner of the project's deployments."""
 
 import json
 import signal
@@ -18,8 +18,8 @@ _HEALTH = {"prefect": "/api/health", "mlflow": "/health"}
 
 
 def up(settings: Settings, on_ready: Callable[[dict[str, str]], None]) -> None:
-    """Serve until SIGINT or SIGTERM. `on_ready` gets the links."""
-    # SIGINT too, since a shell's background job starts with it ignored.
+    """Serve until SIGINT or SIGTERM. `on_ready` is called with the URL of each UI."""
+    # Both raise KeyboardInterrupt. SIGINT has to be set too, since a shell starts background jobs with it ignored.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     ready, addresses = home(create=True) / "up.ready", home() / "up.json"
@@ -40,7 +40,8 @@ def up(settings: Settings, on_ready: Callable[[dict[str, str]], None]) -> None:
             "PREFECT_API_URL": prefect_server() or f"{own['prefect']}/api",
             "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "INFO",
         }
-        # Holding the servers' pipes, it keeps them up until it has told them of its runs, even if this is killed.
+        # A server stops when its standard input closes. The runner inherits these pipes, so that the servers outlive
+        # it and can record how its runs ended, even if this process is killed.
         pipes = [server.process.stdin.fileno() for server, _ in servers if server.process.stdin]
         arguments = ["-m", "churngate.flows.deployments", str(ready)]
         runner = stack.enter_context(child("deployments", arguments, environment, pipes))
@@ -71,7 +72,7 @@ def _start_servers(stack: ExitStack, settings: Settings) -> list[tuple[Child, in
 
 @contextmanager
 def _own_mlflow_server(port: int) -> Iterator[tuple[Child, int]]:
-    """Start the UI's server. Runs write to the database and the files directly, so no model depends on it."""
+    """Start a server for MLflow's UI alone. Runs use the database and files directly, so models load without it."""
     listen(port, "--mlflow-port").close()
     from churngate.tracking.client import artifact_root, connect
 

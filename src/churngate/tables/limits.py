@@ -12,14 +12,14 @@ MAX_CELL_LENGTH = 1_000_000
 MAX_LINE_LENGTH = 8_000_000
 MAX_UNPACKED_BYTES = 64 * GIB
 
-# Real tables deflate 3 to 50 times, and a bomb about 1,000 times.
+# Real tables deflate 3 to 50 times, and a decompression bomb about 1,000 times.
 MAX_RATIO = 200
-ANY_RATIO_BYTES = 16 * MIB
-# Parquet stores a run of equal values in a few bytes, so honest files reach far higher ratios.
+RATIO_EXEMPT_BYTES = 16 * MIB
+# Parquet stores a run of equal values in a few bytes, so ordinary files reach far higher ratios.
 MAX_PARQUET_RATIO = 2_000
-ANY_PARQUET_RATIO_BYTES = 2 * GIB
+PARQUET_RATIO_EXEMPT_BYTES = 2 * GIB
 
-# A sheet is held whole, as the rectangle round its cells.
+# An Excel sheet is loaded whole, with every empty cell from A1 to its last row and column.
 MAX_SHEET_CELLS = 50_000_000
 MAX_WORKBOOK_BYTES = 2 * GIB
 
@@ -60,16 +60,16 @@ def check_unpacked(
     packed: int,
     *,
     ratio: int = MAX_RATIO,
-    free: int = ANY_RATIO_BYTES,
-    most: int = MAX_UNPACKED_BYTES,
+    exempt: int = RATIO_EXEMPT_BYTES,
+    limit: int = MAX_UNPACKED_BYTES,
 ) -> None:
-    """Refuse more than `most` bytes, and more than `free` if they are over `ratio` times their source."""
-    if unpacked > most:
+    """Refuse data that unpacks to over `limit` bytes, or to over both `exempt` and `ratio` times its packed size."""
+    if unpacked > limit:
         raise DataError(
-            f"the file unpacks to more than the limit of {most // MIB:,} MiB",
+            f"the file unpacks to more than the limit of {limit // MIB:,} MiB",
             "use a sample, or split the table",
         )
-    if unpacked > max(free, ratio * packed):
+    if unpacked > max(exempt, ratio * packed):
         raise DataError(
             f"{packed:,} bytes of the file unpack to {unpacked:,}; the limit is {ratio:,} times as many",
             "if you trust the file, save it as plain CSV",

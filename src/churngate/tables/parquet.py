@@ -15,11 +15,11 @@ from churngate.model.cells import normalize_name
 from churngate.tables import limits
 from churngate.tables.sources import PARQUET_SUFFIXES
 from churngate.tables.table import Table, check_cells, column_names, row_numbers, without_empty_unnamed
-from churngate.tables.values import column_from_arrow, frame_of, gathered, joined
+from churngate.tables.values import column_from_arrow, concat_batches, frame_from_columns, rebatch
 
 
 def _visible_files(folder: Path) -> list[Path]:
-    # Writers keep their marks, checksums and unfinished work under names that start with "." or "_".
+    # Spark and Hive keep markers, checksums and unfinished files under names that start with "." or "_".
     files = (path for path in folder.rglob("*") if path.is_file())
     return [p for p in files if not any(n[0] in "._" and "=" not in n for n in p.relative_to(folder).parts)]
 
@@ -49,7 +49,7 @@ def _is_parquet(path: Path) -> bool:
 
 def read_part(folder: str | Path, part: str | Path) -> Table:
     """Return one file's rows, numbered from 1, with the partition columns that its path gives."""
-    frame = joined(list(_frames(Path(folder), Path(part), 1)))
+    frame = concat_batches(list(_frames(Path(folder), Path(part), 1)))
     check_cells(frame)
     return Table(without_empty_unnamed(frame))
 
@@ -58,7 +58,7 @@ def read_parquet(path: Path) -> Iterator[Table]:
     parts = parquet_parts(path)
     others = sorted(str(other.relative_to(path)) for other in set(_visible_files(path)) - set(parts))
     notes = (f"left out files that are not Parquet: {listing(others, 3)}",) if others else ()
-    for frame in gathered(_folder_frames(path, parts)):
+    for frame in rebatch(_folder_frames(path, parts)):
         yield Table(frame, notes)
         notes = ()
 
@@ -91,7 +91,7 @@ def _frames(folder: Path, part: Path, first: int) -> Iterator[pd.DataFrame]:
                 if normalize_name(key) not in stored:
                     batch = batch.append_column(key, pa.repeat(pa.scalar(value, pa.string()), len(batch)))
             columns = [column_from_arrow(array) for array in batch.columns]
-            yield frame_of(column_names(batch.schema.names), columns, row_numbers(first, len(batch)))
+            yield frame_from_columns(column_names(batch.schema.names), columns, row_numbers(first, len(batch)))
             first += len(batch)
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         raise DataError(
@@ -112,7 +112,7 @@ def _batches(part: Path) -> Iterator[pa.RecordBatch]:
     unnamed = [name for name in schema.names if re.fullmatch(r"__index_level_\d+__", name)]
     # pandas stores an index of evenly spaced ids as metadata alone.
     ranges = [index for index in indexes if isinstance(index, dict) and index["name"] not in (None, *schema.names)]
-    # As dictionaries, a million copies of one long text can be measured before they are made.
+    # Text is read dictionary-encoded, so that its expanded size can be checked before the memory is allocated.
     texts = [column.path for column in metadata.schema if column.physical_type == "BYTE_ARRAY"]
     rows = text_bytes = 0
     with pq.ParquetFile(part, metadata=metadata, read_dictionary=texts, pre_buffer=False) as file:
@@ -129,7 +129,7 @@ def _batches(part: Path) -> Iterator[pa.RecordBatch]:
 
 
 def _check_expanded(size: int, packed: int) -> None:
-    limits.check_unpacked(size, packed, ratio=limits.MAX_PARQUET_RATIO, free=limits.ANY_PARQUET_RATIO_BYTES)
+    limits.check_unpacked(size, packed, ratio=limits.MAX_PARQUET_RATIO, exempt=limits.PARQUET_RATIO_EXEMPT_BYTES)
 
 
 def _text_bytes(array: pa.Array) -> int:

@@ -10,27 +10,27 @@ from churngate.errors import DataError
 from churngate.tables import limits
 from churngate.tables.dataframe import read_frame
 from churngate.tables.parquet import read_parquet
-from churngate.tables.sources import Source, describe_source, is_url, kind_of
+from churngate.tables.sources import Source, describe_source, detect_format, is_url
 from churngate.tables.table import Table, check_cells, without_empty_unnamed
 from churngate.tables.text.delimited import read_delimited
 from churngate.tables.text.jsonl import read_jsonl
-from churngate.tables.values import joined
+from churngate.tables.values import concat_batches
 
 
 def read_table(source: Source, reading: Reading, expected: Sequence[str] = ()) -> Table:
-    """Read a whole table. `expected` names are evidence for which row is the header, and may be absent."""
-    tables = list(_checked(source, reading, expected, batched=False))
-    frame = without_empty_unnamed(joined([table.frame for table in tables]), expected)
+    """Read a whole table. `expected` column names help to find the header row; the table need not have them."""
+    tables = list(_read_within_limits(source, reading, expected, batched=False))
+    frame = without_empty_unnamed(concat_batches([table.frame for table in tables]), expected)
     return Table(frame, tuple(note for table in tables for note in table.notes))
 
 
 def read_batches(source: Source, reading: Reading, expected: Sequence[str] = ()) -> Iterator[Table]:
-    """Yield the rows of `read_table` in pieces. Each note comes once, and a fault when it is reached."""
-    for table in _checked(source, reading, expected, batched=True):
+    """Yield the rows of `read_table` in batches. Each note comes once, and a bad row raises when it is reached."""
+    for table in _read_within_limits(source, reading, expected, batched=True):
         yield Table(without_empty_unnamed(table.frame, expected), table.notes)
 
 
-def _checked(source: Source, reading: Reading, expected: Sequence[str], *, batched: bool) -> Iterator[Table]:
+def _read_within_limits(source: Source, reading: Reading, expected: Sequence[str], *, batched: bool) -> Iterator[Table]:
     rows = 0
     try:
         for table in _tables(source, reading, expected, batched):
@@ -57,7 +57,7 @@ def _tables(source: Source, reading: Reading, expected: Sequence[str], batched: 
 
         return read_sql(str(source), reading.query)
     path = Path(source).expanduser()
-    match kind_of(path):
+    match detect_format(path):
         case "parquet":
             return read_parquet(path)
         case "jsonl":

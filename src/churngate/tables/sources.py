@@ -1,4 +1,4 @@
-"""What a source is, and what to call it."""
+"""Detect the format of a table's source, and name the source in messages."""
 
 import re
 from pathlib import Path
@@ -9,12 +9,12 @@ import pandas as pd
 from churngate.errors import DataError, nearest
 
 Source: TypeAlias = str | Path | pd.DataFrame
-Kind = Literal["parquet", "excel", "jsonl", "delimited"]
+Format = Literal["parquet", "excel", "jsonl", "delimited"]
 
 PARQUET_SUFFIXES = {".parquet", ".parq", ".pq"}
 ZIP_MAGIC = b"PK\x03\x04"
 OLE_MAGIC = b"\xd0\xcf\x11\xe0"
-OTHER_PACKERS = (b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf")
+OTHER_COMPRESSION_MAGIC = (b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf")
 
 
 def is_url(source: object) -> bool:
@@ -28,14 +28,14 @@ def describe_source(source: Source) -> str:
     if not is_url(source):
         return str(source)
     scheme, rest = str(source).split("://", 1)
-    # A password may itself hold "@" or "?", so where the two are mixed nothing after them is safe to show.
+    # With an "@" after a "?", the password could be on either side of them, so only the scheme is shown.
     if re.search(r"\?.*@", rest, re.DOTALL):
         return f"{scheme}://..."
     rest = re.sub(r"^([^:/]*):.*@", r"\1@", rest, flags=re.DOTALL)
     return f"{scheme}://{re.split('[?;]', rest)[0]}"
 
 
-def kind_of(path: Path) -> Kind:
+def detect_format(path: Path) -> Format:
     """Tell a file's format: by its first bytes where they say, since exports are often misnamed."""
     if path.is_dir():
         return "parquet"
@@ -55,7 +55,7 @@ def kind_of(path: Path) -> Kind:
         return "excel"
     if start.startswith(b"SQLite format 3"):
         raise DataError(f"{path} is a SQLite database", f"give it as sqlite:///{path} with --query")
-    if start.startswith(OTHER_PACKERS):
+    if start.startswith(OTHER_COMPRESSION_MAGIC):
         raise DataError(f"{path} is compressed, but not with gzip", "unpack it first")
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in PARQUET_SUFFIXES:

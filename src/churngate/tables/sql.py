@@ -13,7 +13,7 @@ from churngate.errors import ChurngateError, DataError, SettingsError, shorten
 from churngate.tables import limits
 from churngate.tables.sources import describe_source
 from churngate.tables.table import Table, column_names, row_numbers
-from churngate.tables.values import column_of, frame_of, gathered
+from churngate.tables.values import column_from_values, frame_from_columns, rebatch
 
 PASSWORD_VARIABLE = "CHURNGATE_DB_PASSWORD"
 CONNECT_SECONDS = 20
@@ -27,14 +27,14 @@ def read_sql(source: str, query: str | None) -> Iterator[Table]:
     try:
         with engine.connect() as connection:
             connected = True
-            yield from map(Table, gathered(_frames(connection, query or "")))
+            yield from map(Table, rebatch(_frames(connection, query or "")))
         return
     except (SQLAlchemyError, sqlite3.Error) as error:
         cause = str(getattr(error, "orig", None) or error)
         lost = not connected or getattr(error, "connection_invalidated", False)
     finally:
         engine.dispose()
-    # Raised out here so that the driver's exception, which can hold the password, is not even its context.
+    # Raise outside the `except` block, or the driver's exception, which can hold the password, would be chained.
     for secret in filter(None, (engine.url.password, os.environ.get(PASSWORD_VARIABLE))):
         cause = cause.replace(secret, "***")
     cause = shorten(cause.strip().partition("\n")[0], 300)
@@ -89,6 +89,6 @@ def _frames(connection: sa.Connection, query: str) -> Iterator[pd.DataFrame]:
         names = column_names(result.keys(), "the query", "give each its own name with AS")
         first = 1
         for rows in result.partitions(min(limits.batch_rows(len(names)), FETCH_ROWS)):
-            columns = [column_of(values) for values in zip(*rows, strict=True)]
-            yield frame_of(names, columns, row_numbers(first, len(rows)))
+            columns = [column_from_values(values) for values in zip(*rows, strict=True)]
+            yield frame_from_columns(names, columns, row_numbers(first, len(rows)))
             first += len(rows)

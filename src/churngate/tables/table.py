@@ -21,7 +21,7 @@ class Table:
     notes: tuple[str, ...] = ()
 
 
-def counted(count: int, noun: str) -> str:
+def pluralize(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
@@ -58,7 +58,7 @@ def check_cells(frame: pd.DataFrame) -> None:
     """Refuse a cell that is over the limit on length."""
     for name, column in frame.items():
         if isinstance(column.dtype, pd.StringDtype):
-            # Bytes are read off the offsets, while characters must be counted.
+            # Arrow knows each cell's length in bytes for free, and a cell has no more characters than bytes.
             if (pc.max(pc.binary_length(pa.array(column))).as_py() or 0) <= limits.MAX_CELL_LENGTH:
                 continue
             lengths = column.str.len().fillna(0).to_numpy()

@@ -13,11 +13,11 @@ import pyarrow as pa
 
 from churngate.tables import limits
 
-# Rows can be very long, so a batch is bounded by what was read as well.
-MOST_FRAMES = 32
+# Readers yield frames of a bounded size in bytes, so this bounds a batch's memory when rows are very long.
+MAX_FRAMES_PER_BATCH = 32
 EXACT_IN_FLOAT = 2**53
 TEXT = pd.StringDtype("pyarrow", np.nan)
-PLAIN = {str, int, float, bool, datetime, Decimal, type(None)}
+SCALAR_TYPES = {str, int, float, bool, datetime, Decimal, type(None)}
 NULLABLE = {
     pa.bool_(): pd.BooleanDtype(),
     **{pa.type_for_alias(f"int{bits}"): pd.api.types.pandas_dtype(f"Int{bits}") for bits in (8, 16, 32, 64)},
@@ -25,17 +25,17 @@ NULLABLE = {
 }
 
 
-def _plain(value: Any) -> Any:
+def _python_scalar(value: Any) -> Any:
     if value is pd.NA or value is pd.NaT or (isinstance(value, float) and value != value):
         return None
-    if type(value) in PLAIN or isinstance(value, datetime):
+    if type(value) in SCALAR_TYPES or isinstance(value, datetime):
         return value
     if isinstance(value, np.datetime64):
-        return _plain(pd.Timestamp(value))
+        return _python_scalar(pd.Timestamp(value))
     if isinstance(value, np.floating):
-        return _plain(float(value))
+        return _python_scalar(float(value))
     if isinstance(value, np.generic | np.ndarray):
-        return _plain(value.tolist())
+        return _python_scalar(value.tolist())
     if isinstance(value, date):
         return datetime(value.year, value.month, value.day)
     if isinstance(value, bytes | bytearray | memoryview):
@@ -46,11 +46,11 @@ def _plain(value: Any) -> Any:
     return str(value)
 
 
-def column_of(values: Sequence[Any]) -> pd.Series:
+def column_from_values(values: Sequence[Any]) -> pd.Series:
     """Return a column of the values' one type, or else an `object` one. Nested values become text."""
     kinds = set(map(type, values)) - {type(None)}
-    if not kinds <= PLAIN or (float in kinds and not kinds <= {int, float}):
-        values = [_plain(value) for value in values]
+    if not kinds <= SCALAR_TYPES or (float in kinds and not kinds <= {int, float}):
+        values = [_python_scalar(value) for value in values]
         kinds = {datetime if isinstance(v, datetime) else type(v) for v in values if v is not None}
     if kinds == {int, float} and all(abs(v) <= EXACT_IN_FLOAT for v in values if type(v) is int):
         kinds = {float}
@@ -77,10 +77,10 @@ def column_from_arrow(array: pa.Array | pa.ChunkedArray) -> pd.Series:
         return pd.Series(pd.arrays.ArrowStringArray(array.cast(pa.large_string()), dtype=TEXT), copy=False)
     if kind in NULLABLE or types.is_floating(kind) or types.is_timestamp(kind) or types.is_date(kind):
         return array.to_pandas(types_mapper=NULLABLE.get, date_as_object=False)
-    return column_of(array.to_pylist())
+    return column_from_values(array.to_pylist())
 
 
-def frame_of(names: Sequence[str], columns: Sequence[pd.Series], index: pd.Index) -> pd.DataFrame:
+def frame_from_columns(names: Sequence[str], columns: Sequence[pd.Series], index: pd.Index) -> pd.DataFrame:
     return pd.DataFrame(
         {name: column.set_axis(index) for name, column in zip(names, columns, strict=True)},
         index=index,
@@ -88,27 +88,27 @@ def frame_of(names: Sequence[str], columns: Sequence[pd.Series], index: pd.Index
     )
 
 
-def in_batches(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
+def split_batches(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
     count = max(len(frame) // limits.batch_rows(frame.shape[1]), 1)
     for at in range(count):
         yield frame.iloc[len(frame) * at // count : len(frame) * (at + 1) // count]
 
 
-def gathered(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+def rebatch(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
     """Join or cut frames into batches of about the same size, whatever the source reads at a time."""
     waiting: list[pd.DataFrame] = []
     rows = 0
     for frame in frames:
         waiting.append(frame)
         rows += len(frame)
-        if 4 * rows >= 3 * limits.batch_rows(frame.shape[1]) or len(waiting) == MOST_FRAMES:
-            yield from in_batches(joined(waiting))
+        if 4 * rows >= 3 * limits.batch_rows(frame.shape[1]) or len(waiting) == MAX_FRAMES_PER_BATCH:
+            yield from split_batches(concat_batches(waiting))
             waiting, rows = [], 0
     if waiting:
-        yield joined(waiting)
+        yield concat_batches(waiting)
 
 
-def joined(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+def concat_batches(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """Stack batches. A column whose type differs between them is typed again from all its values."""
     if len(frames) == 1:
         return frames[0]
@@ -121,5 +121,5 @@ def joined(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
         if len({part.dtype for part in parts}) == 1:
             columns.append(pd.concat(parts, ignore_index=True))
         else:
-            columns.append(column_of([_plain(value) for part in parts for value in part.tolist()]))
-    return frame_of(names, columns, frames[0].index.append([frame.index for frame in frames[1:]]))
+            columns.append(column_from_values([_python_scalar(value) for part in parts for value in part.tolist()]))
+    return frame_from_columns(names, columns, frames[0].index.append([frame.index for frame in frames[1:]]))

@@ -21,7 +21,7 @@ def write_table(frames: Iterable[pd.DataFrame], path: Path, *, inputs: Sequence[
     target = Path(os.path.realpath(path))
     try:
         _check_target(path, target, inputs)
-        # Beside the target, because only a rename within one file system is atomic.
+        # The draft is written beside the target, because a rename is atomic only within one file system.
         scratch = TemporaryDirectory(prefix=".churngate-", dir=target.parent)
     except OSError as error:
         raise SettingsError(f"cannot write {path}: {error.strerror}", "choose another --output") from None
@@ -35,7 +35,7 @@ def write_table(frames: Iterable[pd.DataFrame], path: Path, *, inputs: Sequence[
                 shutil.copymode(target, draft)
             draft.replace(target)
         except OSError as error:
-            # An error with no number came from whatever makes the frames, not from the disk.
+            # These come from reading or scoring the input, which runs as `frames` is consumed, not from the disk.
             if error.errno is None or isinstance(error, ConnectionError):
                 raise
             raise ChurngateError(f"cannot write {path}: {error}", "check the disk's free space") from error
@@ -46,7 +46,7 @@ def _writer(path: Path) -> Callable[[Iterable[pd.DataFrame], Path], int]:
     name = path.name.lower()
     for suffix, separator in ((".csv", ","), (".tsv", "\t")):
         if name.endswith((suffix, f"{suffix}.gz")):
-            return partial(write_delimited, separator=separator, packed=name.endswith(".gz"))
+            return partial(write_delimited, separator=separator, compress=name.endswith(".gz"))
     if name.endswith(tuple(PARQUET_SUFFIXES)):
         return write_parquet
     if name.endswith(".xlsx"):
@@ -70,7 +70,7 @@ def _check_target(path: Path, target: Path, inputs: Sequence[str]) -> None:
         if is_url(source) and not source.startswith("sqlite"):
             continue
         local = Path(describe_source(source).partition(":///")[2] if is_url(source) else source).expanduser()
-        # A folder may reach the target through a link of its own.
+        # An input folder may contain a link to the target.
         reached = [local, *local.rglob("*")] if local.is_dir() and target.exists() else [local]
         if any(other.exists() and other.samefile(place) for other in reached for place in places):
             where = "inside" if local.is_dir() else "over"

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from churngate.errors import DataError, listing, shorten
 
 FORMULA = r"^(\s*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|[\t\r])"
-# A sign alone, or before a number, runs nothing; and such ids must keep their exact text.
+# Text such as "-" or "+4412345" is harmless in a spreadsheet, and may be an id, so it is not escaped.
 SIGNED_NUMBER = r"^ *[+-]([\d.,]+([eE][+-]?\d+)?)? *$"
 
 
@@ -45,7 +45,7 @@ def _table(frame: pd.DataFrame) -> pa.Table:
     return pa.table([_array(column) for _, column in frame.items()], names=[str(name) for name in frame])
 
 
-def _inert(array: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+def _escape_formulas(array: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """Put an apostrophe before each text that a spreadsheet would run."""
     if array.type != pa.large_string():
         return array
@@ -63,18 +63,18 @@ def _lines(table: pa.Table, separator: str, quoting: str) -> pa.Buffer:
     return sink.getvalue()
 
 
-def write_delimited(frames: Iterable[pd.DataFrame], path: Path, *, separator: str, packed: bool) -> int:
+def write_delimited(frames: Iterable[pd.DataFrame], path: Path, *, separator: str, compress: bool) -> int:
     rows = 0
-    with gzip.open(path, "wb", compresslevel=3) if packed else path.open("wb") as file:
+    with gzip.open(path, "wb", compresslevel=3) if compress else path.open("wb") as file:
         for number, frame in enumerate(same_columns(frames)):
             table = _table(frame)
             if number == 0:
                 header = io.StringIO()
-                names = _inert(pa.array(table.column_names, pa.large_string())).to_pylist()
+                names = _escape_formulas(pa.array(table.column_names, pa.large_string())).to_pylist()
                 csv.writer(header, delimiter=separator).writerow(names)
                 file.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
-            table = pa.table([_inert(column) for column in table.columns], names=table.column_names)
-            # Arrow quotes every text or none, so quotes are kept for the batches that need some.
+            table = pa.table([_escape_formulas(column) for column in table.columns], names=table.column_names)
+            # Arrow's "needed" style quotes every string, so it is used only for batches that fail without quotes.
             try:
                 lines = _lines(table, separator, "none")
             except pa.ArrowInvalid:

@@ -15,12 +15,12 @@ from churngate.config import Reading
 from churngate.errors import DataError, SettingsError, listing, shorten
 from churngate.model.cells import normalize_name
 from churngate.tables.excel.scan import has_values, scan_sheet, sheet_members
-from churngate.tables.layout.body import body
+from churngate.tables.layout.body import data_rows
 from churngate.tables.layout.header import find_header
-from churngate.tables.layout.sample import SAMPLE_ROWS, Row
+from churngate.tables.layout.preview import PREVIEW_ROWS, Row
 from churngate.tables.sources import ZIP_MAGIC
 from churngate.tables.table import Table
-from churngate.tables.values import EXACT_IN_FLOAT, column_of, frame_of, in_batches
+from churngate.tables.values import EXACT_IN_FLOAT, column_from_values, frame_from_columns, split_batches
 
 Cells = list[list[Any]]
 
@@ -50,9 +50,9 @@ def read_excel(path: Path, reading: Reading, expected: Sequence[str]) -> Iterato
     margin = next((at for at, column in enumerate(zip(*cells, strict=True)) if set(column) != {""}), 0)
     numbered = islice(enumerate(cells, 1), reading.skip_rows, None)
     texts = (Row(number, [_text(cell) for cell in row[margin:]]) for number, row in numbered)
-    sample = list(islice((row for row in texts if row.filled), SAMPLE_ROWS))
-    header = find_header(sample, reading, expected, "row")
-    above = sample[header.start - 1].number if header.start else reading.skip_rows or 0
+    preview = list(islice((row for row in texts if row.filled), PREVIEW_ROWS))
+    header = find_header(preview, reading, expected, "row")
+    above = preview[header.start - 1].number if header.start else reading.skip_rows or 0
     end = margin + len(header.names)
     for number, row in enumerate(cells[above:], above + 1):
         if any(_text(cell).strip() for cell in row[end:]):
@@ -61,11 +61,11 @@ def read_excel(path: Path, reading: Reading, expected: Sequence[str]) -> Iterato
     index = pd.RangeIndex(above + 1, len(cells) + 1, name="row")
     columns = [pd.Series([_value(row[at]) for row in rows], dtype=object) for at in range(margin, end)]
     notes = () if is_xlsx else ("in an .xls file, error cells such as #REF! are read as blank; .xlsx shows them",)
-    for table in body([frame_of(header.names, columns, index)], header, reading):
-        # Typed only now, so that the word "Total" in a footer does not make its column mixed.
-        typed = [column_of(column.tolist()) for _, column in table.frame.items()]
-        frame = frame_of(header.names, typed, table.frame.index)
-        for at, batch in enumerate(in_batches(frame)):
+    for table in data_rows([frame_from_columns(header.names, columns, index)], header, reading):
+        # Types are inferred once the footer is gone, or its word "Total" would make a column of numbers mixed.
+        typed = [column_from_values(column.tolist()) for _, column in table.frame.items()]
+        frame = frame_from_columns(header.names, typed, table.frame.index)
+        for at, batch in enumerate(split_batches(frame)):
             yield Table(batch, () if at else table.notes + notes)
 
 
@@ -98,7 +98,7 @@ def _xlsx_cells(path: Path, sheet: str | None) -> Cells:
         members = sheet_members(archive)
         name = _choose(path, {name: has_values(archive, member) for name, member in members.items()}, sheet)
         scan = scan_sheet(archive, members[name])
-    # From a path, calamine would trust the suffix.
+    # Given a path, calamine would choose the format by the suffix, which may be wrong.
     with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
         cells: Cells = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
     for (row, column), text in scan.errors.items():

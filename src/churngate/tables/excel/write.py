@@ -21,7 +21,7 @@ EXCEL_DIGITS = 15
 HINT = "end --output in .csv or .parquet instead"
 
 
-class _Exact(float):
+class _RoundTripFloat(float):
     """XlsxWriter formats numbers to 16 digits, and a float can need 17 to come back the same."""
 
     def __format__(self, spec: str) -> str:
@@ -36,7 +36,7 @@ def _write(sheet: Worksheet, row: int, column: int, value: Any) -> None:
     elif isinstance(value, int) and abs(value) < 10**EXCEL_DIGITS:
         sheet.write_number(row, column, value)
     elif isinstance(value, float) and math.isfinite(value):
-        sheet.write_number(row, column, _Exact(value))
+        sheet.write_number(row, column, _RoundTripFloat(value))
     elif isinstance(value, datetime) and value.tzinfo is None and value.year > 1900:
         sheet.write_datetime(row, column, value)
     elif len(text := str(value)) > EXCEL_CELL_LENGTH:

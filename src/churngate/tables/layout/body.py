@@ -1,4 +1,4 @@
-"""The rows under the header of a text file or a sheet: blank rows, a repeated header and a total."""
+"""The rows under the header of a text file or a sheet: skip blank ones, refuse a repeated header or a total."""
 
 import math
 import re
@@ -12,19 +12,19 @@ from churngate.errors import DataError, shorten
 from churngate.model.cells import normalize_name
 from churngate.tables import limits
 from churngate.tables.layout.header import Header
-from churngate.tables.table import Table, counted, is_blank
-from churngate.tables.values import joined
+from churngate.tables.table import Table, is_blank, pluralize
+from churngate.tables.values import concat_batches
 
 TOTAL = re.compile(
     r"(grand |sub-?)?totals?( general| général)?:?|totals?[: ] ?\(?\d.*|(sum|summe|gesamt|totaal|totale):?"
     r"|\(?\d+ (rows?|records?)( affected| selected)?\)?\.?"
 )
-# A shorter batch joins the one before it, so that the last has enough rows to judge a total by.
+# A total is recognised by comparing it with the rows above it in its batch, so a shorter batch joins the one before.
 CONTEXT_ROWS = 1_000
 FOOTER_ROWS = 3
 
 
-def body(
+def data_rows(
     frames: Iterable[pd.DataFrame],
     header: Header,
     reading: Reading,
@@ -33,35 +33,35 @@ def body(
     """Yield the data rows. `check` sees each batch once it is known to hold no footer."""
     footer = reading.skip_footer or 0
     notes, blanks, unit = header.notes, 0, "row"
-    held: pd.DataFrame | None = None
+    pending: pd.DataFrame | None = None
     for frame in frames:
         unit = frame.index.name
         blank = _rows_where(frame, lambda _, column: is_blank(column))
         blanks += len(blank)
         frame = frame.drop(index=frame.index[blank]) if len(blank) else frame
         _refuse_repeated_header(frame, header)
-        if held is None or held.empty:
-            held = frame
+        if pending is None or pending.empty:
+            pending = frame
         elif len(frame) < footer + min(CONTEXT_ROWS, limits.batch_rows(frame.shape[1]) // 2):
-            held = joined([held, frame])
+            pending = concat_batches([pending, frame])
         else:
-            check(held)
-            yield Table(held, notes)
-            held, notes = frame, ()
-    if held is None or held.empty:
+            check(pending)
+            yield Table(pending, notes)
+            pending, notes = frame, ()
+    if pending is None or pending.empty:
         return
-    if len(held) <= footer:
+    if len(pending) <= footer:
         raise DataError(f"no rows are left after --skip-footer {footer}", "lower --skip-footer")
     if reading.skip_footer is None:
-        _refuse_total(held)
+        _refuse_total(pending)
     # In a table of one column, a blank row could be a missing value.
-    if blanks and held.shape[1] == 1:
-        notes += (f"skipped {counted(blanks, f'blank {unit}')}",)
+    if blanks and pending.shape[1] == 1:
+        notes += (f"skipped {pluralize(blanks, f'blank {unit}')}",)
     if footer:
-        notes += (f"left off the last {counted(footer, 'row')}, from {unit} {held.index[-footer]:,}",)
-        held = held.iloc[:-footer]
-    check(held)
-    yield Table(held, notes)
+        notes += (f"left off the last {pluralize(footer, 'row')}, from {unit} {pending.index[-footer]:,}",)
+        pending = pending.iloc[:-footer]
+    check(pending)
+    yield Table(pending, notes)
 
 
 def _rows_where(frame: pd.DataFrame, test: Callable[[str, pd.Series], np.ndarray]) -> np.ndarray:
@@ -93,7 +93,7 @@ def _refuse_repeated_header(frame: pd.DataFrame, header: Header) -> None:
 def _refuse_total(frame: pd.DataFrame) -> None:
     for from_end in range(min(FOOTER_ROWS, len(frame) - 1), 0, -1):
         row, above = frame.iloc[[-from_end]], frame.iloc[:-from_end]
-        if sign := _total_label(row, above) or _total_figure(row, above):
+        if sign := _total_label(row, above) or _total_amount(row, above):
             raise DataError(
                 f"{frame.index.name} {row.index[0]:,} looks like a total, not data: {sign}",
                 f"leave it out with --skip-footer {from_end}, or keep it with --skip-footer 0",
@@ -108,8 +108,8 @@ def _total_label(row: pd.DataFrame, above: pd.DataFrame) -> str | None:
     return None
 
 
-def _total_figure(row: pd.DataFrame, above: pd.DataFrame) -> str | None:
-    """Find a total with no label: a gap where no other row has one, and a figure that sums a column."""
+def _total_amount(row: pd.DataFrame, above: pd.DataFrame) -> str | None:
+    """Find a total with no label: a blank cell in an otherwise full column, and a number that sums a column."""
     gaps = [name for name in row if is_blank(row[name])[0]]
     if not any(not is_blank(above[name]).any() for name in gaps):
         return None
@@ -117,7 +117,7 @@ def _total_figure(row: pd.DataFrame, above: pd.DataFrame) -> str | None:
         figure = pd.to_numeric(row[name].astype("str"), errors="coerce").iloc[0]
         if figure > 0:
             figures = pd.to_numeric(above[name].astype("str"), errors="coerce").astype(float)
-            # Earlier batches are gone, so the total of a long table can only be seen to exceed this one's.
+            # Only the last batch is in memory, so in a long table it is enough that the number exceeds its sum.
             exceeds = len(above) >= CONTEXT_ROWS - FOOTER_ROWS and figure > figures.abs().sum()
             if (figures > 0).sum() > 2 and (exceeds or math.isclose(figure, figures.sum(), rel_tol=1e-6)):
                 return f'its "{shorten(name)}" is as much as the rows above it together'

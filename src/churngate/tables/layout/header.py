@@ -7,8 +7,8 @@ from statistics import median_high
 from churngate.config import Reading
 from churngate.errors import DataError, SettingsError, shorten
 from churngate.model.cells import normalize_name
-from churngate.tables.layout.sample import MOST_TITLES, Row, Sample
-from churngate.tables.table import column_names, counted
+from churngate.tables.layout.preview import MAX_TITLE_ROWS, Preview, Row
+from churngate.tables.table import column_names, pluralize
 
 
 class NoHeaderError(DataError):
@@ -17,7 +17,7 @@ class NoHeaderError(DataError):
 
 @dataclass(frozen=True)
 class Header:
-    """The names, how many cells a row must have, and the position in the sample of the first data row."""
+    """The names, how many cells a row must have, and the position in the preview of the first data row."""
 
     names: list[str]
     required: int
@@ -31,45 +31,45 @@ def find_header(rows: Sequence[Row], reading: Reading, expected: Sequence[str], 
         if reading.skip_rows:
             raise DataError(f"nothing is left after --skip-rows {reading.skip_rows}", "lower --skip-rows")
         raise DataError(f"the table is empty: every {unit} is blank", "export the table again")
-    sample = Sample(rows)
-    top = range(min(len(rows), MOST_TITLES) if reading.skip_rows is None else 1)
+    preview = Preview(rows)
+    top = range(min(len(rows), MAX_TITLE_ROWS) if reading.skip_rows is None else 1)
     if reading.columns:
-        return _given(sample, top, reading, unit)
-    at = _by_evidence(sample, top, {normalize_name(name) for name in expected} - {""})
-    at = _by_looks(sample, top, unit) if at is None else at
+        return _from_given_names(preview, top, reading, unit)
+    at = _by_expected_names(preview, top, {normalize_name(name) for name in expected} - {""})
+    at = _by_cell_types(preview, top, unit) if at is None else at
     row = rows[at]
     hint = f"rename them, or give all the names with --columns and --skip-rows {row.number}"
     names = column_names(row.cells, f"the header on {unit} {row.number}", hint)
-    notes = _skipped(sample, at, unit, "the header")
-    if at + 2 < len(rows) and not sample.votes(at + 1)[1] and sample.votes(at)[0] > 1:
+    notes = _note_skipped_rows(preview, at, unit, "the header")
+    if at + 2 < len(rows) and not preview.votes(at + 1)[1] and preview.votes(at)[0] > 1:
         notes += (f"{unit} {rows[at + 1].number} is read as data, but may be units: {rows[at + 1]}",)
-    return Header(names, row.reach, at + 1, notes)
+    return Header(names, row.used_width, at + 1, notes)
 
 
-def _by_evidence(sample: Sample, top: range, wanted: set[str]) -> int | None:
+def _by_expected_names(preview: Preview, top: range, wanted: set[str]) -> int | None:
     best, most = None, (0, 0)
     for at in top:
-        count, filled = sample.matches(at, wanted), sample.rows[at].filled
-        # A title may be the target's name and nothing else.
-        if count and (count, filled) > most and (filled > 1 or sample.is_wide(at)):
+        count, filled = preview.matches(at, wanted), preview.rows[at].filled
+        # A row with one cell may be a title that equals a column's name, such as "Churn".
+        if count and (count, filled) > most and (filled > 1 or preview.spans_table(at)):
             best, most = at, (count, filled)
-            if count == len(wanted) and sample.rows[at].reach >= sample.width:
+            if count == len(wanted) and preview.rows[at].used_width >= preview.width:
                 break
     return best
 
 
-def _by_looks(sample: Sample, top: range, unit: str) -> int:
-    rows = sample.rows
-    at = next((at for at in top if sample.is_wide(at)), 0)
-    while at + 1 in top and rows[at].reach < rows[at + 1].reach and sample.is_names(at + 1):
+def _by_cell_types(preview: Preview, top: range, unit: str) -> int:
+    rows = preview.rows
+    at = next((at for at in top if preview.spans_table(at)), 0)
+    while at + 1 in top and rows[at].used_width < rows[at + 1].used_width and preview.looks_like_header(at + 1):
         at += 1
-    if sample.is_data(at):
-        width = max(sample.width, rows[at].reach)
+    if preview.looks_like_data(at):
+        width = max(preview.width, rows[at].used_width)
         raise NoHeaderError(
             f"the table seems to have no header: {unit} {rows[at].number} looks like data ({rows[at]})",
-            f"give its {counted(width, 'column name')}, in order and separated by commas, with --columns",
+            f"give its {pluralize(width, 'column name')}, in order and separated by commas, with --columns",
         )
-    if at + 1 in top and sample.is_wide(at + 1) and sample.is_names(at + 1):
+    if at + 1 in top and preview.spans_table(at + 1) and preview.looks_like_header(at + 1):
         first, second = rows[at], rows[at + 1]
         raise DataError(
             f"the header could be {unit} {first.number} ({first}) or {unit} {second.number} ({second})",
@@ -78,41 +78,41 @@ def _by_looks(sample: Sample, top: range, unit: str) -> int:
     return at
 
 
-def _given(sample: Sample, top: range, reading: Reading, unit: str) -> Header:
-    rows = sample.rows
+def _from_given_names(preview: Preview, top: range, reading: Reading, unit: str) -> Header:
+    rows = preview.rows
     try:
         names = column_names(reading.columns, "--columns")
     except DataError as error:
         raise SettingsError(error.message, error.hint) from None
     given = [normalize_name(name) for name in reading.columns]
     for at in top:
-        if sample.folded[at][: rows[at].reach] == given:
-            return Header(names, len(names), at + 1, _skipped(sample, at, unit, "the header"))
-    # With no header to mark where the data starts, only a line with no separator at all is surely a title.
+        if preview.normalized[at][: rows[at].used_width] == given:
+            return Header(names, len(names), at + 1, _note_skipped_rows(preview, at, unit, "the header"))
+    # The file has no header to mark where the data starts, so only lines with no separator are skipped as titles.
     at = next((at for at in top if len(rows[at].cells) > 1 or len(names) == 1), 0)
-    if not sample.width <= len(names) <= median_high(len(row.cells) for row in rows[at:]):
+    if not preview.width <= len(names) <= median_high(len(row.cells) for row in rows[at:]):
         raise SettingsError(
-            f"--columns gives {counted(len(names), 'name')}, but the table has {counted(sample.width, 'column')}",
+            f"--columns gives {pluralize(len(names), 'name')}, but the table has {pluralize(preview.width, 'column')}",
             "give one name for each column, in order and separated by commas",
         )
-    if reading.skip_rows is None and sample.is_wide(at) and sample.is_names(at):
+    if reading.skip_rows is None and preview.spans_table(at) and preview.looks_like_header(at):
         number = rows[at].number
         raise SettingsError(
             f"{unit} {number} looks like a header ({rows[at]}), but --columns gives other names",
             f"leave out --columns; or pass --skip-rows {number} to replace the header, "
             f"or --skip-rows {number - 1} if it is data",
         )
-    return Header(names, len(names), at, _skipped(sample, at, unit, "the data"))
+    return Header(names, len(names), at, _note_skipped_rows(preview, at, unit, "the data"))
 
 
-def _skipped(sample: Sample, count: int, unit: str, what: str) -> tuple[str, ...]:
+def _note_skipped_rows(preview: Preview, count: int, unit: str, what: str) -> tuple[str, ...]:
     """Return the note on the rows above the table, unless one of them may be data."""
-    for at, row in enumerate(sample.rows[:count]):
-        if row.filled > 1 and sample.is_wide(at) and sample.is_data(at):
-            number = sample.rows[count].number
+    for at, row in enumerate(preview.rows[:count]):
+        if row.filled > 1 and preview.spans_table(at) and preview.looks_like_data(at):
+            number = preview.rows[count].number
             raise DataError(
                 f"{unit} {row.number} looks like data ({row}), but it is above {what} on {unit} {number}",
                 f"move it down, or leave it out with --skip-rows {number - 1}",
             )
-    first = shorten(" ".join(cell.strip() for cell in sample.rows[0].cells).strip(), 40)
-    return (f'skipped {counted(count, unit)} above {what}: "{first}"',) if count else ()
+    first = shorten(" ".join(cell.strip() for cell in preview.rows[0].cells).strip(), 40)
+    return (f'skipped {pluralize(count, unit)} above {what}: "{first}"',) if count else ()

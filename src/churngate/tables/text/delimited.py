@@ -10,28 +10,28 @@ import pandas as pd
 from churngate.config import Reading
 from churngate.errors import DataError
 from churngate.tables import limits
-from churngate.tables.layout.body import body
+from churngate.tables.layout.body import data_rows
 from churngate.tables.layout.header import Header, find_header
-from churngate.tables.layout.sample import SAMPLE_ROWS, Row
-from churngate.tables.table import Table, counted
+from churngate.tables.layout.preview import PREVIEW_ROWS, Row
+from churngate.tables.table import Table, pluralize
 from churngate.tables.text.lines import Lines, open_lines
-from churngate.tables.text.records import frames_from_rows, plain_frame, records
+from churngate.tables.text.records import frames_from_rows, parse_with_arrow, records
 from churngate.tables.text.separator import find_separator, single_spaced_width
-from churngate.tables.values import gathered
+from churngate.tables.values import rebatch
 
-# Large enough to keep Arrow's threads busy, and small enough that one odd line slows only its neighbours.
+# Large enough to keep Arrow's threads busy. One irregular line sends its whole block to the slower `csv` module.
 BLOCK_CHARACTERS = 2**23
-SAMPLE_CHARACTERS = 2**14
-MOST_SAMPLE_CHARACTERS = 2**22
+PREVIEW_CHARACTERS = 2**14
+MAX_PREVIEW_CHARACTERS = 2**22
 
 
 def read_delimited(path: Path, reading: Reading, expected: Sequence[str]) -> Iterator[Table]:
     with open_lines(path, reading.encoding) as lines:
         separator, rows = _start(lines, reading, expected)
-        sample = [row for row in rows if any(map(str.strip, row.cells))][:SAMPLE_ROWS]
-        limits.check_shape(0, max((len(row.cells) for row in sample), default=0))
-        header = find_header(sample, reading, expected, "line")
-        above = sample[header.start - 1].number if header.start else 0
+        preview = [row for row in rows if any(map(str.strip, row.cells))][:PREVIEW_ROWS]
+        limits.check_shape(0, max((len(row.cells) for row in preview), default=0))
+        header = find_header(preview, reading, expected, "line")
+        above = preview[header.start - 1].number if header.start else 0
         ragged: dict[int, int] = {}
         frames = _frames((row for row in rows if row.number > above), lines, separator, header, ragged)
 
@@ -39,10 +39,10 @@ def read_delimited(path: Path, reading: Reading, expected: Sequence[str]) -> Ite
             if ragged and (line := min(ragged)) <= frame.index[-1]:
                 raise _ragged_error(line, ragged[line], header, int((frame.index >= line).sum()))
 
-        doubt: tuple[str, ...] = ()
-        for table in body(gathered(frames), header, reading, check):
-            new = () if doubt else _swallowed_rows(table.frame, separator)
-            doubt += new
+        quote_notes: tuple[str, ...] = ()
+        for table in data_rows(rebatch(frames), header, reading, check):
+            new = () if quote_notes else _note_stray_quotes(table.frame, separator)
+            quote_notes += new
             yield Table(table.frame, table.notes + new)
 
 
@@ -55,10 +55,10 @@ def _start(lines: Lines, reading: Reading, expected: Sequence[str]) -> tuple[str
             pass
         block = ""
     first = lines.count + 1 - block.count("\n")
-    while not block.strip() and (block := lines.read(SAMPLE_CHARACTERS)):
+    while not block.strip() and (block := lines.read(PREVIEW_CHARACTERS)):
         first = lines.count + 1 - block.count("\n")
-    while block.count("\n") < SAMPLE_ROWS and len(block) < MOST_SAMPLE_CHARACTERS:
-        if not (more := lines.read(SAMPLE_CHARACTERS)):
+    while block.count("\n") < PREVIEW_ROWS and len(block) < MAX_PREVIEW_CHARACTERS:
+        if not (more := lines.read(PREVIEW_CHARACTERS)):
             break
         block += more
     separator = reading.separator or (declared[1] if declared and declared[1].isascii() else None)
@@ -78,22 +78,22 @@ def _frames(
             return
         if block.isspace():
             continue
-        frame = plain_frame(block, first, lines.count + 1 - first, separator, header)
+        frame = parse_with_arrow(block, first, lines.count + 1 - first, separator, header)
         if frame is None:
             yield from frames_from_rows(records(block, first, lines, separator, width), header, ragged)
         else:
             yield frame
 
 
-def _swallowed_rows(frame: pd.DataFrame, separator: str) -> tuple[str, ...]:
-    """Two stray quotes in one column make a valid cell of the rows between them, so this can only warn."""
+def _note_stray_quotes(frame: pd.DataFrame, separator: str) -> tuple[str, ...]:
+    """Warn of a cell that seems to hold whole rows. Two stray quotes cause that, but it is valid CSV."""
     if frame.shape[1] < 3:
         return ()
-    tall = np.flatnonzero(np.diff(frame.index, append=np.inf) > 1)
-    # Most batches have no tall row, and their last is the only one that the line numbers cannot clear.
-    if len(tall) == 1 and "\n" not in "".join(frame.iloc[-1]):
+    multiline = np.flatnonzero(np.diff(frame.index, append=np.inf) > 1)
+    # A gap in the line numbers reveals a row of several lines. The last row has no successor, so its text is checked.
+    if len(multiline) == 1 and "\n" not in "".join(frame.iloc[-1]):
         return ()
-    for _, cells in frame.iloc[tall].items():
+    for _, cells in frame.iloc[multiline].items():
         breaks, marks = cells.str.count("\n"), cells.str.count(re.escape(separator))
         for line in cells.index[(breaks > 0) & (marks == breaks * (frame.shape[1] - 1))]:
             return (f"a quoted cell on line {line:,} holds what look like whole rows; check its quotes",)
@@ -107,5 +107,5 @@ def _ragged_error(line: int, cells: int, header: Header, rows_left: int) -> Data
         hint = "complete or remove the line, or name the right separator with --separator"
     if rows_left <= 5:
         hint += f"; if it is a footer, leave it out with --skip-footer {rows_left}"
-    columns = counted(header.required, "column")
-    return DataError(f"line {line:,} has {counted(cells, 'cell')}, but the table has {columns}", hint)
+    columns = pluralize(header.required, "column")
+    return DataError(f"line {line:,} has {pluralize(cells, 'cell')}, but the table has {columns}", hint)

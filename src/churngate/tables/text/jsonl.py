@@ -12,7 +12,7 @@ from churngate.errors import DataError, listing
 from churngate.tables import limits
 from churngate.tables.table import Table, column_names
 from churngate.tables.text.lines import open_lines
-from churngate.tables.values import column_of, frame_of, gathered
+from churngate.tables.values import column_from_values, frame_from_columns, rebatch
 
 BLOCK_CHARACTERS = 2**21
 HINT = 'write one object a line, as in {"age": 41}; from pandas, to_json(orient="records", lines=True)'
@@ -44,7 +44,7 @@ def _record(line: str, number: int) -> dict[str, Any]:
 
 
 def read_jsonl(path: Path, reading: Reading) -> Iterator[Table]:
-    return map(Table, gathered(_frames(path, reading)))
+    return map(Table, rebatch(_frames(path, reading)))
 
 
 def _frames(path: Path, reading: Reading) -> Iterator[pd.DataFrame]:
@@ -60,5 +60,5 @@ def _frames(path: Path, reading: Reading) -> Iterator[pd.DataFrame]:
             names = column_names(keys)
             # Keys that few rows have still make whole columns.
             limits.check_unpacked(8 * len(records) * len(keys), len(block))
-            columns = [column_of([record.get(key) for record in records.values()]) for key in keys]
-            yield frame_of(names, columns, pd.Index(list(records), dtype="int64", name="line"))
+            columns = [column_from_values([record.get(key) for record in records.values()]) for key in keys]
+            yield frame_from_columns(names, columns, pd.Index(list(records), dtype="int64", name="line"))

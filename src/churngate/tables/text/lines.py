@@ -13,7 +13,7 @@ from churngate.tables import limits
 
 
 class Lines:
-    """Reads within the limits on length and unpacked size, and counts the lines that it has given."""
+    """A reader that enforces the limits on line length and unpacked size. `count` is the lines read so far."""
 
     def __init__(self, text: TextIO, file: BinaryIO) -> None:
         self._text = text

@@ -1,4 +1,4 @@
-"""Blocks of delimited text as columns: by Arrow where each line is one plain row, or else line by line."""
+"""Blocks of delimited text as columns: by Arrow where each line is one regular row, or else by `csv`."""
 
 import csv
 import io
@@ -14,9 +14,9 @@ import pyarrow.csv
 from churngate.errors import DataError
 from churngate.tables import limits
 from churngate.tables.layout.header import Header
-from churngate.tables.layout.sample import Row
+from churngate.tables.layout.preview import Row
 from churngate.tables.text.lines import Lines
-from churngate.tables.values import column_from_arrow, frame_of
+from churngate.tables.values import column_from_arrow, frame_from_columns
 
 QUOTE_HINT = 'close the quote; a quote inside a quoted cell is written twice, as in "5"" disk"'
 
@@ -45,11 +45,11 @@ def records(block: str, first: int, more: Lines, separator: str, width: int) -> 
                 f"or a cell over the limit of {limits.MAX_CELL_LENGTH:,} characters",
                 QUOTE_HINT,
             ) from None
-        # The parser forgives a stray quote, and would swallow every row up to the next one.
+        # `csv` accepts a stray quote, and would put every row up to the next quote into one cell.
         if (len(taken) > 1 or (cells and "\n" in cells[-1])) and not well_quoted.fullmatch("".join(taken)):
             raise DataError(f"line {number:,} has a quote that is not closed", QUOTE_HINT)
         if separator == " ":
-            # A run of spaces aligns columns, unless the row is complete only when it marks empty cells.
+            # Several spaces count as one separator, unless reading them as empty cells is what completes the row.
             cells = cells[:-1] if taken[-1].endswith(" \n") else cells
             if len(cells) < width and len(exact := next(csv.reader(taken, delimiter=" "))) == width:
                 cells = exact
@@ -63,38 +63,38 @@ def frames_from_rows(rows: Iterable[Row], header: Header, ragged: dict[int, int]
     width = len(header.names)
     rows = (row for row in rows if width == 1 or any(map(str.strip, row.cells)))
     while some := list(islice(rows, limits.batch_rows(width) // 4)):
-        yield _fitted(some, header, ragged)
+        yield _fit_to_header(some, header, ragged)
 
 
-def _fitted(rows: list[Row], header: Header, ragged: dict[int, int]) -> pd.DataFrame:
+def _fit_to_header(rows: list[Row], header: Header, ragged: dict[int, int]) -> pd.DataFrame:
     width = len(header.names)
     fitted = []
     for row in rows:
         cells = row.cells
         if len(cells) != width:
-            if row.reach > width or 0 < len(cells) < header.required:
+            if row.used_width > width or 0 < len(cells) < header.required:
                 ragged[row.number] = len(cells)
-                # Never blank, so that the row counts towards --skip-footer.
+                # Drop blank cells first: a row cut down to blanks would be skipped, and --skip-footer would miscount.
                 cells = [cell for cell in cells if cell.strip()]
             cells = cells[:width] + [""] * (width - len(cells))
         fitted.append(cells)
     lists = pa.array(fitted, pa.list_(pa.large_string(), width))
     columns = [column_from_arrow(pc.list_element(lists, at)) for at in range(width)]
-    return frame_of(header.names, columns, pd.Index([row.number for row in rows], dtype="int64", name="line"))
+    return frame_from_columns(header.names, columns, pd.Index([row.number for row in rows], dtype="int64", name="line"))
 
 
-def plain_frame(block: str, first: int, count: int, separator: str, header: Header) -> pd.DataFrame | None:
+def parse_with_arrow(block: str, first: int, count: int, separator: str, header: Header) -> pd.DataFrame | None:
     """Parse a block of `count` lines at full speed, or return None if any line is not one regular row."""
-    # Arrow takes a quote after a space as text.
+    # Arrow does not recognise a quoted cell that has a space before it, as in `1, "a"`.
     if separator != " " and '"' in block and re.search(rf' (?<![^{re.escape(separator)}\n] ) *"', block):
         return None
     width = len(next(csv.reader([block[: block.index("\n")][: csv.field_size_limit()]], delimiter=separator)))
     if not header.required <= width <= limits.MAX_COLUMNS:
         return None
-    # Short lines under a wide header would each become a whole row of cells.
+    # Padding many short lines to a wide header would take far more memory than the text does.
     if count * max(width, len(header.names)) > 2 * len(block):
         return None
-    # Unless told, Arrow may share a quoted cell's lines between two threads, and read them as two rows.
+    # Without `newlines_in_values`, Arrow may split a quoted cell between two threads, and read it as two rows.
     quoted = '"' in block
     keys = [str(at) for at in range(width)]
     try:
@@ -113,4 +113,4 @@ def plain_frame(block: str, first: int, count: int, separator: str, header: Head
         return None
     arrays = table.columns[: len(names)] + [pa.repeat("", count) for _ in names[width:]]
     index = pd.RangeIndex(first, first + count, name="line")
-    return frame_of(names, [column_from_arrow(array) for array in arrays], index)
+    return frame_from_columns(names, [column_from_arrow(array) for array in arrays], index)

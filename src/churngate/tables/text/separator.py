@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from churngate.model.cells import normalize_name
-from churngate.tables.layout.sample import FIGURE, MOST_TITLES, SAMPLE_ROWS
+from churngate.tables.layout.preview import MAX_TITLE_ROWS, NUMBER_OR_DATE, PREVIEW_ROWS
 
-# In the order that settles a tie: a comma between semicolons is a decimal mark, but not the other way round.
+# The first wins a tie. ";" comes before "," because in "1,5;2,5" the commas are decimal marks.
 SEPARATORS = "\t;,|"
 
 
@@ -19,7 +19,7 @@ def _rows(text: str, separator: str, *, padded: bool = True) -> list[list[str]]:
         for cells in csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=padded):
             if any(map(str.strip, cells)):
                 rows.append(cells[:-1] if padded and separator == " " and not cells[-1] else cells)
-            if len(rows) == SAMPLE_ROWS:
+            if len(rows) == PREVIEW_ROWS:
                 break
     return rows
 
@@ -40,17 +40,19 @@ def find_separator(text: str, expected: Sequence[str], columns: Sequence[str]) -
         rows = _rows(text, separator)
         widths = Counter(len(row) for row in rows if len(row) > 1)
         split = [row for row in rows if len(row) > 1]
-        named = any(normalize_name(cell) in wanted for row in split[:MOST_TITLES] for cell in row)
+        named = any(normalize_name(cell) in wanted for row in split[:MAX_TITLE_ROWS] for cell in row)
         if not split or (2 * len(split) < len(rows) and not named and len(rows[-1]) == 1):
             continue
         width, count = widths.most_common(1)[0]
         first = next(row for row in split if len(row) == width)
         if separator == " ":
-            # Titles and cells are full of spaces, so these count only where nothing else explains the file.
+            # Titles and cells often contain spaces, so a space is the separator only if no other one fits.
             named = any(normalize_name(cell) in wanted for cell in first)
             whole_name = any(normalize_name(" ".join(row)) in wanted for row in split[:1])
             if has_header or (whole_name and not scores) or len(columns) == 1:
                 continue
-        has_header |= count > 0.8 * len(rows) and not any(FIGURE.fullmatch(normalize_name(cell)) for cell in first)
+        has_header |= count > 0.8 * len(rows) and not any(
+            NUMBER_OR_DATE.fullmatch(normalize_name(cell)) for cell in first
+        )
         scores[separator] = (named, width == len(columns), count)
     return max(scores, key=lambda separator: scores[separator], default=",")
