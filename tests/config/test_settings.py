@@ -76,14 +76,14 @@ def test_help_and_flag_errors_import_nothing_heavy(arguments):
 def test_predict_and_history_import_neither_prefect_nor_great_expectations(project):
     from tests.support.project import table
 
-    project.promote(table(3000))
-    for arguments in (["history"], ["predict", "table.csv", "--output", "out.csv"]):
-        assert imported([*arguments, "--name", project.name]) & {"mlflow", "prefect", "great_expectations"} == {
-            "mlflow"
-        }
+    project.promote(table(3000), "--model", "linear", "--calibration", "logistic", "--max-calibration-error", 0.25)
+    name = ["--name", project.name]
+    modules = imported(["history", *name], ["predict", "table.csv", "--output", "out.csv", *name])
+    assert modules & {"mlflow", "prefect", "great_expectations"} == {"mlflow"}
     assert Path("out.csv").exists()
 
 
-def imported(arguments):
-    code = f"import sys; from churngate.cli.main import main; main({arguments!r}); print(*sys.modules)"
+def imported(*commands):
+    """Return the modules that a new process has imported after running these command lines."""
+    code = f"import sys; from churngate.cli.main import main; list(map(main, {commands!r})); print(*sys.modules)"
     return set(subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split())

@@ -19,11 +19,11 @@ from tests.support.project import table
 
 
 class FirstColumn:
+    """A champion for any matrix that the checks come up with."""
+
     def __repr__(self):
         # It is in the tests' names, which must be the same in every process.
         return "FirstColumn()"
-
-    """A champion for any matrix that the checks come up with."""
 
     def predict_proba(self, X):
         first = X.tocsr()[:, [0]].toarray() if sparse.issparse(X) else np.asarray(X)[:, :1]

@@ -18,8 +18,10 @@ def hostile(rows):
 @pytest.mark.slow
 def test_a_browser_shows_the_verdict_the_figures_and_the_users_text_as_text(project):
     flags = ("--segment", COLUMN, "--value", "12*monthly_charges", "--offer-cost", 150)
+    # The page is under test, not the gate, so the fit is quick and the limits are wide.
+    flags += ("--model", "linear", "--max-churn", 0.5, "--max-calibration-error", 0.25, "--max-brier-loss", 0.05)
     project.promote(hostile(4000), *flags)
-    later = hostile(20_000)
+    later = hostile(8000)
     later.loc[:20, "plan"] = CATEGORY
     verdict = project.promote(later, *flags).json
     with browser_page() as page:

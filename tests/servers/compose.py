@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from tests.servers.prefect_api import PrefectApi
-from tests.servers.processes import PATIENCE, service, with_scripts
+from tests.servers.processes import PATIENCE, is_open, service, with_scripts
 from tests.support.needs import free_port, program
 from tests.support.postgres import postgres
 
@@ -41,8 +41,12 @@ class Stack:
         self.ports = {name: str(free_port()) for name in _PORTS}
         self.urls = {name: f"http://127.0.0.1:{port}" for name, port in self.ports.items()}
         self.prefect = PrefectApi(f"{self.urls['prefect']}/api", ("admin", self.values["PREFECT_PASSWORD"]))
-        self.services = json.loads(config(self.values).stdout)["services"]
         self.running = {}
+        self.configure()
+
+    def configure(self, **values):
+        """Read the compose file with some variables changed, for the services that are started from now on."""
+        self.services = json.loads(config(self.values | values).stdout)["services"]
 
     def native(self, name, text):
         for server, port in _PORTS.items():
@@ -74,7 +78,14 @@ class Stack:
         for name in names:
             self.start(name)
         for name in names:
-            self.running[name].wait_for(lambda name=name: self.is_healthy(name), f"{name} to be healthy")
+            self.wait_until_healthy(name)
+
+    def wait_until_healthy(self, name):
+        # Each health check starts a Python process, so it is not tried until the port is open.
+        def is_ready():
+            return (name not in self.ports or is_open(int(self.ports[name]))) and self.is_healthy(name)
+
+        self.running[name].wait_for(is_ready, f"{name} to be healthy")
 
 
 @contextmanager

@@ -8,9 +8,11 @@ import gc
 import json
 import multiprocessing
 import os
+import pkgutil
 import sys
 import time
 import uuid
+from contextlib import contextmanager
 
 from tests.servers.processes import PATIENCE, descendants, wait_until_gone
 
@@ -26,6 +28,32 @@ _forks.set_forkserver_preload(
         "mlflow.store.tracking.sqlalchemy_store",
     ]
 )
+
+
+@contextmanager
+def forked(function, arguments, log):
+    """Run a command's entry point, named as `module:function`, in a process that need not repeat the imports."""
+    process = _forks.Process(target=_call, args=(function, arguments, dict(os.environ), log), daemon=True)
+    process.start()
+    try:
+        yield
+    finally:
+        process.kill()
+        process.join()
+
+
+def _call(function, arguments, environment, log):
+    _set_up_process(environment, log.parent, log, log)
+    pkgutil.resolve_name(function)(arguments)
+
+
+def _set_up_process(environment, folder, out, err):
+    gc.freeze()
+    os.environ.clear()
+    os.environ.update(environment)
+    os.chdir(folder)
+    for number, file in [(1, out), (2, err)]:
+        os.dup2(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_APPEND), number)
 
 
 class Driven:
@@ -86,12 +114,7 @@ def _drive(arguments, folder, environment, output, pipe, stops, dawdle):
 
     from churngate.cli.main import main
 
-    gc.freeze()
-    os.environ.clear()
-    os.environ.update(environment)
-    os.chdir(folder)
-    for number, suffix in [(1, ".out"), (2, ".err")]:
-        os.dup2(os.open(output.with_suffix(suffix), os.O_WRONLY | os.O_CREAT), number)
+    _set_up_process(environment, folder, output.with_suffix(".out"), output.with_suffix(".err"))
     call, create, alias = (
         task_engine.call_with_parameters,
         MlflowClient.create_model_version,

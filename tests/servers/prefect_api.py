@@ -9,13 +9,14 @@ FINAL = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
 
 class PrefectApi:
     def __init__(self, url, login=None):
-        self.url, self.login = url, login
+        # One client, since each new one loads the system's certificates.
+        self.url, self.client = url, httpx.Client(auth=login, timeout=PATIENCE, headers={"Connection": "close"})
 
     def request(self, method, path, body=None):
         """Ask again after a 503, which means that SQLite is busy, as Prefect's own client does."""
 
         def answered():
-            response = httpx.request(method, self.url + path, json=body, auth=self.login, timeout=PATIENCE)
+            response = self.client.request(method, self.url + path, json=body)
             return response.status_code != 503 and response
 
         return eventually(answered, f"an answer to {path}")

@@ -1,6 +1,7 @@
 """Start real processes, wait on conditions, and see that nothing is left."""
 
 import os
+import socket
 import subprocess
 import sysconfig
 import time
@@ -45,6 +46,11 @@ def listening(processes):
         with suppress(psutil.NoSuchProcess):
             found |= {tuple(c.laddr) for c in process.net_connections() if c.status == psutil.CONN_LISTEN}
     return found
+
+
+def is_open(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def with_scripts(environment):

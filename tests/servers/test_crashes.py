@@ -7,7 +7,16 @@ import pytest
 
 import churngate
 from tests.servers.prefect_api import FINAL, PrefectApi
-from tests.servers.truths import assert_history_is, driven_run, easy, flow_run_of, mlflow_runs, race
+from tests.servers.truths import (
+    EASY,
+    ROWS,
+    assert_history_is,
+    driven_run,
+    easy_promotion,
+    flow_run_of,
+    mlflow_runs,
+    race,
+)
 from tests.support.project import Project, table
 
 STEPS = (
@@ -18,9 +27,10 @@ AFTER_THE_MOVE = ("after the alias", *(f"after {step}" for step in STEPS[STEPS.i
 POINTS = (*(f"after {step}" for step in STEPS), "version created", "before the alias", "after the alias")
 # The driven runs start a server of their own, on the database that the project's server reads.
 EMBEDDED = {"PREFECT_API_URL": ""}
-# Starting that server takes most of a kill's test, so the usual run does it at one point only.
+# CI kills a run where the registry is half written, and once with its own server, which takes seconds to start.
+IN_CI = {("version created", False), ("before the alias", True), ("after the alias", False)}
 KILLS = [
-    pytest.param(point, own, marks=pytest.mark.exhaustive if own and point != "before the alias" else pytest.mark.slow)
+    pytest.param(point, own, marks=pytest.mark.slow if (point, own) in IN_CI else pytest.mark.exhaustive)
     for own in (False, True)
     for point in POINTS
 ]
@@ -49,7 +59,7 @@ def test_a_killed_run_needs_no_cleaning_up(project, prefect, point, own_server):
     # One model lives through all of the kills.
     project.name = "killed"
     if not project.champion:
-        project.promote(table(), *easy())
+        easy_promotion(project)
     earlier = project.history()
     run = driven_run(project, stops=[point], environment=EMBEDDED if own_server else {}).reach(point)
     killed = mlflow_runs(project)[0]
@@ -63,7 +73,7 @@ def test_a_killed_run_needs_no_cleaning_up(project, prefect, point, own_server):
         file = client.download_artifacts(killed.info.run_id, stored[0].path, str(project.folder))
         assert json.loads((project.folder / file).read_text())["outcome"] != "promoted"
 
-    assert_history_is(project, [*champions, project.promote(table(), *easy()).json["version"]])
+    assert_history_is(project, [*champions, easy_promotion(project)])
     assert prefect.state(flow_run_of(killed))["type"] == "CRASHED"
     assert all(task["state_type"] in FINAL for task in prefect.tasks(flow_run_of(killed)))
     assert client.get_run(killed.info.run_id).info.status == ("FINISHED" if point == "after close-run" else "KILLED")
@@ -72,7 +82,7 @@ def test_a_killed_run_needs_no_cleaning_up(project, prefect, point, own_server):
 @pytest.mark.exhaustive
 def test_a_run_from_a_notebook_returns_its_verdict_and_loses_no_record(project, prefect, monkeypatch):
     async def notebook_cell():
-        return churngate.run(table(), target="left", id="subscriber", name=project.name, model="linear")
+        return churngate.run(table(ROWS), target="left", id="subscriber", name=project.name, **EASY)
 
     monkeypatch.delenv("PREFECT_API_URL")
     assert asyncio.run(notebook_cell()).outcome == "promoted"
@@ -83,7 +93,7 @@ def test_a_run_from_a_notebook_returns_its_verdict_and_loses_no_record(project, 
 @pytest.mark.slow
 def test_a_live_run_is_not_taken_for_dead(project, prefect):
     paused = driven_run(project, stops=["after gate"]).reach("after gate")
-    project.promote(table(), *easy())
+    easy_promotion(project)
     run = mlflow_runs(project)[1]
     assert (run.info.status, prefect.state(flow_run_of(run))["type"]) == ("RUNNING", "RUNNING")
     assert paused.resume().finish() == 4
@@ -92,7 +102,7 @@ def test_a_live_run_is_not_taken_for_dead(project, prefect):
 @pytest.mark.parametrize(
     "rounds",
     [
-        pytest.param(["own"], id="once", marks=pytest.mark.slow),
+        pytest.param(["shared"], id="once", marks=pytest.mark.slow),
         pytest.param(["own", "own", "own", "shared"], id="at length", marks=pytest.mark.exhaustive),
     ],
 )

@@ -14,15 +14,17 @@ import pytest
 from distributed import Client
 
 from churngate.core.training import fits as training
+from tests.servers.driver import forked
 from tests.servers.prefect_api import FINAL, PrefectApi
-from tests.servers.processes import PATIENCE, eventually, service
-from tests.servers.truths import flow_run_of, mlflow_runs
+from tests.servers.processes import PATIENCE, eventually
+from tests.servers.truths import ROWS, easy, easy_promotion, flow_run_of, mlflow_runs
 from tests.support.needs import free_port
 from tests.support.project import table
 
 pytestmark = pytest.mark.slow
 
-SEARCH = ("--method", "standalone", "--compare", "linear", "--max-churn", 0.03, "--set", "trees.max_iter=20")
+# Two kinds of model, under a budget so far below a plain retrain's churn that the search takes several fits.
+SEARCH = {"model": "trees", "compare": "linear", "method": "standalone", "max_churn": 0.005, "seed": 0}
 
 
 class Cluster:
@@ -32,9 +34,10 @@ class Cluster:
         self.start("scheduler", "--port", str(self.port))
         self.client = exits.enter_context(Client(self.address, timeout=PATIENCE, set_as_default=False))
 
-    def start(self, *arguments):
-        command = ["dask", *arguments, "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-        self.exits.enter_context(service(command, {}, self.folder, self.folder / "dask.log"))
+    def start(self, command, *arguments):
+        """Start `dask scheduler` or `dask worker`."""
+        arguments = [*arguments, "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        self.exits.enter_context(forked(f"distributed.cli.dask_{command}:main", arguments, self.folder / "dask.log"))
 
     @property
     def workers(self):
@@ -107,15 +110,13 @@ def metered(port):
 def retrained(project, name, *flags):
     """Return the verdict and the predictions of a search for a challenger, under a name of its own."""
     project.name = name
-    project.promote(table(5_000), "--model", "linear")
-    verdict = project.run(table(30_000), *SEARCH, *flags).json
+    project.promote(table(ROWS), *easy(seed=0))
+    verdict = project.run(table(30_000), *easy(**SEARCH), "--set", "trees.max_iter=5", *flags).json
     facts = {key: verdict[key] for key in ("outcome", "method", "model", "calibrator", "checks", "metrics", "churn")}
     return facts, project.predict(table(2_000), "--version", 2).to_dict()
 
 
-def test_fits_equal_the_local_ones_with_the_data_sent_once_and_even_if_a_worker_dies(
-    project, cluster, shared_home, monkeypatch
-):
+def test_fits_equal_the_local_ones_with_the_data_sent_once(project, cluster, shared_home, monkeypatch):
     name, prefect, encoded = project.name, PrefectApi(shared_home[1]), []
     local = retrained(project, f"{name}-local")
 
@@ -131,6 +132,11 @@ def test_fits_equal_the_local_ones_with_the_data_sent_once_and_even_if_a_worker_
     flow_run = flow_run_of(mlflow_runs(project)[0])
     assert sum(task["name"].startswith("fit") for task in prefect.tasks(flow_run)) >= 4
 
+
+@pytest.mark.exhaustive
+def test_fits_equal_the_local_ones_even_if_a_worker_dies(project, cluster, shared_home):
+    name, prefect = project.name, PrefectApi(shared_home[1])
+    local = retrained(project, f"{name}-local")
     cluster.doom_a_worker("churngate.core.training.fits", "fit")
     assert retrained(project, f"{name}-wounded", "--scheduler", cluster.address) == local
     assert len(cluster.workers) == 1
@@ -143,22 +149,24 @@ def parquet_folder(project, rows):
     return project.folder / "parts"
 
 
-def test_a_parquet_folder_is_scored_as_it_is_locally_even_if_a_worker_dies(project, cluster):
-    project.promote(table())
-    folder = parquet_folder(project, table(30_000))
+@pytest.mark.parametrize("worker_dies", [False, pytest.param(True, marks=pytest.mark.exhaustive)])
+def test_a_parquet_folder_is_scored_as_it_is_locally(project, cluster, worker_dies):
+    project.promote(table(ROWS), *easy(model="trees"), "--set", "trees.max_iter=20")
+    folder = parquet_folder(project, table(ROWS))
     local = project.predict(folder)
-    assert len(local) == 30_000
+    assert len(local) == ROWS
+    if worker_dies:
+        cluster.doom_a_worker("churngate.predicting:Predictor", "score")
     pd.testing.assert_frame_equal(project.predict(folder, "--scheduler", cluster.address), local, check_exact=True)
-    cluster.doom_a_worker("churngate.predicting:Predictor", "score")
-    pd.testing.assert_frame_equal(project.predict(folder, "--scheduler", cluster.address), local, check_exact=True)
-    assert len(cluster.workers) == 1
+    assert len(cluster.workers) == 2 - worker_dies
 
 
+@pytest.mark.exhaustive
 def test_a_bad_part_is_named_and_nothing_is_written(project, running):
     if not running.workers:
         running.fill()
-    project.promote(table())
-    folder = parquet_folder(project, table().assign(usage_hours="plenty"))
+    easy_promotion(project)
+    folder = parquet_folder(project, table(ROWS).assign(usage_hours="plenty"))
     result = project.command("predict", folder, "--output", "scores.csv", "--scheduler", running.address)
     assert result.code == 3
     assert "in region=" in result.err and "usage_hours" in result.err

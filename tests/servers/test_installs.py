@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -17,6 +18,7 @@ import pytest
 from churngate.tracking.client import database, sqlite_uri
 from tests.servers.prefect_api import PrefectApi
 from tests.servers.processes import service, with_scripts
+from tests.servers.truths import easy_promotion, promote_hold_model
 from tests.servers.up import assert_stops_cleanly, wait_until_serving
 from tests.support.manual import ROOT, blocks
 from tests.support.needs import free_port, program, shared
@@ -80,9 +82,25 @@ def assert_tells_the_story(output, name="demo"):
     assert outcomes == ["promoted", "rejected", "promoted"], output
 
 
-@pytest.mark.parametrize(
-    "source", [pytest.param("checkout", marks=pytest.mark.slow), pytest.param("wheel", marks=pytest.mark.exhaustive)]
-)
+@pytest.mark.slow
+def test_the_tutorials_commands_promote_twice_on_telco(project):
+    """Its steps up to `churngate up`, with churngate in this process, which saves starting it five times."""
+    shutil.copy(shared("telco/Telco-Customer-Churn.csv"), project.folder)
+    *steps, _up, _serve, _ask = blocks("docs/tutorial.md", "sh")
+    printed = ""
+    for line in "".join(steps).splitlines():
+        if line.startswith("churngate "):
+            result = project.cli(*shlex.split(line, comments=True)[1:])
+            assert result.code == 0, result.out + result.err
+            printed += result.out
+        else:
+            run("sh", "-ec", line, cwd=project.folder)
+    assert "telco: version 2 promoted (was 1)" in printed
+    assert list(pd.read_csv("scores.csv")) == ["customerID", "probability", "decision"]
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("source", ["checkout", "wheel"])
 def test_the_tutorial_gets_from_telco_to_a_schedule_and_a_served_champion(source, request, tmp_path):
     path = request.getfixturevalue("installed").path if source == "wheel" else with_scripts({})["PATH"]
     shutil.copy(shared("telco/Telco-Customer-Churn.csv"), tmp_path)
@@ -148,8 +166,8 @@ def test_the_readmes_demo_sets_itself_up_in_a_fresh_clone(clone, tmp_path):
 
 @pytest.mark.slow
 def test_the_model_scores_with_only_its_logged_requirements(project, tmp_path):
-    project.promote(table(5_000))
-    assert project.promote(table(30_000), "--method", "hold").json["method"] == "hold"
+    easy_promotion(project)
+    promote_hold_model(project)
     rows = table(30_000).tail(3_000).replace({"region": {"north": "antarctica"}})
     expected = project.predict(rows)
     logged = Path(project.registry.client.download_artifacts(project.registry.champion().run_id, "model", tmp_path))
@@ -160,5 +178,5 @@ import importlib.util, mlflow, pandas
 assert not any(map(importlib.util.find_spec, ["churngate", "prefect", "great_expectations"]))
 mlflow.pyfunc.load_model("models:/{project.name}@champion").predict(pandas.read_csv("rows.csv")).to_parquet("served")
 """
-    run(environment.python, "-c", script, cwd=project.folder, MLFLOW_TRACKING_URI=sqlite_uri(database()))
+    run(environment.python, "-Ic", script, cwd=project.folder, MLFLOW_TRACKING_URI=sqlite_uri(database()))
     np.testing.assert_array_equal(pd.read_parquet("served"), expected[["probability", "decision"]])

@@ -7,13 +7,19 @@ import pytest
 
 from tests.servers.prefect_api import FINAL
 from tests.servers.processes import eventually, wait_until_gone
-from tests.servers.truths import assert_history_is, easy, flow_run_of, mlflow_runs
+from tests.servers.truths import (
+    assert_history_is,
+    easy_promotion,
+    flow_run_of,
+    mlflow_runs,
+)
 from tests.servers.up import Site, assert_stops_cleanly
 from tests.support.needs import shared
 from tests.support.project import table
 
+pytestmark = pytest.mark.exhaustive
 
-@pytest.mark.slow
+
 def test_on_bank_a_breach_starts_a_retrain_and_approve_releases_the_better_model(tmp_path, monkeypatch, capsys):
     # The file is in time order, and `duration` is known only once the call is over.
     bank = pd.read_csv(shared("bank_marketing/bank-full.csv"), sep=";").rename_axis("row").reset_index()
@@ -44,7 +50,6 @@ def test_on_bank_a_breach_starts_a_retrain_and_approve_releases_the_better_model
         assert_stops_cleanly(up, signal.SIGTERM)
 
 
-@pytest.mark.exhaustive
 def test_killing_up_mid_run_leaves_nothing_running_and_a_restart_takes_the_new_settings(tmp_path, monkeypatch, capsys):
     settings = {"name": "subs", "data": "table.csv", "target": "left", "id": "subscriber"}
     site = Site(tmp_path, cron="0 6 29 2 *", **settings)
@@ -70,4 +75,4 @@ def test_killing_up_mid_run_leaves_nothing_running_and_a_restart_takes_the_new_s
         assert [automation["name"] for automation in prefect.post("/automations/filter")] == [
             "churngate: crash runs with no heartbeat"
         ]
-        assert_history_is(project, [project.promote(table(), *easy()).json["version"]])
+        assert_history_is(project, [easy_promotion(project)])

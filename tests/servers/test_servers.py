@@ -13,6 +13,7 @@ import httpx
 import numpy as np
 import pandas as pd
 import pytest
+import tomli_w
 from prefect import flow
 
 from churngate.flows.deployments import watch_for_silence
@@ -20,27 +21,31 @@ from churngate.servers.embedded import orchestration
 from tests.servers import compose
 from tests.servers.driver import Driven
 from tests.servers.processes import PATIENCE, command_lines, eventually, listening
-from tests.servers.truths import assert_history_is, driven_run, easy, flow_run_of, mlflow_runs, race
+from tests.servers.truths import (
+    EASY,
+    ROWS,
+    assert_history_is,
+    driven_run,
+    easy_promotion,
+    flow_run_of,
+    mlflow_runs,
+    promote_hold_model,
+    race,
+)
 from tests.servers.up import assert_stops_cleanly, wait_until_serving
 from tests.support.needs import program
 from tests.support.project import SUBSCRIBERS, Project, table
 
 pytestmark = pytest.mark.slow
 
-SETTINGS = """
-data = "subs.csv"
-target = "left"
-id = "subscriber"
-cron = "* * * * *"
-timezone = "Europe/Paris"
-"""
+SETTINGS = {"data": "subs.csv", "target": "left", "id": "subscriber", "cron": "* * * * *", "timezone": "Europe/Paris"}
 
 
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):
     with compose.stack(tmp_path_factory.mktemp("stack"), "scheduled") as stack:
-        table().to_csv(stack.folder / "subs.csv", index=False)
-        (stack.folder / "churngate.toml").write_text(SETTINGS)
+        table(ROWS).to_csv(stack.folder / "subs.csv", index=False)
+        (stack.folder / "churngate.toml").write_text(tomli_w.dumps(SETTINGS | EASY))
         stack.up("mlflow", "prefect")
         stack.start("deployments")
         yield stack
@@ -81,7 +86,7 @@ def test_the_lock_is_a_slot_on_the_server(killed_holder):
 def test_up_starts_no_server_when_it_is_given_both(stack):
     up = stack.running["deployments"]
     wait_until_serving(up)
-    up.wait_for(lambda: stack.is_healthy("deployments"), "the deployments")
+    stack.wait_until_healthy("deployments")
     assert stack.urls["prefect"] in up.output and stack.urls["mlflow"] in up.output
     assert not [line for line in command_lines(up.family) if "prefect_server" in line or "mlflow server" in line]
     assert not list((stack.root / "deployments").rglob("*.db"))
@@ -113,40 +118,17 @@ def test_a_wrong_login_is_explained_and_not_retried(named, variable):
     assert not any(text in run.err for text in ("mistyped", "trying again", "Traceback")), run.err
 
 
+@pytest.mark.exhaustive
 def test_of_four_runs_racing_from_four_machines_one_promotes(stack, named):
     project = named("raced")
-    project.promote(table(), *easy())
+    easy_promotion(project)
     machines = [{key: str(stack.root / f"machine-{n}") for key in ("HOME", "CHURNGATE_HOME")} for n in range(4)]
     assert_history_is(project, [1, race(project, machines)])
 
 
-def test_a_schedule_promotes_and_then_finds_nothing_changed(stack, named):
-    (schedule,) = stack.prefect.deployment("retrain", "scheduled")["schedules"]
-    assert (schedule["schedule"]["cron"], schedule["schedule"]["timezone"]) == ("* * * * *", "Europe/Paris")
-    first = eventually(lambda: stack.prefect.runs_of("retrain", "scheduled"), "a scheduled run")[0]
-    state = stack.prefect.ended(first["id"])
-    assert (first["auto_scheduled"], state["name"]) == (True, "Promoted"), state
-    # On a slow machine the next firing may overlap the first, and so not find its champion.
-    later = eventually(
-        lambda: [
-            run
-            for run in stack.prefect.runs_of("retrain", "scheduled")
-            if pd.Timestamp(run["expected_start_time"]) > pd.Timestamp(state["timestamp"])
-        ],
-        "the next firing",
-    )[0]
-    assert stack.prefect.ended(later["id"])["name"] == "Unchanged"
-    assert_history_is(named("scheduled"), [1])
-    assert_stops_cleanly(stack.running["deployments"], signal.SIGTERM)
-    assert stack.prefect.deployment("retrain", "scheduled")["paused"]
-
-
-def test_a_killed_holder_does_not_keep_the_lock(named, killed_holder):
-    assert_history_is(named("locked"), [named("locked").promote(table(), *easy()).json["version"]])
-
-
-def test_the_model_server_answers_as_predict_does(stack, named):
-    project = named("scheduled")
+@pytest.mark.parametrize("method", ["hold", pytest.param("baseline", marks=pytest.mark.exhaustive)])
+def test_the_model_server_answers_as_predict_does(stack, named, method):
+    project = named(f"served-{method}")
     rows = table(30_000).tail(3_000).drop(columns="left").reset_index(drop=True)
     rows.loc[::7, ["tenure_months", "usage_hours", "plan"]] = np.nan
     rows.loc[::11, "region"] = "antarctica"
@@ -155,22 +137,60 @@ def test_the_model_server_answers_as_predict_does(stack, named):
         ("application/json", json.dumps({"dataframe_records": json.loads(rows.to_json(orient="records"))})),
         ("application/json", json.dumps({"dataframe_split": json.loads(rows.to_json(orient="split", index=False))})),
     ]
-    eventually(lambda: project.champion, "the schedule's first champion")
-    for method in ("baseline", "hold"):
-        if method == "hold":
-            assert project.promote(table(30_000), "--method", "hold").json["method"] == "hold"
-        stack.up("model")
-        expected = project.predict(rows)
-        if method == "hold":
-            assert (abs(expected["probability"] - 0.5) < 1e-3).sum() > 10, "no row is held"
-        for kind, body in requests:
-            url = f"{stack.urls['model']}/invocations"
-            answer = httpx.post(url, content=body, headers={"Content-Type": kind}, timeout=PATIENCE)
-            assert answer.status_code == 200, answer.text
-            served = pd.DataFrame(answer.json()["predictions"])
-            np.testing.assert_allclose(served["probability"], expected["probability"], rtol=0, atol=1e-9)
-            assert served["decision"].equals(expected["decision"])
-        stack.running["model"].kill()
+    easy_promotion(project)
+    if method == "hold":
+        promote_hold_model(project)
+    stack.configure(CHURNGATE_NAME=project.name)
+    stack.up("model")
+    expected = project.predict(rows)
+    if method == "hold":
+        assert (abs(expected["probability"] - 0.5) < 1e-3).sum() > 10, "no row is held"
+    for kind, body in requests:
+        url = f"{stack.urls['model']}/invocations"
+        answer = httpx.post(url, content=body, headers={"Content-Type": kind}, timeout=PATIENCE)
+        assert answer.status_code == 200, answer.text
+        served = pd.DataFrame(answer.json()["predictions"])
+        np.testing.assert_allclose(served["probability"], expected["probability"], rtol=0, atol=1e-9)
+        assert served["decision"].equals(expected["decision"])
+    stack.running["model"].kill()
+
+
+def first_firing(stack):
+    wait_until_serving(stack.running["deployments"])
+    return eventually(lambda: stack.prefect.runs_of("retrain", "scheduled"), "a scheduled run")[0]
+
+
+def test_a_schedule_promotes(stack, named):
+    first = first_firing(stack)
+    (schedule,) = stack.prefect.deployment("retrain", "scheduled")["schedules"]
+    assert (schedule["schedule"]["cron"], schedule["schedule"]["timezone"]) == ("* * * * *", "Europe/Paris")
+    state = stack.prefect.ended(first["id"])
+    assert (first["auto_scheduled"], state["name"]) == (True, "Promoted"), state
+    assert_history_is(named("scheduled"), [1])
+
+
+@pytest.mark.exhaustive
+def test_its_next_firing_finds_nothing_changed(stack, named):
+    promoted = pd.Timestamp(stack.prefect.ended(first_firing(stack)["id"])["timestamp"])
+
+    def later_runs():
+        # On a slow machine the second firing may overlap the first, and so not find its champion.
+        runs = stack.prefect.runs_of("retrain", "scheduled")
+        return [run for run in runs if pd.Timestamp(run["expected_start_time"]) > promoted]
+
+    assert stack.prefect.ended(eventually(later_runs, "the next firing")[0]["id"])["name"] == "Unchanged"
+    assert_history_is(named("scheduled"), [1])
+
+
+def test_stopping_up_pauses_the_schedule(stack):
+    stack.prefect.ended(first_firing(stack)["id"])
+    assert_stops_cleanly(stack.running["deployments"], signal.SIGTERM)
+    assert stack.prefect.deployment("retrain", "scheduled")["paused"]
+
+
+@pytest.mark.exhaustive
+def test_a_killed_holder_does_not_keep_the_lock(named, killed_holder):
+    assert_history_is(named("locked"), [easy_promotion(named("locked"))])
 
 
 @flow
@@ -201,18 +221,19 @@ def test_a_run_whose_heartbeat_stops_is_crashed_and_a_finished_one_is_not(stack,
     assert stack.prefect.state(finished)["type"] == "COMPLETED"
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     "ends",
     [
         pytest.param({"before the alias": [1], "after the alias": [1, 2]}, id="at the move"),
-        pytest.param({"before log-model": [1], "version created": [1]}, id="earlier", marks=pytest.mark.exhaustive),
+        pytest.param({"before log-model": [1], "version created": [1]}, id="earlier"),
     ],
 )
 def test_mlflow_going_away_is_retried_and_loses_nothing_if_it_stays_away(stack, named, ends):
     projects = {point: named(point.replace(" ", "-")) for point in ends}
     patient = named(f"patient-{next(iter(projects.values())).name}")
     for project in projects.values():
-        project.promote(table(), *easy())
+        easy_promotion(project)
     runs = [driven_run(project, stops=[point]).reach(point) for point, project in projects.items()]
     retried = driven_run(patient, stops=["after the alias", "retry promote"]).reach("after the alias")
 
@@ -229,7 +250,7 @@ def test_mlflow_going_away_is_retried_and_loses_nothing_if_it_stays_away(stack, 
     assert_history_is(patient, [1])
     for point, project in projects.items():
         assert_history_is(project, ends[point])
-        assert_history_is(project, [*ends[point], project.promote(table(), *easy()).json["version"]])
+        assert_history_is(project, [*ends[point], easy_promotion(project)])
         broken = mlflow_runs(project)[1]
         assert (broken.info.status, stack.prefect.state(flow_run_of(broken))["type"]) == ("KILLED", "FAILED")
 
@@ -243,7 +264,7 @@ def test_no_password_is_in_any_log_parameter_tag_or_report(stack, named):
     arguments = ["run", url, "--query", "select * from subs", *SUBSCRIBERS, "--name", "from-sql", "--verbose"]
     run = Driven(arguments, stack.root, environment={"CHURNGATE_DB_PASSWORD": database.password})
     assert run.finish() == 3 and "has no rows" in run.err, run.err
-    named("reported").promote(table(), *easy())
+    easy_promotion(named("reported"))
 
     for name in ("mlflow", "prefect"):
         dump = [program("pg_dump"), "--host", "127.0.0.1", "--file", stack.root / f"{name}.sql", name]

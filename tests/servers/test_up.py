@@ -18,7 +18,7 @@ from playwright.sync_api import expect
 from churngate.tracking.client import database, sqlite_uri
 from tests.servers.driver import Driven
 from tests.servers.processes import PATIENCE, eventually, listening, with_scripts
-from tests.servers.truths import easy, flow_run_of, mlflow_runs
+from tests.servers.truths import EASY, ROWS, easy, easy_promotion, flow_run_of, mlflow_runs
 from tests.servers.up import Site, assert_stops_cleanly
 from tests.servers.webhook import webhook
 from tests.support.browser import browser_page
@@ -29,22 +29,34 @@ pytestmark = pytest.mark.slow
 expect.set_options(timeout=PATIENCE * 1000)
 
 
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    """A project whose first version was promoted before `up` ever ran, and whose table has grown since."""
-    site = Site(tmp_path_factory.mktemp("site"), name="subs", data="subs.csv", target="left", id="subscriber")
-    table().to_csv(site.folder / "subs.csv", index=False)
+# A plain retrain with another kind of model, under a budget that allows no flip.
+REJECTED = {"model": "trees", "method": "baseline", "max_churn": 0}
+
+
+def new_site(folder):
+    site = Site(folder, name="subs", data="subs.csv", target="left", id="subscriber", trees={"max_iter": 10}, **EASY)
+    # The servers and the runs must not import this.
+    (folder / "uvicorn.py").write_text("raise SystemExit('imported from the project folder')")
+    return site
+
+
+def promote_first_version(site):
+    """Promote a model of the site's table, which then doubles."""
+    table(ROWS).to_csv(site.folder / "subs.csv", index=False)
     first = Driven(["run"], site.folder)
     assert first.finish() == 0, first.err
-    table(30_000).to_csv(site.folder / "subs.csv", index=False)
-    # The servers and the runs must not import this.
-    (site.folder / "uvicorn.py").write_text("raise SystemExit('imported from the project folder')")
-    return site
+    table(2 * ROWS).to_csv(site.folder / "subs.csv", index=False)
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    return new_site(tmp_path_factory.mktemp("site"))
 
 
 @pytest.fixture(scope="module")
 def up(site):
     with site.up() as up:
+        promote_first_version(site)
         yield up
 
 
@@ -87,29 +99,33 @@ def test_a_second_up_on_the_same_home_is_refused(site, up):
     assert "already serving" in second.err
 
 
-def test_an_earlier_run_shows_in_both_uis_which_link_to_each_other(site, project, page):
-    run = mlflow_runs(project)[-1]
-    artifacts = site.prefect.artifacts(flow_run_of(run))
-    assert "version 1" in artifacts["churngate-verdict"]
-    page.goto(re.search(r"\((http.*)\)", artifacts["churngate-mlflow-run"])[1])
-    expect(page.get_by_text(run.info.run_id).first).to_be_visible()
-    back = page.get_by_role("link", name="The run in Prefect").get_attribute("href")
-    assert_shows_calibration_curve(page)
-    page.goto(back)
-    expect(page.get_by_text("Promoted", exact=True).first).to_be_visible()
-    expect(page.get_by_text("read 10,000 rows").first).to_be_visible()
+@pytest.mark.exhaustive
+def test_a_run_from_before_up_shows_in_both_uis_which_link_to_each_other(tmp_path, monkeypatch, capsys, page):
+    site = new_site(tmp_path)
+    promote_first_version(site)
+    with site.up():
+        (run,) = mlflow_runs(site.project(monkeypatch, capsys))
+        artifacts = site.prefect.artifacts(flow_run_of(run))
+        assert "version 1" in artifacts["churngate-verdict"]
+        page.goto(re.search(r"\((http.*)\)", artifacts["churngate-mlflow-run"])[1])
+        expect(page.get_by_text(run.info.run_id).first).to_be_visible()
+        back = page.get_by_role("link", name="The run in Prefect").get_attribute("href")
+        assert_shows_calibration_curve(page)
+        page.goto(back)
+        expect(page.get_by_text("Promoted", exact=True).first).to_be_visible()
+        expect(page.get_by_text(f"read {ROWS:,} rows").first).to_be_visible()
 
 
 def test_a_budget_changed_in_the_form_is_in_the_verdict_and_mlflow_shows_the_run(site, project, page):
     page.goto(f"{site.prefect_ui}/v2/deployments/deployment/{site.prefect.deployment('retrain', 'subs')['id']}/run")
-    page.get_by_role("spinbutton", name="Max Churn").fill("0.0175")
+    page.get_by_role("spinbutton", name="Max Churn").fill("0.375")
     with page.expect_response("**/create_flow_run") as created:
         page.get_by_role("button", name="Submit").click()
     flow_run = created.value.json()["id"]
     state = site.prefect.ended(flow_run)
     assert state["name"] == "Promoted", state
     verdict = verdict_of(project, flow_run)
-    assert [check["limit"] for check in verdict["checks"] if check["name"] == "churn"] == [0.0175]
+    assert [check["limit"] for check in verdict["checks"] if check["name"] == "churn"] == [0.375]
     site.prefect.event("promoted", "subs", version=verdict["version"])
 
     page.goto(re.search(r"\((http.*)\)", site.prefect.artifacts(flow_run)["churngate-mlflow-run"])[1])
@@ -143,23 +159,31 @@ def test_the_server_refuses_a_form_with_a_setting_that_is_code(site, up, key):
     assert key in refusal.value.response.text
 
 
-def test_so_does_the_flow_when_the_form_is_sent_unchecked(site, project):
+@pytest.mark.parametrize(
+    ("flow", "form", "refused"),
+    [
+        ("retrain", {"checked": False, "settings": {"query": "select 1"}}, "query"),
+        pytest.param("monitor", {"data": "sqlite:///other.db"}, "data to a URL", marks=pytest.mark.exhaustive),
+    ],
+)
+def test_so_does_the_flow_when_the_form_is_sent_unchecked(site, project, flow, form, refused):
     before = len(mlflow_runs(project))
-    runs = {
-        "a form cannot set query": site.prefect.start("retrain", "subs", checked=False, settings={"query": "select 1"}),
-        "a form cannot set data to a URL": site.prefect.start("monitor", "subs", data="sqlite:///other.db"),
-    }
-    for message, run in runs.items():
-        state = site.prefect.ended(run)
-        assert state["type"] == "FAILED" and message in state["message"], state
+    state = site.prefect.ended(site.prefect.start(flow, "subs", **form))
+    assert state["type"] == "FAILED" and f"a form cannot set {refused}" in state["message"], state
     assert len(mlflow_runs(project)) == before
 
 
-def test_a_rejection_completes_and_invalid_data_fails_with_no_retry(site, project):
+@pytest.mark.parametrize("started_by", ["command line", pytest.param("deployment", marks=pytest.mark.exhaustive)])
+def test_a_rejection_completes_and_invalid_data_fails_with_no_retry(site, project, started_by):
+    def start(data, **settings):
+        if started_by == "deployment":
+            return site.prefect.start("retrain", "subs", settings={"data": data, **settings})
+        project.run(data, *easy(**settings))
+        return flow_run_of(mlflow_runs(project)[0])
+
     champion = project.champion
-    table().drop(columns="plan").to_csv("broken.csv", index=False)
-    rejected = site.prefect.start("retrain", "subs", settings={"model": "linear", "method": "baseline"})
-    invalid = site.prefect.start("retrain", "subs", settings={"data": "broken.csv"})
+    table(ROWS).drop(columns="plan").to_csv("broken.csv", index=False)
+    rejected, invalid = start("subs.csv", **REJECTED), start("broken.csv")
     states = [site.prefect.ended(run) for run in (rejected, invalid)]
     assert [(s["type"], s["name"]) for s in states] == [("COMPLETED", "Rejected"), ("FAILED", "InvalidData")], states
     assert "plan" in states[1]["message"]
@@ -169,11 +193,20 @@ def test_a_rejection_completes_and_invalid_data_fails_with_no_retry(site, projec
     assert project.champion == champion
 
 
+def test_a_breach_starts_a_retrain(site, project):
+    before = {run["id"] for run in site.prefect.runs_of("retrain", "subs")}
+    drifted = table(ROWS).assign(contract="monthly")
+    assert project.command("monitor", project.file(drifted, "drifted.csv")).code == 5
+    site.prefect.event("breach", "subs", champion=project.champion)
+    (started,) = eventually(lambda: {run["id"] for run in site.prefect.runs_of("retrain", "subs")} - before, "a run")
+    assert site.prefect.ended(started)["type"] == "COMPLETED"
+
+
 @pytest.mark.exhaustive
 def test_the_approve_rollback_and_score_deployments(site, project):
     champion, rows = project.champion, table(500)
     expected = project.predict(rows)
-    held_back = project.run("subs.csv", "--model", "linear", "--method", "baseline").json["version"]
+    held_back = project.run("subs.csv", *easy(**REJECTED)).json["version"]
     assert project.champion == champion
 
     approved = site.prefect.ended(site.prefect.start("approve", "subs", version=held_back, reason="simpler", by="ada"))
@@ -181,7 +214,7 @@ def test_the_approve_rollback_and_score_deployments(site, project):
     assert project.champion == held_back
     scoring = site.prefect.start("score", "subs", data="rows.csv", output="scores.parquet", version=champion)
     undone = site.prefect.ended(site.prefect.start("rollback", "subs", reason="complaints", by="grace"))
-    assert re.search(rf"version {champion} is the champion.* flips [\d,]+ of 30,000", undone["message"]), undone
+    assert re.search(rf"version {champion} is the champion.* flips [\d,]+ of {2 * ROWS:,}", undone["message"]), undone
     assert site.prefect.ended(scoring)["type"] == "COMPLETED"
     pd.testing.assert_frame_equal(pd.read_parquet("scores.parquet"), expected, check_exact=True)
 
@@ -195,15 +228,16 @@ def test_the_approve_rollback_and_score_deployments(site, project):
     site.prefect.event("rolled-back", "subs", version=champion, by="grace")
 
 
+@pytest.mark.exhaustive
 def test_the_command_line_promotes_twice_and_rolls_back_meanwhile(site, project):
     project.name, rows = "beside", table(30_000).tail(2_000)
-    project.promote(table())
+    easy_promotion(project)
     first = project.predict(rows)
-    project.promote(table(30_000))
+    project.promote(table(2 * ROWS), *easy())
     assert not project.predict(rows).equals(first)
     assert project.command("rollback", "--reason", "a drill").code == 0
     pd.testing.assert_frame_equal(project.predict(rows), first, check_exact=True)
-    verdict = project.run(table(30_000), "--seed", 1).json
+    verdict = project.run(table(2 * ROWS), *easy()).json
     assert (verdict["version"], verdict["judged_against"]) == (3, 1)
     site.prefect.event("rolled-back", "beside", version=1)
 
@@ -215,7 +249,7 @@ def test_the_manuals_notification_tells_of_a_promotion(site, project):
     with webhook() as (url, received):
         environment = with_scripts({"PREFECT_API_URL": site.prefect.url, "WEBHOOK_URL": url})
         subprocess.run([sys.executable, "-Pc", example], env=environment, check=True, timeout=PATIENCE)
-        project.promote(table(), *easy())
+        easy_promotion(project)
         assert eventually(lambda: received, "the notification") == [{"text": "notified: version 1 promoted"}]
     (automation,) = (each for each in site.prefect.post("/automations/filter") if each["name"] == "tell the team")
     site.prefect.request("DELETE", f"/automations/{automation['id']}").raise_for_status()
@@ -223,7 +257,7 @@ def test_the_manuals_notification_tells_of_a_promotion(site, project):
 
 def test_ctrl_c_leaves_no_process_and_what_was_logged_still_loads(site, up, project, monkeypatch):
     project.name, rows = "kept", table(200)
-    project.promote(table(), *easy())
+    easy_promotion(project)
     expected = project.predict(rows)
     assert_stops_cleanly(up, signal.SIGINT)
     pd.testing.assert_frame_equal(project.predict(rows), expected, check_exact=True)

@@ -6,19 +6,45 @@ from churngate.tracking.runs import FLOW_RUN_TAG
 from tests.servers.driver import Driven
 from tests.support.project import SUBSCRIBERS, table
 
+ROWS = 3_000
+# A fit that takes no time, and limits so wide that any sound model passes the gate.
+EASY = {
+    "model": "linear",
+    "calibration": "logistic",
+    "max_churn": 0.5,
+    "max_calibration_error": 0.25,
+    "max_brier_loss": 0.05,
+}
 _seeds = itertools.count(1)
 
 
-def easy():
-    """Return the flags of a quick run that passes the gate, and that is never `unchanged`."""
-    return ("--model", "linear", "--calibration", "logistic", "--max-brier-loss", 0.05, "--seed", next(_seeds))
+def easy(**settings):
+    """Return the flags of a quick run that passes the gate. Its seed is new, so it is never `unchanged`."""
+    settings = EASY | {"seed": next(_seeds)} | settings
+    return [word for key, value in settings.items() for word in (f"--{key.replace('_', '-')}", value)]
+
+
+def easy_promotion(project):
+    """Promote a new version in this process, and return its number."""
+    return project.promote(table(ROWS), *easy()).json["version"]
+
+
+def promote_hold_model(project):
+    """Promote a `hold` model: shallow trees that differ from the champion on far more rows than the budget."""
+    flags = (*easy(model="trees", method="hold", max_churn=0.04), "--set", "trees.max_iter=3")
+    verdict = project.run(table(4 * ROWS), *flags).json
+    assert verdict["method"] == "hold"
+    # The band is chosen to spend nearly all of the budget, so the gate's answer is a close call either way.
+    if verdict["outcome"] != "promoted":
+        project.command("approve", verdict["version"], "--reason", "to be served")
+    assert project.champion == verdict["version"]
 
 
 def driven_run(project, *flags, **options):
     """Start an easy run of the project in a process of its own."""
     data = project.folder / "driven.csv"
     if not data.exists():
-        table().to_csv(data, index=False)
+        table(ROWS).to_csv(data, index=False)
     arguments = ["run", data, *SUBSCRIBERS, "--name", project.name, *easy(), *flags, "--json"]
     return Driven(arguments, project.folder, **options)
 

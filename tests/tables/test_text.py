@@ -51,7 +51,7 @@ def read(tmp_path):
 
 @pytest.fixture(params=["preview", "blocks"])
 def parser(request, monkeypatch):
-    """Run a test with all rows in the preview that finds the header, and again with most rows in many small blocks and batches."""
+    """Run a test with the whole table in the preview, and again with most rows in many small blocks and batches."""
     if request.param == "blocks":
         monkeypatch.setattr(delimited, "PREVIEW_ROWS", 5)
         monkeypatch.setattr(delimited, "PREVIEW_CHARACTERS", 1)
