@@ -3,6 +3,7 @@
 import itertools
 import os
 import tempfile
+from collections import Counter
 
 import pytest
 
@@ -21,10 +22,16 @@ collect_seldom()
 _numbers = itertools.count(1)
 
 
+@pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
-    """Start the files with slow tests first, so that the workers end together."""
-    slow = {item.path for item in items if item.get_closest_marker("slow")}
-    items.sort(key=lambda item: item.path not in slow)
+    """Start the longest files first, so that the workers end together. Each file runs whole on one worker."""
+    seconds = Counter()
+    for item in items:
+        if item.get_closest_marker("slow") or item.get_closest_marker("exhaustive"):
+            seconds[item.path] += 10
+        else:
+            seconds[item.path] += 3 if "project" in item.fixturenames else 0.1
+    items.sort(key=lambda item: (-seconds[item.path], item.path))
 
 
 @pytest.fixture(scope="session")
