@@ -1,0 +1,195 @@
+"""A home and pickles that release 0.1.0 made, in the hands of today's code. `make_release.py` says what they hold.
+
+These tests use only what a user can, and expect exact figures only of the models that the release trained.
+"""
+
+import json
+import pickle
+import sys
+from pathlib import Path
+
+import mlflow.pyfunc
+import numpy as np
+import pandas as pd
+import pytest
+from mlflow import MlflowClient
+from sklearn.base import clone
+
+import churngate
+from tests.compat import archive
+from tests.compat.surface import keys_in, names_in_run
+
+SURFACE = json.loads((archive.RELEASE / "surface.json").read_text())
+EXIT = SURFACE["exit codes"]
+FILES = archive.read(archive.RELEASE / "projects.tar.xz")
+NAMES = ["subscribers", "no-id", "by-time", "thousands"]
+PICKLES = [Path(name).stem for name in FILES if name.endswith(".pickle")]
+
+
+@pytest.fixture
+def enter(project, tmp_path, monkeypatch):
+    """Unpack the release's home. The function makes `project` one of its models, in that model's folder."""
+    archive.unpack(FILES, tmp_path)
+    monkeypatch.setenv("CHURNGATE_HOME", str(tmp_path / "home"))
+    # MLflow leaves a loaded model's code on the path.
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def enter(name):
+        project.name, project.folder = name, tmp_path / name
+        monkeypatch.chdir(project.folder)
+
+    return enter
+
+
+@pytest.fixture
+def client(enter, tmp_path):
+    uri = f"sqlite:///{tmp_path / archive.DATABASE}"
+    return MlflowClient(uri, uri)
+
+
+def stored(name):
+    return json.loads(Path(f"{name}.json").read_text())
+
+
+def retrain(project, table, *flags):
+    """Run with the settings that the released champion was trained with."""
+    return project.run(table, *stored("flags")["run"], *flags, columns=())
+
+
+def serve(client, name, version):
+    """Score the stored request with a version's logged model, as a server would."""
+    model = mlflow.pyfunc.load_model(client.get_model_version(name, str(version)).source)
+    result = model.predict(pd.read_csv("request.csv"))
+    return result if isinstance(result, pd.DataFrame) else pd.DataFrame({"label": result})
+
+
+def assert_scores(found, expected):
+    """Compare the expected columns, which must come first."""
+    pd.testing.assert_frame_equal(found.iloc[:, : expected.shape[1]], expected, check_dtype=False, rtol=0, atol=1e-6)
+
+
+def assert_has(found, released):
+    assert sorted(set(released) - set(found)) == []
+
+
+def assert_logged(run, released):
+    today = names_in_run(run)
+    for kind in released:
+        assert_has(today[kind], released[kind])
+
+
+def without_additions(found, released):
+    """Return JSON without the keys that the release did not have."""
+    if isinstance(found, dict) and isinstance(released, dict):
+        return {key: without_additions(found[key], released[key]) for key in found if key in released}
+    if isinstance(found, list) and isinstance(released, list) and len(found) == len(released):
+        return [without_additions(*pair) for pair in zip(found, released, strict=True)]
+    return found
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_model_has_the_same_history_and_scores_and_nothing_to_learn_from_its_table(project, enter, client, name):
+    enter(name)
+    history = stored("history")
+    assert without_additions(project.history(), history) == history
+
+    for version in (entry["version"] for entry in history["versions"]):
+        predicted = project.predict("fresh.csv", "--version", version, *stored("flags")["predict"])
+        assert_scores(predicted, pd.read_csv(f"predict-{version}.csv"))
+        assert_scores(serve(client, name, version), pd.read_csv(f"pyfunc-{version}.csv"))
+    champion = pd.read_csv(f"pyfunc-{history['champion']}.csv")
+    assert_scores(churngate.predict(pd.read_csv("request.csv"), name=name)[list(champion)], champion)
+
+    again = retrain(project, "table.csv")
+    assert (again.code, again.json["outcome"]) == (EXIT["done"], "unchanged"), again.err
+    assert again.json["champion"] == history["champion"]
+
+
+def test_a_released_chain_is_monitored_held_by_a_new_version_and_restored(project, enter, client):
+    enter("subscribers")
+    health = project.command("monitor", "later.csv", "--json")
+    assert (health.code, health.json["outcome"], health.json["champion"]) == (EXIT["done"], "healthy", 4), health.err
+    assert_has(keys_in(health.json), SURFACE["json"]["monitor"])
+    experiment = client.get_experiment_by_name("subscribers").experiment_id
+    assert_logged(client.search_runs([experiment], order_by=["start_time DESC"])[0], SURFACE["mlflow"]["monitor"])
+
+    before = project.predict("later.csv")
+    result = retrain(project, "later.csv", "--set", "trees.max_leaf_nodes=3")
+    verdict = result.json
+    assert (result.code, verdict["outcome"]) == (EXIT["done"], "promoted"), verdict["reason"]
+    assert (verdict["method"], verdict["judged_against"], verdict["champion"]) == ("hold", 4, 6)
+    flipped = (project.predict("later.csv")["decision"] != before["decision"]).mean()
+    assert 0 < flipped < 0.05 < verdict["metrics"]["baseline"]["churn"]
+    assert_scores(project.predict("fresh.csv").drop(columns="subscriber"), serve(client, "subscribers", 6))
+
+    assert_has(keys_in(verdict), SURFACE["json"]["run"])
+    assert_has(result.checks, SURFACE["checks"])
+    assert_logged(client.get_run(verdict["run_id"]), SURFACE["mlflow"]["retrain"])
+    assert_has(client.get_model_version("subscribers", "6").tags, SURFACE["mlflow"]["version tags"])
+    aliases = client.get_registered_model("subscribers").aliases
+    assert [int(aliases[alias]) for alias in SURFACE["mlflow"]["aliases"]] == [6, 6]
+
+    # The second step goes back through the release's own moves, past the forest that it rolled back.
+    for version in (4, 3):
+        assert project.command("rollback", "--reason", "Complaints.").code == EXIT["done"]
+        assert_scores(project.predict("fresh.csv"), pd.read_csv(f"predict-{version}.csv"))
+    history, released = project.history(), stored("history")["moves"]
+    assert_has(keys_in(history), SURFACE["json"]["history"])
+    assert without_additions(history["moves"][: len(released)], released) == released
+    moves = [(move["action"], move["previous"], move["version"]) for move in history["moves"][len(released) :]]
+    assert moves == [("promote", 4, 6), ("rollback", 6, 4), ("rollback", 4, 3)]
+
+
+def test_a_model_split_by_time_is_retrained_on_later_rows(project, enter):
+    enter("by-time")
+    result = retrain(project, "later.csv", "--max-churn", 0.2)
+    assert (result.code, result.json["outcome"]) == (EXIT["done"], "promoted"), result.json["reason"]
+    assert (result.json["judged_against"], result.json["champion"]) == (1, 2)
+    assert (project.predict("fresh.csv")["decision"] != pd.read_csv("predict-1.csv")["decision"]).mean() < 0.2
+
+
+@pytest.mark.parametrize("name", ["no-id", "thousands"])
+def test_the_gate_reads_a_champion_as_the_release_did_and_on_the_same_rows(project, enter, name):
+    """Other gate rows would include some that the champion learnt from."""
+    enter(name)
+    # No table this small can prove such a budget.
+    flags = ["--model", "linear", "--set", "linear.C=0.01", "--method", "baseline", "--max-churn", 0.001]
+    result, released = retrain(project, "table.csv", *flags), stored("verdict")
+    assert (result.code, result.json["champion"]) == (EXIT["champion kept"], 1), result.err
+    assert result.json["rows"]["gate"] == released["rows"]["gate"]
+    for metric in ("error", "brier", "auc"):
+        assert result.json["metrics"]["champion"][metric] == pytest.approx(released["metrics"]["baseline"][metric])
+
+
+def test_the_released_profile_and_suites_object_to_a_changed_table_with_the_same_exit_codes(project, enter, tmp_path):
+    enter("subscribers")
+    table = pd.read_csv("table.csv")
+    in_minutes = project.file(table.assign(usage_hours=table["usage_hours"] * 60), "minutes.csv")
+    health = project.command("monitor", in_minutes, "--json")
+    assert health.code == EXIT["breach"], health.err
+    assert [feature["column"] for feature in health.json["features"] if feature["breach"]] == ["usage_hours"]
+
+    # The first has a suite file. The second has only the suite that is stored with its champion.
+    for name in ("subscribers", "no-id"):
+        enter(name)
+        refused = retrain(project, project.file(pd.read_csv("table.csv").head(300), "truncated.csv"))
+        assert (refused.code, refused.json["outcome"]) == (EXIT["bad table"], "invalid_data")
+        assert "expectations" in refused.json["reason"]
+
+    scoring = ("predict", "fresh.csv", "--output", "scores.csv")
+    assert project.command(*scoring, "--version", 9).code == EXIT["bad settings"]
+    for file in tmp_path.glob("home/artifacts/**/0.skops"):
+        file.write_bytes(b"damaged")
+    assert project.command(*scoring).code == EXIT["failure"]
+
+
+@pytest.mark.parametrize("name", PICKLES)
+def test_a_pickled_estimator_predicts_the_same_and_can_be_cloned(name):
+    estimator, expected = pickle.loads(FILES[f"pickles/{name}.pickle"]), json.loads(FILES[f"pickles/{name}.json"])
+    assert isinstance(estimator, churngate.ChurnConstrainedClassifier if name == "classifier" else churngate.Calibrator)
+    X = np.array(expected["X"])
+    np.testing.assert_allclose(estimator.predict_proba(X), expected["predict_proba"], rtol=0, atol=1e-9)
+    assert estimator.predict(X).tolist() == expected["predict"]
+    assert [attribute for attribute in expected["attributes"] if not hasattr(estimator, attribute)] == []
+    # Cloning reads every parameter of today's constructor, which an old pickle has only if the class supplies it.
+    assert clone(estimator).get_params(deep=False).keys() == estimator.get_params(deep=False).keys()
