@@ -17,7 +17,7 @@ from venn_abers import VennAbers
 
 from benchmarks import common
 from churngate.config.hyperparameters import Forest, Trees
-from churngate.core.calibrators import fit_calibration
+from churngate.core.calibration.fit import fit_calibration
 from churngate.model.calibration import FLOOR
 
 OURS = ("auto", "none", "logistic", "beta", "spline", "isotonic", "bayes")

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from churngate.config import Settings
+
 ADULT_COLUMNS = [
     "age", "workclass", "fnlwgt", "education", "education-num", "marital-status", "occupation",
     "relationship", "race", "sex", "capital-gain", "capital-loss", "hours-per-week", "native-country", "y",
@@ -47,6 +49,15 @@ def load(name):
         frame = pd.read_csv(data_file("magic/magic04.data"), header=None).add_prefix("x")
         positive = frame.pop("x10") == "g"
     return frame.assign(y=positive.astype(int)).reset_index(drop=True)
+
+
+def retrain(frame, champion=None, **settings):
+    """Run the pipeline. `champion` is an earlier result, whose candidate is taken as the champion."""
+    # Some benchmarks need only the tables, and must not wait for the pipeline's libraries.
+    from churngate.pipeline import retrain as pipeline
+
+    release = champion and champion.numbered((champion.verdict.judged_against or 0) + 1)
+    return pipeline.retrain(frame, Settings(**settings), release)
 
 
 def parser(description):

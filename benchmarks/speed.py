@@ -146,13 +146,14 @@ def one_row():
     import mlflow
     from mlflow.models import infer_signature
 
+    from benchmarks.common import retrain
     from benchmarks.rivals.usual import train
     from churngate.tracking.packaging import package
-    from tests.support.offline import retrain
 
-    frame, rows, model = adult(), adult("adult.test").drop(columns="y").head(1000), None
+    frame, rows, run = adult(), adult("adult.test").drop(columns="y").head(1000), None
     for size in np.linspace(12_000, len(frame), 9).astype(int):
-        model = retrain(frame.head(size), model, target="y", method="hold", max_churn=0.01).model
+        run = retrain(frame.head(size), run, target="y", method="hold", max_churn=0.01)
+    model = run.model
     pipeline = train.fn(frame).estimator.estimator
     options = {"serialization_format": "cloudpickle", "pip_requirements": [], "pyfunc_predict_fn": "predict_proba"}
     mlflow.sklearn.save_model(pipeline, "plain", signature=infer_signature(rows), **options)

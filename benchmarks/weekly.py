@@ -1,4 +1,4 @@
-"""C. A year of weekly releases: 52 retrains as a table grows from a quarter to the whole, at a budget of 1%."""
+"""A year of weekly releases: 52 retrains as a table grows from a quarter to the whole, at a budget of 1%."""
 
 import sys
 import timeit
@@ -8,9 +8,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from benchmarks.common import parser, show, shuffled
+from benchmarks.common import parser, retrain, show, shuffled
 from churngate.model import store
-from tests.support.offline import retrain
 
 BUDGET = 0.01
 
@@ -29,17 +28,17 @@ def year(name):
     """Every candidate becomes the champion. A fifth of the rows is set aside first, and no run ever reads it."""
     frame = shuffled(name, 0)
     untouched, frame = frame.head(len(frame) // 5), frame.tail(-(len(frame) // 5))
-    champion, before, churns, plain_churns = None, None, [], []
+    run, before, churns, plain_churns = None, None, [], []
     for rows in np.linspace(len(frame) / 4, len(frame), 52).astype(int):
-        run = retrain(frame.head(rows), champion, target="y", id="id", max_churn=BUDGET)
+        run = retrain(frame.head(rows), run, target="y", id="id", max_churn=BUDGET)
         champion = run.model
-        now = champion.predict(untouched)["decision"], run.plain.predict(untouched)["decision"]
+        now = champion.predict(untouched)["decision"], run.baseline.predict(untouched)["decision"]
         if before:
             churns.append((now[0] != before[0]).mean())
             plain_churns.append((now[1] != before[1]).mean())
         before = now
     ours, plain = (
-        ((model.predict(untouched)["probability"] - untouched["y"]) ** 2).mean() for model in (champion, run.plain)
+        ((model.predict(untouched)["probability"] - untouched["y"]) ** 2).mean() for model in (champion, run.baseline)
     )
     batch = untouched.sample(200_000, replace=True, random_state=0)
     return {
@@ -50,8 +49,8 @@ def year(name):
         "plain mean churn": np.mean(plain_churns),
         "Brier / plain": ours / plain,
         "links": len(champion.links),
-        "scoring / single": seconds(champion, batch) / seconds(run.plain, batch),
-        "size / single": size(champion) / size(run.plain),
+        "scoring / single": seconds(champion, batch) / seconds(run.baseline, batch),
+        "size / single": size(champion) / size(run.baseline),
     }
 
 

@@ -42,7 +42,7 @@ def predict(data: "Table", *, name: str, version: int | None = None, **settings:
     from churngate.predicting import load_served, scored_batches
 
     source = str(parsed.data) if table is None else table
-    results = pd.concat(scored_batches(load_served(parsed, version), source, parsed), ignore_index=True)
+    results = pd.concat(scored_batches(load_served(parsed.model_name, version), source, parsed), ignore_index=True)
     return results if table is None else results.set_axis(table.index)
 
 

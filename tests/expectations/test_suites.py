@@ -4,16 +4,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from churngate.config import Settings
-from churngate.core.data.dataset import prepare
+from churngate.errors import DataError
 from churngate.expectations.draft import draft
 from churngate.expectations.validate import validate
+from tests.support import pipeline
 from tests.support.project import SUBSCRIBERS, table
 from tests.support.public import public_table
 
 
 def dataset(frame, target="left"):
-    return prepare(frame, Settings(target=target))
+    return pipeline.dataset(frame, target=target)
 
 
 def corruptions(frame, target, numeric, any_column):
@@ -77,12 +77,11 @@ def test_a_failure_names_the_column_the_count_and_lines_and_trains_nothing(proje
     assert project.run(broken, "--redraft").json["version"] == 2
 
 
-def test_swapped_labels_are_stopped_even_where_the_classes_are_balanced(project):
-    balanced = table(8000).groupby("left").head(2500)
-    project.promote(balanced)
-    result = project.run(balanced.replace({"left": {"yes": "no", "no": "yes"}}))
-    assert result.code == 3
-    assert "look swapped" in result.err
+def test_swapped_labels_are_stopped_even_where_the_classes_are_balanced():
+    balanced, values = table(8000).groupby("left").head(2500), {"target": "left", "model": "linear"}
+    champion = pipeline.retrain(balanced, **values)
+    with pytest.raises(DataError, match="look swapped"):
+        pipeline.retrain(balanced.replace({"left": {"yes": "no", "no": "yes"}}), champion, **values)
 
 
 def test_init_writes_settings_and_a_suite_whose_edits_are_obeyed(project):

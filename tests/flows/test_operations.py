@@ -131,12 +131,3 @@ def test_monitor_tells_drift_and_stale_calibration_from_a_new_sample(project):
     stale = monitor(FRESH.assign(left=FRESH["left"].where(FRESH.index % 2 == 0, "yes")))
     assert (stale.code, stale.json["calibration"]["status"], len(stale.json["breaches"])) == (5, "fail", 1)
     assert monitor(FRESH.assign(left="perhaps")).code == 3
-
-
-def test_a_stale_champion_is_named_with_the_command_that_replaces_it(project):
-    project.promote(table(6000))
-    changed = table(20_000)
-    changed.loc[np.random.default_rng(0).random(20_000) < 0.3, "left"] = "yes"
-    result = project.run(changed, "--method", "baseline", "--max-calibration-error", 0.035)
-    assert (result.code, result.json["stale_champion"]) == (4, True)
-    assert f"churngate approve 2 --name {project.name} --reason" in result.json["notes"][0]

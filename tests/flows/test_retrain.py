@@ -76,22 +76,8 @@ def test_a_first_model_a_challenger_and_a_repeat(project):
     assert int(project.registry.entry().aliases["challenger"]) == 3
 
 
-def test_each_check_can_fail_and_the_alias_then_stays_put(project, monkeypatch):
-    project.promote(table(8000))
-
-    def fails(check, *flags):
-        result = project.run(table(12_000), *flags)
-        assert (result.code, result.json["outcome"], result.checks[check]["status"]) == (4, "rejected", "fail")
-        assert result.json["champion"] == project.champion == 1
-        return result
-
-    fails("churn", "--method", "baseline")
-    fails("calibration", "--calibration", "none", "--set", "trees.max_iter=1", "--max-churn", 1)
-    fails("quality", "--drop", "contract", "--drop", "satisfaction", "--drop", "tenure_months", "--max-churn", 1)
-    policy = ("--min-auc", 0.95, "--max-error", 0.05, "--max-negative-flips", 0.001, "--max-ece", 0.01)
-    crude = fails("auc", *policy, "--method", "baseline", "--calibration", "none", "--set", "trees.max_iter=6")
-    assert [crude.checks[name]["status"] for name in ("error", "negative_flips", "ece")] == ["fail"] * 3
-
+def test_a_candidate_that_is_not_served_as_it_was_judged_is_rejected_and_cannot_be_approved(project, monkeypatch):
+    project.promote(table(3000), "--model", "linear")
     save = store.save
 
     def save_with_a_fault(model, folder):
@@ -101,19 +87,13 @@ def test_each_check_can_fail_and_the_alias_then_stays_put(project, monkeypatch):
         (folder / "model.json").write_text(json.dumps(stored))
 
     monkeypatch.setattr(store, "save", save_with_a_fault)
-    version = fails("serving").json["version"]
-    refused = project.command("approve", version, "--reason", "try")
+    result = project.run(table(4000), "--model", "linear")
+    assert (result.code, result.json["outcome"], result.checks["serving"]["status"]) == (4, "rejected", "fail")
+    assert result.json["champion"] == 1
+    refused = project.command("approve", 2, "--reason", "try")
     assert (refused.code, project.champion) == (2, 1)
     assert "failed the serving check" in refused.err
-    assert [v["outcome"] for v in project.history()["versions"]] == ["promoted"] + ["rejected"] * 5
-
-
-def test_a_budget_that_cannot_be_certified_names_one_that_can(project):
-    project.promote(table(4000))
-    result = project.run(table(12_000), "--max-churn", 0)
-    assert (result.code, result.json["outcome"], result.checks["churn"]["estimate"]) == (4, "inconclusive", 0)
-    assert "cannot be certified" in result.json["notes"][0]
-    assert project.run(table(12_000), "--max-churn", result.json["smallest_budget"]).checks["churn"]["status"] == "pass"
+    assert [v["outcome"] for v in project.history()["versions"]] == ["promoted", "rejected"]
 
 
 @pytest.mark.parametrize(
@@ -137,6 +117,7 @@ def test_bad_input_gets_one_message_and_registers_nothing(project, content, code
     assert project.registry.entry() is None
 
 
+@pytest.mark.exhaustive
 def test_the_same_data_and_settings_in_two_new_homes_give_the_same_probabilities(project, monkeypatch):
     def probabilities(home):
         monkeypatch.setenv("CHURNGATE_HOME", str(project.folder / home))

@@ -5,14 +5,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from churngate.config import Settings
-from churngate.core.data.dataset import prepare, refuse_leaks
+from churngate.core.data.dataset import refuse_leaks
 from churngate.core.data.inference import infer_column
 from churngate.errors import DataError, SettingsError
 from churngate.model.cells import Dialect, read_ids
 from churngate.model.columns import Column, read_column
 from churngate.model.dates import date_parts
-from tests.support.offline import retrain
+from tests.support.pipeline import dataset, retrain
 from tests.support.project import table
 
 nan = np.nan
@@ -20,7 +19,7 @@ nan = np.nan
 
 def read(cells, **dialect):
     series = pd.Series(cells)
-    return read_column(series, infer_column("x", series, Dialect(**dialect)), Dialect(**dialect))
+    return read_column(series, infer_column("x", series, Dialect(**dialect)))
 
 
 @pytest.mark.parametrize(
@@ -141,7 +140,7 @@ def test_unfit_columns_are_named_with_the_flag_that_keeps_them():
     frame = table(500).assign(
         row=range(500), same="x", blank=None, note=[f"called about the bill on day {n}" for n in range(500)]
     )
-    dataset = prepare(frame, Settings(target="left"))
+    typed = dataset(frame, target="left")
     for name, reason in {
         "subscriber": "an id",
         "row": "an id",
@@ -149,9 +148,9 @@ def test_unfit_columns_are_named_with_the_flag_that_keeps_them():
         "blank": "empty",
         "note": "free text",
     }.items():
-        assert any(f'"{name}"' in note and reason in note and "--keep" in note for note in dataset.notes)
-    assert len(dataset.features) == 10
-    assert Column("row", "number") in prepare(frame, Settings(target="left", keep=["row"])).features
+        assert any(f'"{name}"' in note and reason in note and "--keep" in note for note in typed.notes)
+    assert len(typed.features) == 10
+    assert Column("row", "number") in dataset(frame, target="left", keep=["row"]).features
 
 
 @pytest.mark.parametrize("rate", [1, 0.05], ids=["common", "rare"])
@@ -171,10 +170,10 @@ def test_a_leak_stops_the_run_until_the_user_has_chosen(leak, how, rate):
     with pytest.raises(
         DataError, match=f'"status" nearly gives the target {how}(?s:.*)--drop "status".*--keep "status"'
     ):
-        refuse_leaks(prepare(frame, Settings(target="left")))
+        refuse_leaks(dataset(frame, target="left"))
     for choice in ("drop", "keep"):
-        champion = retrain(frame, target="left", model="linear", **{choice: ["status"]}).model
-        later = prepare(frame, Settings(target="left"), champion)
+        champion = retrain(frame, target="left", model="linear", **{choice: ["status"]})
+        later = dataset(frame, champion, target="left")
         assert not later.leaks
         assert ("status" in [column.name for column in later.features]) == (choice == "keep")
 
@@ -182,8 +181,8 @@ def test_a_leak_stops_the_run_until_the_user_has_chosen(leak, how, rate):
 def test_rows_with_no_label_are_left_out_and_counted():
     frame = table(500)
     frame.loc[:9, "left"] = ["", "?", "NA", None, "NULL"] * 2
-    dataset = prepare(frame, Settings(target="left", id="subscriber"))
-    assert (len(dataset.labels), dataset.notes) == (490, ("10 rows have no label and are left out",))
+    typed = dataset(frame, target="left", id="subscriber")
+    assert (len(typed.labels), typed.notes) == (490, ("10 rows have no label and are left out",))
 
 
 @pytest.mark.parametrize(
@@ -192,15 +191,15 @@ def test_rows_with_no_label_are_left_out_and_counted():
 def test_the_positive_class_is_inferred(negative, positive):
     frame = table(100)
     left = frame["left"] == "yes"
-    dataset = prepare(frame.assign(left=left.map({False: negative, True: positive})), Settings(target="left"))
-    assert dataset.labels.tolist() == left.tolist()
+    typed = dataset(frame.assign(left=left.map({False: negative, True: positive})), target="left")
+    assert typed.labels.tolist() == left.tolist()
 
 
 def test_other_labels_are_listed_and_the_choice_is_remembered():
     frame = table(500).replace({"left": {"yes": "gone", "no": "stayed"}})
     with pytest.raises(SettingsError, match=r'"gone", "stayed"(?s:.*)--positive'):
-        prepare(frame, Settings(target="left"))
-    champion = retrain(frame, target="left", positive="GONE", model="linear").model
-    assert prepare(frame, Settings(target="left"), champion).contract.positive == "gone"
+        dataset(frame, target="left")
+    champion = retrain(frame, target="left", positive="GONE", model="linear")
+    assert dataset(frame, champion, target="left").contract.positive == "gone"
     with pytest.raises(SettingsError, match="cannot be compared"):
-        prepare(frame, Settings(target="left", positive="stayed"), champion)
+        dataset(frame, champion, target="left", positive="stayed")

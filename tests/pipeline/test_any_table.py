@@ -1,13 +1,18 @@
 """Whatever the table, a run ends in a verdict or a clear error."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-MORE_SEEDS = [pytest.param(seed, marks=pytest.mark.exhaustive) for seed in range(7, 100)]
+from churngate.cli.parser import parse
+from churngate.errors import DataError, SettingsError
+from churngate.report.exhibits import exhibits
+from churngate.report.summary import as_text
+from tests.support.pipeline import checks_of, full_retrain
+
+MORE_SEEDS = [pytest.param(seed, marks=pytest.mark.exhaustive) for seed in range(10, 100)]
 NAMES = [
     "a",
     "probability",
@@ -76,21 +81,21 @@ def generated(seed):
     )
 
 
-@pytest.mark.parametrize("seed", [*range(7), *MORE_SEEDS])
-def test_a_verdict_or_a_clear_error_and_never_nan(project, seed):
+@pytest.mark.parametrize("seed", [*range(10), *MORE_SEEDS])
+def test_a_verdict_or_a_clear_error_and_never_nan(tmp_path, seed):
     frame, flags, as_parquet = generated(seed)
+    file, run = tmp_path / ("table.parquet" if as_parquet else "table.csv"), None
     for rows in (len(frame) * 2 // 3, len(frame)):
-        file = Path("table.parquet" if as_parquet else "table.csv")
         (frame.head(rows).to_parquet if as_parquet else frame.head(rows).to_csv)(file, index=False)
-        result = project.run(file, columns=flags)
-        assert result.code in (0, 2, 3, 4), result.err
-        if result.code in (2, 3):
-            assert result.err.count("error: ") == 1
+        try:
+            run = full_retrain(str(file), run, **parse(["run", *flags]).flags)
+        except (DataError, SettingsError) as error:
+            assert error.message
             return
-        assert result.checks["serving"]["status"] == "pass", result.err
-        json.dumps(result.json, allow_nan=False)
-        probability = project.predict(file, "--version", result.json["version"])["probability"]
-        assert len(probability) >= frame.head(rows).notna().any(axis=1).sum()
-        assert probability.between(0, 1, inclusive="neither").all()
-        if result.code == 4:
-            assert project.command("approve", result.json["version"], "--reason", "to be challenged").code == 0
+        if run is None:
+            return
+        assert checks_of(run)["serving"].status == "pass"
+        assert run.verdict.reason in json.loads(json.dumps(run.verdict.to_dict(), allow_nan=False)).values()
+        assert as_text(run.verdict)
+        assert "calibration.png" in exhibits(run.assessment, run.candidate, 0.025)
+        assert run.model.predict(run.dataset.frame)["probability"].between(0, 1, inclusive="neither").all()

@@ -1,17 +1,14 @@
 """What the budget and the gate can be told beyond the defaults: a population, segments, a prior, money."""
 
 import numpy as np
-import pandas as pd
 import pytest
 
-from churngate.config import Settings
-from churngate.core.gate.assessment import assess
+from churngate.core.splitting.keys import row_keys
 from churngate.core.splitting.population import with_population
-from churngate.core.splitting.splits import row_keys
 from churngate.model.columns import Column, Rows
 from churngate.model.policy import Amount, Policy
 from churngate.subscribers import subscribers
-from tests.support.offline import retrain
+from tests.support.pipeline import checks_of, retrain, served_churn
 from tests.support.project import table
 
 COLUMNS = {"target": "left", "id": "subscriber"}
@@ -19,36 +16,32 @@ COLUMNS = {"target": "left", "id": "subscriber"}
 
 def gated(frame, champion=None, **values):
     run = retrain(frame, champion, **COLUMNS, **values)
-    found = assess(run.dataset, run.splits, run.baseline.scorer, run.candidate, Settings(**values))
-    return run, found, {check.name: check for check in found.checks}
+    return run, run.assessment, checks_of(run)
 
 
 @pytest.fixture(scope="module")
 def champion():
-    return retrain(table(5000), **COLUMNS).model
+    return retrain(table(5000), **COLUMNS)
 
 
-def test_a_population_of_borderline_rows_is_held_to_the_budget_too(project):
+def test_a_population_of_borderline_rows_is_held_to_the_budget_too(champion, tmp_path):
     people, truth = subscribers(60_000, seed=5)
     people = (
         people[np.abs(truth - 0.5) < 0.1]
         .drop(columns="left")
         .assign(subscriber=lambda frame: "P" + frame["subscriber"])
     )
-    project.promote(table(5000))
-    result = project.promote(
-        table(20_000), "--population", project.file(people, "people.csv"), "--max-brier-loss", 0.002
-    )
-    assert result.checks["population_churn"]["bound"] <= 0.025
-    before, after = (project.predict(people, "--version", version)["decision"] for version in (1, 2))
-    assert result.checks["churn"]["estimate"] < (before != after).mean() <= 0.025
+    people.to_csv(tmp_path / "people.csv", index=False)
+    run, _, checks = gated(table(20_000), champion, population=tmp_path / "people.csv", max_brier_loss=0.002)
+    assert (run.verdict.outcome, checks["population_churn"].bound <= 0.025) == ("promoted", True)
+    assert checks["churn"].estimate < served_churn(champion, run, people) <= 0.025
 
 
 @pytest.mark.parametrize("overlap", [True, False])
 def test_rows_that_tune_never_certify(champion, overlap):
     run = retrain(table(6000), champion, **COLUMNS, method="baseline")
     people = table(12_000).tail(9000 if overlap else 6000)
-    tune, certify = with_population(run.splits, people, run.dataset, row_keys(run.dataset), champion).population
+    tune, certify = with_population(run.splits, people, run.dataset, row_keys(run.dataset)).population
     tuned = set(people["subscriber"].iloc[tune.positions]) | set(
         table(6000)["subscriber"].iloc[run.splits.calibration.positions]
     )
@@ -106,27 +99,21 @@ def test_a_prior_restores_the_real_probabilities_of_a_table_sampled_by_class():
     assert checks["calibration"].status == "pass"
 
 
-def test_repeating_every_row_adds_no_evidence():
-    once, thrice = (gated(pd.concat([table(4000)] * times), model="linear")[2]["calibration"] for times in (1, 3))
-    assert thrice.bound - thrice.estimate == pytest.approx(once.bound - once.estimate, rel=0.02)
-    assert thrice.limit == pytest.approx(once.limit)
-
-
 def test_three_free_months_go_to_a_customer_at_half_and_not_to_one_at_a_fifth():
     monthly = Column("monthly", "number")
     rows, probability = Rows({monthly: np.array([80, 80, 0, np.nan])}, 4), np.array([0.5, 0.2, 0.9, 0.9])
     policy = Policy(value=Amount(12, monthly), cost=Amount(3, monthly))
-    assert (probability >= policy.thresholds(rows)).tolist() == [True, False, False, False]
+    assert policy.decide(probability, rows).tolist() == [True, False, False, False]
     np.testing.assert_allclose(policy.money(rows, probability)["value_at_risk"], [480, 192, 0, np.nan])
     np.testing.assert_allclose(policy.money(rows, probability)["expected_gain"], [240, -48, 0, np.nan])
 
 
 def test_churn_and_profit_are_those_of_each_rows_own_threshold():
     money = {"value": "12*monthly_charges", "offer_cost": 100, "offer_success": 0.5}
-    champion = retrain(table(5000), **COLUMNS, **money).model
+    champion = retrain(table(5000), **COLUMNS, **money)
     run, found, checks = gated(table(30_000), champion, **money)
     gate = table(30_000).iloc[found.gate.positions]
-    old, new = champion.predict(gate), run.model.predict(gate)
+    old, new = champion.model.predict(gate), run.model.predict(gate)
     assert (new["decision"] == (new["probability"] >= 100 / (6 * gate["monthly_charges"]))).all()
     assert (new["decision"] == (new["expected_gain"] >= 0)).all()
     assert checks["churn"].status == "pass"

@@ -10,10 +10,9 @@ import pytest
 import sqlalchemy
 
 from churngate.config import Settings
-from churngate.core.data.dataset import dialect_of
 from churngate.errors import ChurngateError
 from churngate.tables import read_table
-from tests.support.offline import retrain
+from tests.support.pipeline import retrain
 from tests.support.postgres import postgres
 from tests.support.project import table
 
@@ -112,9 +111,9 @@ def write(content, path):
 
 
 def trained(source, key="subscriber", **flags):
-    values = {"target": "left", "model": "linear", "id": key, **flags}
-    frame = read_table(source, Settings(**values), ["left"]).frame
-    return retrain(frame, **values).model
+    return retrain(
+        source if isinstance(source, pd.DataFrame) else str(source), target="left", model="linear", id=key, **flags
+    ).model
 
 
 @cache
@@ -125,12 +124,14 @@ def clean(key):
 
 def assert_as_clean(path, **flags):
     for key in ("subscriber", None):
+        found = trained(path, key, **flags)
         model, expected = clean(key)
-        pd.testing.assert_frame_equal(trained(path, key, **flags).predict(FRAME), expected, check_exact=True)
+        pd.testing.assert_frame_equal(found.predict(FRAME), expected, check_exact=True)
     frame = read_table(path, Settings(**flags), ["left"]).frame
     frame = frame.sort_values(next(name for name in frame if name.lower() == "subscriber"))
-    dialect = dialect_of(Settings(**flags | {"date_order": trained(path, **flags).contract.date_order}))
-    np.testing.assert_array_equal(model.score(model.read(frame, dialect))["probability"], expected["probability"])
+    np.testing.assert_array_equal(
+        model.with_flags(found.contract.dialect).score(frame).probability, expected["probability"]
+    )
 
 
 @pytest.mark.parametrize("form", SAME)

@@ -44,7 +44,7 @@ def predict(options: Namespace, settings: Settings) -> int:
     else:
         from churngate.predicting import load_served, predict_to_file
 
-        rows = predict_to_file(load_served(settings, options.version), settings, options.output)
+        rows = predict_to_file(load_served(settings.model_name, options.version), settings, options.output)
     print(f"wrote {rows:,} rows to {options.output}", file=sys.stderr)
     return 0
 

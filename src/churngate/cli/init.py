@@ -17,15 +17,14 @@ if TYPE_CHECKING:
 def init(options: Namespace, settings: Settings) -> int:
     """Print how each column is read, and write the settings and a suite."""
     data, _ = settings.require("data"), settings.require("target")
-    from churngate.core.data.dataset import prepare
     from churngate.expectations.draft import draft
     from churngate.expectations.suite import default_path, suite_text
-    from churngate.predicting import read_for
+    from churngate.pipeline.steps import read
 
-    file, suite = options.config or DEFAULT_FILE, default_path(settings)
+    file, suite = options.config or DEFAULT_FILE, default_path(settings.model_name)
     if not options.force and (existing := [path for path in (file, suite) if path.exists()]):
         raise SettingsError(f"{existing[0]} exists already", "add --force to overwrite it")
-    dataset = prepare(read_for(None, data, settings), settings)
+    dataset = read(data, settings)
     print(
         aligned(
             [

@@ -3,8 +3,9 @@
 import hashlib
 import json
 import re
+from dataclasses import fields
 from datetime import UTC, datetime
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeVar
 from zoneinfo import available_timezones
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
@@ -14,6 +15,8 @@ from churngate.config.reading import Reading
 from churngate.config.strict import Text, Texts, as_list
 from churngate.errors import SettingsError
 
+T = TypeVar("T")
+
 ModelKind = Literal["trees", "linear", "forest", "network"]
 Method = Literal["auto", "standalone", "hold", "baseline"]
 CalibrationMethod = Literal["auto", "none", "logistic", "beta", "spline", "isotonic", "bayes"]
@@ -22,7 +25,7 @@ CalibrationMethod = Literal["auto", "none", "logistic", "beta", "spline", "isoto
 _OUTSIDE_DIGEST = (
     "data", "target", "positive", "name", "id", "time", "drop", "keep", "categorical", "suite", "redraft", "scheduler",
     "population", "champion_scores", "cron", "timezone", "max_drift", "retrain_on_breach", "prefect_port",
-    "mlflow_port",
+    "mlflow_port", "retarget",
 )  # fmt: skip
 
 
@@ -47,6 +50,9 @@ class Settings(Reading):
     categorical: Texts = Field((), description="A column to read as categories, whatever it holds.")
     suite: str | None = Field(None, description="Suite file. Default: expectations/NAME.json, if it exists.")
     redraft: bool = Field(False, description="Accept this table as the new normal: skip the champion's suite.")
+    retarget: bool = Field(
+        False, description="Let a model of another target, or of a renamed one, replace the champion."
+    )
 
     model: ModelKind = Field("trees", description="The kind of model.")
     compare: Annotated[tuple[ModelKind, ...], BeforeValidator(as_list)] = Field(
@@ -149,6 +155,10 @@ class Settings(Reading):
             return value
         flag = "give the table's path" if key == "data" else "add --target COL"
         raise SettingsError(f"no {key} is set", f"{flag}, or set `{key}` in churngate.toml")
+
+    def select(self, options: type[T]) -> T:
+        """Return the few settings that a step uses, as the dataclass whose fields have their names."""
+        return options(**{field.name: getattr(self, field.name) for field in fields(options)})  # type: ignore[arg-type]
 
     def digest(self) -> str:
         """Return a digest of the settings that shape the model and its gate."""

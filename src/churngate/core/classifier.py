@@ -1,9 +1,9 @@
-"""The `standalone` method as a scikit-learn estimator."""
+"""The `standalone` method as a scikit-learn estimator. Users' pickles name this module, so it stays where it is."""
 
 import copy
 import warnings
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,19 +11,19 @@ from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clo
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, check_consistent_length, column_or_1d, get_tags, indexable
-from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
+from sklearn.utils import check_consistent_length, column_or_1d, get_tags, indexable
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
-from churngate.core.calibrators import fit_calibration
-from churngate.core.splitting.splits import Scored
+from churngate.core.calibration.fit import fit_calibration
 from churngate.core.stability.budget import aim_for_gate
 from churngate.core.stability.search import Trial, best, least_lean, matching_lean, search
-from churngate.core.training.estimators import fit_weighted
-from churngate.core.training.fits import Pull, Target, blend
+from churngate.core.training.estimators import fit_weighted, take_rows
+from churngate.core.training.fits import Distillation, Target
 from churngate.model.cells import Floats, Indices
-from churngate.model.scoring import calibrated, leaned, raw_scores
+from churngate.model.chain import calibrated, raw_scores
+from churngate.model.policy import Policy
+from churngate.model.predictor import Predictions
 
 
 class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
@@ -51,17 +51,6 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
     trials_ : every fit of the search, as dictionaries.
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "estimator": [HasMethods(["fit", "predict_proba"]), None],
-        "champion": [HasMethods(["predict"]), HasMethods(["predict_proba"]), None],
-        "max_churn": [Interval(Real, 0, 1, closed="both")],
-        "threshold": [Interval(Real, 0, 1, closed="neither")],
-        "target": [StrOptions({"auto", "hard", "soft"})],
-        "calibration": [str],
-        "validation_fraction": [Interval(Real, 0, 1, closed="neither"), None],
-        "random_state": ["random_state"],
-    }
-
     def __init__(
         self,
         estimator: Any = None,
@@ -85,33 +74,33 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
 
     def fit(self, X: Any, y: ArrayLike, champion_scores: ArrayLike | None = None) -> Self:
         """Fit. `champion_scores` are the champion's probabilities of the greater label, or its 0/1 decisions."""
-        self._validate_params()
+        self._check_parameters()
         X, labels = self._validated(X, y)
         champion = self._champion(X, champion_scores)
-        train, held = self._split(labels)
-        X_train, X_held = (X, X) if train is held else (_safe_indexing(X, train), _safe_indexing(X, held))
-        aim = aim_for_gate(self.max_churn, len(held), len(held))
+        train, validation = self._split(labels)
+        X_train, X_validation = (X, X) if train is validation else (take_rows(X, train), take_rows(X, validation))
+        aim = aim_for_gate(self.max_churn, len(validation), len(validation))
         linear = isinstance(self._base(), LogisticRegression)
         target: Target = "hard" if self.target == "hard" or (self.target == "auto" and linear) else "soft"
         fitted: list[Any] = []
-        threshold = np.array(self.threshold)
+        policy = Policy(self.threshold)
 
         def trial(multiplier: float) -> Trial:
             estimator = (
                 copy.deepcopy(fitted[-1]).set_params(warm_start=True) if linear and fitted else clone(self._base())
             )
-            goal = blend(labels, champion, Pull(multiplier, target)) if champion else labels
+            goal = Distillation(champion, multiplier, target).blend(labels) if champion else labels
             fitted.append(fit_weighted(estimator, X_train, goal[train]))
-            scores = raw_scores(estimator, X_held)
-            calibration = fit_calibration(scores, labels[held], self.calibration)
+            scores = raw_scores(estimator, X_validation)
+            calibration = fit_calibration(scores, labels[validation], self.calibration)
             own = calibrated(calibration, scores)
 
             def leaning(lean: float) -> Trial:
-                served = Scored.at(leaned(own, threshold, lean), threshold)
-                churn = float(np.mean(served.decision != champion.decision[held])) if champion else 0.0
+                served = self._decided(policy.lean(own, None, lean))
+                churn = float(np.mean(served.decision != champion.decision[validation])) if champion else 0.0
                 error, brier = (
-                    np.mean(served.decision != labels[held]),
-                    np.mean((served.probability - labels[held]) ** 2),
+                    np.mean(served.decision != labels[validation]),
+                    np.mean((served.probability - labels[validation]) ** 2),
                 )
                 within = champion is None or churn <= aim
                 return Trial(
@@ -120,24 +109,24 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
 
             if not (champion and multiplier):
                 return leaning(0.0)
-            return least_lean(leaning, matching_lean(own, threshold, champion.decision[held]))
+            return least_lean(leaning, matching_lean(policy.margin(own), champion.decision[validation]))
 
         trials = [trial(0.0)]
         if not trials[0].within_budget:
             trials += search(trial, trials[0].churn, aim)
-        self._keep(best(trials), trials, len(held))
+        self._keep(best(trials), trials, len(validation))
         return self
 
     def predict_proba(self, X: Any) -> Floats:
         """Return the calibrated probability of each class."""
         check_is_fitted(self)
         positive = calibrated(self.calibration_, raw_scores(self.estimator_, X))
-        positive = leaned(positive, np.array(self.threshold), self.lean_)
+        positive = Policy(self.threshold).lean(positive, None, self.lean_)
         return np.column_stack([1 - positive, positive])
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the greater label where its probability reaches the threshold, else the other."""
-        decision = self.predict_proba(X)[:, 1] >= self.threshold
+        decision = self._decided(self.predict_proba(X)[:, 1]).decision
         return self.classes_[decision.astype(int)]
 
     def __sklearn_tags__(self) -> Any:
@@ -148,6 +137,29 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
 
     def _base(self) -> Any:
         return LogisticRegression(max_iter=1000) if self.estimator is None else self.estimator
+
+    def _decided(self, probability: Floats) -> Predictions:
+        return Predictions(probability, Policy(self.threshold).decide(probability), probability)
+
+    def _check_parameters(self) -> None:
+        def is_fraction(value: Any) -> bool:
+            return isinstance(value, Real) and 0 < float(value) < 1
+
+        champion, fraction = self.champion, self.validation_fraction
+        for name, is_valid, needed in [
+            ("estimator", hasattr(self._base(), "predict_proba"), "a classifier with predict_proba"),
+            (
+                "champion",
+                champion is None or hasattr(champion, "predict") or hasattr(champion, "predict_proba"),
+                "a classifier",
+            ),
+            ("max_churn", is_fraction(self.max_churn) or self.max_churn in (0, 1), "from 0 to 1"),
+            ("threshold", is_fraction(self.threshold), "between 0 and 1"),
+            ("target", self.target in ("auto", "hard", "soft"), "auto, hard or soft"),
+            ("validation_fraction", fraction is None or is_fraction(fraction), "between 0 and 1, or None"),
+        ]:
+            if not is_valid:
+                raise ValueError(f"{name} must be {needed}; got {getattr(self, name)!r}")
 
     def _validated(self, X: Any, y: Any) -> tuple[Any, Floats]:
         last = self._base()[-1] if isinstance(self._base(), Pipeline) else self._base()
@@ -162,7 +174,7 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
             raise ValueError(f"Only binary classification is supported. y has {len(self.classes_)} class(es).")
         return X, labels.astype(np.float64)
 
-    def _champion(self, X: Any, given: ArrayLike | None) -> Scored | None:
+    def _champion(self, X: Any, given: ArrayLike | None) -> Predictions | None:
         if given is not None:
             scores = column_or_1d(given, dtype=np.float64)
         elif self.champion is None:
@@ -176,7 +188,7 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
         check_consistent_length(X, scores)
         if not ((scores >= 0) & (scores <= 1)).all():
             raise ValueError(f"the champion's scores must lie in [0, 1]; they span {scores.min()} to {scores.max()}")
-        return Scored.at(scores, np.array(self.threshold))
+        return self._decided(scores)
 
     def _split(self, labels: Floats) -> tuple[Indices, Indices]:
         rows = np.arange(len(labels))

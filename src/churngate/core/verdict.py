@@ -46,7 +46,7 @@ class Verdict:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the object that `verdict.json` holds."""
-        return {"format": FORMAT} | plain(asdict(self))
+        return {"format": FORMAT} | to_json_value(asdict(self))
 
 
 def outcome_of(checks: tuple[Check, ...]) -> Outcome:
@@ -55,12 +55,12 @@ def outcome_of(checks: tuple[Check, ...]) -> Outcome:
     return "promoted" if statuses == {"pass"} else "rejected" if "fail" in statuses else "inconclusive"
 
 
-def plain(value: Any) -> Any:
+def to_json_value(value: Any) -> Any:
     """Return a value as strict JSON takes it: lists for tuples, and null for NaN and infinity."""
     if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
+        return {key: to_json_value(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [to_json_value(item) for item in value]
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
     return value

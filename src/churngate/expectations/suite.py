@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 from typing import Any
 
-from churngate.config import Settings
 from churngate.core.data.dataset import Dataset
 from churngate.errors import SettingsError
 
@@ -23,15 +22,15 @@ def positive_column(dataset: Dataset) -> str:
     return f"{dataset.contract.target} is positive"
 
 
-def default_path(settings: Settings) -> Path:
+def default_path(name: str) -> Path:
     """Return where a project keeps its editable suite."""
-    return Path("expectations") / f"{settings.model_name}.json"
+    return Path("expectations") / f"{name}.json"
 
 
-def users_suite(settings: Settings) -> Suite | None:
-    """Return the suite that the user keeps, if there is one."""
-    path = Path(settings.suite) if settings.suite else default_path(settings)
-    if not settings.suite and not path.exists():
+def users_suite(file: str | None, name: str) -> Suite | None:
+    """Return the suite in `file`, or else the one that the user keeps for a name, if there is one."""
+    path = Path(file) if file else default_path(name)
+    if not file and not path.exists():
         return None
     try:
         suite = json.loads(path.read_text(encoding="utf-8-sig"))

@@ -38,11 +38,11 @@ def suite_view(dataset: Dataset, used: Container[str], spellings: Sequence[tuple
 def _read_leniently(name: str, cells: pd.Series, dataset: Dataset) -> tuple[Column, Any]:
     """Read a column that only the suite asks for; what to make of stray text is for the suite to say."""
     try:
-        column = infer_column(name, cells, dataset.dialect)
-        return column, read_column(cells, column, dataset.dialect)
+        column = infer_column(name, cells, dataset.contract.dialect)
+        return column, read_column(cells, column)
     except DataError:
-        column = category_column(name, cells, dataset.dialect)
-        return column, read_column(cells, column, dataset.dialect)
+        column = category_column(name, cells, dataset.contract.dialect)
+        return column, read_column(cells, column)
 
 
 def _as_pandas(column: Column, values: Any, listed: list[Any]) -> Any:

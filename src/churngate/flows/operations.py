@@ -44,9 +44,9 @@ def monitor(settings: Settings, data: str) -> Any:
         data: The fresh rows.
     """
     settings = within_project(settings, data=data)
-    loaded = serving.load(settings)
+    champion = serving.load(settings)
     with tracked(settings, "monitor") as run:
-        health = serving.check_champion(loaded, settings, run)
+        health = serving.check_champion(champion, settings, run)
     return Completed(name="Breach" if health.breaches else "Healthy", message=health.summary, data=health)
 
 

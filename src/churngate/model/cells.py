@@ -38,10 +38,23 @@ class Dialect:
     date_order: str | None = None
     missing: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "missing", tuple(sorted(set(self.missing))))
+
     @cached_property
     def marks(self) -> frozenset[str]:
         """Every text that is missing in a column of numbers or dates."""
         return MISSING_MARKS | MISSING_UNLESS_CATEGORY | {mark.strip() for mark in self.missing}
+
+    @property
+    def missing_words(self) -> tuple[str, ...]:
+        """The marks that, unlike -999, could not be a value in a column of numbers."""
+        return tuple(mark for mark in self.missing if not re.fullmatch(r"[-+\d.,eE ]*\d[.,]?", mark.strip()))
+
+    @property
+    def has_notation(self) -> bool:
+        """Whether it says how numbers are written."""
+        return bool(self.decimal or self.thousands)
 
 
 @dataclass(frozen=True)

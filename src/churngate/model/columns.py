@@ -1,7 +1,7 @@
 """The column contract: which columns a model needs, and a table's rows read by it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -22,6 +22,13 @@ class Column:
     name: str
     kind: Kind
     keeps_na: bool = False
+    dialect: Dialect = field(default_factory=Dialect)
+
+    def read_by(self, dialect: Dialect) -> "Column":
+        """Return the column with the part of a dialect that bears on its kind, so that equal readings are equal."""
+        notation = (dialect.decimal, dialect.thousands) if self.kind == "number" else (None, None)
+        order = dialect.date_order if self.kind == "date" else None
+        return replace(self, dialect=Dialect(*notation, order, dialect.missing))
 
 
 @dataclass(frozen=True)
@@ -34,10 +41,16 @@ class Contract:
     id: str | None = None
     time: str | None = None
     split_by: tuple[Column, ...] = ()
-    missing: tuple[str, ...] = ()
-    date_order: str | None = None
+    dialect: Dialect = field(default_factory=Dialect)
     header: tuple[str, ...] = ()
     dropped: tuple[str, ...] = ()
+
+    @property
+    def split(self) -> str:
+        """What keeps a row in its split, in a form that can be compared between versions."""
+        if self.time or self.id:
+            return f"{'time' if self.time else 'id'}: {normalize_name(self.time or self.id)}"
+        return "values: " + ", ".join(f"{normalize_name(column.name)} ({column.kind})" for column in self.split_by)
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,19 +95,35 @@ def find(frame: pd.DataFrame, names: Iterable[str], hint: str | None = None) -> 
     return [labels[normalize_name(name)] for name in names]
 
 
-def read_rows(frame: pd.DataFrame, columns: Iterable[Column], dialect: Dialect) -> Rows:
+def has_columns(frame: pd.DataFrame, names: Iterable[str]) -> bool:
+    """Tell whether a table has all of these columns, whatever their letter case and spacing."""
+    return set(map(normalize_name, names)) <= set(map(normalize_name, frame))
+
+
+def cells_of(frame: pd.DataFrame, name: str, hint: str | None = None) -> pd.Series:
+    """Return a raw column, whatever its letter case and spacing."""
+    return frame[find(frame, [name], hint)[0]]
+
+
+def read_rows(frame: pd.DataFrame, columns: Iterable[Column]) -> Rows:
     """Read the columns from a raw table. A cell that does not fit its column is an error, never a guess."""
     columns = list(dict.fromkeys(columns))
     labels = find(frame, [column.name for column in columns], "the model needs every column that it was trained on")
-    values = {column: read_column(frame[label], column, dialect) for column, label in zip(columns, labels, strict=True)}
+    values = {column: read_column(frame[label], column) for column, label in zip(columns, labels, strict=True)}
     return Rows(values, len(frame))
 
 
-def read_column(cells: pd.Series, column: Column, dialect: Dialect) -> Floats | Categories:
+def parse_column(cells: pd.Series, column: Column) -> tuple[Floats, Flags]:
+    """Return a column's numbers or dates, and which of its cells are neither those nor missing."""
+    return (read_numbers if column.kind == "number" else read_dates)(cells, column.dialect)
+
+
+def read_column(cells: pd.Series, column: Column) -> Floats | Categories:
     """Read one column's cells."""
+    dialect = column.dialect
     if column.kind == "category":
         return read_categories(cells, dialect, keeps_na=column.keeps_na)
-    values, unreadable = (read_numbers if column.kind == "number" else read_dates)(cells, dialect)
+    values, unreadable = parse_column(cells, column)
     if not unreadable.any():
         return values
     name, texts = shorten(column.name), [str(cell).strip() for cell in cells[unreadable].iloc[:1000]]

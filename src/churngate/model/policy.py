@@ -1,11 +1,15 @@
-"""From a probability to a decision, and to money."""
+"""From a probability to a decision, and to money. No other file compares a probability with a threshold."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .cells import Floats
+from .cells import Flags, Floats
 from .columns import Column, Rows
+
+# How far past the threshold a pinned probability is put: enough to survive a spreadsheet's 15 digits.
+_STEP = 1e-6
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,10 @@ class Amount:
 
 @dataclass(frozen=True)
 class Policy:
-    """One threshold for all rows or, with a cost, the probability at which each row's offer pays."""
+    """One threshold for all rows or, with a cost, the probability at which each row's offer pays.
+
+    The methods take the rows for the sake of their amounts, so a policy without a cost needs none.
+    """
 
     threshold: float = 0.5
     value: Amount | None = None
@@ -34,12 +41,32 @@ class Policy:
         """The columns that the amounts come from."""
         return [amount.column for amount in (self.value, self.cost) if amount and amount.column]
 
-    def thresholds(self, rows: Rows) -> Floats:
-        """Return each row's threshold. It is infinite where nothing is at stake or an amount is missing."""
+    def thresholds(self, rows: Rows | None = None) -> Floats:
+        """Return the threshold, or each row's. It is infinite where nothing is at stake or an amount is missing."""
         if not (self.value and self.cost):
-            return np.full(len(rows), self.threshold)
+            return np.array(self.threshold)
+        assert rows is not None
         saved, cost = self.value.of(rows) * self.success, self.cost.of(rows)
         return np.divide(cost, saved, out=np.full(len(rows), np.inf), where=(saved > 0) & ~np.isnan(cost))
+
+    def margin(self, probability: Floats, rows: Rows | None = None) -> Floats:
+        """Return how far each probability is above its threshold."""
+        return probability - self.thresholds(rows)
+
+    def decide(self, probability: Floats, rows: Rows | None = None) -> Flags:
+        """Return yes for each probability that reaches its threshold."""
+        return self.margin(probability, rows) >= 0
+
+    def hold(self, probability: Floats, rows: Rows | None, band: float, champion: Flags) -> Floats:
+        """Move the probabilities that disagree with the champion, and lie within the band, just to its side."""
+        moved = (np.abs(self.margin(probability, rows)) < band) & (self.decide(probability, rows) != champion)
+        target = self.thresholds(rows) + np.where(champion, _STEP, -_STEP)
+        # No probability reaches a threshold outside (0, 1), so such a row's decision cannot be held.
+        return np.where(moved & (target > 0) & (target < 1), target, probability)
+
+    def lean(self, probability: Floats, rows: Rows | None, lean: float) -> Floats:
+        """Move the probabilities less than `lean` below the threshold just above it; if it is negative, the reverse."""
+        return self.hold(probability, rows, abs(lean), np.array(lean > 0)) if lean else probability
 
     def money(self, rows: Rows, probability: Floats) -> dict[str, Floats]:
         """Return the value at risk and the expected gain of an offer, as far as the policy has amounts."""
@@ -48,3 +75,17 @@ class Policy:
         at_risk = probability * self.value.of(rows)
         cost = self.cost.of(rows) if self.cost else 0.0
         return {"value_at_risk": at_risk, "expected_gain": at_risk * self.success - cost}
+
+    def profit(self, rows: Rows, labels: Floats, decision: Flags) -> Floats:
+        """Return what each row's decision earns: an offer always costs, and saves a share of a positive's value."""
+        saved = labels * self.value.of(rows) * self.success if self.value else 0.0
+        cost = self.cost.of(rows) if self.cost else 0.0
+        return np.where(decision, np.nan_to_num(saved - cost), 0.0)
+
+    def with_columns(self, change: Callable[[Column], Column]) -> "Policy":
+        """Return the policy with each of its columns changed."""
+
+        def amount(old: Amount | None) -> Amount | None:
+            return Amount(old.factor, change(old.column)) if old and old.column else old
+
+        return replace(self, value=amount(self.value), cost=amount(self.cost))

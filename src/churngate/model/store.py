@@ -3,7 +3,6 @@
 import json
 import warnings
 import zipfile
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +11,16 @@ import sklearn
 import skops.io
 
 from ..errors import StoredModelError
+from . import layout
 from .calibration import Calibration
 from .cells import Categories
+from .chain import Link, Scorer
 from .columns import Column, Contract, Rows
-from .encoder import Encoder, Feature
-from .policy import Amount, Policy
-from .scoring import Link, Model, Scorer
+from .encoder import Encoder
+from .policy import Policy
+from .scoring import Model
 
-FORMAT = 1
+FORMAT = 2
 _PROBE_ROWS = 64
 # What the four kinds of estimator hold beyond the types that skops trusts by itself.
 _TRUSTED = [
@@ -42,8 +43,9 @@ def save(model: Model, folder: Path) -> None:
                 "version": link.version,
                 "band": link.band,
                 "lean": link.lean,
-                "policy": asdict(link.policy),
-                "encoder": asdict(scorer.encoder),
+                "policy": layout.policy_to_json(link.policy),
+                "encoder": layout.encoder_to_json(scorer.encoder),
+                "provenance": layout.provenance_to_json(link.provenance),
                 "calibration": scorer.calibration.to_dict(),
                 "probe": scorer.scores(_probe(scorer.encoder)).tolist(),
             }
@@ -51,7 +53,7 @@ def save(model: Model, folder: Path) -> None:
     stored = {
         "format": FORMAT,
         "scikit-learn": sklearn.__version__,
-        "contract": asdict(model.contract),
+        "contract": layout.contract_to_json(model.contract),
         "links": links,
     }
     (folder / "model.json").write_text(json.dumps(stored, allow_nan=False), encoding="utf-8")
@@ -59,30 +61,42 @@ def save(model: Model, folder: Path) -> None:
 
 def load(folder: Path) -> Model:
     """Read a model, and refuse one that would not score as it did when it was stored."""
+    stored = _read_json(folder)
+    contract = layout.contract_from_json(stored["contract"])
+    links = []
+    for position, link in enumerate(stored["links"]):
+        encoder = layout.encoder_from_json(link["encoder"], contract.dialect)
+        links.append(
+            Link(
+                scorer=_scorer(link, encoder, folder / f"{position}.skops", stored["scikit-learn"]),
+                policy=layout.policy_from_json(link["policy"], contract.dialect),
+                band=link["band"],
+                version=link["version"],
+                lean=link["lean"],
+                provenance=layout.provenance_from_json(link.get("provenance"), contract),
+            )
+        )
+    return Model(tuple(links), contract)
+
+
+def load_rules(folder: Path) -> tuple[Contract, Policy]:
+    """Read a model's contract and policy, which stay readable when its estimators no longer run."""
+    stored = _read_json(folder)
+    contract = layout.contract_from_json(stored["contract"])
+    return contract, layout.policy_from_json(stored["links"][0]["policy"], contract.dialect)
+
+
+def _read_json(folder: Path) -> layout.Json:
     stored = json.loads((folder / "model.json").read_text(encoding="utf-8"))
     if stored["format"] > FORMAT:
         raise StoredModelError(
             f"the model has format {stored['format']}, and this churngate reads formats up to {FORMAT}",
             "upgrade churngate, or load the model with mlflow.pyfunc, which uses the code logged with it",
         )
-    links = [
-        Link(
-            _scorer(link, folder / f"{position}.skops", stored["scikit-learn"]),
-            _policy(link["policy"]),
-            link["band"],
-            link["version"],
-            link["lean"],
-        )
-        for position, link in enumerate(stored["links"])
-    ]
-    contract = _frozen(stored["contract"])
-    contract["split_by"] = tuple(Column(**column) for column in contract["split_by"])
-    return Model(tuple(links), Contract(**contract))
+    return stored
 
 
-def _scorer(link: dict[str, Any], file: Path, stored_with: str) -> Scorer:
-    features = [Feature(Column(**found.pop("column")), **_frozen(found)) for found in link["encoder"]["features"]]
-    encoder = Encoder(tuple(features), link["encoder"]["scaled"])
+def _scorer(link: layout.Json, encoder: Encoder, file: Path, stored_with: str) -> Scorer:
     refusal = StoredModelError(
         f"the model was stored with scikit-learn {stored_with}, and {sklearn.__version__} does not "
         f"give the same scores from {file.name}",
@@ -100,17 +114,6 @@ def _scorer(link: dict[str, Any], file: Path, stored_with: str) -> Scorer:
     if not np.allclose(scores, link["probe"], rtol=0, atol=1e-9):
         raise refusal
     return scorer
-
-
-def _policy(policy: dict[str, Any]) -> Policy:
-    def amount(found: dict[str, Any] | None) -> Amount | None:
-        return Amount(found["factor"], Column(**found["column"]) if found["column"] else None) if found else None
-
-    return Policy(policy["threshold"], amount(policy["value"]), amount(policy["cost"]), policy["success"])
-
-
-def _frozen(fields: dict[str, Any]) -> dict[str, Any]:
-    return {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
 
 
 def _probe(encoder: Encoder) -> Rows:

@@ -8,17 +8,17 @@ from churngate.report.curves import reliability, trade_off
 from churngate.report.figures import calibration_figure, roc_figure, trade_off_figure
 
 
-def exhibits(found: Assessment, candidate: Candidate, budget: float) -> dict[str, bytes]:
+def exhibits(assessment: Assessment, candidate: Candidate, budget: float) -> dict[str, bytes]:
     """Return each file's name and content."""
-    gate = found.gate
-    scores = {"raw": found.raw, "calibrated": found.candidate.probability}
+    gate = assessment.gate
+    scores = {"raw": assessment.candidate.raw, "calibrated": assessment.candidate.probability}
     curves = {name: reliability(gate.labels, values, gate.weights) for name, values in scores.items()}
     files = {
         "calibration.png": calibration_figure(curves, scores),
         "calibration.csv": pd.concat(curves, names=["scores"]).droplevel(1).to_csv().encode(),
     }
     if gate.labels.min() < gate.labels.max():
-        ranked = {"candidate": found.candidate.probability} | (
+        ranked = {"candidate": assessment.candidate.probability} | (
             {"champion": gate.champion.probability} if gate.champion else {}
         )
         files["roc.png"] = roc_figure(gate.labels, gate.weights.values, ranked)

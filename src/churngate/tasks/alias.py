@@ -1,7 +1,6 @@
 """The steps by which a person moves the alias: approve, roll back, adopt."""
 
 import json
-import logging
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,16 +9,17 @@ from mlflow.exceptions import MlflowException
 
 from churngate.config import Settings
 from churngate.config.file import build_settings
-from churngate.core.data.dataset import dialect_of
 from churngate.core.metrics.churn import churn_rate
-from churngate.core.splitting.population import score_table
 from churngate.errors import ChurngateError, SettingsError, listing, shorten
-from churngate.predicting import read_for
+from churngate.model.cells import Dialect
+from churngate.pipeline.reading import read_frame
+from churngate.progress import say, warn
 from churngate.tables import describe_source
 from churngate.tasks.events import announce
-from churngate.tasks.step import is_transient, say, step
+from churngate.tasks.step import is_transient, step
 from churngate.tracking.adopted import open_foreign
-from churngate.tracking.loading import download, load_version
+from churngate.tracking.client import download
+from churngate.tracking.loading import load_version
 from churngate.tracking.moves import Move, lineage, move_alias, moves_of
 from churngate.tracking.packaging import STORED
 from churngate.tracking.registry import Record, Registry, Version, champion_of
@@ -122,14 +122,11 @@ def _measure(
         if not settings.data:
             settings = _settings_of(registry, current)
         old, new = (load_version(registry.client, version) for version in (current, target))
-        frame = read_for(old.own, settings.require("data"), settings)
-        before, after = (score_table(loaded.model, frame, dialect_of(settings)).decision for loaded in (old, new))
+        frame = read_frame(settings.require("data"), settings, old, [settings.target])
+        flags = settings.select(Dialect)
+        before, after = (release.predictor.with_flags(flags).score(frame).decision for release in (old, new))
     except (ChurngateError, MlflowException, OSError) as error:
-        say(
-            "warning: the flips could not be counted, for which --data names a table: "
-            f"{getattr(error, 'message', error)}",
-            logging.WARNING,
-        )
+        warn(f"the flips could not be counted, for which --data names a table: {getattr(error, 'message', error)}")
         return None, None
     return churn_rate(champion=before, challenger=after), len(frame)
 

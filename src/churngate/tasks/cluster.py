@@ -1,6 +1,5 @@
 """Run the independent fits, and the scoring of a Parquet folder, on a Dask cluster."""
 
-import logging
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -16,13 +15,13 @@ from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelled
 
 from churngate.config import Settings
+from churngate.core.data.release import Release
 from churngate.core.training import fits as training
-from churngate.core.training.fits import Fit, Pull, SubmitFit, TrainingData
+from churngate.core.training.fits import Distillation, Fit, SubmitFit, TrainingData
 from churngate.errors import ChurngateError, DataError, SettingsError
-from churngate.predicting import Predictor
+from churngate.predicting import BatchScorer
+from churngate.progress import warn
 from churngate.tables import describe_source, parquet_parts, read_part, write_table
-from churngate.tasks.step import say
-from churngate.tracking.loading import Loaded
 
 _CONNECT_SECONDS = 15
 
@@ -35,15 +34,15 @@ class _Sealed:
 
 
 @task(name="fit", cache_policy=NO_CACHE, persist_result=False)
-def _fit(data: _Sealed, pull: _Sealed) -> _Sealed:
-    return _Sealed(training.fit(data.value, pull.value))
+def _fit(data: _Sealed, distillation: _Sealed) -> _Sealed:
+    return _Sealed(training.fit(data.value, distillation.value))
 
 
 @task(name="score-part", cache_policy=NO_CACHE, persist_result=False)
-def _score_part(predictor: _Sealed, folder: Path, part: Path, inspect: bool) -> _Sealed:
+def _score_part(scorer: _Sealed, folder: Path, part: Path, inspect: bool) -> _Sealed:
     frame = read_part(folder, part).frame
     try:
-        return _Sealed(predictor.value.score(frame, inspect=inspect) if len(frame) else None)
+        return _Sealed(scorer.value.score(frame, inspect=inspect) if len(frame) else None)
     except DataError as error:
         raise DataError(f"in {part.relative_to(folder)}, {error.message}", error.hint) from None
 
@@ -55,10 +54,10 @@ def fit_submitter(scheduler: str) -> Iterator[SubmitFit]:
         shipped: dict[str, Any] = {}
         begun: list[Any] = []
 
-        def start(data: TrainingData, pull: Pull) -> Callable[[], Fit]:
-            if data.kind not in shipped:
-                shipped[data.kind] = _ship(client, data)
-            future = _submit(client, _fit, shipped[data.kind], _Sealed(pull))
+        def start(data: TrainingData, distillation: Distillation | None) -> Callable[[], Fit]:
+            if data.spec.kind not in shipped:
+                shipped[data.spec.kind] = _ship(client, data)
+            future = _submit(client, _fit, shipped[data.spec.kind], _Sealed(distillation))
             begun.append(future)
             return lambda: future.result().value
 
@@ -68,13 +67,13 @@ def fit_submitter(scheduler: str) -> Iterator[SubmitFit]:
             _abandon([future for future in begun if not future.done()])
 
 
-def score_on_cluster(loaded: Loaded, settings: Settings, output: Path) -> int:
+def score_on_cluster(release: Release, settings: Settings, output: Path) -> int:
     """Score each file of a Parquet folder on a worker, which must see the folder at the same path."""
     folder = Path(settings.require("data")).resolve()
 
     def results(client: Any) -> Iterator[pd.DataFrame]:
-        predictor, parts = (
-            _ship(client, Predictor.of(loaded, settings)),
+        scorer, parts = (
+            _ship(client, BatchScorer.of(release, settings)),
             deque(enumerate(parquet_parts(folder))),
         )
         # Results are written in order, so only so many may wait in the workers' memory.
@@ -82,10 +81,10 @@ def score_on_cluster(loaded: Loaded, settings: Settings, output: Path) -> int:
         while parts or pending:
             while parts and len(pending) < window:
                 number, part = parts.popleft()
-                pending.append(_submit(client, _score_part, predictor, folder, part, number == 0))
+                pending.append(_submit(client, _score_part, scorer, folder, part, number == 0))
             if scored := pending.popleft().result().value:
                 for note in scored[1]:
-                    say(f"warning: {note}", logging.WARNING)
+                    warn(note)
                 yield scored[0]
 
     with _connect(str(settings.scheduler)) as client:

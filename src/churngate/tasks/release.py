@@ -7,18 +7,17 @@ from prefect.artifacts import create_markdown_artifact
 
 from churngate.config import Settings
 from churngate.config.environment import home
-from churngate.core.stability.challenger import Candidate
-from churngate.core.verdict import Verdict, plain
+from churngate.core.data.release import Release
+from churngate.core.verdict import Verdict, to_json_value
 from churngate.errors import DataError
+from churngate.pipeline.retrain import Retrain
+from churngate.progress import say
 from churngate.report.exhibits import exhibits
 from churngate.report.page import page
 from churngate.report.summary import as_markdown, headline
 from churngate.report.wording import numbered
-from churngate.tasks.data import Checked
 from churngate.tasks.events import announce
-from churngate.tasks.models import Judged
-from churngate.tasks.step import say, step
-from churngate.tracking.loading import Loaded
+from churngate.tasks.step import step
 from churngate.tracking.moves import ChampionChangedError, Move, current_user, move_alias
 from churngate.tracking.registry import Record, Registry, champion_of
 from churngate.tracking.runs import Run
@@ -30,27 +29,28 @@ _UNCONFIRMED = (
 
 
 @step
-def log_evidence(judged: Judged, candidate: Candidate, settings: Settings, run: Run) -> dict[str, bytes]:
+def log_evidence(result: Retrain, budget: float, run: Run) -> dict[str, bytes]:
     """Log the metrics, the figures and their tables."""
-    files = exhibits(judged.found, candidate, settings.max_churn)
-    run.log_metrics(judged.verdict, candidate.trials)
+    files = exhibits(result.assessment, result.candidate, budget)
+    run.log_metrics(result.verdict, result.candidate.trials)
     run.log_files(files)
     return files
 
 
 @step
-def register(verdict: Verdict, checked: Checked, registry: Registry, run: Run) -> Verdict:
+def register(result: Retrain, registry: Registry, run: Run) -> Verdict:
     """Register the candidate, whatever the verdict. All is logged before the alias moves, so it moves last."""
+    verdict = result.verdict
     passed = verdict.outcome == "promoted"
     record = Record(
         gate="passed" if passed else verdict.outcome,
         reason=verdict.reason,
         method=verdict.method,
         judged_against=verdict.judged_against,
-        checks=[plain(asdict(check)) for check in verdict.checks if "[" not in check.name],
+        checks=[to_json_value(asdict(check)) for check in verdict.checks if "[" not in check.name],
         churn=verdict.churn.get("churn"),
         gate_rows=verdict.rows["gate"],
-        fingerprint=checked.fingerprint,
+        fingerprint=result.release.fingerprint,
     )
     verdict = replace(numbered(verdict, registry.register(run.id, run.model_uri, record)), run_id=run.id)
     run.log_json(
@@ -92,7 +92,7 @@ def promote(verdict: Verdict, registry: Registry) -> Verdict:
 def report(
     verdict: Verdict,
     files: dict[str, bytes],
-    checked: Checked,
+    result: Retrain,
     settings: Settings,
     registry: Registry,
     run: Run,
@@ -101,7 +101,7 @@ def report(
     path = _report_path(verdict.name, verdict.version)
     if verdict.outcome != "promoted":
         verdict = replace(verdict, champion=champion_of(registry.entry()))
-    html = page(verdict, files, checked.validation, checked.dataset.roles, settings).encode()
+    html = page(verdict, files, result.validation, result.dataset.roles, settings).encode()
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(html)
     run.log_files({"report.html": html})
@@ -134,25 +134,25 @@ def publish(verdict: Verdict, run: Run) -> Verdict:
     return verdict
 
 
-def unchanged(settings: Settings, champion: Loaded) -> Verdict:
+def unchanged(name: str, champion: Release | None) -> Verdict:
     """Return the verdict of a run that has nothing to learn."""
-    number = champion.version.number
-    path = _report_path(settings.model_name, number)
+    number = champion.number if champion else None
+    path = _report_path(name, number)
     reason = "The data and the settings are the champion's own, so nothing was trained."
     return Verdict(
         outcome="unchanged",
-        name=settings.model_name,
+        name=name,
         reason=reason,
         champion=number,
         report=str(path) if path.exists() else None,
     )
 
 
-def invalid(error: DataError, settings: Settings, champion: Loaded | None) -> Verdict:
+def invalid(error: DataError, name: str, champion: Release | None) -> Verdict:
     """Return the verdict on a table that cannot be used. Its one note is the error's hint."""
-    number = champion.version.number if champion else None
+    number = champion.number if champion else None
     notes = (error.hint,) if error.hint else ()
-    return Verdict(outcome="invalid_data", name=settings.model_name, reason=error.message, champion=number, notes=notes)
+    return Verdict(outcome="invalid_data", name=name, reason=error.message, champion=number, notes=notes)
 
 
 def _report_path(name: str, version: int | None) -> Path:

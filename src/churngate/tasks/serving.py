@@ -5,43 +5,47 @@ from pathlib import Path
 from prefect.artifacts import create_table_artifact
 
 from churngate.config import Settings
-from churngate.core.monitoring.health import Health, examine
+from churngate.core.data.release import Release
+from churngate.core.monitoring.health import Health, MonitorOptions, examine
 from churngate.errors import SettingsError
-from churngate.predicting import load_served, predict_to_file, read_for
+from churngate.model.cells import Dialect
+from churngate.pipeline.reading import read_frame
+from churngate.predicting import load_served, predict_to_file
+from churngate.progress import say
 from churngate.tasks.events import announce
-from churngate.tasks.step import say, step
-from churngate.tracking.loading import Loaded
+from churngate.tasks.step import step
 from churngate.tracking.runs import Run
 
 
 @step
-def load(settings: Settings, version: int | None = None) -> Loaded:
+def load(settings: Settings, version: int | None = None) -> Release:
     """Load a version, by default the champion."""
-    return load_served(settings, version)
+    return load_served(settings.model_name, version)
 
 
 @step
-def score(loaded: Loaded, settings: Settings, output: Path) -> int:
+def score(release: Release, settings: Settings, output: Path) -> int:
     """Score the settings' table into a file; a Parquet folder on the cluster, where there is one."""
     if settings.scheduler and Path(settings.require("data")).is_dir():
         from churngate.tasks.cluster import score_on_cluster
 
-        rows = score_on_cluster(loaded, settings, output)
+        rows = score_on_cluster(release, settings, output)
     else:
-        rows = predict_to_file(loaded, settings, output)
-    say(f"scored {rows:,} rows with version {loaded.version.number}")
+        rows = predict_to_file(release, settings, output)
+    say(f"scored {rows:,} rows with version {release.number}")
     return rows
 
 
 @step
-def check_champion(loaded: Loaded, settings: Settings, run: Run) -> Health:
+def check_champion(release: Release, settings: Settings, run: Run) -> Health:
     """Examine the champion on fresh rows, log what was found, and emit an event on a breach."""
-    if not (loaded.own and loaded.profile):
+    if not (release.trained_model and release.profile and release.number):
         raise SettingsError(
             "an adopted champion has no profile of its training rows to compare with", "retrain once first"
         )
-    frame = read_for(loaded.own, settings.require("data"), settings)
-    health = examine(loaded.own, loaded.profile, frame, settings, loaded.version.number)
+    frame = read_frame(settings.require("data"), settings, release, [settings.target])
+    model = release.trained_model.with_flags(settings.select(Dialect))
+    health = examine(model, release.profile, frame, settings.select(MonitorOptions), release.number)
     run.log_json("monitor.json", health.to_dict())
     run.log_tags({"outcome": health.to_dict()["outcome"]})
     figures = {

@@ -1,7 +1,6 @@
-"""What every task has in common: no hashing of tables, retries for passing faults, and signs of life."""
+"""What every task has in common: no hashing of tables, retries for transient faults, and signs of life."""
 
 import functools
-import logging
 import re
 import threading
 import time
@@ -17,6 +16,7 @@ from prefect.utilities.annotations import opaque
 from sqlalchemy.exc import OperationalError
 
 from churngate.errors import DataError, SettingsError
+from churngate.progress import listener, log
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -32,15 +32,8 @@ _TRANSIENT = (
     OperationalError,
 )
 
-log = logging.getLogger("churngate")
 # The task run that started last. An embedded server is stopped only once it has recorded that one.
 last_task_run: list[Any] = []
-
-
-def say(message: str, level: int = logging.INFO) -> None:
-    """Report progress to the terminal and to Prefect."""
-    log.log(level, "%s", message)
-    get_run_logger().log(level, "%s", message)
 
 
 def is_transient(error: BaseException | None) -> bool:
@@ -62,14 +55,18 @@ def step(function: Callable[P, R]) -> Callable[P, R]:
     name = function.__name__.replace("_", "-")
 
     def should_retry(task: Any, task_run: Any, state: Any) -> bool:
-        if passing := is_transient(state.data if isinstance(state.data, BaseException) else None):
+        if transient := is_transient(state.data if isinstance(state.data, BaseException) else None):
             log.warning("warning: %s could not reach a server; trying again", name)
-        return passing
+        return transient
 
     @functools.wraps(function)
     def tracked(*args: P.args, **kwargs: P.kwargs) -> R:
         last_task_run[:] = [TaskRunContext.get().task_run.id]  # type: ignore[union-attr]
-        return function(*args, **kwargs)
+        token = listener.set(get_run_logger().log)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            listener.reset(token)
 
     as_task: Any = task(
         name=name,

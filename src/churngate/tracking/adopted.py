@@ -3,25 +3,20 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import mlflow.pyfunc
 import mlflow.sklearn
 import numpy as np
 import pandas as pd
-from mlflow import MlflowClient
 from mlflow.models import Model as MlflowModel
 
 from churngate.core.data.labels import choose_positive
-from churngate.core.splitting.population import Adopted
 from churngate.errors import DataError, SettingsError, listing, shorten
 from churngate.model.cells import MISSING_MARKS, Dialect, Floats, canonical_text, match_key
 from churngate.model.columns import Column, Kind, find, read_rows
 from churngate.model.dates import as_times
 from churngate.model.numbers import read_numbers
-from churngate.tracking.loading import download
-from churngate.tracking.registry import Version
 
 _PANDAS_MARKS = [*(MISSING_MARKS - {"?"}), "None"]
 _WHOLE_TYPES = {None: np.int64, "long": np.int64, "integer": np.int32, "boolean": np.bool_}
@@ -100,13 +95,6 @@ def open_foreign(folder: Path, positive: str | None) -> Foreign:
     return foreign
 
 
-def load_adopted(client: MlflowClient, version: Version) -> Adopted:
-    """Load an adopted version."""
-    with TemporaryDirectory() as scratch:
-        foreign = open_foreign(download(client, version.source, scratch), version.record.positive)
-    return Adopted(foreign.scores, version.record.threshold or 0.5)
-
-
 def _typed(cells: pd.Series, kind: str | None, dialect: Dialect) -> Any:
     """Give a column the type in the signature, or else the one that pandas would have read it as."""
     if kind == "datetime":
@@ -122,5 +110,5 @@ def _typed(cells: pd.Series, kind: str | None, dialect: Dialect) -> Any:
 
 
 def _strictly(cells: pd.Series, kind: Kind, dialect: Dialect) -> Floats:
-    column = Column(str(cells.name), kind)
-    return read_rows(cells.to_frame(), [column], dialect).numbers(column)
+    column = Column(str(cells.name), kind).read_by(dialect)
+    return read_rows(cells.to_frame(), [column]).numbers(column)

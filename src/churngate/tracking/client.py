@@ -1,8 +1,10 @@
 """Connect to MLflow: the user's server, or else SQLite and files in the home."""
 
+import os
 from pathlib import Path
 from urllib.parse import quote
 
+import mlflow.artifacts
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
@@ -23,6 +25,16 @@ def connect(*, create: bool = True) -> MlflowClient:
             )
         _create_database()
     return MlflowClient(sqlite_uri(database()), sqlite_uri(database()))
+
+
+def download(client: MlflowClient, uri: str, folder: str) -> Path:
+    """Copy artifacts into a folder, through this client's servers."""
+    registry = (mlflow_server() and os.environ.get("MLFLOW_REGISTRY_URI")) or client.tracking_uri
+    return Path(
+        mlflow.artifacts.download_artifacts(
+            uri, dst_path=folder, tracking_uri=client.tracking_uri, registry_uri=registry
+        )
+    )
 
 
 def database() -> Path:

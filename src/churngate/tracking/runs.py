@@ -18,7 +18,7 @@ from mlflow.exceptions import MlflowException
 from churngate.config import Settings
 from churngate.config.environment import mlflow_server, mlflow_ui
 from churngate.core.stability.search import Trial
-from churngate.core.verdict import Verdict, plain
+from churngate.core.verdict import Verdict, to_json_value
 from churngate.errors import SettingsError
 from churngate.tracking.client import artifact_root
 
@@ -67,7 +67,7 @@ class Run:
 
     def log_json(self, file: str, content: Any) -> None:
         """Log a value as a JSON file."""
-        self.client.log_text(self.id, json.dumps(plain(content), indent=2), file)
+        self.client.log_text(self.id, json.dumps(to_json_value(content), indent=2), file)
 
     def log_folder(self, folder: Path, under: str | None = None) -> None:
         """Log a folder's files."""

@@ -10,7 +10,7 @@ from churngate.config.file import settings_text
 from churngate.expectations.draft import draft
 from churngate.expectations.suite import suite_text
 from churngate.model import store
-from tests.support.offline import retrain
+from tests.support.pipeline import retrain
 from tests.support.project import table
 
 SMALL = {"target": "left", "id": "subscriber", "trees": {"max_iter": 8}, "forest": {"n_estimators": 3, "max_depth": 4}}
@@ -20,16 +20,16 @@ if __name__ == "__main__":
     folder.mkdir()
     frame = table(4000).assign(joined=pd.date_range("2015-01-01", periods=4000).strftime("%d/%m/%Y"))
     first = retrain(frame.head(1000), **SMALL, model="linear", calibration="none")
-    second = retrain(frame.head(2000), first.model, **SMALL, calibration="beta", method="hold", max_churn=0.06)
+    second = retrain(frame.head(2000), first, **SMALL, calibration="beta", method="hold", max_churn=0.06)
     money = {"value": "12*monthly_charges", "offer_cost": "300", "prior": 0.3}
     models = {
         "linear": first.model,
         "trees": retrain(frame, **SMALL, calibration="spline", **money).model,
         "forest": retrain(frame, **SMALL, model="forest", calibration="isotonic").model,
         "network": retrain(frame, **SMALL, model="network", calibration="bayes", threshold=0.4).model,
-        "standalone": retrain(frame, first.model, **SMALL, model="linear", method="standalone", max_churn=0.01).model,
+        "standalone": retrain(frame, first, **SMALL, model="linear", method="standalone", max_churn=0.01).model,
         "hold": retrain(
-            frame, second.model, **SMALL, model="linear", calibration="logistic", method="hold", max_churn=0.06
+            frame, second, **SMALL, model="linear", calibration="logistic", method="hold", max_churn=0.06
         ).model,
     }
     assert models["standalone"].links[0].lean

@@ -16,7 +16,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import check_estimator
 
-from churngate.core.calibrators import Calibrator, fit_calibration
+from churngate.core.calibration.fit import fit_calibration
+from churngate.core.calibrators import Calibrator
 from churngate.model.calibration import Calibration
 
 pytestmark = pytest.mark.filterwarnings("error")

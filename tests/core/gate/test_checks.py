@@ -74,12 +74,24 @@ def test_a_stated_loss_lets_a_worse_model_pass_quality():
     assert checks.quality_check(*arguments, loss=0.015).status == "pass"
 
 
-@pytest.mark.parametrize("world", [(200, 0.25, 1), (1400, 0.25, 1), (1400, 0.03, 1), (1400, 0.25, 5)], ids=str)
-def test_a_model_just_outside_a_limit_seldom_passes_and_a_perfect_one_usually_does(world):
-    trials = 200
-    rates = pass_rates(World(*world), trials)
+@pytest.mark.parametrize("rows", [200, 1400, 10_000])
+def test_churn_at_its_limit_passes_at_most_one_time_in_twenty(rows):
+    passing = [flips for flips in range(rows // 30) if churn(flips, rows).status == "pass"]
+    assert 0.03 < binom.pmf(passing, rows, 0.025).sum() <= 0.05
+
+
+@pytest.mark.parametrize(
+    "world",
+    [
+        (1400, 0.25, 1),
+        *(pytest.param(world, marks=pytest.mark.exhaustive) for world in [(200, 0.25, 1), (1400, 0.25, 5)]),
+    ],
+    ids=str,
+)
+def test_a_model_just_outside_a_limit_passes_at_most_one_time_in_twenty_and_a_perfect_one_usually_does(world):
+    rates = pass_rates(World(*world), 1500)
     perfect = rates.pop("perfect")
-    assert max(rates.values()) <= binom.ppf(0.999, trials, 0.05) / trials, rates
+    assert max(rates.values()) <= 0.05, rates
     assert perfect >= 0.95 or world[:2] != (1400, 0.25)
 
 

@@ -2,20 +2,18 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from churngate.config import Settings
-from churngate.core.data.dataset import prepare
-from churngate.core.splitting.keys import SPLITS, keys_of_ids, keys_of_rows, split_by_key, split_by_time
-from churngate.core.splitting.splits import divide, fingerprint, row_keys
+from benchmarks.generated import few_distinct_rows
+from churngate.core.splitting.keys import fingerprint, keys_of_ids, keys_of_rows, row_keys
+from churngate.core.splitting.splits import SPLITS, divide, split_by_key, split_by_time
 from churngate.errors import DataError
-from churngate.model.cells import Dialect
 from churngate.model.columns import Column, read_rows
-from tests.support.offline import retrain
+from tests.support.pipeline import dataset, retrain
 from tests.support.project import table
 
 
 def split_of_each_row(frame, champion=None, **settings):
-    dataset = prepare(frame, Settings(target="left", **settings), champion)
-    splits = divide(dataset, row_keys(dataset), None, None)
+    typed = dataset(frame, champion, target="left", **settings)
+    splits = divide(typed, row_keys(typed), None)
     return pd.concat(pd.Series(name, frame.index[getattr(splits, name).positions]) for name in SPLITS).sort_index()
 
 
@@ -36,10 +34,21 @@ def test_equal_rows_and_an_ids_rows_stay_together():
     assert split_of_each_row(families, id="subscriber").groupby(families["subscriber"]).nunique().max() == 1
 
 
+def test_rows_that_are_equal_by_chance_are_spread_over_the_splits_and_stay_there_as_the_table_grows():
+    frame = few_distinct_rows(20_000, 0)[0].rename(columns={"y": "left"})
+
+    def counts(rows):
+        return rows.assign(split=split_of_each_row(rows)).value_counts()
+
+    before, after = counts(frame.head(15_000)), counts(frame.sample(frac=1, random_state=0))
+    assert after.groupby("split").sum()["gate"] == pytest.approx(4000, abs=200)
+    assert before.sub(after, fill_value=0).clip(lower=0).sum() < 30
+
+
 def test_the_hash_is_part_of_the_format():
     frame = pd.DataFrame({"n": [1.5, None, -0.0], "c": ["Yes", "b", None]})
     columns = [Column("n", "number"), Column("c", "category")]
-    assert keys_of_rows(read_rows(frame, columns, Dialect()), columns).tolist() == [
+    assert keys_of_rows(read_rows(frame, columns), columns).tolist() == [
         13678735653260959151,
         13681023968224351091,
         13586327448132493627,
@@ -58,12 +67,12 @@ def test_the_hash_is_part_of_the_format():
 
 
 def test_a_new_column_moves_no_row_and_a_lost_one_is_said_to():
-    champion = retrain(table(2000), target="left", model="linear").model
+    champion = retrain(table(2000), target="left", model="linear")
     wider = table(2000).assign(extra=np.arange(2000) % 7)
     assert split_of_each_row(wider, champion).equals(split_of_each_row(table(2000)))
     narrower = wider.drop(columns="region").assign(old=0.5)
-    notes = prepare(narrower, Settings(target="left", champion_scores="old"), champion).notes
-    assert any("rows move between splits" in note for note in notes)
+    notes = retrain(narrower, champion, target="left", model="linear", champion_scores="old").verdict.notes
+    assert any("Rows have moved between splits" in note for note in notes)
 
 
 @pytest.mark.parametrize("moments", [3, 4, 12, 500])
@@ -84,8 +93,8 @@ def test_a_time_column_of_dates_puts_the_newest_rows_in_the_gate():
 
 def test_the_fingerprint_follows_the_data_and_not_its_order():
     def digest(frame):
-        dataset = prepare(frame, Settings(target="left", id="subscriber"))
-        return fingerprint(dataset, row_keys(dataset))
+        typed = dataset(frame, target="left", id="subscriber")
+        return fingerprint(typed, row_keys(typed))
 
     frame = table(500)
     assert digest(frame) == digest(frame.iloc[::-1, ::-1])

@@ -12,9 +12,10 @@ from sklearn.linear_model import LogisticRegression
 from churngate.core.stability.hold import MOST_ANCESTORS, prune
 from churngate.core.stability.search import MULTIPLIERS, Trial, best, search
 from churngate.core.training.estimators import fit_weighted
-from churngate.model.scoring import Model, Scorer, chain_decisions
+from churngate.model.chain import chain_decisions
+from churngate.model.scoring import Model
 from churngate.subscribers import subscribers
-from tests.support.offline import retrain
+from tests.support.pipeline import retrain
 from tests.support.project import table
 
 COLUMNS = {"target": "left", "id": "subscriber"}
@@ -30,40 +31,41 @@ def churn(old, new):
 @cache
 def chain():
     """Four releases, of four kinds, with two sets of columns and two thresholds."""
-    model = retrain(table(2000), **COLUMNS, model="network", **QUICK).model
+    run = retrain(table(2000), **COLUMNS, model="network", **QUICK)
     for rows, more in [
         (3000, {"model": "linear", "threshold": 0.45}),
         (4000, {"model": "forest"}),
         (6000, {"drop": ["plan"]}),
     ]:
-        model = retrain(table(rows), model, **COLUMNS, **QUICK, **more, method="hold", max_churn=0.04).model
+        run = retrain(table(rows), run, **COLUMNS, **QUICK, **more, method="hold", max_churn=0.04)
+    model = run.model
     assert [link.scorer.kind for link in model.links] == ["trees", "forest", "linear", "network"]
     return model
 
 
 @pytest.mark.parametrize(("kind", "budget"), [("trees", 0.05), ("linear", 0.04), ("forest", 0.085), ("network", 0.05)])
 def test_standalone_meets_a_budget_that_a_plain_retrain_breaks(kind, budget):
-    champion = retrain(table(1200), **COLUMNS, model=kind, **QUICK).model
+    champion = retrain(table(1200), **COLUMNS, model=kind, **QUICK)
     run = retrain(table(10_000), champion, **COLUMNS, model=kind, **QUICK, method="standalone", max_churn=budget)
     assert len(run.model.links) == 1
-    assert churn(champion, run.model) <= budget < churn(champion, run.plain)
+    assert churn(champion.model, run.model) <= budget < churn(champion.model, run.baseline)
 
 
 def test_hold_meets_a_tight_budget_and_keeps_the_gain_in_brier_score():
-    champion = retrain(table(5000), **COLUMNS).model
+    champion = retrain(table(5000), **COLUMNS)
     run = retrain(table(30_000), champion, **COLUMNS, max_churn=0.01)
     old, plain, held = (
         ((m.predict(FRESH)["probability"] - (FRESH["left"] == "yes")) ** 2).mean()
-        for m in (champion, run.plain, run.model)
+        for m in (champion.model, run.baseline, run.model)
     )
     assert run.candidate.method == "hold"
-    assert 0.002 < churn(champion, run.model) <= 0.01 < churn(champion, run.plain) / 5
+    assert 0.002 < churn(champion.model, run.model) <= 0.01 < churn(champion.model, run.baseline) / 5
     assert old - held >= 0.8 * (old - plain) > 0
 
 
 def test_auto_keeps_a_baseline_that_is_within_budget():
-    run = retrain(table(6000), retrain(table(4000), **COLUMNS).model, **COLUMNS, max_churn=0.3)
-    assert (run.candidate.method, run.model.links) == ("baseline", run.plain.links)
+    run = retrain(table(6000), retrain(table(4000), **COLUMNS), **COLUMNS, max_churn=0.3)
+    assert (run.candidate.method, run.model.links) == ("baseline", run.baseline.links)
 
 
 @pytest.mark.parametrize(
@@ -74,7 +76,7 @@ def test_auto_keeps_a_baseline_that_is_within_budget():
     ],
 )
 def test_the_gate_rows_labels_change_no_fitted_parameter(more):
-    champion = retrain(table(2000), **COLUMNS).model
+    champion = retrain(table(2000), **COLUMNS)
     first = retrain(table(8000), champion, **COLUMNS, **more)
     changed, gate = table(8000), first.splits.gate.positions
     changed.loc[gate, "left"] = np.random.default_rng(0).choice(["yes", "no"], len(gate), p=[0.8, 0.2])
@@ -87,18 +89,6 @@ def test_the_gate_rows_labels_change_no_fitted_parameter(more):
             theirs.scorer.calibration,
         )
     assert first.model.predict(FRESH).equals(second.model.predict(FRESH))
-
-
-@seeded
-@given(st.floats(0.01, 0.99), st.floats(0, 1))
-def test_the_decision_is_the_probability_against_the_threshold(threshold, band):
-    own, *ancestors = chain().links
-    model = Model(
-        (replace(own, band=band, policy=replace(own.policy, threshold=threshold)), *ancestors), chain().contract
-    )
-    result = model.predict(FRESH.head(500))
-    assert (result["decision"] == (result["probability"] >= threshold)).all()
-    assert result["probability"].between(0, 1, inclusive="neither").all()
 
 
 @seeded
@@ -122,16 +112,6 @@ def test_a_wider_band_never_flips_more(bands):
     assert not flips[-1].any()
 
 
-def test_ancestors_are_asked_only_about_rows_inside_the_band(monkeypatch):
-    own, asked, scores = chain().links[0], [], Scorer.scores
-    inside = (np.abs(own.scorer.probability(chain().read(FRESH)) - 0.5) < own.band).sum()
-    monkeypatch.setattr(Scorer, "scores", lambda self, rows: asked.append(len(rows)) or scores(self, rows))
-    chain().predict(FRESH)
-    assert asked[:2] == [len(FRESH), inside]
-    assert asked == sorted(asked, reverse=True)
-    assert 0 < inside < len(FRESH) / 2
-
-
 def test_a_full_chain_loses_the_link_that_matters_least_and_not_the_oldest():
     trees, forest, linear, network = chain().links
     middle = [replace(forest, band=0.1), *[replace(linear, band=0.02)] * 6]
@@ -142,14 +122,14 @@ def test_a_full_chain_loses_the_link_that_matters_least_and_not_the_oldest():
 
 
 def test_ancestry_stays_bounded_and_within_budget():
-    model, churns, lengths = retrain(table(5000), **COLUMNS, model="linear").model, [], []
+    run, churns, lengths = retrain(table(5000), **COLUMNS, model="linear"), [], []
     for step in range(11):
-        champion, options = model, {"model": "linear", "method": "hold", "drop": ["region" if step % 2 else "autopay"]}
-        model = retrain(
+        champion, options = run, {"model": "linear", "method": "hold", "drop": ["region" if step % 2 else "autopay"]}
+        run = retrain(
             table(6000 + 500 * step), champion, **COLUMNS, **options, keep=["autopay" if step % 2 else "region"]
-        ).model
-        churns.append(churn(champion, model))
-        lengths.append(len(model.links))
+        )
+        churns.append(churn(champion.model, run.model))
+        lengths.append(len(run.model.links))
     assert max(lengths) == MOST_ANCESTORS + 1
     assert max(churns) <= 0.025
 

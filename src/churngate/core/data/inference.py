@@ -1,20 +1,53 @@
 """Decide what a column holds, from its cells."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pandas as pd
 
 from churngate.errors import DataError, listing, shorten
-from churngate.model.cells import MISSING_MARKS, Dialect, canonical_text, distinct
-from churngate.model.columns import Column, examples
+from churngate.model.cells import MISSING_MARKS, Dialect, canonical_text, distinct, normalize_name
+from churngate.model.columns import Column, cells_of, examples
 from churngate.model.dates import looks_like_date, possible_orders
+from churngate.model.notation import is_plain_table
 from churngate.model.numbers import CURRENCY
+from churngate.model.scoring import Model
 
 _SAMPLE = 2_000
 _NUMBER_SHAPE = re.compile(rf"[-+(\u2212]?[{CURRENCY}]? ?-?[.,]?\d[\d.,'\u2019 ]*([eE][-+]?\d+)? ?[{CURRENCY}%]?\)?")
 _SEVERAL_POINTS = re.compile(r"\d+(\.\d+){2,}")
 _THOUSANDS_POINTS = re.compile(r"-?\d{1,3}(\.\d{3})*")
+
+
+class ColumnTyper:
+    """Gives each of a table's columns its kind: the one asked for, else the champion's, else what its cells show."""
+
+    def __init__(
+        self, frame: pd.DataFrame, categorical: Sequence[str], champion: Model | None, dialect: Dialect
+    ) -> None:
+        self.frame, self.dialect = frame, dialect
+        self.categorical = set(map(normalize_name, categorical))
+        oldest_first = reversed(champion.links if champion else ())
+        self.known = {normalize_name(column.name): column for link in oldest_first for column in link.scorer.columns}
+
+    def column(self, name: str, kind: str | None = None) -> Column:
+        """Return a column, under the champion's name for it."""
+        cells = cells_of(self.frame, name)
+        kind = kind or ("category" if normalize_name(name) in self.categorical else None)
+        known = self.known.get(normalize_name(name))
+        if known and kind in (None, known.kind):
+            return known
+        name = known.name if known else str(cells.name)
+        if kind == "number":
+            return Column(name, "number")
+        return (category_column if kind else infer_column)(name, cells, self.dialect)
+
+
+def inherited_dialect(frame: pd.DataFrame, flags: Dialect, earlier: Dialect, columns: Sequence[Column]) -> Dialect:
+    """Add to the flags the champion's missing marks, and its notation for numbers unless the table shows another."""
+    notation = flags if flags.has_notation or is_plain_table(frame, columns) else earlier
+    return Dialect(notation.decimal, notation.thousands, flags.date_order, earlier.missing + flags.missing)
 
 
 def infer_column(name: str, cells: pd.Series, dialect: Dialect) -> Column:
@@ -23,18 +56,16 @@ def infer_column(name: str, cells: pd.Series, dialect: Dialect) -> Column:
     One that is mostly numbers or dates is read as such, so that its stray text is an error when it is read
     and never turns the whole column into categories.
     """
-    if cells.dtype.kind in "iuf":
-        return Column(name, "number")
-    if cells.dtype.kind == "M":
-        return Column(name, "date")
+    if cells.dtype.kind in "iufM":
+        return Column(name, "date" if cells.dtype.kind == "M" else "number").read_by(dialect)
     texts = _sample(cells, dialect)
     if sum(map(looks_like_date, texts)) > len(texts) / 2:
-        return Column(name, "date")
+        return Column(name, "date").read_by(dialect)
     numbers = [text for text in texts if _looks_like_number(text)]
     padded = any(re.fullmatch(r"0\d{2,}", text) for text in numbers) and all(map(str.isdigit, numbers))
     if len(numbers) > len(texts) / 2 and not padded:
         _refuse_ambiguous_numbers(name, cells, numbers, dialect)
-        return Column(name, "number")
+        return Column(name, "number").read_by(dialect)
     return category_column(name, cells, dialect)
 
 
@@ -45,10 +76,10 @@ def category_column(name: str, cells: pd.Series, dialect: Dialect) -> Column:
     """
     texts = set(map(canonical_text, distinct(cells)[1]))
     if "NA" not in texts or "NA" in dialect.missing:
-        return Column(name, "category")
+        return Column(name, "category").read_by(dialect)
     others = texts - MISSING_MARKS
     codes = bool(others) and all(re.fullmatch(r"[A-Z]{2,5}", text) for text in others)
-    return Column(name, "category", keeps_na=codes or texts & MISSING_MARKS == {"", "NA"})
+    return Column(name, "category", keeps_na=codes or texts & MISSING_MARKS == {"", "NA"}).read_by(dialect)
 
 
 def infer_date_order(frame: pd.DataFrame, dialect: Dialect, remembered: str | None) -> Dialect:

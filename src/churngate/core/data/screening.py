@@ -1,17 +1,49 @@
 """Find the columns that should not be features: ids, constants, free text and leaks."""
 
 import re
+from collections.abc import Container
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from churngate.model.cells import Floats, Indices
+from churngate.errors import shorten
+from churngate.model.cells import Floats, Indices, normalize_name
 from churngate.model.columns import Column, Rows
 
 _SAMPLE = 50_000
 # The strongest honest column of the six public tables removes less than half of the uncertainty.
 _LEAK = 0.8
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|unnamed\w*|row_?(number|num|no)))$|[a-z](Id|ID)$")
+
+
+@dataclass(frozen=True)
+class Screened:
+    """The features in order of name, each raw column's role, and why some look like leaks."""
+
+    features: tuple[Column, ...]
+    roles: dict[str, str]
+    leaks: dict[str, str]
+    notes: list[str]
+
+
+def screen(
+    columns: dict[str, Column], rows: Rows, labels: Floats, trusted: Container[str], *, has_id: bool
+) -> Screened:
+    """Choose the features among a table's columns. Those with `trusted` names are taken as they are."""
+    features, roles, leaks, notes = [], dict[str, str](), {}, []
+    for name in sorted(columns, key=normalize_name):
+        column, checked = columns[name], normalize_name(name) not in trusted
+        if checked and (reason := unfit_reason(column, rows)):
+            roles[name] = f"left out: it {reason}"
+            flag = "--id or --keep" if reason.endswith("an id") and not has_id else "--keep"
+            notes.append(f'column "{shorten(name)}" {reason} and is left out; to use it, add {flag} "{shorten(name)}"')
+            continue
+        if checked and (reason := leak_reason(column, rows, labels)):
+            leaks[name] = reason
+        roles[name] = column.kind
+        features.append(column)
+    return Screened(tuple(features), roles, leaks, notes)
 
 
 def unfit_reason(column: Column, rows: Rows) -> str | None:

@@ -1,33 +1,29 @@
-"""The gate: the one place where the gate split's labels are looked at."""
+"""The gate: the one place where the gate split's labels are looked at.
 
+It compares predictors on raw rows and knows nothing of their insides, so the churn that it measures is what is served.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from churngate.config import Settings
-from churngate.core.data.dataset import Dataset
-from churngate.core.data.money import profit
 from churngate.core.gate import checks, segments
 from churngate.core.gate.checks import Check
+from churngate.core.gate.limits import Limits
 from churngate.core.gate.segments import Segment
 from churngate.core.metrics.churn import churn_breakdown, churn_rate
 from churngate.core.metrics.probabilities import summarise
-from churngate.core.splitting.splits import Part, Scored, Splits
-from churngate.core.stability.challenger import Candidate
-from churngate.model.cells import Floats
-from churngate.model.scoring import Model, Scorer, calibrated, chain_probability
-
-# Churn on the training rows is only reported, so a sample of them will do.
-_TRAIN_SAMPLE = 50_000
+from churngate.core.splitting.splits import Part, Splits
+from churngate.model.columns import Column
+from churngate.model.policy import Policy
+from churngate.model.predictor import Predictions, Predictor
 
 
 @dataclass(frozen=True, repr=False)
 class Assessment:
-    """What the gate rows show. `raw` and `candidate` are its scores before and after calibration."""
+    """What the gate rows show."""
 
     gate: Part
-    raw: Floats
-    candidate: Scored
+    candidate: Predictions
     checks: tuple[Check, ...]
     metrics: dict[str, dict[str, float]]
     churn: dict[str, float]
@@ -37,27 +33,26 @@ class Assessment:
 
 
 def assess(
-    dataset: Dataset,
     splits: Splits,
-    baseline: Scorer,
-    candidate: Candidate,
-    settings: Settings,
-    first: Scored | None = None,
+    baseline: Predictor,
+    candidate: Predictor,
+    limits: Limits,
+    segment_columns: Sequence[Column] = (),
+    first: Predictions | None = None,
 ) -> Assessment:
-    """Run every check but `serving`, which needs the logged model. `first` is the first champion's scoring."""
-    gate, model = splits.gate, candidate.model
-    raw, plain, served = _score(gate, baseline, model)
-    models = {"champion": gate.champion, "baseline": plain, "challenger": served if gate.champion else None}
-    metrics = {
-        name: summarise(gate.labels, scored.probability, scored.decision, gate.weights)
-        for name, scored in models.items()
-        if scored
-    }
+    """Run every check but `serving`, which needs the stored model. `first` is from the first champion."""
+    gate = splits.gate
+    models = _predictions(gate, baseline, candidate)
+    served = models.get("challenger", models["baseline"])
+    metrics = {name: summarise(gate.labels, p.probability, p.decision, gate.weights) for name, p in models.items()}
     churn, champion_calibration = {}, None
     if gate.champion:
-        train = splits.train.head(_TRAIN_SAMPLE)
-        _add_churn(metrics, "", gate, plain, served, settings.max_churn)
-        _add_churn(metrics, "_train", train, *_score(train, baseline, model)[1:], settings.max_churn)
+        # Churn on the training rows is only reported, so a sample of them will do.
+        train = splits.train.sample
+        for suffix, part, scored in [("", gate, models), ("_train", train, _predictions(train, baseline, candidate))]:
+            for name, predictions in scored.items():
+                share = part.weights.mean(predictions.decision != scored["champion"].decision)
+                metrics[name] |= {f"churn{suffix}": share, f"churn_violation{suffix}": share - limits.max_churn}
         weights = gate.weights.values
         churn = churn_breakdown(
             gate.labels, champion=gate.champion.decision, challenger=served.decision, sample_weight=weights
@@ -67,81 +62,65 @@ def assess(
                 champion=first.decision, challenger=served.decision, sample_weight=weights
             )
         champion_calibration = checks.calibration_check(
-            gate.labels, gate.champion.probability, gate.weights, settings.max_calibration_error
+            gate.labels, gate.champion.probability, gate.weights, limits.max_calibration_error
         )
-    by_segment = segments.measure(gate, dataset.segments, served, settings)
-    results = [*_churn_checks(splits, model, served, settings), *_label_checks(splits, served, settings)]
-    if settings.gate_segments:
-        results += segments.as_checks(by_segment, len(gate.labels))
-    acting = {"raw": Scored.at(raw, gate.thresholds), "calibrated": served, "champion": gate.champion}
-    money = {name: _profit(model, gate, scored) for name, scored in acting.items() if scored and model.policy.value}
-    return Assessment(gate, raw, served, tuple(results), metrics, churn, money, tuple(by_segment), champion_calibration)
+    by_segment = segments.measure(gate, segment_columns, served, limits)
+    results = [*_churn_checks(splits, candidate, served, limits), *_label_checks(gate, served, limits)]
+    if limits.gate_segments:
+        results += segments.as_checks(by_segment, len(gate))
+    money = _profits(candidate.policy, gate, served)
+    return Assessment(gate, served, tuple(results), metrics, churn, money, tuple(by_segment), champion_calibration)
 
 
-def _score(part: Part, baseline: Scorer, model: Model) -> tuple[Floats, Scored, Scored]:
-    """Return the candidate's raw scores, the baseline's scoring and the candidate's."""
-    scorer = model.links[0].scorer
-    raw = scorer.scores(part.rows)
-    own = calibrated(scorer.calibration, raw)
-    plain = own if scorer is baseline else baseline.probability(part.rows)
-    return (
-        raw,
-        Scored.at(plain, part.thresholds),
-        Scored.at(chain_probability(model.links, part.rows, own), part.thresholds),
-    )
+def _predictions(part: Part, baseline: Predictor, candidate: Predictor) -> dict[str, Predictions]:
+    frame = part.frame
+    unconstrained = baseline.score(frame)
+    if part.champion is None:
+        return {"baseline": unconstrained}
+    challenger = unconstrained if candidate is baseline else candidate.score(frame)
+    return {"champion": part.champion, "baseline": unconstrained, "challenger": challenger}
 
 
-def _add_churn(
-    metrics: dict[str, dict[str, float]],
-    suffix: str,
-    part: Part,
-    plain: Scored,
-    served: Scored,
-    budget: float,
-) -> None:
-    assert part.champion is not None
-    for name, scored in [("champion", part.champion), ("baseline", plain), ("challenger", served)]:
-        churn = part.weights.mean(scored.decision != part.champion.decision)
-        metrics[name] |= {f"churn{suffix}": churn, f"churn_violation{suffix}": churn - budget}
-
-
-def _churn_checks(splits: Splits, model: Model, served: Scored, settings: Settings) -> list[Check]:
+def _churn_checks(splits: Splits, candidate: Predictor, served: Predictions, limits: Limits) -> list[Check]:
     gate = splits.gate
     if gate.champion is None:
         return []
     flips = served.decision != gate.champion.decision
-    results = [checks.share_check("churn", flips, gate.weights, settings.max_churn)]
+    results = [checks.share_check("churn", flips, gate.weights, limits.max_churn)]
     if splits.population and (people := splits.population[1]).champion:
-        decided = chain_probability(model.links, people.rows) >= people.thresholds
-        results.append(
-            checks.share_check(
-                "population_churn", decided != people.champion.decision, people.weights, settings.max_churn
-            )
-        )
-    if settings.max_negative_flips is not None:
+        changed = candidate.score(people.frame).decision != people.champion.decision
+        results.append(checks.share_check("population_churn", changed, people.weights, limits.max_churn))
+    if limits.max_negative_flips is not None:
         negative = flips & (gate.champion.decision == gate.labels)
-        results.append(checks.share_check("negative_flips", negative, gate.weights, settings.max_negative_flips))
+        results.append(checks.share_check("negative_flips", negative, gate.weights, limits.max_negative_flips))
     return results
 
 
-def _label_checks(splits: Splits, served: Scored, settings: Settings) -> list[Check]:
-    gate, probability = splits.gate, served.probability
-    base_rate = np.full(len(gate.labels), splits.train.weights.mean(splits.train.labels))
-    reference = gate.champion.probability if gate.champion else base_rate
+def _label_checks(gate: Part, served: Predictions, limits: Limits) -> list[Check]:
+    labels, probability, weights = gate.labels, served.probability, gate.weights
+    reference = gate.champion.probability if gate.champion else None
     results = [
-        checks.calibration_check(gate.labels, probability, gate.weights, settings.max_calibration_error),
-        checks.quality_check(gate.labels, probability, reference, gate.weights, settings.max_brier_loss),
+        checks.calibration_check(labels, probability, weights, limits.max_calibration_error),
+        checks.quality_check(labels, probability, reference, weights, limits.max_brier_loss),
     ]
-    if settings.max_ece is not None:
-        results.append(checks.ece_check(gate.labels, probability, gate.weights, settings.max_ece))
-    if settings.min_auc is not None:
-        results.append(checks.auc_check(gate.labels, probability, gate.weights, settings.min_auc))
-    if settings.max_error is not None:
-        results.append(checks.share_check("error", served.decision != gate.labels, gate.weights, settings.max_error))
+    if limits.max_ece is not None:
+        results.append(checks.ece_check(labels, probability, weights, limits.max_ece))
+    if limits.min_auc is not None:
+        results.append(checks.auc_check(labels, probability, weights, limits.min_auc))
+    if limits.max_error is not None:
+        results.append(checks.share_check("error", served.decision != labels, weights, limits.max_error))
     return results
 
 
-def _profit(model: Model, gate: Part, scored: Scored) -> dict[str, float]:
-    rows = len(gate.labels)
-    earned = profit(model.policy, gate.rows, gate.labels, scored.decision)
-    return {"offers": rows * gate.weights.mean(scored.decision), "profit": rows * gate.weights.mean(earned)}
+def _profits(policy: Policy, gate: Part, served: Predictions) -> dict[str, dict[str, float]]:
+    if not policy.value:
+        return {}
+    acting = {"raw": policy.decide(served.raw, gate.rows)}
+    acting |= {"calibrated": served.decision} | ({"champion": gate.champion.decision} if gate.champion else {})
+    return {
+        name: {
+            "offers": len(gate) * gate.weights.mean(decision),
+            "profit": len(gate) * gate.weights.mean(policy.profit(gate.rows, gate.labels, decision)),
+        }
+        for name, decision in acting.items()
+    }

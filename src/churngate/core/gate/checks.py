@@ -1,6 +1,7 @@
 """The gate's statistics: for each, an estimate, a one-sided bound and a limit."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -22,6 +23,7 @@ QUALITY_MARGIN = 0.02
 SERVING_LIMIT = 1e-9
 # K of a perfect model is the range of a random walk, whose mean is this many standard errors.
 _K_NOISE = math.sqrt(8 / math.pi)
+_GROWTH = [1.05**power for power in range(1, 190)]
 
 
 @dataclass(frozen=True)
@@ -99,20 +101,26 @@ def calibration_check(
 
 
 def quality_check(
-    labels: Floats, probability: Floats, reference: Floats, weights: RowWeights, loss: float = 0.0
+    labels: Floats, probability: Floats, reference: Floats | None, weights: RowWeights, loss: float = 0.0
 ) -> Check:
-    """Check the paired difference in Brier score from a reference: at most `loss`, its bound within 2% more."""
+    """Check the paired difference in Brier score from a reference: at most `loss`, its bound within 2% more.
+
+    With no reference, the model must be shown to beat the base rate, so its bound gets no margin. The rate is that of
+    these very rows, which no other constant beats.
+    """
+    margin_share = 0.0 if reference is None else QUALITY_MARGIN
+    reference = np.full(len(labels), weights.mean(labels)) if reference is None else reference
     differences = (labels - probability) ** 2 - (labels - reference) ** 2
     estimate = weights.mean(differences)
     # Few positives can hide the spread, so it is at least what the two models themselves expect.
     variance = np.maximum(probability * (1 - probability), reference * (1 - reference))
     error = max(weights.standard_error(differences), weights.worst_error(4 * (probability - reference) ** 2 * variance))
     reach = float(stdtrit(max(weights.effective_size - 1, 1), 1 - ALPHA)) * error
-    limit = loss + QUALITY_MARGIN * brier(labels, reference, weights)
+    limit = loss + margin_share * brier(labels, reference, weights)
 
     def status(times: float) -> Status:
         margin = reach / math.sqrt(times)
-        return _status(estimate <= loss and estimate + margin <= limit, estimate - margin > loss)
+        return _status(estimate <= loss and estimate + margin < limit, estimate - margin > loss)
 
     return _settled(Check("quality", status(1), estimate, estimate + reach, limit), status, weights)
 
@@ -148,9 +156,9 @@ def auc_check(labels: Floats, probability: Floats, weights: RowWeights, limit: f
     return _settled(Check("auc", status(1), auc, lower_share(auc, size), limit), status, weights)
 
 
-def serving_check(gated: Floats, served: Floats) -> Check:
+def serving_check(gated: Floats, served: Floats | None) -> Check:
     """Check that the logged model, loaded back, gives the probabilities that the gate judged."""
-    gap = float(np.max(np.abs(gated - served))) if gated.shape == served.shape else math.nan
+    gap = float(np.max(np.abs(gated - served))) if served is not None and gated.shape == served.shape else math.nan
     return Check("serving", "pass" if gap <= SERVING_LIMIT else "fail", gap, gap, SERVING_LIMIT)
 
 
@@ -165,11 +173,10 @@ def _status(inside: bool, outside: bool) -> Status:
 
 def _settled(check: Check, projection: Projection, weights: RowWeights) -> Check:
     """Add the number of rows that would settle an inconclusive check, if under ten thousand times today's."""
-    if check.status == "inconclusive":
-        for times in 1.05 ** np.arange(1, 190):
-            if projection(times) != "inconclusive":
-                return replace(check, rows_needed=round_up(len(weights.values) * times))
-    return check
+    if check.status != "inconclusive":
+        return check
+    at = bisect_left(_GROWTH, True, key=lambda times: projection(times) != "inconclusive")
+    return replace(check, rows_needed=round_up(len(weights.values) * _GROWTH[at])) if at < len(_GROWTH) else check
 
 
 def round_up(number: float) -> int:

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from churngate.config import Settings
 from churngate.core.gate.checks import ALPHA, Check, calibration_check, share_check
-from churngate.core.splitting.splits import Part, Scored
+from churngate.core.gate.limits import Limits
+from churngate.core.splitting.splits import Part
 from churngate.errors import SettingsError, shorten
 from churngate.model.cells import Flags
 from churngate.model.columns import Column
+from churngate.model.predictor import Predictions
 
 MOST_SEGMENTS = 100
 # Below this the default calibration limit stops widening, and a sound model would often not pass.
@@ -44,17 +45,12 @@ def members(part: Part, columns: Sequence[Column]) -> Iterator[tuple[str, str, F
                 yield column.name, name, chosen
 
 
-def churn_limit(settings: Settings) -> float:
-    """Return the limit on churn within a segment."""
-    return min(1.0, 2 * settings.max_churn) if settings.max_segment_churn is None else settings.max_segment_churn
-
-
 def shared_alpha(gate: Part, columns: Sequence[Column]) -> float:
     """Share the 5% among the segments (Bonferroni), so that a statistic's bounds hold for all of them at once."""
     return ALPHA / max(1, sum(1 for _ in members(gate, columns)))
 
 
-def measure(gate: Part, columns: Sequence[Column], candidate: Scored, settings: Settings) -> list[Segment]:
+def measure(gate: Part, columns: Sequence[Column], candidate: Predictions, limits: Limits) -> list[Segment]:
     """Run `churn` and `calibration` in each segment."""
     alpha, rate = shared_alpha(gate, columns), gate.weights.mean(gate.labels)
     segments = []
@@ -64,14 +60,14 @@ def measure(gate: Part, columns: Sequence[Column], candidate: Scored, settings: 
             labels,
             candidate.probability[chosen],
             weights,
-            settings.max_calibration_error,
+            limits.max_calibration_error,
             rarer_share=min(rate, 1 - rate),
             alpha=alpha,
         )
         churn = None
         if gate.champion:
             flips = (gate.champion.decision != candidate.decision)[chosen]
-            churn = share_check("churn", flips, weights, churn_limit(settings), alpha)
+            churn = share_check("churn", flips, weights, limits.segment_churn, alpha)
         caveats = ["tiny"] * (weights.effective_size < TINY) + ["single class"] * bool(np.ptp(labels) == 0)
         segments.append(Segment(column, value, len(labels), ", ".join(caveats) or None, calibration, churn))
     return segments

@@ -1,4 +1,4 @@
-"""Rows as evidence: their weights, and how many independent units they amount to."""
+"""The weights of rows, and how many independent observations they amount to."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +12,7 @@ from churngate.model.cells import Flags, Floats, Indices
 
 @dataclass(frozen=True, repr=False)
 class RowWeights:
-    """Weights that sum to 1, and each row's id as a small integer where ids repeat."""
+    """Weights that sum to 1, and each row's group where some rows depend on each other, as an id's rows do."""
 
     values: Floats
     groups: Indices | None = None
@@ -41,16 +41,16 @@ class RowWeights:
 
     @cached_property
     def effective_size(self) -> float:
-        """Kish's effective number of ids: the number of rows, where weights are equal and no id repeats."""
-        return round(float(1 / np.sum(self._by_id(self.values) ** 2)), 6)
+        """Kish's effective sample size: the number of rows, where weights are equal and each is its own group."""
+        return round(float(1 / np.sum(self._by_group(self.values) ** 2)), 6)
 
     def standard_error(self, values: NDArray[Any]) -> float:
-        """Return the standard error of the mean, with the rows of one id as one unit."""
-        return float(np.sqrt(np.sum(self._by_id(self.values * (values - self.mean(values))) ** 2)))
+        """Return the standard error of the mean, with each group as one observation."""
+        return float(np.sqrt(np.sum(self._by_group(self.values * (values - self.mean(values))) ** 2)))
 
     def worst_error(self, variances: Floats) -> float:
-        """Return the standard error of a mean of rows with these variances, if an id's rows all err together."""
-        return float(np.sqrt(np.sum(self._by_id(self.values) * self._by_id(self.values * variances))))
+        """Return the standard error of a mean of rows with these variances, if a group's rows all err together."""
+        return float(np.sqrt(np.sum(self._by_group(self.values) * self._by_group(self.values * variances))))
 
-    def _by_id(self, values: Floats) -> Floats:
+    def _by_group(self, values: Floats) -> Floats:
         return values if self.groups is None else np.bincount(self.groups, weights=values).astype(np.float64)

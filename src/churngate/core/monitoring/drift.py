@@ -1,7 +1,7 @@
 """A profile of the rows that a model was made from, and how far new rows are from it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -69,15 +69,28 @@ class Profile:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the profile as JSON values."""
-        return asdict(self)
+        *features, scores = (
+            {
+                "column": {"name": s.column.name, "kind": s.column.kind, "keeps_na": s.column.keeps_na},
+                "edges": s.edges,
+                "names": s.names,
+                "counts": s.counts,
+                "magnitude": s.magnitude,
+            }
+            for s in (*self.features, self.scores)
+        )
+        return {"features": features, "scores": scores}
 
     @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> "Profile":
-        """Rebuild what `to_dict` returned."""
-        *features, scores = (
-            Spread(**s | {"column": Column(**s["column"])}) for s in (*stored["features"], stored["scores"])
-        )
-        return cls(features, scores)
+    def from_dict(cls, stored: dict[str, Any], columns: Sequence[Column]) -> "Profile":
+        """Rebuild what `to_dict` returned, for rows that are read as these `columns` of its model."""
+        by_name = {column.name: column for column in columns}
+
+        def spread(column: Column, item: dict[str, Any]) -> Spread:
+            return Spread(column, item["edges"], item["names"], item["counts"], item["magnitude"])
+
+        features = [spread(by_name[item["column"]["name"]], item) for item in stored["features"]]
+        return cls(features, spread(_SCORE, stored["scores"]))
 
     def drift(self, rows: Rows, probability: Floats, limit: float) -> tuple[list[Drift], Drift]:
         """Return the drift of each feature, largest first, and of the probabilities."""

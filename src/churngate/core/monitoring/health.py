@@ -6,18 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from churngate.config import Settings
-from churngate.core.data.dataset import dialect_of
 from churngate.core.data.labels import known_labels
 from churngate.core.gate.checks import Check, calibration_check
 from churngate.core.metrics.weights import RowWeights
 from churngate.core.monitoring.drift import Drift, Profile
-from churngate.core.splitting.splits import checked_id_keys, groups_of
-from churngate.core.verdict import plain
+from churngate.core.splitting.keys import checked_ids, groups_of, keys_of_ids
+from churngate.core.verdict import to_json_value
 from churngate.errors import listing
-from churngate.model.cells import Floats, normalize_name
-from churngate.model.columns import find
-from churngate.model.scoring import Model, chain_probability, remembered
+from churngate.model.cells import Dialect, Floats
+from churngate.model.columns import Contract, cells_of, has_columns
+from churngate.model.scoring import Model
 
 FORMAT = 1
 
@@ -43,15 +41,30 @@ class Health:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the object that `monitor --json` prints."""
-        return {"format": FORMAT, "outcome": "breach" if self.breaches else "healthy"} | plain(asdict(self))
+        return {"format": FORMAT, "outcome": "breach" if self.breaches else "healthy"} | to_json_value(asdict(self))
 
 
-def examine(model: Model, profile: Profile, frame: pd.DataFrame, settings: Settings, version: int) -> Health:
+@dataclass(frozen=True, kw_only=True)
+class MonitorOptions:
+    """The settings of `monitor`."""
+
+    model_name: str
+    max_drift: float
+    max_calibration_error: float | None
+    prior: float | None
+    missing: tuple[str, ...]
+
+
+def examine(
+    model: Model, profile: dict[str, Any], frame: pd.DataFrame, options: MonitorOptions, version: int
+) -> Health:
     """Check a version against fresh rows."""
-    rows = model.read(frame, dialect_of(settings))
-    probability = chain_probability(model.links, rows)
-    features, scores = profile.drift(rows, probability, settings.max_drift)
-    calibration = _calibration(model, frame, probability, settings)
+    rows = model.read(frame)
+    probability = model.score_rows(rows).probability
+    features, scores = Profile.from_dict(profile, model.links[0].scorer.columns).drift(
+        rows, probability, options.max_drift
+    )
+    calibration = _calibration(model.contract, frame, probability, options)
     breaches = []
     if drifted := [drift.column for drift in features if drift.breach]:
         breaches.append(f"drift in {listing(drifted, 5)}")
@@ -59,20 +72,18 @@ def examine(model: Model, profile: Profile, frame: pd.DataFrame, settings: Setti
         breaches.append("drift in the probabilities")
     if calibration and calibration.status == "fail":
         breaches.append(f"calibration error {calibration.estimate:.3f}, against a limit of {calibration.limit:.3f}")
-    return Health(settings.model_name, version, len(frame), breaches, scores, features, calibration)
+    return Health(options.model_name, version, len(frame), breaches, scores, features, calibration)
 
 
-def _calibration(model: Model, frame: pd.DataFrame, probability: Floats, settings: Settings) -> Check | None:
-    contract, present = model.contract, set(map(normalize_name, frame))
-    if normalize_name(contract.target) not in present:
+def _calibration(contract: Contract, frame: pd.DataFrame, probability: Floats, options: MonitorOptions) -> Check | None:
+    if not has_columns(frame, [contract.target]):
         return None
-    labels = known_labels(
-        frame[find(frame, [contract.target])[0]], remembered(dialect_of(settings), contract), contract
-    )
+    marks = Dialect(missing=contract.dialect.missing + options.missing)
+    labels = known_labels(cells_of(frame, contract.target), marks, contract)
     if not (known := ~np.isnan(labels)).any():
         return None
-    ids = (
-        frame[find(frame, [contract.id])[0]][known] if contract.id and normalize_name(contract.id) in present else None
-    )
-    weights = RowWeights.of(labels[known], settings.prior, None if ids is None else groups_of(checked_id_keys(ids)))
-    return calibration_check(labels[known], probability[known], weights, settings.max_calibration_error)
+    groups = None
+    if contract.id and has_columns(frame, [contract.id]):
+        groups = groups_of(keys_of_ids(checked_ids(cells_of(frame, contract.id)[known])))
+    weights = RowWeights.of(labels[known], options.prior, groups)
+    return calibration_check(labels[known], probability[known], weights, options.max_calibration_error)

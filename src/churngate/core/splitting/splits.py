@@ -1,58 +1,62 @@
-"""Divide a dataset into its three splits, each with what the champion makes of its rows."""
+"""Divide a dataset into its three splits."""
 
-import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from churngate.core.data.dataset import Dataset
+from churngate.core.metrics.probabilities import auc_with_error
 from churngate.core.metrics.weights import RowWeights
-from churngate.core.splitting.keys import SPLITS, Keys, keys_of_ids, keys_of_rows, mix, split_by_key, split_by_time
+from churngate.core.splitting.keys import Keys, RowKeys, groups_of, uniform
 from churngate.errors import DataError, shorten
-from churngate.model.cells import Flags, Floats, Indices, read_ids
-from churngate.model.columns import Rows, examples
+from churngate.model.cells import Floats, Indices
+from churngate.model.columns import Rows
+from churngate.model.predictor import Predictions, Predictor
 
-
-@dataclass(frozen=True, repr=False)
-class Scored:
-    """A model's probabilities and decisions on some rows."""
-
-    probability: Floats
-    decision: Flags
-
-    @classmethod
-    def at(cls, probability: Floats, thresholds: Floats) -> "Scored":
-        """Decide at the thresholds."""
-        return cls(probability, probability >= thresholds)
-
-    def take(self, positions: Indices) -> "Scored":
-        """Return the rows at these positions."""
-        return Scored(self.probability[positions], self.decision[positions])
+SPLITS = ("train", "calibration", "gate")
+TRAIN_END, CALIBRATION_END = 0.6, 0.8
+_SAMPLE_ROWS = 50_000
 
 
 @dataclass(frozen=True, repr=False)
 class Part:
-    """Some rows of a table. Those of a population have no labels, and a first run has no champion."""
+    """The rows of `table` at some `positions`. Those of a population have no labels."""
 
+    table: pd.DataFrame
+    positions: Indices
     rows: Rows
     labels: Floats
     weights: RowWeights
-    thresholds: Floats
-    champion: Scored | None
-    positions: Indices
+    champion_predictor: Predictor | None
 
-    def head(self, count: int) -> "Part":
-        """Return the first rows: of a split, which is in order of hash, a random sample."""
-        at = np.arange(min(count, len(self.labels)))
-        champion = self.champion.take(at) if self.champion else None
-        return Part(
-            self.rows.take(at),
-            self.labels[at],
-            self.weights.where(at),
-            self.thresholds[at],
-            champion,
-            self.positions[at],
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """The rows as the table has them."""
+        return self.table.iloc[self.positions]
+
+    @cached_property
+    def champion(self) -> Predictions | None:
+        """What the champion serves for these rows."""
+        return self.champion_predictor.score(self.frame) if self.champion_predictor else None
+
+    @cached_property
+    def sample(self) -> "Part":
+        """At most 50,000 of the rows. A split is in order of hash, so its first rows are a random sample."""
+        return self if len(self) <= _SAMPLE_ROWS else self.take(np.arange(_SAMPLE_ROWS))
+
+    def take(self, at: Indices) -> "Part":
+        """Return some of the rows."""
+        return replace(
+            self,
+            positions=self.positions[at],
+            rows=self.rows.take(at),
+            labels=self.labels[at],
+            weights=self.weights.where(at),
         )
 
 
@@ -66,70 +70,46 @@ class Splits:
     population: tuple[Part, Part] | None = None
 
 
-@dataclass(frozen=True, repr=False)
-class RowKeys:
-    """`content` hashes a row's values; `unit` hashes what keeps it in its split."""
-
-    content: Keys
-    unit: Keys
-
-
-def row_keys(dataset: Dataset) -> RowKeys:
-    """Hash a dataset's rows."""
-    contract = dataset.contract
-    content = keys_of_rows(dataset.rows, dataset.features)
-    if contract.id:
-        return RowKeys(content, checked_id_keys(dataset.cells(contract.id)))
-    same = contract.split_by in ((), dataset.features)
-    return RowKeys(content, content if same else keys_of_rows(dataset.rows, contract.split_by))
-
-
-def checked_id_keys(cells: pd.Series) -> Keys:
-    """Hash a column of ids, none of which may be missing."""
-    ids = read_ids(cells)
-    if (missing := (ids == "").to_numpy()).any():
-        raise DataError(
-            f'the id column "{shorten(str(cells.name))}" is empty in {missing.sum():,} rows: {examples(ids, missing)}',
-            "fill them in, or run without --id",
-        )
-    return keys_of_ids(ids)
-
-
-def fingerprint(dataset: Dataset, keys: RowKeys) -> str:
-    """Return a digest of the rows as they are used: the same for every order and file format."""
-    others = [column for column in (*dataset.policy.columns, *dataset.segments, dataset.time) if column]
-    rows = _identities(dataset, keys) + keys_of_rows(dataset.rows, others)
-    # The keys round numbers to single precision; a change past that is still a change of data.
-    for column in dataset.features:
-        if column.kind != "category":
-            rows = mix(rows + np.nan_to_num(dataset.rows.numbers(column) + 0.0).view(np.uint64))
-    return hashlib.sha256(np.sort(rows).tobytes()).hexdigest()[:32]
-
-
-def divide(dataset: Dataset, keys: RowKeys, champion: Scored | None, prior: float | None) -> Splits:
+def divide(dataset: Dataset, keys: RowKeys, prior: float | None) -> Splits:
     """Split the rows, and order each split by hash so that the order of the file makes no difference."""
     assigned = split_by_time(dataset.rows.numbers(dataset.time)) if dataset.time else split_by_key(keys.unit)
-    order = np.argsort(_identities(dataset, keys), kind="stable")
+    order = np.argsort(keys.identity, kind="stable")
     parts = []
     for number, name in enumerate(SPLITS):
         positions = order[assigned[order] == number]
         labels = dataset.labels[positions]
         _require_rows(name, labels, dataset)
-        rows = dataset.rows.take(positions)
-        weights = RowWeights.of(labels, prior, groups_of(keys.unit[positions]) if dataset.contract.id else None)
-        scored = champion.take(positions) if champion else None
-        parts.append(Part(rows, labels, weights, dataset.policy.thresholds(rows), scored, positions))
+        weights = RowWeights.of(labels, prior, groups_of(keys.unit[positions]))
+        parts.append(Part(dataset.frame, positions, dataset.rows.take(positions), labels, weights, dataset.champion))
     return Splits(parts[0], parts[1], parts[2])
 
 
-def groups_of(keys: Keys) -> Indices | None:
-    """Number the ids, or return None where none repeats."""
-    groups, ids = pd.factorize(keys)
-    return groups if len(ids) < len(keys) else None
+def split_by_key(keys: Keys) -> Indices:
+    """Return each row's split: 0 to train, 1 to calibrate, 2 to gate."""
+    return np.searchsorted([TRAIN_END, CALIBRATION_END], uniform(keys), side="right")
 
 
-def _identities(dataset: Dataset, keys: RowKeys) -> Keys:
-    return mix(mix(keys.unit) + keys.content) + dataset.labels.astype(np.uint64)
+def split_by_time(times: Floats) -> Indices:
+    """Split into oldest, next and newest, as near to 60/20/20 as equal times allow."""
+    moments, counts = np.unique(times, return_counts=True)
+    if len(moments) < 3:
+        return np.searchsorted(moments, times)
+    before = np.cumsum(counts)[:-1] / len(times)
+    second = 1 + int(np.argmin(np.abs(before[1:] - CALIBRATION_END)))
+    first = int(np.argmin(np.abs(before[:second] - TRAIN_END)))
+    return np.searchsorted(moments[[first, second]], times, side="left")
+
+
+def refuse_swapped_labels(part: Part, target: str) -> None:
+    """Stop where the champion ranks the rows backwards. With balanced classes, no rate would show that."""
+    if part.champion is None:
+        return
+    auc, error = auc_with_error(part.labels, part.champion.probability, part.weights)
+    if auc + 3 * error < 0.45:
+        raise DataError(
+            f'the labels in "{shorten(target)}" look swapped: the champion ranks the rows backwards (AUC {auc:.2f})',
+            "correct the export or --positive; if the labels are right, add --redraft",
+        )
 
 
 def _require_rows(name: str, labels: Floats, dataset: Dataset) -> None:

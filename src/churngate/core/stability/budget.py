@@ -7,12 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import betabinom
 
-from churngate.config import Settings
 from churngate.core.gate import segments
 from churngate.core.gate.checks import ALPHA, round_up, upper_share
-from churngate.core.splitting.splits import Part, Scored, Splits
+from churngate.core.gate.limits import Limits
+from churngate.core.splitting.splits import Part, Splits
 from churngate.model.cells import Flags, Floats
 from churngate.model.columns import Column
+from churngate.model.policy import Policy
+from churngate.model.predictor import Predictions
 
 # The chance with which a challenger that just meets its aim goes on to pass the check.
 CONFIDENCE = 0.975
@@ -56,9 +58,10 @@ class Budget:
 
     parts: tuple[Part, ...]
     aims: tuple[Aim, ...]
+    policy: Policy
 
     @property
-    def champion(self) -> Scored:
+    def champion(self) -> Predictions:
         """The champion on the calibration split."""
         assert self.parts[0].champion is not None
         return self.parts[0].champion
@@ -67,6 +70,10 @@ class Budget:
     def is_reachable(self) -> bool:
         """Whether there are rows enough for any challenger to meet the aims."""
         return all(aim.share != UNREACHABLE for aim in self.aims)
+
+    def decide(self, probabilities: Sequence[Floats]) -> list[Flags]:
+        """Return the decisions of each part."""
+        return [self.policy.decide(p, part.rows) for p, part in zip(probabilities, self.parts, strict=True)]
 
     def flips(self, decisions: Sequence[Flags]) -> list[Flags]:
         """Return which rows of each part flip."""
@@ -82,7 +89,7 @@ class Budget:
         return all(aim.weights[flips[aim.part]].sum() <= aim.share + 1e-12 for aim in self.aims)
 
 
-def build_budget(splits: Splits, segment_columns: Sequence[Column], settings: Settings) -> Budget:
+def build_budget(splits: Splits, segment_columns: Sequence[Column], policy: Policy, limits: Limits) -> Budget:
     """Set an aim for each check on flips. Of the gate split, only its size is used."""
     tuning, gate = splits.calibration, splits.gate
     assert tuning.champion is not None
@@ -93,16 +100,16 @@ def build_budget(splits: Splits, segment_columns: Sequence[Column], settings: Se
     def aim(limit: float, size: float, alpha: float = ALPHA) -> float:
         return aim_for_gate(limit, size, size * scale, alpha)
 
-    parts, aims = [tuning], [Aim(0, weights, aim(settings.max_churn, tuning.weights.effective_size))]
-    if settings.max_negative_flips is not None:
+    parts, aims = [tuning], [Aim(0, weights, aim(limits.max_churn, tuning.weights.effective_size))]
+    if limits.max_negative_flips is not None:
         was_right = tuning.champion.decision == tuning.labels
-        aims.append(Aim(0, weights * was_right, aim(settings.max_negative_flips, tuning.weights.effective_size)))
-    if settings.gate_segments:
+        aims.append(Aim(0, weights * was_right, aim(limits.max_negative_flips, tuning.weights.effective_size)))
+    if limits.gate_segments:
         alpha = segments.shared_alpha(tuning, segment_columns)
         for _, _, chosen in segments.members(tuning, segment_columns):
             if (size := tuning.weights.where(chosen).effective_size) >= segments.TINY:
                 within = np.where(chosen, weights, 0) / weights[chosen].sum()
-                aims.append(Aim(0, within, aim(segments.churn_limit(settings), size, alpha)))
+                aims.append(Aim(0, within, aim(limits.segment_churn, size, alpha)))
     if splits.population:
         tune, certify = splits.population
         parts.append(tune)
@@ -110,7 +117,7 @@ def build_budget(splits: Splits, segment_columns: Sequence[Column], settings: Se
             Aim(
                 1,
                 tune.weights.values,
-                aim_for_gate(settings.max_churn, tune.weights.effective_size, certify.weights.effective_size),
+                aim_for_gate(limits.max_churn, tune.weights.effective_size, certify.weights.effective_size),
             )
         )
-    return Budget(tuple(parts), tuple(aims))
+    return Budget(tuple(parts), tuple(aims), policy)

@@ -8,17 +8,18 @@ from scipy.special import ndtri
 
 from churngate.core.data.dataset import Dataset
 from churngate.core.gate.checks import ALPHA
+from churngate.core.gate.limits import Limits
 from churngate.core.metrics.probabilities import brier
-from churngate.core.splitting.splits import Splits
+from churngate.core.splitting.splits import Part, Splits
 from churngate.core.stability.budget import Budget, build_budget
 from churngate.core.stability.hold import Bands, prune
 from churngate.core.stability.search import MULTIPLIERS, Trial, best, least_lean, matching_lean, search
-from churngate.core.training.fits import Fit, Pull, SubmitFit, Target, TrainingData, submit_locally
+from churngate.core.training.fits import Distillation, Fit, SubmitFit, Target, TrainingData
 from churngate.errors import SettingsError
 from churngate.model.cells import Floats
-from churngate.model.scoring import Link, Model, leaned
+from churngate.model.chain import Link
+from churngate.model.scoring import Model
 
-_PRUNING_ROWS = 50_000
 _CURVE_POINTS = 12
 # Giving up this share of the gain over the champion counts as a tie.
 _TIE = 0.1
@@ -41,31 +42,33 @@ def choose_candidate(
     splits: Splits,
     data: TrainingData,
     baseline: Fit,
-    ancestors: Sequence[Link] = (),
-    start: SubmitFit = submit_locally,
+    single: Link,
+    method: str,
+    limits: Limits,
+    submit: SubmitFit,
 ) -> Candidate:
-    """Meet the budget by the settings' method. `ancestors` is the champion's chain, where it can be held."""
-    settings, plain = data.settings, Link(baseline.scorer, dataset.policy)
-    if splits.calibration.champion is None:
-        return Candidate(Model((plain,), dataset.contract), "baseline")
-    if settings.method == "hold" and not ancestors:
+    """Meet the budget by `method`. `single` is the baseline as a link."""
+    if dataset.champion is None:
+        return Candidate(Model((single,), dataset.contract), "baseline")
+    ancestors = dataset.champion_links if isinstance(dataset.champion, Model) else ()
+    if method == "hold" and not ancestors:
         raise SettingsError("an adopted champion cannot be held inside another model", "use --method standalone")
-    budget = build_budget(splits, dataset.segments, settings)
+    budget = build_budget(splits, dataset.segments, dataset.policy, limits)
     own = _probabilities(baseline, budget)
-    unconstrained = _trial("baseline", 0.0, own, budget, (plain,))
-    held, curve = _hold_trials(plain, own, budget, ancestors, splits) if ancestors else ([], [])
+    unconstrained = _trial("baseline", 0.0, own, budget, (single,))
+    holding, curve = _hold_trials(single, own, budget, ancestors, splits) if ancestors else ([], [])
 
     trials: list[Trial] = []
-    if settings.method == "baseline" or unconstrained.within_budget:
+    if method == "baseline" or unconstrained.within_budget:
         chosen = unconstrained
-    elif settings.method == "hold" or (held and settings.method == "auto" and not budget.is_reachable):
-        chosen = held[0]
+    elif method == "hold" or (holding and method == "auto" and not budget.is_reachable):
+        chosen = holding[0]
     else:
-        rivals = held if settings.method == "auto" else []
-        trials = _standalone_trials(data, baseline, plain, budget, unconstrained, rivals, start)
+        rivals = holding if method == "auto" else []
+        trials = _standalone_trials(data, baseline, single, budget, unconstrained, rivals, splits.train, submit)
         chosen = _better(best(trials), rivals[0], budget) if rivals else best(trials)
-    method = chosen.method.split()[0] if settings.method == "auto" else settings.method
-    everything = [replace(trial, model=None, losses=None) for trial in (unconstrained, *trials, *held, *curve)]
+    method = chosen.method.split()[0] if method == "auto" else method
+    everything = [replace(trial, model=None, losses=None) for trial in (unconstrained, *trials, *holding, *curve)]
     kept = budget.champion
     part = budget.parts[0]
     champion = Trial(
@@ -87,39 +90,41 @@ def _probabilities(fit: Fit, budget: Budget) -> list[Floats]:
 
 
 def _trial(method: str, strength: float, served: Sequence[Floats], budget: Budget, links: tuple[Link, ...]) -> Trial:
-    decisions = [probability >= part.thresholds for probability, part in zip(served, budget.parts, strict=True)]
+    decisions = budget.decide(served)
     part = budget.parts[0]
     churn, error = part.weights.mean(budget.flips(decisions)[0]), part.weights.mean(decisions[0] != part.labels)
     losses = (part.labels - served[0]) ** 2
     return Trial(method, strength, churn, error, part.weights.mean(losses), budget.is_met(decisions), links, losses)
 
 
-def _better(standalone: Trial, held: Trial, budget: Budget) -> Trial:
+def _better(standalone: Trial, holding: Trial, budget: Budget) -> Trial:
     """Prefer the self-contained model where it is shown to be as good.
 
     The two Brier scores usually differ by less than their noise, so the lower one would often be the luckier one.
     """
-    if not (standalone.within_budget and held.within_budget):
-        return best([standalone, held])
-    assert standalone.losses is not None and held.losses is not None
+    if not (standalone.within_budget and holding.within_budget):
+        return best([standalone, holding])
+    assert standalone.losses is not None and holding.losses is not None
     part = budget.parts[0]
-    gain = max(0.0, brier(part.labels, budget.champion.probability, part.weights) - held.brier)
+    gain = max(0.0, brier(part.labels, budget.champion.probability, part.weights) - holding.brier)
     bound = (
-        standalone.brier - held.brier + ndtri(1 - ALPHA) * part.weights.standard_error(standalone.losses - held.losses)
+        standalone.brier
+        - holding.brier
+        + ndtri(1 - ALPHA) * part.weights.standard_error(standalone.losses - holding.losses)
     )
-    return standalone if bound <= _TIE * gain else held
+    return standalone if bound <= _TIE * gain else holding
 
 
 def _hold_trials(
-    plain: Link, own: Sequence[Floats], budget: Budget, ancestors: Sequence[Link], splits: Splits
+    single: Link, own: Sequence[Floats], budget: Budget, ancestors: Sequence[Link], splits: Splits
 ) -> tuple[list[Trial], list[Trial]]:
     """Return the trial of the narrowest band that will do, and others that draw the trade-off."""
-    samples = [part.head(_PRUNING_ROWS).rows for part in (*budget.parts, splits.train)]
+    samples = [part.sample.rows for part in (*budget.parts, splits.train)]
     kept = prune(ancestors, samples)
     bands = Bands.of(budget, own, kept, pruned=len(kept) < len(ancestors))
 
     def trial(band: float) -> Trial:
-        return _trial("hold", band, bands.probabilities(band), budget, (replace(plain, band=band), *kept))
+        return _trial("hold", band, bands.probabilities(band), budget, (replace(single, band=band), *kept))
 
     narrowest = bands.narrowest()
     others = np.unique(np.quantile(bands.candidates(), np.linspace(0, 1, _CURVE_POINTS), method="nearest"))
@@ -129,29 +134,36 @@ def _hold_trials(
 def _standalone_trials(
     data: TrainingData,
     baseline: Fit,
-    plain: Link,
+    single: Link,
     budget: Budget,
     unconstrained: Trial,
     rivals: Sequence[Trial],
-    start: SubmitFit,
+    train: Part,
+    submit: SubmitFit,
 ) -> list[Trial]:
     """Search soft targets; then hard ones, for a linear model or where nothing else meets the budget."""
-    linear = data.kind == "linear"
+    linear = data.spec.kind == "linear"
+    champion, policy = train.champion, budget.policy
+    assert champion is not None
     warm = baseline.scorer.estimator if linear else None
 
     def searched(target: Target, rivals: Sequence[Trial]) -> list[Trial]:
-        pending = {multiplier: start(data, Pull(multiplier, target, warm)) for multiplier in MULTIPLIERS}
+        pending = {
+            multiplier: submit(data, Distillation(champion, multiplier, target, warm)) for multiplier in MULTIPLIERS
+        }
 
         def trial(multiplier: float) -> Trial:
             fit = pending[multiplier]()
             own = _probabilities(fit, budget)
 
             def leaning(lean: float) -> Trial:
-                served = [leaned(p, part.thresholds, lean) for p, part in zip(own, budget.parts, strict=True)]
-                links = (replace(plain, scorer=fit.scorer, lean=lean),)
+                served = [policy.lean(p, part.rows, lean) for p, part in zip(own, budget.parts, strict=True)]
+                links = (replace(single, scorer=fit.scorer, lean=lean),)
                 return _trial(f"standalone ({target})", multiplier, served, budget, links)
 
-            return least_lean(leaning, matching_lean(own[0], budget.parts[0].thresholds, budget.champion.decision))
+            return least_lean(
+                leaning, matching_lean(policy.margin(own[0], budget.parts[0].rows), budget.champion.decision)
+            )
 
         return search(trial, unconstrained.churn, budget.aims[0].share, rivals)
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from churngate.core.stability.budget import Budget
 from churngate.model.cells import Flags, Floats
+from churngate.model.chain import Link, chain_decisions, score_chain
 from churngate.model.columns import Rows
-from churngate.model.scoring import Link, chain_decisions, chain_probability, hold
 
 # An ancestor can be larger than the newest model: with eight, a year of releases grew past ten times its size.
 MOST_ANCESTORS = 7
@@ -20,15 +20,17 @@ def prune(links: Sequence[Link], samples: Sequence[Rows]) -> tuple[Link, ...]:
     """Make room in a full chain: drop the link whose loss changes the fewest decisions, and any that change none."""
     if len(links) <= MOST_ANCESTORS:
         return tuple(links)
-    gaps = [
-        np.concatenate([chain_probability([link], rows) - link.policy.thresholds(rows) for rows in samples])
-        for link in links
+    alone = [[(score_chain([link], rows), rows) for rows in samples] for link in links]
+    own = [np.concatenate([scored.decision for scored, _ in parts]) for parts in alone]
+    defers = [
+        np.concatenate([np.abs(link.policy.margin(scored.probability, rows)) < link.band for scored, rows in parts])
+        for link, parts in zip(links, alone, strict=True)
     ]
 
     def decisions(chain: Sequence[int]) -> Flags:
-        decided = gaps[chain[-1]] >= 0
+        decided = own[chain[-1]]
         for at in reversed(chain[:-1]):
-            decided = np.where(np.abs(gaps[at]) < links[at].band, decided, gaps[at] >= 0)
+            decided = np.where(defers[at], decided, own[at])
         return decided
 
     kept = list(range(len(links)))
@@ -49,29 +51,30 @@ class Bands:
 
     budget: Budget
     own: Sequence[Floats]
-    held: Sequence[Flags]
+    inherited: Sequence[Flags]
 
     @classmethod
     def of(cls, budget: Budget, own: Sequence[Floats], ancestors: Sequence[Link], *, pruned: bool) -> "Bands":
         """Ask the ancestors, unless they are the champion itself, whose decisions are known."""
-        held = [
+        inherited = [
             part.champion.decision if part.champion and not pruned else chain_decisions(ancestors, part.rows)
             for part in budget.parts
         ]
-        return cls(budget, own, held)
+        return cls(budget, own, inherited)
 
     def probabilities(self, band: float) -> list[Floats]:
         """Return what is served with a band, for each part."""
         return [
-            hold(own, part.thresholds, band, held)
-            for part, own, held in zip(self.budget.parts, self.own, self.held, strict=True)
+            self.budget.policy.hold(own, part.rows, band, inherited)
+            for part, own, inherited in zip(self.budget.parts, self.own, self.inherited, strict=True)
         ]
 
     def candidates(self) -> Floats:
         """Return, in order, 0 and each band that holds one more decision."""
+        policy = self.budget.policy
         margins = [
-            np.abs(own - part.thresholds)[(own >= part.thresholds) != held]
-            for part, own, held in zip(self.budget.parts, self.own, self.held, strict=True)
+            np.abs(policy.margin(own, part.rows))[policy.decide(own, part.rows) != inherited]
+            for part, own, inherited in zip(self.budget.parts, self.own, self.inherited, strict=True)
         ]
         bands = np.unique(np.append(np.nextafter(np.concatenate(margins), np.inf), 0.0))
         return bands[bands < WHOLE_BAND]
@@ -80,8 +83,7 @@ class Bands:
         """Return the narrowest band that meets the budget, or else the whole range."""
 
         def is_enough(band: float) -> bool:
-            served = zip(self.probabilities(band), self.budget.parts, strict=True)
-            return self.budget.is_met([probability >= part.thresholds for probability, part in served])
+            return self.budget.is_met(self.budget.decide(self.probabilities(band)))
 
         bands = self.candidates().tolist()
         at = bisect_left(bands, True, key=is_enough)

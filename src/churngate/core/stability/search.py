@@ -52,13 +52,13 @@ def search(
     return trials
 
 
-def matching_lean(probability: Floats, threshold: Floats, champion: Flags) -> float:
-    """Return the lean with which a model says yes as often as the champion.
+def matching_lean(margin: Floats, champion: Flags) -> float:
+    """Return the lean with which a model says yes as often as the champion. `margin` is the policy's.
 
     Calibrating undoes any pull towards a champion that is itself out of calibration at the threshold. Matching
     the rates takes that part of the churn out, and unlike a search for the least churn it cannot fit noise.
     """
-    return float(-np.quantile(np.clip(probability - threshold, -1, 1), 1 - champion.mean()))
+    return float(-np.quantile(np.clip(margin, -1, 1), 1 - champion.mean()))
 
 
 def least_lean(trial: Callable[[float], Trial], lean: float) -> Trial:

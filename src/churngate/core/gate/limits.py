@@ -1,0 +1,23 @@
+"""The settings that the gate holds a candidate to."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """Each is the setting of the same name. A limit of None adds no check, or for calibration takes the default."""
+
+    max_churn: float = 0.025
+    max_negative_flips: float | None = None
+    max_calibration_error: float | None = None
+    max_brier_loss: float = 0.0
+    max_ece: float | None = None
+    min_auc: float | None = None
+    max_error: float | None = None
+    gate_segments: bool = False
+    max_segment_churn: float | None = None
+
+    @property
+    def segment_churn(self) -> float:
+        """The limit on churn within a segment."""
+        return min(1.0, 2 * self.max_churn) if self.max_segment_churn is None else self.max_segment_churn

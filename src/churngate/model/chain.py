@@ -1,0 +1,103 @@
+"""A chain of links: a version's own scorer, and the ancestors that it consults near the threshold."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from .calibration import Calibration
+from .cells import Flags, Floats
+from .columns import Column, Rows
+from .encoder import Encoder
+from .policy import Policy
+from .predictor import Predictions
+
+# Matrix products can differ in the last bit with the size of the batch; rounding takes that out.
+_DECIMALS = 10
+
+
+def raw_scores(estimator: Any, matrix: Any) -> Floats:
+    """Return a classifier's positive score, or the prediction of a regressor fitted to soft targets."""
+    scores = estimator.predict_proba(matrix)[:, 1] if hasattr(estimator, "predict_proba") else estimator.predict(matrix)
+    return np.asarray(scores, dtype=np.float64)
+
+
+def calibrated(calibration: Calibration, scores: Floats) -> Floats:
+    """Return the probability that is served for raw scores."""
+    return np.round(calibration.apply(scores), _DECIMALS)
+
+
+@dataclass(frozen=True, repr=False)
+class Scorer:
+    """An encoder, an estimator and a calibrator. A loaded one keeps its estimator's file, to pass on unchanged."""
+
+    kind: str
+    encoder: Encoder
+    estimator: Any
+    calibration: Calibration
+    file: bytes | None = None
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        """The columns that it reads."""
+        return tuple(feature.column for feature in self.encoder.features)
+
+    def scores(self, rows: Rows) -> Floats:
+        """Return the scores before calibration."""
+        return raw_scores(self.estimator, self.encoder.matrix(rows)) if len(rows) else np.empty(0)
+
+    def probability(self, rows: Rows) -> Floats:
+        """Return the calibrated probabilities."""
+        return calibrated(self.calibration, self.scores(rows))
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Which rows a link learnt from, as far as a later run needs to know that it is not judged on them.
+
+    `split` names what kept each row in its split. `rows` and `ids` are the lowest few hashes of the rows' values and
+    of their ids, which is a random sample that can be found again in another table.
+    """
+
+    split: str = ""
+    rows: tuple[int, ...] = ()
+    ids: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Link:
+    """One version in a chain.
+
+    Closer than `band` to its threshold, the next link decides for it. A standalone model has no band, but may `lean`.
+    """
+
+    scorer: Scorer
+    policy: Policy
+    band: float = 0.0
+    version: int | None = None
+    lean: float = 0.0
+    provenance: Provenance = field(default_factory=Provenance)
+
+    def with_columns(self, change: Callable[[Column], Column]) -> "Link":
+        """Return the link with each of its columns changed."""
+        encoder = self.scorer.encoder
+        features = tuple(replace(feature, column=change(feature.column)) for feature in encoder.features)
+        scorer = replace(self.scorer, encoder=replace(encoder, features=features))
+        return replace(self, scorer=scorer, policy=self.policy.with_columns(change))
+
+
+def score_chain(links: Sequence[Link], rows: Rows) -> Predictions:
+    """Score the rows, asking each ancestor only about those still inside the band."""
+    link, ancestors = links[0], links[1:]
+    policy, raw = link.policy, link.scorer.scores(rows)
+    probability = policy.lean(calibrated(link.scorer.calibration, raw), rows, link.lean)
+    if ancestors and len(inside := np.flatnonzero(np.abs(policy.margin(probability, rows)) < link.band)):
+        near = rows.take(inside)
+        probability[inside] = policy.hold(probability[inside], near, link.band, chain_decisions(ancestors, near))
+    return Predictions(probability, policy.decide(probability, rows), raw)
+
+
+def chain_decisions(links: Sequence[Link], rows: Rows) -> Flags:
+    """Return a chain's decisions."""
+    return score_chain(links, rows).decision

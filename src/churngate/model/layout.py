@@ -1,0 +1,127 @@
+"""The keys of `model.json`. They are written out here, so that renaming a field cannot change what is stored."""
+
+from typing import Any
+
+from .cells import Dialect
+from .chain import Provenance
+from .columns import Column, Contract
+from .encoder import Encoder, Feature
+from .policy import Amount, Policy
+
+Json = dict[str, Any]
+
+
+def dialect_to_json(dialect: Dialect) -> Json:
+    return {
+        "missing": list(dialect.missing),
+        "date_order": dialect.date_order,
+        "decimal": dialect.decimal,
+        "thousands": dialect.thousands,
+    }
+
+
+def dialect_from_json(stored: Json) -> Dialect:
+    return Dialect(stored.get("decimal"), stored.get("thousands"), stored["date_order"], tuple(stored["missing"]))
+
+
+def column_to_json(column: Column) -> Json:
+    return {
+        "name": column.name,
+        "kind": column.kind,
+        "keeps_na": column.keeps_na,
+        "dialect": dialect_to_json(column.dialect),
+    }
+
+
+def column_from_json(stored: Json, shared: Dialect) -> Column:
+    """In format 1 a column has no rules of its own, and is read by those that the whole model has `shared`."""
+    dialect = dialect_from_json(stored["dialect"]) if "dialect" in stored else shared
+    return Column(stored["name"], stored["kind"], stored["keeps_na"]).read_by(dialect)
+
+
+def contract_to_json(contract: Contract) -> Json:
+    return {
+        "target": contract.target,
+        "positive": contract.positive,
+        "negative": contract.negative,
+        "id": contract.id,
+        "time": contract.time,
+        "split_by": list(map(column_to_json, contract.split_by)),
+        "header": list(contract.header),
+        "dropped": list(contract.dropped),
+    } | dialect_to_json(contract.dialect)
+
+
+def contract_from_json(stored: Json) -> Contract:
+    dialect = dialect_from_json(stored)
+    return Contract(
+        target=stored["target"],
+        positive=stored["positive"],
+        negative=stored["negative"],
+        id=stored["id"],
+        time=stored["time"],
+        split_by=tuple(column_from_json(column, dialect) for column in stored["split_by"]),
+        dialect=dialect,
+        header=tuple(stored["header"]),
+        dropped=tuple(stored["dropped"]),
+    )
+
+
+def policy_to_json(policy: Policy) -> Json:
+    def amount(found: Amount | None) -> Json | None:
+        return {"factor": found.factor, "column": found.column and column_to_json(found.column)} if found else None
+
+    return {
+        "threshold": policy.threshold,
+        "value": amount(policy.value),
+        "cost": amount(policy.cost),
+        "success": policy.success,
+    }
+
+
+def policy_from_json(stored: Json, shared: Dialect) -> Policy:
+    def amount(found: Json | None) -> Amount | None:
+        return Amount(found["factor"], found["column"] and column_from_json(found["column"], shared)) if found else None
+
+    return Policy(stored["threshold"], amount(stored["value"]), amount(stored["cost"]), stored["success"])
+
+
+def encoder_to_json(encoder: Encoder) -> Json:
+    features = [
+        {
+            "column": column_to_json(feature.column),
+            "names": feature.names,
+            "rates": feature.rates,
+            "center": feature.center,
+            "scale": feature.scale,
+            "missing_as": feature.missing_as,
+        }
+        for feature in encoder.features
+    ]
+    return {"features": features, "scaled": encoder.scaled}
+
+
+def encoder_from_json(stored: Json, shared: Dialect) -> Encoder:
+    features = tuple(
+        Feature(
+            column=column_from_json(feature["column"], shared),
+            names=tuple(feature["names"]),
+            rates=tuple(feature["rates"]),
+            center=tuple(feature["center"]),
+            scale=tuple(feature["scale"]),
+            missing_as=feature["missing_as"],
+        )
+        for feature in stored["features"]
+    )
+    return Encoder(features, stored["scaled"])
+
+
+def provenance_to_json(provenance: Provenance) -> Json:
+    return {"split": provenance.split, "rows": provenance.rows, "ids": provenance.ids}
+
+
+def provenance_from_json(stored: Json | None, contract: Contract) -> Provenance:
+    """Format 1 says only how the newest link's rows were split, which is the best guess for its ancestors too."""
+    if stored is None:
+        return Provenance(contract.split)
+    return Provenance(stored["split"], tuple(stored["rows"]), tuple(stored["ids"]))

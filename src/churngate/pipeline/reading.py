@@ -1,0 +1,39 @@
+"""Read a table with what a version remembers of its own."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TypeVar
+
+import pandas as pd
+
+from churngate.config import Reading
+from churngate.core.data.release import Release
+from churngate.progress import say
+from churngate.tables import NoHeaderError, read_table
+
+T = TypeVar("T")
+
+
+def read_frame(
+    source: str | pd.DataFrame, reading: Reading, release: Release | None = None, names: Iterable[str | None] = ()
+) -> pd.DataFrame:
+    """Read a whole table. The version's columns, and these `names`, help to find its header."""
+    table = with_header(partial(read_table, source), reading, release, names)
+    for note in table.notes:
+        say(f"note: {note}")
+    return table.frame
+
+
+def with_header(
+    read: Callable[[Reading, list[str]], T], reading: Reading, release: Release | None, names: Iterable[str | None]
+) -> T:
+    """Call `read`. A table with no header is given the names that the version's own table was given."""
+    model = release.trained_model if release else None
+    expected = [*filter(None, names), *(column.name for column in (model.columns if model else ()))]
+    try:
+        return read(reading, expected)
+    except NoHeaderError:
+        if not (model and model.contract.header):
+            raise
+    say("note: the file has no header, so it gets the column names that the model was trained with")
+    return read(reading.model_copy(update={"columns": model.contract.header}), expected)

@@ -1,0 +1,50 @@
+"""What the pipeline asks of its surroundings."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import ParamSpec, TypeVar
+
+import pandas as pd
+
+from churngate.core.data.release import Release
+from churngate.core.data.validation import Validation
+from churngate.core.training.fits import SubmitFit, submit_locally
+from churngate.model import store
+from churngate.model.cells import Floats
+from churngate.model.scoring import Model
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Runtime:
+    """Runs each step in this process and keeps no record. The flow's subclass makes them tasks, and logs to MLflow."""
+
+    def step(self, function: Callable[P, R]) -> Callable[P, R]:
+        """Return a step as it should be called."""
+        return function
+
+    def fits(self) -> AbstractContextManager[SubmitFit]:
+        """Open the place where fits run."""
+        return nullcontext(submit_locally)
+
+    def record_validation(self, validation: Validation) -> None:
+        """Keep what the suite found, whether or not the run goes on."""
+
+    def record_table(self, digest: str, rows: int) -> None:
+        """Keep the digest and the size of a table that has passed validation."""
+
+    def store(self, release: Release) -> None:
+        """Keep the candidate."""
+
+    def serve(self, model: Model, request: pd.DataFrame) -> Floats | None:
+        """Return the probabilities of the stored candidate, loaded back; None where it cannot be served."""
+        with TemporaryDirectory() as folder:
+            store.save(model, Path(folder))
+            return store.load(Path(folder)).score(request).probability
+
+    def first_champion(self) -> Release | None:
+        """Return the name's first champion, where it is known and can be loaded."""
+        return None

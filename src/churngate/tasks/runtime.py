@@ -1,0 +1,85 @@
+"""The pipeline's surroundings in a flow: each step is a Prefect task, and what it makes is logged to MLflow."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+
+from churngate.core.data.release import Release
+from churngate.core.data.validation import Validation
+from churngate.core.training.fits import SubmitFit
+from churngate.errors import shorten
+from churngate.model.cells import Floats
+from churngate.model.scoring import Model
+from churngate.pipeline.runtime import P, R, Runtime
+from churngate.progress import say, warn
+from churngate.tasks.step import is_transient, step
+from churngate.tracking.client import download
+from churngate.tracking.loading import load_for_retrain, load_version
+from churngate.tracking.moves import moves_of
+from churngate.tracking.packaging import package, serve_once
+from churngate.tracking.registry import Registry
+from churngate.tracking.runs import Run
+
+
+@step
+def find_champion(registry: Registry, champion_scores: str | None) -> Release | None:
+    """Load the champion, if there is one."""
+    version = registry.champion()
+    return load_for_retrain(registry.client, version, champion_scores) if version else None
+
+
+@dataclass(frozen=True, repr=False)
+class TrackedRuntime(Runtime):
+    """The runtime of one flow run."""
+
+    registry: Registry
+    run: Run
+    champion: Release | None
+    scheduler: str | None
+
+    def step(self, function: Callable[P, R]) -> Callable[P, R]:
+        return step(function)
+
+    def fits(self) -> AbstractContextManager[SubmitFit]:
+        if not self.scheduler:
+            return super().fits()
+        from churngate.tasks.cluster import fit_submitter
+
+        return fit_submitter(self.scheduler)
+
+    def record_validation(self, validation: Validation) -> None:
+        self.run.log_json("validation.json", asdict(validation))
+
+    def record_table(self, digest: str, rows: int) -> None:
+        self.run.log_tags({"data.fingerprint": digest, "data.rows": rows, "validation": "passed"})
+
+    def store(self, release: Release) -> None:
+        assert release.trained_model
+        with TemporaryDirectory() as scratch:
+            extras = {"suite": release.suite, "profile": release.profile}
+            self.run.log_folder(package(release.trained_model, extras, Path(scratch)), "model")
+
+    def serve(self, model: Model, request: pd.DataFrame) -> Floats | None:
+        with TemporaryDirectory() as scratch:
+            folder = download(self.run.client, self.run.model_uri, scratch)
+            try:
+                return serve_once(folder, request)
+            except Exception as error:
+                warn(f"the logged model cannot be served: {shorten(str(error), 300)}")
+                return None
+
+    def first_champion(self) -> Release | None:
+        first = next((move.version for move in moves_of(self.registry.entry()) if move.version), None)
+        if first is None or (self.champion and first == self.champion.number):
+            return self.champion
+        try:
+            return load_version(self.registry.client, self.registry.version(first))
+        except Exception as error:
+            if is_transient(error):
+                raise
+            say(f"note: churn against version {first}, the first champion, is not reported: it can no longer be run")
+            return None
