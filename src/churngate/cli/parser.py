@@ -36,8 +36,9 @@ class Parser(argparse.ArgumentParser):
 
     def add_argument(self, *names: str, group: Any = None, **options: Any) -> argparse.Action:
         """Add an argument and record it. `group`, from `add_argument_group`, is its section of the help."""
-        self.arguments.append((group or super()).add_argument(*names, **options))
-        return self.arguments[-1]
+        action = group.add_argument(*names, **options) if group else super().add_argument(*names, **options)
+        self.arguments.append(action)
+        return action
 
     @property
     def flags(self) -> list[str]:
