@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from tests.support.offline import retrain
 
 from benchmarks.common import TABLES, parser, show, shuffled
 from churngate.core.stability.challenger import choose_candidate
 from churngate.core.training.fits import Pull, fit
 from churngate.model.scoring import chain_probability
-from tests.support.offline import retrain
 
 
 def blended(run, aim):

@@ -32,7 +32,7 @@ def demo(options: Namespace, settings: Settings) -> int:
             print(f"\n{wrapped(story, '   ')}\n", flush=True)
             table.head(rows).to_csv(file, index=False)
             verdict = api.retrain(
-                Settings(data=str(file), target="left", id="subscriber", name=name, **changes), connect
+                Settings(data=str(file), target="left", id="subscriber", name=name, pin=False, **changes), connect
             )
             print(f"\n{as_text(verdict)}", flush=True)
             return verdict

@@ -37,6 +37,15 @@ def init(options: Namespace, settings: Settings) -> int:
     print()
     for note in dataset.notes:
         print(wrapped(f"note: {note}", "      "))
+    dates = [] if dataset.time else [column.name for column in dataset.features if column.kind == "date"]
+    if dates:
+        advice = (
+            f"note: the table has dates, in {listing(dates, 3)}. If its rows arrive in time, set `time` in {file}, so "
+            "that the newest rows judge each model. `churngate backtest` then replays your history"
+        )
+        print(wrapped(advice, "      "))
+    if dataset.partly_labelled:
+        print(wrapped("warning: the labels look incomplete: {}; {}".format(*dataset.partly_labelled), "  "))
     for name, reason in dataset.leaks.items():
         print(
             wrapped(
@@ -48,11 +57,16 @@ def init(options: Namespace, settings: Settings) -> int:
     def from_file(path: str | Path) -> str:
         return str(path) if "://" in str(path) or Path(path).is_absolute() else os.path.relpath(path, file.parent)
 
-    written = {"data": from_file(data), "name": settings.model_name, "positive": dataset.contract.positive}
+    written = {
+        "data": from_file(data),
+        "name": settings.model_name,
+        "positive": dataset.contract.positive,
+        "pin": False,
+    }
     written |= {"suite": from_file(suite)} if file.parent != Path() else {}
     for path, text in [
         (suite, suite_text(draft(dataset))),
-        (file, settings_text(settings.model_copy(update=written))),
+        (file, settings_text(settings.model_copy(update=written), {"time": dates[0]} if dates else {})),
     ]:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")

@@ -9,7 +9,7 @@ from churngate.config import Reading, Settings
 from churngate.errors import SettingsError, nearest
 
 _READING = tuple(Reading.model_fields)
-_COLUMNS = ("target", "positive", "name", "id", "time", "drop", "keep", "categorical")
+_COLUMNS = ("target", "positive", "name", "id", "time", "label_delay", "drop", "keep", "categorical")
 _UP = ("cron", "timezone", "retrain_on_breach", "prefect_port", "mlflow_port")
 _HYPERPARAMETERS = ("trees", "linear", "forest", "network")
 _NOT_TRAINING = {"data", "max_drift", *_READING, *_COLUMNS, *_UP, *_HYPERPARAMETERS}

@@ -53,17 +53,18 @@ def load_settings(flags: dict[str, Any], file: Path | None = None) -> Settings:
     return build_settings(stored | flags | tables, f"in {path} or the flags, ")
 
 
-def settings_text(settings: Settings) -> str:
-    """Return a commented file with the settings that were given."""
+def settings_text(settings: Settings, proposed: dict[str, Any] | None = None) -> str:
+    """Return a commented file with the settings that were given, and with the `proposed` ones commented out."""
     import tomli_w
 
+    suggested = _SUGGESTED | (proposed or {})
     given = settings.model_dump(mode="json", exclude_unset=True, exclude_none=True)
     blocks = [
         "# Settings of this churngate project. A flag wins over this file; `churngate run --help` lists them all."
     ]
     for key, field in Settings.model_fields.items():
-        if key in given or key in _SUGGESTED:
-            line = tomli_w.dumps({key: given.get(key, _SUGGESTED.get(key))}).strip()
+        if key in given or key in suggested:
+            line = tomli_w.dumps({key: given.get(key, suggested.get(key))}).strip()
             line = (
                 line if key in given else "# " + "".join(part.strip() for part in line.splitlines()).replace(",]", "]")
             )

@@ -25,7 +25,7 @@ CalibrationMethod = Literal["auto", "none", "logistic", "beta", "spline", "isoto
 _OUTSIDE_DIGEST = (
     "data", "target", "positive", "name", "id", "time", "drop", "keep", "categorical", "suite", "redraft", "scheduler",
     "population", "champion_scores", "cron", "timezone", "max_drift", "retrain_on_breach", "prefect_port",
-    "mlflow_port", "retarget",
+    "mlflow_port", "retarget", "catch_up",
 )  # fmt: skip
 
 
@@ -44,32 +44,46 @@ class Settings(Reading):
     )
     name: Text | None = Field(None, description="Name in the model registry. Default: the target's name.")
     id: Text | None = Field(None, description="Column that identifies a row; it keeps the row in one split.")
-    time: Text | None = Field(None, description="Column to split by: oldest rows train, newest rows gate.")
+    time: Text | None = Field(None, description="Column that orders the rows in time: the newest ones judge.")
+    label_delay: Text | None = Field(
+        None, description="How long an outcome takes, as in 90d, 12w or 36h; younger rows count as unlabelled."
+    )
     drop: Texts = Field((), description="A column to leave out.")
     keep: Texts = Field((), description="A column to use although it looks like an id, free text or a leak.")
     categorical: Texts = Field((), description="A column to read as categories, whatever it holds.")
     suite: str | None = Field(None, description="Suite file. Default: expectations/NAME.json, if it exists.")
-    redraft: bool = Field(False, description="Accept this table as the new normal: skip the champion's suite.")
+    redraft: bool = Field(
+        False, description="Accept this table as the new normal: skip the champion's suite and the search for damage."
+    )
     retarget: bool = Field(
         False, description="Let a model of another target, or of a renamed one, replace the champion."
     )
 
     model: ModelKind = Field("trees", description="The kind of model.")
     compare: Annotated[tuple[ModelKind, ...], BeforeValidator(as_list)] = Field(
-        (), description="Another kind to train; the best on the calibration split is used."
+        (), description="Another kind to train; the best on held-out folds is used."
     )
     calibration: CalibrationMethod = Field("auto", description="The calibrator; `auto` cross-validates.")
     bayes_edges: int = Field(15, ge=3, le=1000, description="Histogram edges of the `bayes` calibrator.")
     prior: float | None = Field(None, gt=0, lt=1, description="Real positive rate of a table sampled by class.")
     seed: int = Field(0, ge=0, lt=2**32, description="Seed of the fits. The splits do not depend on it.")
+    refit: bool = Field(True, description="With `time`, fit the judged recipe again on every row, and serve that.")
     scheduler: str | None = Field(None, description="Address of a Dask scheduler to fit and score on.")
 
     method: Method = Field("auto", description="How to meet the budget; `baseline` gates the plain retrain.")
     max_churn: float = Field(0.025, ge=0, le=1, description="The budget: the share of decisions that may flip.")
-    population: str | None = Field(None, description="Unlabelled rows on which the budget must hold too.")
+    population: str | None = Field(None, description="Unlabelled rows that will be scored; churn is counted on them.")
+    pin: bool = Field(
+        True, description="Move a held row's probability to the threshold, so that it agrees with the decision."
+    )
+    catch_up: bool = Field(
+        False, description="With no new data, spend another budget on the champion's held decisions."
+    )
     champion_scores: Text | None = Field(None, description="Column of logged scores to stand in for the champion.")
 
-    threshold: float = Field(0.5, gt=0, lt=1, description="The decision is probability >= threshold.")
+    threshold: float = Field(
+        0.5, gt=0, lt=1, description="A probability from here up is a yes, unless the row is held."
+    )
     value: Text | None = Field(None, description="What a row is worth: a column, or a multiple as in 12*monthly.")
     offer_cost: Text | None = Field(None, description="What acting costs: a number, a column or a multiple.")
     offer_success: float = Field(1.0, gt=0, le=1, description="The share of offers that work.")
@@ -116,6 +130,13 @@ class Settings(Reading):
             raise ValueError("must be 1 to 100 letters, digits, dots, hyphens or underscores")
         return name
 
+    @field_validator("label_delay")
+    @classmethod
+    def _valid_delay(cls, delay: str | None) -> str | None:
+        if delay is not None and not re.fullmatch(r"\d+(\.\d+)? ?[hdw]?", delay):
+            raise ValueError(f'"{delay}" is not a delay; write hours, days or weeks, as in 36h, 90d or 12w')
+        return delay
+
     @field_validator("cron")
     @classmethod
     def _valid_cron(cls, cron: str | None) -> str | None:
@@ -160,9 +181,11 @@ class Settings(Reading):
         """Return the few settings that a step uses, as the dataclass whose fields have their names."""
         return options(**{field.name: getattr(self, field.name) for field in fields(options)})  # type: ignore[arg-type]
 
-    def digest(self) -> str:
+    def digest(self, *leave_out: str) -> str:
         """Return a digest of the settings that shape the model and its gate."""
-        values = self.model_dump(mode="json", exclude={*Reading.model_fields, *_OUTSIDE_DIGEST}, exclude_defaults=True)
+        values = self.model_dump(
+            mode="json", exclude={*Reading.model_fields, *_OUTSIDE_DIGEST, *leave_out}, exclude_defaults=True
+        )
         return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 
     @property

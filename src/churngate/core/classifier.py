@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validat
 from churngate.core.calibration.fit import fit_calibration
 from churngate.core.stability.budget import aim_for_gate
 from churngate.core.stability.search import Trial, best, least_lean, matching_lean, search
-from churngate.core.training.estimators import fit_weighted, take_rows
+from churngate.core.training.estimators import Examples, fit_weighted, take_rows
 from churngate.core.training.fits import Distillation, Target
 from churngate.model.cells import Floats, Indices
 from churngate.model.chain import calibrated, raw_scores
@@ -90,13 +90,13 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
                 copy.deepcopy(fitted[-1]).set_params(warm_start=True) if linear and fitted else clone(self._base())
             )
             goal = Distillation(champion, multiplier, target).blend(labels) if champion else labels
-            fitted.append(fit_weighted(estimator, X_train, goal[train]))
+            fitted.append(fit_weighted(estimator, Examples(X_train, goal[train])))
             scores = raw_scores(estimator, X_validation)
             calibration = fit_calibration(scores, labels[validation], self.calibration)
             own = calibrated(calibration, scores)
 
             def leaning(lean: float) -> Trial:
-                served = self._decided(policy.lean(own, None, lean))
+                served = Predictions.of(policy, own, None, policy.lean(own, None, lean))
                 churn = float(np.mean(served.decision != champion.decision[validation])) if champion else 0.0
                 error, brier = (
                     np.mean(served.decision != labels[validation]),
@@ -104,7 +104,14 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
                 )
                 within = champion is None or churn <= aim
                 return Trial(
-                    target, multiplier, churn, float(error), float(brier), within, (estimator, calibration, lean)
+                    target,
+                    multiplier,
+                    churn,
+                    float(error),
+                    float(brier),
+                    within,
+                    (estimator, calibration, lean),
+                    float(brier),
                 )
 
             if not (champion and multiplier):
@@ -121,12 +128,13 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
         """Return the calibrated probability of each class."""
         check_is_fitted(self)
         positive = calibrated(self.calibration_, raw_scores(self.estimator_, X))
-        positive = Policy(self.threshold).lean(positive, None, self.lean_)
+        policy = Policy(self.threshold)
+        positive = Predictions.of(policy, positive, None, policy.lean(positive, None, self.lean_)).probability
         return np.column_stack([1 - positive, positive])
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the greater label where its probability reaches the threshold, else the other."""
-        decision = self._decided(self.predict_proba(X)[:, 1]).decision
+        decision = Predictions.of(Policy(self.threshold), self.predict_proba(X)[:, 1]).decision
         return self.classes_[decision.astype(int)]
 
     def __sklearn_tags__(self) -> Any:
@@ -137,9 +145,6 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
 
     def _base(self) -> Any:
         return LogisticRegression(max_iter=1000) if self.estimator is None else self.estimator
-
-    def _decided(self, probability: Floats) -> Predictions:
-        return Predictions(probability, Policy(self.threshold).decide(probability), probability)
 
     def _check_parameters(self) -> None:
         def is_fraction(value: Any) -> bool:
@@ -188,7 +193,7 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
         check_consistent_length(X, scores)
         if not ((scores >= 0) & (scores <= 1)).all():
             raise ValueError(f"the champion's scores must lie in [0, 1]; they span {scores.min()} to {scores.max()}")
-        return self._decided(scores)
+        return Predictions.of(Policy(self.threshold), scores)
 
     def _split(self, labels: Floats) -> tuple[Indices, Indices]:
         rows = np.arange(len(labels))

@@ -38,8 +38,11 @@ class Verdict:
     stale_champion: bool = False
     smallest_budget: float | None = None
     rows: dict[str, int] = field(default_factory=dict)
+    churn_rows: int | None = None
+    timeline: dict[str, Any] = field(default_factory=dict)
     metrics: dict[str, dict[str, float]] = field(default_factory=dict)
     churn: dict[str, float] = field(default_factory=dict)
+    backlog: dict[str, float] = field(default_factory=dict)
     profit: dict[str, dict[str, float]] = field(default_factory=dict)
     segments: tuple[Segment, ...] = ()
     notes: tuple[str, ...] = ()

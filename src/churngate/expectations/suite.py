@@ -48,3 +48,9 @@ def suite_text(suite: Suite) -> str:
     lines = ",\n".join(f"    {json.dumps(expectation, ensure_ascii=False)}" for expectation in suite["expectations"])
     head = "".join(f'  "{key}": {json.dumps(suite[key])},\n' for key in ("name", "meta"))
     return f'{{\n{head}  "expectations": [\n{lines}\n  ]\n}}\n'
+
+
+def share_expectations(suite: Suite) -> Suite:
+    """Return the critical rules that most rows must meet, but not all. Old rows can hide that new ones break them."""
+    rules = [rule for rule in suite["expectations"] if rule.get("severity", "critical") == "critical"]
+    return suite | {"expectations": [rule for rule in rules if 0.5 <= float(rule["kwargs"].get("mostly", 1)) < 1]}

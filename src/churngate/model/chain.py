@@ -57,12 +57,13 @@ class Provenance:
     """Which rows a link learnt from, as far as a later run needs to know that it is not judged on them.
 
     `split` names what kept each row in its split. `rows` and `ids` are the lowest few hashes of the rows' values and
-    of their ids, which is a random sample that can be found again in another table.
+    of their ids, which is a random sample that can be found again in another table. `until` is their latest time.
     """
 
     split: str = ""
     rows: tuple[int, ...] = ()
     ids: tuple[int, ...] = ()
+    until: float | None = None
 
 
 @dataclass(frozen=True)
@@ -91,11 +92,12 @@ def score_chain(links: Sequence[Link], rows: Rows) -> Predictions:
     """Score the rows, asking each ancestor only about those still inside the band."""
     link, ancestors = links[0], links[1:]
     policy, raw = link.policy, link.scorer.scores(rows)
-    probability = policy.lean(calibrated(link.scorer.calibration, raw), rows, link.lean)
+    probability = calibrated(link.scorer.calibration, raw)
+    decision = policy.lean(probability, rows, link.lean)
     if ancestors and len(inside := np.flatnonzero(np.abs(policy.margin(probability, rows)) < link.band)):
         near = rows.take(inside)
-        probability[inside] = policy.hold(probability[inside], near, link.band, chain_decisions(ancestors, near))
-    return Predictions(probability, policy.decide(probability, rows), raw)
+        decision[inside] = policy.hold(probability[inside], near, link.band, chain_decisions(ancestors, near))
+    return replace(Predictions.of(policy, probability, rows, decision), raw=raw)
 
 
 def chain_decisions(links: Sequence[Link], rows: Rows) -> Flags:

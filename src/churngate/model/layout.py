@@ -76,6 +76,7 @@ def policy_to_json(policy: Policy) -> Json:
         "value": amount(policy.value),
         "cost": amount(policy.cost),
         "success": policy.success,
+        "pin": policy.pin,
     }
 
 
@@ -83,7 +84,9 @@ def policy_from_json(stored: Json, shared: Dialect) -> Policy:
     def amount(found: Json | None) -> Amount | None:
         return Amount(found["factor"], found["column"] and column_from_json(found["column"], shared)) if found else None
 
-    return Policy(stored["threshold"], amount(stored["value"]), amount(stored["cost"]), stored["success"])
+    return Policy(
+        stored["threshold"], amount(stored["value"]), amount(stored["cost"]), stored["success"], stored.get("pin", True)
+    )
 
 
 def encoder_to_json(encoder: Encoder) -> Json:
@@ -117,11 +120,11 @@ def encoder_from_json(stored: Json, shared: Dialect) -> Encoder:
 
 
 def provenance_to_json(provenance: Provenance) -> Json:
-    return {"split": provenance.split, "rows": provenance.rows, "ids": provenance.ids}
+    return {"split": provenance.split, "rows": provenance.rows, "ids": provenance.ids, "until": provenance.until}
 
 
 def provenance_from_json(stored: Json | None, contract: Contract) -> Provenance:
     """Format 1 says only how the newest link's rows were split, which is the best guess for its ancestors too."""
     if stored is None:
         return Provenance(contract.split)
-    return Provenance(stored["split"], tuple(stored["rows"]), tuple(stored["ids"]))
+    return Provenance(stored["split"], tuple(stored["rows"]), tuple(stored["ids"]), stored["until"])

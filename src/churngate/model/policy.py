@@ -28,13 +28,15 @@ class Amount:
 class Policy:
     """One threshold for all rows or, with a cost, the probability at which each row's offer pays.
 
-    The methods take the rows for the sake of their amounts, so a policy without a cost needs none.
+    The methods take the rows for the sake of their amounts, so a policy without a cost needs none. With `pin`, a row
+    whose decision is held is also served a probability that agrees with it.
     """
 
     threshold: float = 0.5
     value: Amount | None = None
     cost: Amount | None = None
     success: float = 1.0
+    pin: bool = True
 
     @property
     def columns(self) -> list[Column]:
@@ -57,16 +59,23 @@ class Policy:
         """Return yes for each probability that reaches its threshold."""
         return self.margin(probability, rows) >= 0
 
-    def hold(self, probability: Floats, rows: Rows | None, band: float, champion: Flags) -> Floats:
-        """Move the probabilities that disagree with the champion, and lie within the band, just to its side."""
-        moved = (np.abs(self.margin(probability, rows)) < band) & (self.decide(probability, rows) != champion)
-        target = self.thresholds(rows) + np.where(champion, _STEP, -_STEP)
+    def hold(self, probability: Floats, rows: Rows | None, band: float, champion: Flags) -> Flags:
+        """Return the champion's decision for the probabilities that lie within the band, and their own for the rest."""
+        target = self._just_past(rows, champion)
         # No probability reaches a threshold outside (0, 1), so such a row's decision cannot be held.
-        return np.where(moved & (target > 0) & (target < 1), target, probability)
+        inside = (np.abs(self.margin(probability, rows)) < band) & (target > 0) & (target < 1)
+        return np.where(inside, champion, self.decide(probability, rows))
 
-    def lean(self, probability: Floats, rows: Rows | None, lean: float) -> Floats:
-        """Move the probabilities less than `lean` below the threshold just above it; if it is negative, the reverse."""
-        return self.hold(probability, rows, abs(lean), np.array(lean > 0)) if lean else probability
+    def lean(self, probability: Floats, rows: Rows | None, lean: float) -> Flags:
+        """Say yes also to the probabilities less than `lean` below the threshold; if it is negative, the reverse."""
+        return self.hold(probability, rows, abs(lean), np.array(lean > 0)) if lean else self.decide(probability, rows)
+
+    def served(self, probability: Floats, rows: Rows | None, decision: Flags, held: Flags) -> Floats:
+        """Return the probabilities that go out with these decisions."""
+        return np.where(held, self._just_past(rows, decision), probability) if self.pin and held.any() else probability
+
+    def _just_past(self, rows: Rows | None, decision: Flags) -> Floats:
+        return self.thresholds(rows) + np.where(decision, _STEP, -_STEP)
 
     def money(self, rows: Rows, probability: Floats) -> dict[str, Floats]:
         """Return the value at risk and the expected gain of an offer, as far as the policy has amounts."""

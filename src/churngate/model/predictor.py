@@ -12,22 +12,37 @@ import numpy as np
 import pandas as pd
 
 from .cells import Dialect, Flags, Floats
-from .columns import read_rows
+from .columns import Rows, read_rows
 from .policy import Policy
 
 
 @dataclass(frozen=True, repr=False)
 class Predictions:
-    """A probability and a decision for each row. `raw` is the score before any calibration."""
+    """A probability and a decision for each row.
+
+    A `held` row has another decision than its `calibrated` probability gives; where the policy pins, its `probability`
+    is moved to agree. `raw` is the score before any calibration.
+    """
 
     probability: Floats
     decision: Flags
+    held: Flags
+    calibrated: Floats
     raw: Floats
     money: dict[str, Floats] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, policy: Policy, calibrated: Floats, rows: Rows | None = None, decision: Flags | None = None) -> Self:
+        """Return what a policy makes of probabilities, or what it serves with decisions that are already made."""
+        own = policy.decide(calibrated, rows)
+        decision = own if decision is None else decision
+        held = decision != own
+        return cls(policy.served(calibrated, rows, decision, held), decision, held, calibrated, calibrated)
 
     def to_frame(self, index: pd.Index) -> pd.DataFrame:
         """Return the columns that a user gets."""
         columns = {"probability": self.probability, "decision": self.decision.astype(np.int64), **self.money}
+        columns["held"] = self.held.astype(np.int64)
         return pd.DataFrame(columns, index=index)
 
 
@@ -69,8 +84,7 @@ class ExternalScores(Predictor):
         return self.rule
 
     def score(self, frame: pd.DataFrame) -> Predictions:
-        probability = self.scores(frame, self.dialect)
-        return Predictions(probability, self.rule.decide(probability, read_rows(frame, self.rule.columns)), probability)
+        return Predictions.of(self.rule, self.scores(frame, self.dialect), read_rows(frame, self.rule.columns))
 
     def with_flags(self, flags: Dialect) -> Self:
         return replace(self, dialect=flags)

@@ -48,7 +48,7 @@ class Model(Predictor):
     def score_rows(self, rows: Rows) -> Predictions:
         """Score rows that have been read."""
         predictions = score_chain(self.links, rows)
-        return replace(predictions, money=self.policy.money(rows, predictions.probability))
+        return replace(predictions, money=self.policy.money(rows, predictions.calibrated))
 
     def with_flags(self, flags: Dialect) -> Self:
         """Flags that the model was trained with change nothing, and no mark hides a category that it has learnt."""

@@ -9,22 +9,28 @@ from churngate.core.data.dataset import Dataset
 from churngate.core.data.release import Release
 from churngate.core.data.validation import Validation
 from churngate.core.gate.assessment import Assessment
+from churngate.core.gate.limits import Limits
 from churngate.core.splitting.splits import Splits
 from churngate.core.stability.challenger import Candidate
 from churngate.core.verdict import Verdict
 from churngate.model.scoring import Model
-from churngate.pipeline import steps
+from churngate.pipeline import judging, steps
 from churngate.pipeline.runtime import Runtime
+from churngate.pipeline.validation import ValidTable, validate
+from churngate.report.verdict import write_verdict
 
 
 @dataclass(frozen=True, repr=False)
 class Retrain:
-    """A verdict, the candidate that it is about, and all that led to them."""
+    """A verdict, the candidate that it is about, and all that led to them.
+
+    `judged` is what the gate rows' labels judged: the candidate, or in time order its rehearsal.
+    """
 
     verdict: Verdict
     release: Release
     candidate: Candidate
-    baseline: Model
+    judged: Candidate
     assessment: Assessment
     dataset: Dataset
     splits: Splits
@@ -35,25 +41,54 @@ class Retrain:
         """The candidate."""
         return self.candidate.model
 
+    @property
+    def baseline(self) -> Model:
+        """The plain retrain."""
+        return self.candidate.baseline
+
     def numbered(self, number: int) -> Release:
         """Return the candidate as the version with this number."""
         return replace(self.release, number=number)
 
 
 def retrain(
-    source: str | pd.DataFrame, settings: Settings, champion: Release | None = None, runtime: Runtime | None = None
+    source: str | pd.DataFrame,
+    settings: Settings,
+    champion: Release | None = None,
+    runtime: Runtime | None = None,
+    population: pd.DataFrame | None = None,
 ) -> Retrain | None:
     """Train a candidate and judge it. Return None where the data and the settings are the champion's own."""
     runtime = runtime or Runtime()
-    step = runtime.step
-    dataset = step(steps.read)(source, settings, champion)
-    table = step(steps.validate)(dataset, settings, champion, runtime)
-    if champion and champion.fingerprint == table.fingerprint:
+    step, limits, half_life = runtime.step, settings.select(Limits), None
+    table = step(validate)(step(steps.read)(source, settings, champion), settings, champion, runtime)
+    catching_up = _can_catch_up(table, settings, champion)
+    if champion and champion.fingerprint == f"{table.digest}-{settings.digest()}" and not catching_up:
         return None
-    table, splits = step(steps.split)(table, settings, champion)
+    table, splits = step(steps.split)(
+        table, settings, champion, settings.population if population is None else population
+    )
     with runtime.fits() as submit:
-        baseline = step(steps.calibrate)(step(steps.train_baseline)(table, splits, settings, submit), table, splits)
-        candidate = step(steps.train_challenger)(table, splits, baseline, settings, submit)
-    release = step(steps.log_model)(table, splits, candidate, runtime)
-    assessment, verdict = step(steps.gate)(table, splits, baseline, candidate, settings, champion, runtime)
-    return Retrain(verdict, release, candidate, baseline.model, assessment, table.dataset, splits, table.validation)
+        if catching_up:
+            splits, baseline = replace(splits, refit=None), steps.reuse_champion(table, splits.train)
+        else:
+            trained = step(steps.train_baseline)(table, splits.train, settings, submit)
+            baseline, half_life = step(steps.calibrate)(trained, table, splits.train), trained.half_life
+        candidate = judged = step(steps.train_challenger)(table, splits, baseline, settings, submit)
+        if splits.refit:
+            candidate = step(steps.refit)(table, splits, baseline, judged, half_life, settings, submit)
+    release = step(judging.log_model)(table, splits, candidate, judged, settings, runtime)
+    assessment = step(judging.gate)(table, splits, candidate, judged, limits, champion, runtime)
+    number = champion.number if champion else None
+    verdict = write_verdict(
+        table.dataset, splits, candidate, assessment, limits, settings.model_name, number, half_life
+    )
+    return Retrain(verdict, release, candidate, judged, assessment, table.dataset, splits, table.validation)
+
+
+def _can_catch_up(table: ValidTable, settings: Settings, champion: Release | None) -> bool:
+    """Tell whether to spend another budget on the champion's held decisions, with nothing new to learn from."""
+    if not (settings.catch_up and champion and len(champion.links) > 1 and not settings.champion_scores):
+        return False
+    same_recipe = (champion.profile or {}).get("recipe") == judging.recipe_of(table, settings)
+    return same_recipe or champion.fingerprint == f"{table.digest}-{settings.digest()}"

@@ -8,9 +8,11 @@ from typing import ParamSpec, TypeVar
 
 import pandas as pd
 
+from churngate.config import Settings
 from churngate.core.data.release import Release
 from churngate.core.data.validation import Validation
 from churngate.core.training.fits import SubmitFit, submit_locally
+from churngate.expectations.suite import Suite, users_suite
 from churngate.model import store
 from churngate.model.cells import Floats
 from churngate.model.scoring import Model
@@ -29,6 +31,10 @@ class Runtime:
     def fits(self) -> AbstractContextManager[SubmitFit]:
         """Open the place where fits run."""
         return nullcontext(submit_locally)
+
+    def users_suite(self, settings: Settings) -> Suite | None:
+        """Return the suite that the user keeps, if there is one."""
+        return users_suite(settings.suite, settings.model_name)
 
     def record_validation(self, validation: Validation) -> None:
         """Keep what the suite found, whether or not the run goes on."""

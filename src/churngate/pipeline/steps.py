@@ -2,63 +2,40 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
 import pandas as pd
 
 from churngate.config import Settings
-from churngate.core.data.dataset import Dataset, as_request, prepare, refuse_leaks
+from churngate.core.data.dataset import Dataset, prepare
 from churngate.core.data.policy import PolicyOptions
 from churngate.core.data.release import Release
 from churngate.core.data.roles import ColumnOptions
-from churngate.core.data.validation import Validation
-from churngate.core.gate.assessment import Assessment, assess
-from churngate.core.gate.checks import serving_check
 from churngate.core.gate.limits import Limits
-from churngate.core.monitoring.drift import Profile
-from churngate.core.splitting.keys import RowKeys, fingerprint, row_keys
-from churngate.core.splitting.population import with_population
+from churngate.core.gate.segments import Segments
+from churngate.core.splitting.population import as_population, waiting_rows
 from churngate.core.splitting.provenance import overlap_notes, provenance_of
-from churngate.core.splitting.splits import Part, Splits, divide, refuse_swapped_labels
-from churngate.core.stability.challenger import Candidate, choose_candidate
+from churngate.core.splitting.splits import Part, Splits, divide
+from churngate.core.stability.budget import Budget
+from churngate.core.stability.challenger import Baseline, Candidate, choose_candidate
+from churngate.core.training import fits
 from churngate.core.training.estimators import FitSpec
-from churngate.core.training.fits import Fit, SubmitFit, TrainingData, choose_baseline, train_baselines
-from churngate.core.verdict import Verdict
-from churngate.errors import ChurngateError, DataError, shorten
-from churngate.expectations.draft import draft
-from churngate.expectations.suite import Suite, positive_column, users_suite
-from churngate.model.cells import Dialect, normalize_name
+from churngate.core.training.fits import Fit, SubmitFit, TrainingData
+from churngate.core.training.recency import age_weights, choose_half_life
+from churngate.errors import DataError
+from churngate.model.cells import Dialect
 from churngate.model.chain import Link
-from churngate.model.predictor import Predictions
 from churngate.model.scoring import Model
 from churngate.pipeline.reading import read_frame
-from churngate.pipeline.runtime import Runtime
-from churngate.progress import say, warn
-from churngate.report.wording import judge
+from churngate.pipeline.validation import ValidTable
+from churngate.progress import say
 from churngate.tables import describe_source
 
-# MLflow passes each cell of a request through Python, so a large gate split is served in part.
-_SERVED_ROWS = 2_000
-_PROFILED_ROWS = 200_000
-
 
 @dataclass(frozen=True, repr=False)
-class ValidTable:
-    """A table that has passed validation. `suite` is the one to store with the candidate."""
+class Trained:
+    """The uncalibrated fit of each kind of model, and the half-life in rows by which they weigh age, if they do."""
 
-    dataset: Dataset
-    keys: RowKeys
-    fingerprint: str
-    suite: Suite
-    validation: Validation
-
-
-@dataclass(frozen=True, repr=False)
-class Baseline:
-    """The plain retrain, and the encoded rows that a challenger of the same kind is fitted to."""
-
-    model: Model
-    fit: Fit
-    data: TrainingData
+    fits: list[tuple[TrainingData, Fit]]
+    half_life: int | None
 
 
 def read(source: str | pd.DataFrame, settings: Settings, champion: Release | None = None) -> Dataset:
@@ -69,135 +46,100 @@ def read(source: str | pd.DataFrame, settings: Settings, champion: Release | Non
     return prepare(frame, *options, champion)
 
 
-def validate(dataset: Dataset, settings: Settings, champion: Release | None, runtime: Runtime) -> ValidTable:
-    """Hold the table to the user's suite, or else to the champion's, or else to its own draft."""
-    # Importing Great Expectations takes seconds, which `init` need not wait for.
-    from churngate.expectations import validate as validator
-
-    own, drafted = users_suite(settings.suite, settings.model_name), draft(dataset)
-    inherited = champion.suite if champion and not settings.redraft else None
-    # What the champion's suite says of a column that is no longer used must not hold the project back.
-    used = {normalize_name(column.name) for column in dataset.features} | {normalize_name(positive_column(dataset))}
-    validation = validator.validate(dataset, own or inherited or drafted, None if own else used)
-    runtime.record_validation(validation)
-    for message in validation.messages("warning"):
-        warn(message)
-    if failures := validation.messages("critical"):
-        more = [f"and {len(failures) - 5} more"] if len(failures) > 5 else []
-        raise DataError(
-            "\n  ".join(["the table breaks its expectations:", *failures[:5], *more]),
-            "correct the export; if the change is real, " + ("edit the suite" if own else "add --redraft"),
-        )
-    refuse_leaks(dataset)
-    keys = row_keys(dataset)
-    digest = fingerprint(dataset, keys)
-    runtime.record_table(digest, len(dataset.labels))
-    origin = "your suite" if own else "the champion's suite" if inherited else "a suite drafted from it"
-    say(
-        f"validated it against {origin} ({validation.expectations} expectations); "
-        f'"{shorten(dataset.contract.positive)}" is positive'
-    )
-    return ValidTable(dataset, keys, f"{digest}-{settings.digest()}", own or drafted, validation)
-
-
-def split(table: ValidTable, settings: Settings, champion: Release | None) -> tuple[ValidTable, Splits]:
-    """Divide the rows. The table comes back with a note if the champion learnt from the gate's."""
+def split(
+    table: ValidTable, settings: Settings, champion: Release | None, population: str | pd.DataFrame | None
+) -> tuple[ValidTable, Splits]:
+    """Divide the rows, and find the population. The table comes back with notes on both."""
     dataset = table.dataset
-    splits = divide(dataset, table.keys, settings.prior)
-    if not (settings.redraft or settings.retarget):
-        refuse_swapped_labels(splits.train.sample, dataset.contract.target)
-    say(
-        f"split it: {len(splits.train):,} rows to train, {len(splits.calibration):,} to calibrate, "
-        f"{len(splits.gate):,} to gate"
-    )
-    if settings.population and dataset.champion:
-        frame = read_frame(settings.population, settings, champion, [column.name for column in dataset.features])
-        splits = with_population(splits, frame, dataset, table.keys)
-        say("split the population: {:,} rows to tune on, {:,} to certify on".format(*map(len, splits.population or ())))
-    notes = (*overlap_notes(dataset, table.keys, splits), *dataset.notes)
-    return replace(table, dataset=replace(dataset, notes=notes)), splits
+    splits = divide(dataset, table.keys, settings.prior, refit=settings.refit)
+    say(f"split it: {len(splits.train):,} rows to train, {len(splits.gate):,} to gate")
+    notes = list(overlap_notes(dataset, table.keys, splits))
+    if dataset.champion and population is not None:
+        frame = read_frame(population, settings, champion, [column.name for column in dataset.features])
+        splits = replace(splits, population=as_population(frame, dataset))
+    elif dataset.champion and (waiting := waiting_rows(dataset, splits.gate)) is not None:
+        try:
+            splits = replace(splits, population=as_population(waiting, dataset))
+            notes.append(f"churn is counted on the {len(waiting):,} rows that have no label yet")
+        except DataError as error:
+            notes.append(f"the rows with no label do not serve as the population: {error.message}")
+    if splits.population:
+        say(f"the population has {len(splits.population):,} rows")
+    return replace(table, dataset=replace(dataset, notes=(*notes, *dataset.notes))), splits
 
 
-def train_baseline(
-    table: ValidTable, splits: Splits, settings: Settings, submit: SubmitFit
-) -> list[tuple[TrainingData, Fit]]:
+def fit_spec(settings: Settings, kind: str) -> FitSpec:
+    """Return the settings of one kind of model."""
+    hyperparameters = getattr(settings, kind).model_dump()
+    return FitSpec(kind, hyperparameters, settings.seed, settings.calibration, settings.prior, settings.bayes_edges)
+
+
+def train_baseline(table: ValidTable, train: Part, settings: Settings, submit: SubmitFit) -> Trained:
     """Fit the plain retrain of each kind that the settings name."""
-    kinds, features = dict.fromkeys([settings.model, *settings.compare]), table.dataset.features
-    shared = settings.seed, settings.calibration, settings.prior, settings.bayes_edges
-    specs = [FitSpec(kind, getattr(settings, kind).model_dump(), *shared) for kind in kinds]
-    baselines = train_baselines(splits, features, specs, submit)
-    say(f"trained the baseline on {len(features)} columns: {', '.join(kinds)}")
-    return baselines
+    specs = [fit_spec(settings, kind) for kind in dict.fromkeys([settings.model, *settings.compare])]
+    features = table.dataset.features
+    half_life = choose_half_life(specs[0], train, features, submit)
+    encoded = [fits.encode(spec, train, features, age_weights(train.times, half_life)) for spec in specs]
+    pending = [submit(data, None) for data in encoded]
+    trained = Trained([(data, result()) for data, result in zip(encoded, pending, strict=True)], half_life)
+    ageing = f"; a row's weight halves with every {half_life:,} newer ones" if half_life else ""
+    say(f"trained the baseline on {len(features)} columns: {', '.join(spec.kind for spec in specs)}{ageing}")
+    return trained
 
 
-def calibrate(baselines: list[tuple[TrainingData, Fit]], table: ValidTable, splits: Splits) -> Baseline:
-    """Calibrate the baseline; of several kinds, keep the best."""
-    data, fit = choose_baseline(baselines, splits.calibration)
-    dataset, scorer = table.dataset, fit.scorer
-    say(f"calibrated {'the best, ' + scorer.kind if len(baselines) > 1 else 'it'}: {scorer.calibration.kind}")
-    link = Link(scorer, dataset.policy, provenance=provenance_of(dataset, table.keys, splits, scorer.columns))
-    return Baseline(Model((link,), dataset.contract), fit, data)
+def calibrate(trained: Trained, table: ValidTable, train: Part) -> Baseline:
+    """Calibrate the baseline; of several kinds, keep the best on the held-out folds."""
+    data, fit = min(((data, fits.calibrate(data, raw)) for data, raw in trained.fits), key=lambda pair: pair[1].brier)
+    say(
+        f"calibrated {'the best, ' + fit.scorer.kind if len(trained.fits) > 1 else 'it'}: {fit.scorer.calibration.kind}"
+    )
+    return _as_baseline(table, train, data, fit)
+
+
+def reuse_champion(table: ValidTable, train: Part) -> Baseline:
+    """Take the champion's own scorer as the baseline, so that only its band changes."""
+    dataset = table.dataset
+    say("the data is the champion's own, so nothing is trained; some of its held decisions will be let go")
+    link = replace(dataset.champion_links[0], band=0.0, version=None)
+    return Baseline(Model((link,), dataset.contract), train, None)
 
 
 def train_challenger(
-    table: ValidTable, splits: Splits, baseline: Baseline, settings: Settings, submit: SubmitFit
+    table: ValidTable, splits: Splits, baseline: Baseline, settings: Settings, submit: SubmitFit, floor: float = 0.0
 ) -> Candidate:
     """Meet the churn budget."""
-    link, limits = baseline.model.links[0], settings.select(Limits)
-    candidate = choose_candidate(
-        table.dataset, splits, baseline.data, baseline.fit, link, settings.method, limits, submit
-    )
-    if candidate.chosen and candidate.chosen.method == "baseline":
-        say(f"the challenger is the baseline, which flips {candidate.chosen.churn:.2%} of the calibration split")
-    elif candidate.chosen:
-        say(
-            f"trained the challenger: {candidate.method} flips {candidate.chosen.churn:.2%} of the calibration split, "
-            f"a plain retrain {candidate.trials[0].churn:.2%}"
-        )
+    dataset, limits = table.dataset, settings.select(Limits)
+    budget = Budget(splits, Segments(splits.gate, dataset.segments, limits), limits, floor=floor)
+    ancestors = dataset.champion_links if isinstance(dataset.champion, Model) else ()
+    candidate = choose_candidate(baseline, ancestors, settings.method, budget, submit)
+    if chosen := candidate.chosen:
+        who = "the rehearsal" if splits.refit and baseline.train is splits.train else "the challenger"
+        how = "is the baseline, and" if chosen.method == "baseline" else f"by {candidate.method}"
+        say(f"{who} {how} flips {chosen.churn:.2%} of decisions; a plain retrain flips {candidate.trials[0].churn:.2%}")
     return candidate
 
 
-def log_model(table: ValidTable, splits: Splits, candidate: Candidate, runtime: Runtime) -> Release:
-    """Store the candidate, with the suite and the profile that later tables are held to."""
-    dataset, model = table.dataset, candidate.model
-    rows = dataset.rows.take(np.arange(0, len(dataset.labels), max(1, len(dataset.labels) // _PROFILED_ROWS)))
-    profile = Profile.of(
-        rows, model.links[0].scorer.columns, model.score_rows(splits.calibration.sample.rows).probability
-    )
-    release = Release(model, None, model.contract, table.suite, profile.to_dict(), table.fingerprint)
-    runtime.store(release)
-    return release
-
-
-def gate(
+def refit(
     table: ValidTable,
     splits: Splits,
     baseline: Baseline,
-    candidate: Candidate,
+    rehearsal: Candidate,
+    half_life: int | None,
     settings: Settings,
-    champion: Release | None,
-    runtime: Runtime,
-) -> tuple[Assessment, Verdict]:
-    """Run the checks."""
-    dataset, model, limits = table.dataset, candidate.model, settings.select(Limits)
-    first = _first_champion(champion, splits.gate, dataset.contract.dialect, runtime) if champion else None
-    assessment = assess(splits, baseline.model, model, limits, dataset.segments, first)
-    request = as_request(dataset.frame.iloc[splits.gate.positions[:_SERVED_ROWS]], model.columns)
-    serving = serving_check(assessment.candidate.probability[:_SERVED_ROWS], runtime.serve(model, request))
-    number = champion.number if champion else None
-    verdict = judge(dataset, splits, candidate, assessment, serving, limits, settings.model_name, number)
-    say(f"gated it: {sum(check.status == 'pass' for check in verdict.checks)} of {len(verdict.checks)} checks pass")
-    return assessment, verdict
+    submit: SubmitFit,
+) -> Candidate:
+    """Fit the rehearsal's recipe again, on every row."""
+    rows = splits.refit
+    assert rows is not None and baseline.data is not None
+    data = fits.encode(baseline.data.spec, rows, table.dataset.features, age_weights(rows.times, half_life))
+    final = _as_baseline(table, rows, data, fits.calibrate(data, submit(data, None)()))
+    say(f"fitted it again on all {len(rows):,} rows")
+    # This model knows the gate rows' labels, so only the rehearsal can say what keeps its negative flips in bounds.
+    floor = rehearsal.chosen.strength if rehearsal.chosen and settings.max_negative_flips is not None else 0.0
+    return train_challenger(table, splits, final, settings, submit, floor)
 
 
-def _first_champion(champion: Release, gate: Part, dialect: Dialect, runtime: Runtime) -> Predictions | None:
-    """Score the gate rows with the name's first champion, where it can still be run."""
-    if (first := runtime.first_champion()) is None or first.number == champion.number:
-        return gate.champion if first else None
-    try:
-        return first.predictor.for_table(gate.frame, dialect).score(gate.frame)
-    except ChurngateError:
-        say(
-            f"note: churn against version {first.number}, the first champion, is not reported: it cannot read the table"
-        )
-        return None
+def _as_baseline(table: ValidTable, train: Part, data: TrainingData, fit: Fit) -> Baseline:
+    dataset = table.dataset
+    provenance = provenance_of(dataset, table.keys, train, fit.scorer.columns)
+    return Baseline(Model((Link(fit.scorer, dataset.policy, provenance=provenance),), dataset.contract), train, data)

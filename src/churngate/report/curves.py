@@ -25,7 +25,7 @@ def reliability(labels: Floats, probability: Floats, weights: RowWeights) -> pd.
 
 
 def trade_off(trials: Sequence[Trial], chosen: Trial | None) -> pd.DataFrame:
-    """Return each trial's churn, error and Brier score on the calibration split."""
+    """Return each trial's churn, error and Brier score."""
     columns = ["method", "strength", "churn", "error", "brier", "within_budget"]
     table = pd.DataFrame([[getattr(trial, name) for name in columns] for trial in trials], columns=columns)
     return table.assign(chosen=[trial == chosen for trial in trials])

@@ -71,7 +71,7 @@ def roc_figure(labels: Floats, weights: Floats, probabilities: dict[str, Floats]
     return _png(figure)
 
 
-def trade_off_figure(table: pd.DataFrame, budget: float, aim: float) -> bytes:
+def trade_off_figure(table: pd.DataFrame, budget: float) -> bytes:
     """Draw churn against Brier score and against error, for each method, with the chosen point ringed."""
     figure = Figure(figsize=(9, 3.9))
     panels = figure.subplots(
@@ -94,8 +94,7 @@ def trade_off_figure(table: pd.DataFrame, budget: float, aim: float) -> bytes:
         # A budget far beyond every trial would squeeze the points into a corner.
         if budget <= 3 * table["churn"].max():
             axes.axvline(budget, color="#b42318", linewidth=1, label="budget")
-            axes.axvline(max(aim, 0), color="#b42318", linewidth=1, linestyle=":", label="aim")
-        axes.set(xlabel="churn on the calibration split", ylabel=label)
+        axes.set(xlabel="churn", ylabel=label)
         axes.ticklabel_format(axis="y", useOffset=False)
         axes.xaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(

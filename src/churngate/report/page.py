@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from churngate.config import Settings
 from churngate.core.data.validation import Validation
 from churngate.core.verdict import Verdict
-from churngate.report.summary import check_table, figure, headline
+from churngate.report.summary import check_table, facts, figure, headline
 
 _TEMPLATES = Environment(
     loader=PackageLoader("churngate.report", "."),
@@ -30,6 +30,7 @@ def page(
         verdict=verdict,
         headline=headline(verdict),
         checks=check_table(verdict),
+        facts=facts(verdict),
         pictures={name: b64encode(content).decode() for name, content in files.items() if name.endswith(".png")},
         validation=validation,
         roles=roles,

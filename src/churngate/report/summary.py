@@ -8,7 +8,7 @@ from churngate.core.gate.checks import Check
 from churngate.core.verdict import Verdict
 from churngate.errors import shorten
 from churngate.report.text import aligned, wrapped
-from churngate.report.wording import figure_style
+from churngate.report.verdict import distinct_checks, figure_style
 
 # The metric that each check is about, where the other models have it too.
 _METRIC = {
@@ -49,8 +49,9 @@ def check_table(verdict: Verdict, checks: Sequence[Check] | None = None) -> list
     """Return a header and a row for each check. The bound and limit of `quality` are on the change in Brier score."""
     others = ["champion", "baseline"] if "challenger" in verdict.metrics else []
     candidate = "challenger" if others else "baseline"
-    rows = [["check", *others, candidate, "95% bound", "limit", "result"]]
-    for check in verdict.checks if checks is None else checks:
+    rehearsed = any(check.judged == "rehearsal" for check in verdict.checks)
+    rows = [["check", *["judged"] * rehearsed, *others, candidate, "95% bound", "limit", "result"]]
+    for check in distinct_checks(verdict.checks) if checks is None else checks:
         key, is_change = _METRIC.get(check.name, ""), check.name == "quality"
         before = [
             None if (model, key) == ("champion", "churn") else verdict.metrics[model].get(key) for model in others
@@ -60,6 +61,7 @@ def check_table(verdict: Verdict, checks: Sequence[Check] | None = None) -> list
         rows.append(
             [
                 _LABELS.get(check.name, shorten(check.name, 40)),
+                *[str(check.judged)] * rehearsed,
                 *(figure(check.name, value) for value in (*before, estimate)),
                 *(figure(check.name, value, signed=is_change) for value in (bound, check.limit)),
                 check.status,
@@ -68,13 +70,38 @@ def check_table(verdict: Verdict, checks: Sequence[Check] | None = None) -> list
     return rows
 
 
+def facts(verdict: Verdict) -> list[str]:
+    """Return a line on which rows judged which model, in time order, and one on the backlog."""
+    lines, timeline, backlog = [], verdict.timeline, verdict.backlog
+    if timeline:
+        line = f"gate rows: {verdict.rows['gate']:,}, from {timeline['gate_from']} to {timeline['gate_to']}"
+        if timeline["refit_rows"]:
+            line += (
+                f". They judged a rehearsal that learnt from {verdict.rows['train']:,} older rows; "
+                f"the candidate is the same recipe, fitted on all {timeline['refit_rows']:,}"
+            )
+        if timeline["half_life"]:
+            line += f". A row's weight halves with every {timeline['half_life']:,} newer ones"
+        lines.append(line)
+    if backlog.get("held"):
+        cost = f"{backlog['error']:+.2%} in error"
+        if "profit" in backlog:
+            cost = f"{backlog['profit']:,.0f} in profit on {backlog['rows']:,} rows"
+        advice = "; run --catch-up spends another budget on them" * (verdict.method == "hold")
+        lines.append(f"backlog: {backlog['held']:.2%} of decisions are held, at an expected cost of {cost}{advice}")
+    elif backlog:
+        lines.append("backlog: no decision is held")
+    return lines
+
+
 def as_text(verdict: Verdict) -> str:
     """Return the verdict for a terminal, on one screen: of the segments' checks, only the first that do not pass."""
     lines = [headline(verdict), wrapped(verdict.reason)]
     if verdict.checks:
-        shown = [check for check in verdict.checks if "[" not in check.name]
+        shown = [check for check in distinct_checks(verdict.checks) if "[" not in check.name]
         shown += [check for check in verdict.checks if "[" in check.name and check.status != "pass"][:5]
         lines += ["", aligned(check_table(verdict, shown)), ""]
+    lines += map(wrapped, facts(verdict))
     if money := verdict.profit.get("calibrated"):
         lines.append(f"on the gate rows: {money['offers']:,.0f} offers, for a profit of {money['profit']:,.0f}")
     # A note with a command in it stays on one line, so that it can be copied.
@@ -90,7 +117,7 @@ def as_markdown(verdict: Verdict) -> str:
     if verdict.checks:
         header, *rows = ("| " + " | ".join(map(_literal, row)) + " |" for row in check_table(verdict))
         lines += [header, "|" + " --- |" * len(check_table(verdict)[0]), *rows, ""]
-    return "\n".join(lines + [f"- {_literal(note)}" for note in verdict.notes])
+    return "\n".join(lines + [f"- {_literal(note)}" for note in (*facts(verdict), *verdict.notes)])
 
 
 def _literal(text: str) -> str:

@@ -51,13 +51,14 @@ def _score_part(scorer: _Sealed, folder: Path, part: Path, inspect: bool) -> _Se
 def fit_submitter(scheduler: str) -> Iterator[SubmitFit]:
     """Yield a way to begin fits on the cluster. Those whose results are never asked for are cancelled."""
     with _connect(scheduler) as client:
-        shipped: dict[str, Any] = {}
+        # By id, with the data kept so that its id stays its own.
+        shipped: dict[int, tuple[TrainingData, Any]] = {}
         begun: list[Any] = []
 
         def start(data: TrainingData, distillation: Distillation | None) -> Callable[[], Fit]:
-            if data.spec.kind not in shipped:
-                shipped[data.spec.kind] = _ship(client, data)
-            future = _submit(client, _fit, shipped[data.spec.kind], _Sealed(distillation))
+            if id(data) not in shipped:
+                shipped[id(data)] = data, _ship(client, data)
+            future = _submit(client, _fit, shipped[id(data)][1], _Sealed(distillation))
             begun.append(future)
             return lambda: future.result().value
 

@@ -15,7 +15,7 @@ from churngate.progress import say
 from churngate.report.exhibits import exhibits
 from churngate.report.page import page
 from churngate.report.summary import as_markdown, headline
-from churngate.report.wording import numbered
+from churngate.report.verdict import numbered
 from churngate.tasks.events import announce
 from churngate.tasks.step import step
 from churngate.tracking.moves import ChampionChangedError, Move, current_user, move_alias
@@ -31,7 +31,7 @@ _UNCONFIRMED = (
 @step
 def log_evidence(result: Retrain, budget: float, run: Run) -> dict[str, bytes]:
     """Log the metrics, the figures and their tables."""
-    files = exhibits(result.assessment, result.candidate, budget)
+    files = exhibits(result.assessment, result.judged, budget)
     run.log_metrics(result.verdict, result.candidate.trials)
     run.log_files(files)
     return files
@@ -49,7 +49,7 @@ def register(result: Retrain, registry: Registry, run: Run) -> Verdict:
         judged_against=verdict.judged_against,
         checks=[to_json_value(asdict(check)) for check in verdict.checks if "[" not in check.name],
         churn=verdict.churn.get("churn"),
-        gate_rows=verdict.rows["gate"],
+        gate_rows=verdict.churn_rows or verdict.rows["gate"],
         fingerprint=result.release.fingerprint,
     )
     verdict = replace(numbered(verdict, registry.register(run.id, run.model_uri, record)), run_id=run.id)
@@ -71,7 +71,7 @@ def promote(verdict: Verdict, registry: Registry) -> Verdict:
         "It passed the gate.",
         current_user(),
         churn=verdict.churn.get("churn"),
-        rows=verdict.rows["gate"],
+        rows=verdict.churn_rows or verdict.rows["gate"],
     )
     try:
         move_alias(registry, move)

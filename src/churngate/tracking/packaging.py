@@ -32,6 +32,7 @@ def package(model: Model, extras: dict[str, Any], scratch: Path) -> Path:
     code = _copy_code(scratch)
     outputs = [ColSpec("double", "probability"), ColSpec("long", "decision")]
     outputs += [ColSpec("double", name) for name in ("value_at_risk", "expected_gain") if model.policy.value]
+    outputs.append(ColSpec("long", "held"))
     # Every stricter type refuses some honest input, such as integers with a missing value.
     inputs = [ColSpec(AnyType(), name) for name in dict.fromkeys(column.name for column in model.columns)]
     mlflow.pyfunc.save_model(

@@ -95,6 +95,7 @@ class Run:
             f"{model}/{key}": value for model, metrics in verdict.metrics.items() for key, value in metrics.items()
         }
         values |= {f"flips/{key}": value for key, value in verdict.churn.items()}
+        values |= {f"backlog/{key}": value for key, value in verdict.backlog.items()}
         values |= {f"{key}/{acting}": value for acting, money in verdict.profit.items() for key, value in money.items()}
         # A segment's check has the user's text in its name, which a metric's key would refuse.
         for check in (check for check in verdict.checks if "[" not in check.name):

@@ -13,7 +13,7 @@ _FOLDS = 5
 _TIE = 0.01
 
 
-def choose(tally: Tally, cells: Indices, labels: Floats, groups: NDArray[Any] | None) -> str:
+def choose(tally: Tally, cells: Indices, labels: Floats, weights: Floats, groups: NDArray[Any] | None) -> str:
     """Name the simplest calibrator that is shown to be as good as the leader.
 
     The spline leads unless another beats it by two standard errors. The calibrators usually differ by less
@@ -24,7 +24,7 @@ def choose(tally: Tally, cells: Indices, labels: Floats, groups: NDArray[Any] | 
     if units.max() == 0:
         # A single group leaves nothing to hold out.
         return "logistic"
-    losses = _held_out_losses(tally, cells, labels, units)
+    losses = _held_out_losses(tally, cells, labels, weights, units)
 
     def worst_excess(kind: str, over: str) -> float:
         excess = losses[kind] - losses[over]
@@ -35,18 +35,20 @@ def choose(tally: Tally, cells: Indices, labels: Floats, groups: NDArray[Any] | 
     return next(kind for kind in FITS if worst_excess(kind, over=leader) <= _TIE)
 
 
-def _held_out_losses(tally: Tally, cells: Indices, labels: Floats, units: Indices) -> dict[str, Floats]:
+def _held_out_losses(
+    tally: Tally, cells: Indices, labels: Floats, weights: Floats, units: Indices
+) -> dict[str, Floats]:
     """Return each calibrator's log loss on each unit, when fitted without that unit's fold."""
     folds = _deal(np.bincount(units, labels) > 0)[units]
     shape = (int(folds.max()) + 1, 2, len(tally.rows))
     places = np.ravel_multi_index((folds, labels.astype(np.intp), cells), shape)
-    counts = np.bincount(places, minlength=np.prod(shape)).reshape(shape)
+    counts = np.bincount(places, weights, minlength=np.prod(shape)).reshape(shape)
     rests = [tally.without(held.sum(axis=0), held[1]) for held in counts]
     losses = {}
     for kind, fit in FITS.items():
         fitted = np.array([fit(rest).apply(tally.scores) for rest in rests])
         by_place = -np.log(np.stack([1 - fitted, fitted], axis=1)).ravel()
-        losses[kind] = np.asarray(np.bincount(units, by_place[places]), dtype=np.float64)
+        losses[kind] = np.asarray(np.bincount(units, weights * by_place[places]), dtype=np.float64)
     return losses
 
 

@@ -35,12 +35,12 @@ class Tally:
 
     def without(self, rows: Floats, positives: Floats) -> Self:
         """Return the tally less some of each cell's rows."""
-        kept = self.rows > rows
+        kept = self.rows - rows > 1e-9 * self.rows
         rows, positives = (self.rows - rows)[kept], (self.positives - positives)[kept]
         return replace(self, scores=self.scores[kept], rows=rows, positives=positives)
 
 
-def tally_rows(scores: Floats, labels: Floats, edges: int) -> tuple[Tally, Indices]:
+def tally_rows(scores: Floats, labels: Floats, weights: Floats, edges: int) -> tuple[Tally, Indices]:
     """Pool the rows, and return the tally with each row's cell."""
     ordered = np.sort(scores)
     clip = _clip(ordered)
@@ -56,7 +56,7 @@ def tally_rows(scores: Floats, labels: Floats, edges: int) -> tuple[Tally, Indic
     # Rounding could carry a mean out of its cell, and so across an edge.
     means = np.clip(np.add.reduceat(ordered, starts) / rows, ordered[starts], ordered[ends - 1])
     cells = ordered[starts[1:]].searchsorted(scores, side="right")
-    return Tally(means, rows, np.bincount(cells, labels).astype(float), clip, bayes_edges), cells
+    return Tally(means, np.bincount(cells, weights), np.bincount(cells, weights * labels), clip, bayes_edges), cells  # type: ignore[arg-type]
 
 
 def _clip(scores: Floats) -> float:

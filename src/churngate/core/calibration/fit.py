@@ -22,11 +22,13 @@ def fit_calibration(
     prior: float | None = None,
     edges: int = 15,
     groups: ArrayLike | None = None,
+    weights: Floats | None = None,
 ) -> Calibration:
     """Fit a map from scores in [0, 1] to the probability that the label is 1.
 
     `auto` chooses by cross-validated log loss, and keeps rows with equal `groups` in one fold. `prior` is the
-    real positive rate of rows that were sampled by class. `edges` counts the histogram edges of `bayes`.
+    real positive rate of rows that were sampled by class. `edges` counts the histogram edges of `bayes`. A row
+    counts as `weights` rows, which must be above zero.
 
     >>> scores = np.repeat([0.4, 0.6], 1000)
     >>> labels = np.repeat([0, 1, 0, 1], [900, 100, 100, 900])
@@ -38,15 +40,16 @@ def fit_calibration(
     scores, labels = np.asarray(scores, dtype=np.float64), np.asarray(labels, dtype=np.float64)
     groups = None if groups is None else np.asarray(groups)
     _check_rows(scores, labels, groups)
+    weights = np.ones(len(labels)) if weights is None else weights
     # A mean of probabilities can round to just outside [0, 1].
-    tally, cells = tally_rows(np.clip(scores, 0, 1), labels, edges)
+    tally, cells = tally_rows(np.clip(scores, 0, 1), labels, weights, edges)
     if method == "auto":
-        method = choose(tally, cells, labels, groups)
+        method = choose(tally, cells, labels, weights, groups)
     calibration = FITS[method](tally)
     if prior is None:
         return calibration
     # Sampling by class leaves p(s|y) alone, so by Bayes' rule it multiplies every row's odds by one factor.
-    return replace(calibration, shift=logit(prior) - logit(labels.mean()))
+    return replace(calibration, shift=logit(prior) - logit(np.average(labels, weights=weights)))
 
 
 def _check_options(method: str, prior: float | None, edges: int) -> None:

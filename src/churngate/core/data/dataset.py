@@ -7,15 +7,26 @@ import numpy as np
 import pandas as pd
 
 from churngate.core.data.inference import ColumnTyper, infer_date_order, inherited_dialect
+from churngate.core.data.label_timing import parse_delay, partly_labelled, time_text
 from churngate.core.data.labels import read_labels
 from churngate.core.data.policy import PolicyOptions, build_policy
 from churngate.core.data.release import Release, logged_scores
 from churngate.core.data.roles import DROPPED_BEFORE, NOT_FEATURES, ColumnOptions, assign_roles, is_same_target
 from churngate.core.data.screening import screen
 from churngate.errors import DataError, listing, shorten
-from churngate.model.cells import Dialect, Floats, normalize_name
+from churngate.model.cells import Dialect, Floats, Indices, normalize_name
 from churngate.model.chain import Link
-from churngate.model.columns import Column, Contract, Rows, cells_of, examples, find, has_columns, read_rows
+from churngate.model.columns import (
+    Column,
+    Contract,
+    Rows,
+    cells_of,
+    examples,
+    find,
+    has_columns,
+    parse_column,
+    read_rows,
+)
 from churngate.model.policy import Policy
 from churngate.model.predictor import Predictor
 
@@ -25,6 +36,7 @@ class Dataset:
     """A table's labelled rows, raw and typed. `roles` says how each raw column is used.
 
     `champion` is what today's candidate is judged against, and `champion_links` are its links, if it has any.
+    `unlabelled` has the raw rows with no label, or too young for one. `partly_labelled` is a message and a hint.
     """
 
     frame: pd.DataFrame
@@ -40,6 +52,19 @@ class Dataset:
     roles: dict[str, str]
     leaks: dict[str, str]
     notes: tuple[str, ...]
+    unlabelled: pd.DataFrame
+    label_delay: float
+    partly_labelled: tuple[str, str] | None
+
+    @property
+    def cutoff(self) -> float | None:
+        """The latest time that the champion learnt from, where that is known."""
+        known = [link.provenance for link in self.champion_links if link.provenance.split == self.contract.split]
+        return max((provenance.until for provenance in known if provenance.until is not None), default=None)
+
+    def take(self, at: Indices) -> "Dataset":
+        """Return some of the rows."""
+        return replace(self, frame=self.frame.iloc[at], rows=self.rows.take(at), labels=self.labels[at])
 
 
 def prepare(
@@ -58,7 +83,7 @@ def prepare(
     same_target = known is not None and is_same_target(options, known)
     dialect = inherited_dialect(frame, flags, known.dialect, model.columns if model else ()) if known else flags
     labels = read_labels(frame[target], dialect, options.positive, known if same_target else None)
-    labelled = ~np.isnan(labels.values)
+    whole, labelled = frame, ~np.isnan(labels.values)
     notes = []
     if earlier := [name for name in roles if roles[name] == DROPPED_BEFORE]:
         notes.append(f"{listing(earlier)} left out, as for the champion; --keep brings a column back")
@@ -73,6 +98,10 @@ def prepare(
     dialect = infer_date_order(frame[find(frame, dates)], dialect, known.dialect.date_order if known else None)
     typed = {name: column.read_by(dialect) for name, column in typed.items()}
     time = typed.pop(time_name) if time_name else None
+    y, delay = labels.values, parse_delay(options.label_delay, time)
+    if time and time.kind != "category" and delay:
+        y = _without_young(whole[time_name], time, y, delay, notes)
+        frame = whole[labelled := ~np.isnan(y)]
     policy = build_policy(policy_options, list(frame), lambda name: typer.column(name, "number").read_by(dialect))
     segments = tuple(typer.column(name, "category").read_by(dialect) for name in options.segment)
 
@@ -86,8 +115,9 @@ def prepare(
     if time:
         _check_times(frame[time_name], time, rows)
 
-    y = labels.values[labelled]
-    screened = screen(typed, rows, y, {*map(normalize_name, options.keep), *typer.known}, has_id=bool(id_name))
+    screened = screen(
+        typed, rows, y[labelled], {*map(normalize_name, options.keep), *typer.known}, has_id=bool(id_name)
+    )
     notes += screened.notes
     if not screened.features:
         raise DataError(
@@ -112,7 +142,7 @@ def prepare(
     return Dataset(
         frame=frame,
         rows=Rows({column: values for column, values in rows.values.items() if column in used}, len(rows)),
-        labels=y,
+        labels=y[labelled],
         features=screened.features,
         segments=segments,
         time=time,
@@ -122,7 +152,10 @@ def prepare(
         champion_links=links,
         roles={name: roles[name] for name in frame},
         leaks=screened.leaks,
-        notes=tuple(notes),
+        notes=(*notes, *_repeated_id_notes(frame, id_name, rows, time, screened.features)),
+        unlabelled=whole[~labelled],
+        label_delay=delay,
+        partly_labelled=partly_labelled(whole, y, time, screened.features),
     )
 
 
@@ -169,6 +202,34 @@ def _stand_in(
     # Scoring every row now finds a bad cell wherever it is.
     stand_in.score(frame)
     return stand_in
+
+
+def _without_young(cells: pd.Series, time: Column, labels: Floats, delay: float, notes: list[str]) -> Floats:
+    """Return the labels without those of the rows that are within `delay` of the table's newest time."""
+    times = parse_column(cells, time)[0]
+    last = np.nanmax(times, initial=-np.inf) - delay
+    kept = np.where(times > last, np.nan, labels)
+    if np.isnan(kept).all():
+        raise DataError("no labelled row is older than --label-delay", "check the delay, or add older rows")
+    if young := int((np.isnan(kept) & ~np.isnan(labels)).sum()):
+        notes.append(f"{young:,} rows after {time_text(last, time)} are too young to have an outcome, and are left out")
+    return kept
+
+
+def _repeated_id_notes(
+    frame: pd.DataFrame, id_name: str | None, rows: Rows, time: Column | None, features: Sequence[Column]
+) -> list[str]:
+    """Say so where the same ids come back at other times, as in monthly snapshots."""
+    when = time or next((column for column in features if column.kind == "date"), None)
+    if not (id_name and when):
+        return []
+    spans = pd.Series(rows.numbers(when)).groupby(pd.factorize(frame[id_name])[0]).agg(["min", "max"])
+    if not (repeated := int((spans["max"] > spans["min"]).sum())):
+        return []
+    found = f'{repeated:,} of {len(spans):,} ids have rows at several times of "{shorten(when.name)}"'
+    if time:
+        return [f"{found}, so the gate judges later rows of ids that were learnt from, not ids never seen"]
+    return [f'{found}. If the rows arrive in that order, add --time "{shorten(when.name)}"']
 
 
 def _check_times(cells: pd.Series, time: Column, rows: Rows) -> None:

@@ -19,6 +19,7 @@ class PolicyOptions:
     value: str | None = None
     offer_cost: str | None = None
     offer_success: float = 1.0
+    pin: bool = True
 
 
 def build_policy(options: PolicyOptions, header: list[str], number_column: Callable[[str], Column]) -> Policy:
@@ -32,4 +33,6 @@ def build_policy(options: PolicyOptions, header: list[str], number_column: Calla
             return Amount(1.0, number_column(text))
         return Amount(float(match[1]), number_column(match[2]) if match[2] else None)
 
-    return Policy(options.threshold, amount(options.value), amount(options.offer_cost), options.offer_success)
+    return Policy(
+        options.threshold, amount(options.value), amount(options.offer_cost), options.offer_success, options.pin
+    )

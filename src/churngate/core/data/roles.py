@@ -21,6 +21,7 @@ class ColumnOptions:
     retarget: bool = False
     id: str | None = None
     time: str | None = None
+    label_delay: str | None = None
     drop: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()

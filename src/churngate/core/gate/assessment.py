@@ -1,16 +1,14 @@
-"""The gate: the one place where the gate split's labels are looked at.
-
-It compares predictors on raw rows and knows nothing of their insides, so the churn that it measures is what is served.
-"""
+"""The gate. It compares predictors on raw rows and knows nothing of their insides, so it measures what is served."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from churngate.core.gate import checks, segments
-from churngate.core.gate.checks import Check
+from churngate.core.gate import checks
+from churngate.core.gate.backlog import backlog
+from churngate.core.gate.checks import ALPHA, Check
+from churngate.core.gate.flips import churn_checks, flips_of, negative_flip_checks
 from churngate.core.gate.limits import Limits
-from churngate.core.gate.segments import Segment
-from churngate.core.metrics.churn import churn_breakdown, churn_rate
+from churngate.core.gate.segments import Segment, Segments
 from churngate.core.metrics.probabilities import summarise
 from churngate.core.splitting.splits import Part, Splits
 from churngate.model.columns import Column
@@ -19,14 +17,34 @@ from churngate.model.predictor import Predictions, Predictor
 
 
 @dataclass(frozen=True, repr=False)
+class Contender:
+    """A candidate, and the plain retrain behind it. `alpha` is lower where it is one of many that the gate rows saw."""
+
+    candidate: Predictor
+    baseline: Predictor
+    alpha: float = ALPHA
+
+    def score(self, part: Part) -> dict[str, Predictions]:
+        """Return each model's predictions, the candidate's last. With no champion the baseline is the candidate."""
+        frame = part.frame
+        unconstrained = self.baseline.score(frame)
+        if part.champion is None:
+            return {"baseline": unconstrained}
+        challenger = unconstrained if self.candidate is self.baseline else self.candidate.score(frame)
+        return {"champion": part.champion, "baseline": unconstrained, "challenger": challenger}
+
+
+@dataclass(frozen=True, repr=False)
 class Assessment:
-    """What the gate rows show."""
+    """What the gate found. `judged` is what the label checks saw, and `served` is the candidate on the churn rows."""
 
     gate: Part
-    candidate: Predictions
+    judged: Predictions
+    served: Predictions
     checks: tuple[Check, ...]
     metrics: dict[str, dict[str, float]]
     churn: dict[str, float]
+    backlog: dict[str, float]
     profit: dict[str, dict[str, float]]
     segments: tuple[Segment, ...]
     champion_calibration: Check | None
@@ -34,89 +52,105 @@ class Assessment:
 
 def assess(
     splits: Splits,
-    baseline: Predictor,
-    candidate: Predictor,
+    final: Contender,
+    rehearsal: Contender | None,
     limits: Limits,
     segment_columns: Sequence[Column] = (),
     first: Predictions | None = None,
 ) -> Assessment:
-    """Run every check but `serving`, which needs the stored model. `first` is from the first champion."""
-    gate = splits.gate
-    models = _predictions(gate, baseline, candidate)
-    served = models.get("challenger", models["baseline"])
-    metrics = {name: summarise(gate.labels, p.probability, p.decision, gate.weights) for name, p in models.items()}
-    churn, champion_calibration = {}, None
+    """Run every check but `serving`, which needs the stored model. `first` is the first champion on the churn rows.
+
+    Where the `final` models have learnt from the gate rows, the checks that use labels judge the `rehearsal` instead.
+    """
+    gate, segments = splits.gate, Segments(splits.gate, segment_columns, limits)
+    name = "challenger" if gate.champion else "baseline"
+    on_gate = final.score(gate)
+    on_population = final.score(splits.population) if splits.population else {}
+    on_churn_rows = on_gate if splits.churn_rows is gate else on_population
+    labelled = rehearsal.score(gate) if rehearsal else on_gate
+    judged, served = labelled[name], on_churn_rows[name]
+    metrics = {key: summarise(gate.labels, p.probability, p.decision, gate.weights) for key, p in labelled.items()}
+    calibration = segments.calibration(judged.probability)
+    with_labels = [*_label_checks(splits, judged, limits), *segments.gated(calibration)]
+    without_labels, segment_churn, churn, champion_calibration = [], [], {}, None
     if gate.champion:
+        decisions = [scored[name].decision for scored in (on_gate, on_population) if scored]
+        without_labels = churn_checks(splits, decisions, segments, limits, final.alpha)
+        with_labels[:0] = negative_flip_checks(gate, judged.decision, limits, (rehearsal or final).alpha)
+        segment_churn = segments.churn(flips_of(gate, decisions[0]), final.alpha)
+        churn = _churn(splits, served, judged, first)
         # Churn on the training rows is only reported, so a sample of them will do.
         train = splits.train.sample
-        for suffix, part, scored in [("", gate, models), ("_train", train, _predictions(train, baseline, candidate))]:
-            for name, predictions in scored.items():
-                share = part.weights.mean(predictions.decision != scored["champion"].decision)
-                metrics[name] |= {f"churn{suffix}": share, f"churn_violation{suffix}": share - limits.max_churn}
-        weights = gate.weights.values
-        churn = churn_breakdown(
-            gate.labels, champion=gate.champion.decision, challenger=served.decision, sample_weight=weights
-        )
-        if first:
-            churn["against_first"] = churn_rate(
-                champion=first.decision, challenger=served.decision, sample_weight=weights
-            )
+        for suffix, part, scored in [("", splits.churn_rows, on_churn_rows), ("_train", train, final.score(train))]:
+            for key, predictions in scored.items():
+                share = part.weights.mean(flips_of(part, predictions.decision))
+                metrics[key] |= {f"churn{suffix}": share, f"churn_violation{suffix}": share - limits.max_churn}
         champion_calibration = checks.calibration_check(
             gate.labels, gate.champion.probability, gate.weights, limits.max_calibration_error
         )
-    by_segment = segments.measure(gate, segment_columns, served, limits)
-    results = [*_churn_checks(splits, candidate, served, limits), *_label_checks(gate, served, limits)]
-    if limits.gate_segments:
-        results += segments.as_checks(by_segment, len(gate))
-    money = _profits(candidate.policy, gate, served)
-    return Assessment(gate, served, tuple(results), metrics, churn, money, tuple(by_segment), champion_calibration)
+    results = [replace(check, judged=name) for check in without_labels]
+    results += [replace(check, judged="rehearsal" if rehearsal else name) for check in with_labels]
+    policy = final.candidate.policy
+    return Assessment(
+        gate=gate,
+        judged=judged,
+        served=served,
+        checks=tuple(sorted(results, key=lambda check: "[" in check.name)),
+        metrics=metrics,
+        churn=churn,
+        backlog=backlog(splits.churn_rows, served, policy),
+        profit=_profits(policy, gate, judged),
+        segments=segments.results(calibration, segment_churn),
+        champion_calibration=champion_calibration,
+    )
 
 
-def _predictions(part: Part, baseline: Predictor, candidate: Predictor) -> dict[str, Predictions]:
-    frame = part.frame
-    unconstrained = baseline.score(frame)
-    if part.champion is None:
-        return {"baseline": unconstrained}
-    challenger = unconstrained if candidate is baseline else candidate.score(frame)
-    return {"champion": part.champion, "baseline": unconstrained, "challenger": challenger}
+def _churn(splits: Splits, served: Predictions, judged: Predictions, first: Predictions | None) -> dict[str, float]:
+    """Break churn down by direction, which needs no labels, and by merit, which does."""
+    rows, gate = splits.churn_rows, splits.gate
+    flips, labelled, right = (
+        flips_of(rows, served.decision),
+        flips_of(gate, judged.decision),
+        judged.decision == gate.labels,
+    )
+    return {
+        "churn": rows.weights.mean(flips),
+        "to_positive": rows.weights.mean(flips & served.decision),
+        "to_negative": rows.weights.mean(flips & ~served.decision),
+        "negative_flips": gate.weights.mean(labelled & ~right),
+        "positive_flips": gate.weights.mean(labelled & right),
+    } | ({"against_first": rows.weights.mean(first.decision != served.decision)} if first else {})
 
 
-def _churn_checks(splits: Splits, candidate: Predictor, served: Predictions, limits: Limits) -> list[Check]:
+def _label_checks(splits: Splits, judged: Predictions, limits: Limits) -> list[Check]:
     gate = splits.gate
-    if gate.champion is None:
-        return []
-    flips = served.decision != gate.champion.decision
-    results = [checks.share_check("churn", flips, gate.weights, limits.max_churn)]
-    if splits.population and (people := splits.population[1]).champion:
-        changed = candidate.score(people.frame).decision != people.champion.decision
-        results.append(checks.share_check("population_churn", changed, people.weights, limits.max_churn))
-    if limits.max_negative_flips is not None:
-        negative = flips & (gate.champion.decision == gate.labels)
-        results.append(checks.share_check("negative_flips", negative, gate.weights, limits.max_negative_flips))
-    return results
-
-
-def _label_checks(gate: Part, served: Predictions, limits: Limits) -> list[Check]:
-    labels, probability, weights = gate.labels, served.probability, gate.weights
+    labels, probability, weights = gate.labels, judged.probability, gate.weights
     reference = gate.champion.probability if gate.champion else None
+    # Under drift no model stays inside a fixed limit, and a gate that insists on one keeps the stalest model.
+    drifting = splits.in_time and reference is not None
+    calibration = checks.calibration_check(labels, probability, weights, limits.max_calibration_error)
+    if drifting and reference is not None and limits.max_calibration_error is None and calibration.status != "pass":
+        limit = max(calibration.limit, checks.limit_from_champion(labels, probability, reference, weights))
+        calibration = replace(checks.calibration_check(labels, probability, weights, limit), rule="drift")
+    by_bound = drifting and not limits.max_brier_loss
     results = [
-        checks.calibration_check(labels, probability, weights, limits.max_calibration_error),
-        checks.quality_check(labels, probability, reference, weights, limits.max_brier_loss),
+        calibration,
+        checks.quality_check(labels, probability, reference, weights, limits.max_brier_loss, bound_only=by_bound),
     ]
     if limits.max_ece is not None:
         results.append(checks.ece_check(labels, probability, weights, limits.max_ece))
     if limits.min_auc is not None:
         results.append(checks.auc_check(labels, probability, weights, limits.min_auc))
     if limits.max_error is not None:
-        results.append(checks.share_check("error", served.decision != labels, weights, limits.max_error))
+        results.append(checks.share_check("error", judged.decision != labels, weights, limits.max_error))
     return results
 
 
-def _profits(policy: Policy, gate: Part, served: Predictions) -> dict[str, dict[str, float]]:
+def _profits(policy: Policy, gate: Part, judged: Predictions) -> dict[str, dict[str, float]]:
     if not policy.value:
         return {}
-    acting = {"raw": policy.decide(served.raw, gate.rows)}
-    acting |= {"calibrated": served.decision} | ({"champion": gate.champion.decision} if gate.champion else {})
+    acting = {"raw": policy.decide(judged.raw, gate.rows), "calibrated": judged.decision}
+    acting |= {"champion": gate.champion.decision} if gate.champion else {}
     return {
         name: {
             "offers": len(gate) * gate.weights.mean(decision),

@@ -28,7 +28,10 @@ _GROWTH = [1.05**power for power in range(1, 190)]
 
 @dataclass(frozen=True)
 class Check:
-    """One limit tested on the gate split. `rows_needed` is the number of gate rows that would settle it."""
+    """One limit tested on the gate split. `rows_needed` is the number of gate rows that would settle it.
+
+    `judged` names the model that it is about. `rule` is "drift" where the rule for rows in time order decided it.
+    """
 
     name: str
     status: Status
@@ -36,6 +39,8 @@ class Check:
     bound: float
     limit: float
     rows_needed: int | None = None
+    judged: str | None = None
+    rule: str | None = None
 
 
 def upper_share(share: float, size: float, alpha: float = ALPHA) -> float:
@@ -64,6 +69,12 @@ def share_check(name: str, events: Flags, weights: RowWeights, limit: float, alp
         return _status(upper_share(share, size * times, alpha) <= limit, lower > limit)
 
     return _settled(Check(name, status(1), share, upper_share(share, size, alpha), limit), status, weights)
+
+
+def count_check(name: str, events: Flags, limit: float) -> Check:
+    """Check a share of the very rows that matter. It is a count, and so its own bound."""
+    share = float(events.mean())
+    return Check(name, "pass" if share <= limit else "fail", share, share, limit)
 
 
 def default_calibration_limit(size: float, rarer_share: float) -> float:
@@ -100,8 +111,20 @@ def calibration_check(
     return _settled(Check("calibration", status(1), k, k + z * error, limit_at(1)), status, weights)
 
 
+def limit_from_champion(labels: Floats, probability: Floats, champion: Floats, weights: RowWeights) -> float:
+    """Return the limit on K's bound that a model meets when its K is at most a standard error above the champion's."""
+    k = calibration_error(labels, champion, sample_weight=weights.values)
+    return k + (1 + float(ndtri(1 - ALPHA))) * _residual_error(labels, probability, weights)
+
+
 def quality_check(
-    labels: Floats, probability: Floats, reference: Floats | None, weights: RowWeights, loss: float = 0.0
+    labels: Floats,
+    probability: Floats,
+    reference: Floats | None,
+    weights: RowWeights,
+    loss: float = 0.0,
+    *,
+    bound_only: bool = False,
 ) -> Check:
     """Check the paired difference in Brier score from a reference: at most `loss`, its bound within 2% more.
 
@@ -120,9 +143,10 @@ def quality_check(
 
     def status(times: float) -> Status:
         margin = reach / math.sqrt(times)
-        return _status(estimate <= loss and estimate + margin < limit, estimate - margin > loss)
+        return _status((bound_only or estimate <= loss) and estimate + margin < limit, estimate - margin > loss)
 
-    return _settled(Check("quality", status(1), estimate, estimate + reach, limit), status, weights)
+    rule = "drift" if status(1) == "pass" and estimate > loss else None
+    return _settled(Check("quality", status(1), estimate, estimate + reach, limit, rule=rule), status, weights)
 
 
 def ece_check(labels: Floats, probability: Floats, weights: RowWeights, limit: float) -> Check:

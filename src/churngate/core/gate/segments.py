@@ -9,9 +9,8 @@ from churngate.core.gate.checks import ALPHA, Check, calibration_check, share_ch
 from churngate.core.gate.limits import Limits
 from churngate.core.splitting.splits import Part
 from churngate.errors import SettingsError, shorten
-from churngate.model.cells import Flags
+from churngate.model.cells import Flags, Floats
 from churngate.model.columns import Column
-from churngate.model.predictor import Predictions
 
 MOST_SEGMENTS = 100
 # Below this the default calibration limit stops widening, and a sound model would often not pass.
@@ -30,10 +29,71 @@ class Segment:
     churn: Check | None
 
 
-def members(part: Part, columns: Sequence[Column]) -> Iterator[tuple[str, str, Flags]]:
-    """Yield each segment's column, its value and which of the part's rows are in it."""
+@dataclass(frozen=True, repr=False)
+class Members:
+    """The gate rows that are in one segment."""
+
+    column: str
+    value: str
+    chosen: Flags
+    caveat: str | None
+
+    def gated(self, check: Check) -> list[Check]:
+        """Return a check as the gate lists it. A segment with a caveat counts only where it is settled."""
+        if self.caveat and check.status == "inconclusive":
+            return []
+        rows = check.rows_needed and check.rows_needed * len(self.chosen) // int(self.chosen.sum())
+        return [replace(check, name=f"{check.name}[{self.column}={self.value}]", rows_needed=rows)]
+
+
+class Segments:
+    """The gate rows' segments. They share the 5% (Bonferroni), so that a statistic's bounds hold for all at once."""
+
+    def __init__(self, gate: Part, columns: Sequence[Column], limits: Limits) -> None:
+        self.gate, self.limits, self.members = gate, limits, list(_members(gate, columns))
+
+    def churn(self, flips: Flags, alpha: float = ALPHA) -> list[Check]:
+        """Check the churn in each."""
+        weights, limit = self.gate.weights, self.limits.segment_churn
+        return [
+            share_check("churn", flips[one.chosen], weights.where(one.chosen), limit, alpha / len(self.members))
+            for one in self.members
+        ]
+
+    def calibration(self, probability: Floats) -> list[Check]:
+        """Check the calibration in each."""
+        gate = self.gate
+        rate = gate.weights.mean(gate.labels)
+        return [
+            calibration_check(
+                gate.labels[one.chosen],
+                probability[one.chosen],
+                gate.weights.where(one.chosen),
+                self.limits.max_calibration_error,
+                rarer_share=min(rate, 1 - rate),
+                alpha=ALPHA / len(self.members),
+            )
+            for one in self.members
+        ]
+
+    def gated(self, checks: Sequence[Check]) -> list[Check]:
+        """Return those of the segments' checks that a candidate must pass."""
+        pairs = zip(self.members, checks, strict=True) if self.limits.gate_segments else ()
+        return [listed for one, check in pairs for listed in one.gated(check)]
+
+    def results(self, calibration: Sequence[Check], churn: Sequence[Check]) -> tuple[Segment, ...]:
+        """Return each segment with its checks. A first model has none of churn."""
+        return tuple(
+            Segment(
+                one.column, one.value, int(one.chosen.sum()), one.caveat, calibration[at], churn[at] if churn else None
+            )
+            for at, one in enumerate(self.members)
+        )
+
+
+def _members(gate: Part, columns: Sequence[Column]) -> Iterator[Members]:
     for column in columns:
-        cells = part.rows.categories(column)
+        cells = gate.rows.categories(column)
         if len(cells.names) > MOST_SEGMENTS:
             raise SettingsError(
                 f'the segment column "{shorten(column.name)}" has {len(cells.names):,} values; '
@@ -42,46 +102,6 @@ def members(part: Part, columns: Sequence[Column]) -> Iterator[tuple[str, str, F
             )
         for name, code in [*sorted((name, code) for code, name in enumerate(cells.names)), ("(missing)", -1)]:
             if (chosen := cells.codes == code).any():
-                yield column.name, name, chosen
-
-
-def shared_alpha(gate: Part, columns: Sequence[Column]) -> float:
-    """Share the 5% among the segments (Bonferroni), so that a statistic's bounds hold for all of them at once."""
-    return ALPHA / max(1, sum(1 for _ in members(gate, columns)))
-
-
-def measure(gate: Part, columns: Sequence[Column], candidate: Predictions, limits: Limits) -> list[Segment]:
-    """Run `churn` and `calibration` in each segment."""
-    alpha, rate = shared_alpha(gate, columns), gate.weights.mean(gate.labels)
-    segments = []
-    for column, value, chosen in members(gate, columns):
-        weights, labels = gate.weights.where(chosen), gate.labels[chosen]
-        calibration = calibration_check(
-            labels,
-            candidate.probability[chosen],
-            weights,
-            limits.max_calibration_error,
-            rarer_share=min(rate, 1 - rate),
-            alpha=alpha,
-        )
-        churn = None
-        if gate.champion:
-            flips = (gate.champion.decision != candidate.decision)[chosen]
-            churn = share_check("churn", flips, weights, limits.segment_churn, alpha)
-        caveats = ["tiny"] * (weights.effective_size < TINY) + ["single class"] * bool(np.ptp(labels) == 0)
-        segments.append(Segment(column, value, len(labels), ", ".join(caveats) or None, calibration, churn))
-    return segments
-
-
-def as_checks(segments: Sequence[Segment], gate_rows: int) -> list[Check]:
-    """Return the checks that gate the segments. A segment with a caveat counts only where it is settled."""
-    return [
-        replace(
-            check,
-            name=f"{check.name}[{segment.column}={segment.value}]",
-            rows_needed=check.rows_needed and check.rows_needed * gate_rows // segment.rows,
-        )
-        for segment in segments
-        for check in (segment.churn, segment.calibration)
-        if check and not (segment.caveat and check.status == "inconclusive")
-    ]
+                caveats = ["tiny"] * (gate.weights.where(chosen).effective_size < TINY)
+                caveats += ["single class"] * bool(np.ptp(gate.labels[chosen]) == 0)
+                yield Members(column.name, name, chosen, ", ".join(caveats) or None)

@@ -1,7 +1,7 @@
 """Hashes of rows. A row's split follows from its id or its values, never from its place in the table."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,6 +50,11 @@ def row_keys(dataset: Dataset) -> RowKeys:
     if not contract.id:
         unit, coincident = separate_coincident(unit, content, dataset.labels)
     return RowKeys(content, unit, identity, loose_id, coincident)
+
+
+def content_keys(dataset: Dataset, keys: RowKeys, columns: Sequence[Column]) -> Keys:
+    """Hash the rows' values in some columns, which are usually the features."""
+    return keys.content if tuple(columns) == dataset.features else keys_of_rows(dataset.rows, columns)
 
 
 def separate_coincident(units: Keys, content: Keys, labels: Floats) -> tuple[Keys, int]:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from churngate.core.data.dataset import Dataset
-from churngate.core.splitting.keys import Keys, RowKeys, keys_of_rows, mix
-from churngate.core.splitting.splits import Splits
+from churngate.core.splitting.keys import Keys, RowKeys, content_keys, mix
+from churngate.core.splitting.splits import Part, Splits
 from churngate.model.cells import Flags
 from churngate.model.chain import Link, Provenance
 from churngate.model.columns import Column
@@ -16,12 +16,11 @@ _REMEMBERED = 256
 _FEWEST_MATCHES, _SMALLEST_SHARE = 5, 0.05
 
 
-def provenance_of(dataset: Dataset, keys: RowKeys, splits: Splits, columns: Sequence[Column]) -> Provenance:
-    """Describe the rows outside the gate, for a model that reads these columns."""
-    learnt = ~_in_gate(dataset, splits)
-    content = _content(dataset, keys, columns)
-    ids = () if keys.loose_id is None else _lowest(keys.loose_id[learnt])
-    return Provenance(dataset.contract.split, _lowest(content[learnt]), ids)
+def provenance_of(dataset: Dataset, keys: RowKeys, train: Part, columns: Sequence[Column]) -> Provenance:
+    """Describe the training rows of a model that reads these columns."""
+    rows = _lowest(content_keys(dataset, keys, columns)[train.positions])
+    ids = () if keys.loose_id is None else _lowest(keys.loose_id[train.positions])
+    return Provenance(dataset.contract.split, rows, ids, None if train.times is None else float(train.times.max()))
 
 
 def overlap_notes(dataset: Dataset, keys: RowKeys, splits: Splits) -> Iterator[str]:
@@ -36,7 +35,7 @@ def overlap_notes(dataset: Dataset, keys: RowKeys, splits: Splits) -> Iterator[s
         shares = [0.0 if keys.loose_id is None else _share_known(keys.loose_id, provenance.ids, in_gate)]
         if all(column in dataset.rows.values for column in columns):
             if columns not in contents:
-                contents[columns] = _content(dataset, keys, columns)
+                contents[columns] = content_keys(dataset, keys, columns)
             shares.append(_share_known(contents[columns], provenance.rows, in_gate))
         return max(shares)
 
@@ -59,10 +58,6 @@ def overlap_notes(dataset: Dataset, keys: RowKeys, splits: Splits) -> Iterator[s
 
 def _in_gate(dataset: Dataset, splits: Splits) -> Flags:
     return np.bincount(splits.gate.positions, minlength=len(dataset.labels)) > 0
-
-
-def _content(dataset: Dataset, keys: RowKeys, columns: Sequence[Column]) -> Keys:
-    return keys.content if tuple(columns) == dataset.features else keys_of_rows(dataset.rows, columns)
 
 
 def _lowest(keys: Keys) -> tuple[int, ...]:

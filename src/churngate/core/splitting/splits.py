@@ -1,4 +1,4 @@
-"""Divide a dataset into its three splits."""
+"""Divide a dataset into the rows that train and the rows that judge."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,17 +7,18 @@ import numpy as np
 import pandas as pd
 
 from churngate.core.data.dataset import Dataset
-from churngate.core.metrics.probabilities import auc_with_error
 from churngate.core.metrics.weights import RowWeights
 from churngate.core.splitting.keys import Keys, RowKeys, groups_of, uniform
-from churngate.errors import DataError, shorten
-from churngate.model.cells import Floats, Indices
+from churngate.core.splitting.timeline import split_by_time
+from churngate.errors import DataError
+from churngate.model.cells import Flags, Floats, Indices
 from churngate.model.columns import Rows
 from churngate.model.predictor import Predictions, Predictor
 
-SPLITS = ("train", "calibration", "gate")
-TRAIN_END, CALIBRATION_END = 0.6, 0.8
+_GATE_START = 0.8
 _SAMPLE_ROWS = 50_000
+# A population smaller than this says too little of a model to take the gate rows' place.
+SMALLEST_POPULATION = 500
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,6 +31,7 @@ class Part:
     labels: Floats
     weights: RowWeights
     champion_predictor: Predictor | None
+    times: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -44,10 +46,14 @@ class Part:
         """What the champion serves for these rows."""
         return self.champion_predictor.score(self.frame) if self.champion_predictor else None
 
-    @cached_property
+    @property
     def sample(self) -> "Part":
         """At most 50,000 of the rows. A split is in order of hash, so its first rows are a random sample."""
-        return self if len(self) <= _SAMPLE_ROWS else self.take(np.arange(_SAMPLE_ROWS))
+        return self if len(self) <= _SAMPLE_ROWS else self._head
+
+    @cached_property
+    def _head(self) -> "Part":
+        return self.take(np.arange(_SAMPLE_ROWS))
 
     def take(self, at: Indices) -> "Part":
         """Return some of the rows."""
@@ -57,72 +63,69 @@ class Part:
             rows=self.rows.take(at),
             labels=self.labels[at],
             weights=self.weights.where(at),
+            times=None if self.times is None else self.times[at],
         )
 
 
 @dataclass(frozen=True, repr=False)
 class Splits:
-    """The three splits, and the two parts of a population: one to tune on, one to certify on."""
+    """The gate's rows, and those that the model which they judge learns from.
+
+    In time order that model is a rehearsal, and the one that is served is fitted again on all rows, `refit`.
+    """
 
     train: Part
-    calibration: Part
     gate: Part
-    population: tuple[Part, Part] | None = None
+    refit: Part | None = None
+    population: Part | None = None
+
+    @property
+    def in_time(self) -> bool:
+        """Whether the gate's rows are the newest ones."""
+        return self.gate.times is not None
+
+    @property
+    def churn_rows(self) -> Part:
+        """The rows on which `churn` is judged: the population where it is large enough, or else the gate's."""
+        return self.population if self.population and len(self.population) >= SMALLEST_POPULATION else self.gate
 
 
-def divide(dataset: Dataset, keys: RowKeys, prior: float | None) -> Splits:
+def divide(dataset: Dataset, keys: RowKeys, prior: float | None, *, refit: bool = True) -> Splits:
     """Split the rows, and order each split by hash so that the order of the file makes no difference."""
-    assigned = split_by_time(dataset.rows.numbers(dataset.time)) if dataset.time else split_by_key(keys.unit)
+    times = dataset.rows.numbers(dataset.time) if dataset.time else None
+    if times is None:
+        train = ~(gate := is_gate_key(keys.unit))
+    else:
+        train, gate = split_by_time(times, dataset.cutoff, dataset.label_delay)
+    _require_rows(dataset, dataset.labels[train], int(gate.sum()))
     order = np.argsort(keys.identity, kind="stable")
-    parts = []
-    for number, name in enumerate(SPLITS):
-        positions = order[assigned[order] == number]
-        labels = dataset.labels[positions]
-        _require_rows(name, labels, dataset)
-        weights = RowWeights.of(labels, prior, groups_of(keys.unit[positions]))
-        parts.append(Part(dataset.frame, positions, dataset.rows.take(positions), labels, weights, dataset.champion))
-    return Splits(parts[0], parts[1], parts[2])
+
+    def part(chosen: Flags) -> Part:
+        at = order[chosen[order]]
+        labels = dataset.labels[at]
+        weights = RowWeights.of(labels, prior, groups_of(keys.unit[at]))
+        when = None if times is None else times[at]
+        return Part(dataset.frame, at, dataset.rows.take(at), labels, weights, dataset.champion, when)
+
+    return Splits(part(train), part(gate), part(np.ones_like(gate)) if refit and dataset.time else None)
 
 
-def split_by_key(keys: Keys) -> Indices:
-    """Return each row's split: 0 to train, 1 to calibrate, 2 to gate."""
-    return np.searchsorted([TRAIN_END, CALIBRATION_END], uniform(keys), side="right")
+def is_gate_key(keys: Keys) -> Flags:
+    """Tell which hashes are in the gate's fifth. This is part of the format: no version may learn from those rows."""
+    return uniform(keys) >= _GATE_START
 
 
-def split_by_time(times: Floats) -> Indices:
-    """Split into oldest, next and newest, as near to 60/20/20 as equal times allow."""
-    moments, counts = np.unique(times, return_counts=True)
-    if len(moments) < 3:
-        return np.searchsorted(moments, times)
-    before = np.cumsum(counts)[:-1] / len(times)
-    second = 1 + int(np.argmin(np.abs(before[1:] - CALIBRATION_END)))
-    first = int(np.argmin(np.abs(before[:second] - TRAIN_END)))
-    return np.searchsorted(moments[[first, second]], times, side="left")
-
-
-def refuse_swapped_labels(part: Part, target: str) -> None:
-    """Stop where the champion ranks the rows backwards. With balanced classes, no rate would show that."""
-    if part.champion is None:
+def _require_rows(dataset: Dataset, train: Floats, gate: int) -> None:
+    positives, negatives = int(train.sum()), int((1 - train).sum())
+    if gate >= 1 and min(positives, negatives) >= 3:
         return
-    auc, error = auc_with_error(part.labels, part.champion.probability, part.weights)
-    if auc + 3 * error < 0.45:
-        raise DataError(
-            f'the labels in "{shorten(target)}" look swapped: the champion ranks the rows backwards (AUC {auc:.2f})',
-            "correct the export or --positive; if the labels are right, add --redraft",
-        )
-
-
-def _require_rows(name: str, labels: Floats, dataset: Dataset) -> None:
-    positives, negatives = int(labels.sum()), int((1 - labels).sum())
-    if len(labels) >= 2 and (name == "gate" or min(positives, negatives) >= 2):
-        return
-    hint = "each split needs at least two rows of each class, and a few hundred rows to prove anything: add rows"
+    hint = "training needs at least three rows of each class, and the gate a few hundred to prove anything: add rows"
     if dataset.time:
-        hint += "; --time needs both classes in each period, and at least three different times"
+        hint += "; --time needs at least two different times, further apart than any --label-delay"
     elif len(dataset.labels) >= 200:
         hint += "; rows with the same id, or with no --id the same values, stay in one split"
     raise DataError(
-        f"too few rows: of {len(dataset.labels):,}, the {name} split gets "
-        f"{positives:,} positive and {negatives:,} negative",
+        f"too few rows: of {len(dataset.labels):,}, training gets {positives:,} positive and {negatives:,} negative, "
+        f"and the gate gets {gate:,}",
         hint,
     )

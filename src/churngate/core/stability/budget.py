@@ -1,123 +1,72 @@
-"""Where to aim, below the budget, so that the gate's bound clears it on rows that the search never saw."""
+"""What a challenger's decisions must meet, and how many flips some rows can certify."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 from scipy.stats import betabinom
 
-from churngate.core.gate import segments
 from churngate.core.gate.checks import ALPHA, round_up, upper_share
+from churngate.core.gate.flips import churn_checks, negative_flip_checks
 from churngate.core.gate.limits import Limits
+from churngate.core.gate.segments import Segments
 from churngate.core.splitting.splits import Part, Splits
-from churngate.model.cells import Flags, Floats
-from churngate.model.columns import Column
-from churngate.model.policy import Policy
-from churngate.model.predictor import Predictions
+from churngate.model.cells import Flags
 
-# The chance with which a challenger that just meets its aim goes on to pass the check.
+# The chance with which a model that just meets its aim goes on to pass a check on new rows.
 CONFIDENCE = 0.975
 # An aim that even no flip at all does not meet: the rows are too few to be sure of anything.
 UNREACHABLE = -1.0
-
-
-def aim_for_gate(budget: float, tuning: float, gate: float, alpha: float = ALPHA) -> float:
-    """Return the largest share of flips among `tuning` rows that should pass a check on `gate` rows.
-
-    After k flips in n rows, the flips in m new rows are beta-binomial with parameters k + 1 and n - k.
-    """
-    n, m = max(1, round(tuning)), max(1, round(gate))
-    passing = bisect_left(range(m + 1), True, key=lambda k: upper_share(k / m, m, alpha) > budget) - 1
-    if passing == m:
-        return 1.0
-    flips = bisect_left(range(n), True, key=lambda k: betabinom.cdf(passing, m, k + 1, n - k) < CONFIDENCE) - 1
-    return flips / n if flips >= 0 else UNREACHABLE
-
-
-def rows_for_budget(budget: float) -> int | None:
-    """Return the rows that a split needs before a challenger may spend a quarter of the budget."""
-    if budget <= 0:
-        return None
-    sizes = [round_up(flips / budget) for flips in range(3, 60)]
-    return next(size for size in sizes if aim_for_gate(budget, size, size) >= budget / 4)
-
-
-@dataclass(frozen=True, repr=False)
-class Aim:
-    """A limit on a weighted share of the flips in one of the tuning parts."""
-
-    part: int
-    weights: Floats
-    share: float
+# In time order the budget is meant for the next period, whose own luck comes on top of the gate rows'.
+_ALPHA_IN_TIME = 0.01
 
 
 @dataclass(frozen=True, repr=False)
 class Budget:
-    """All that a challenger must meet on the tuning rows. The first part and aim are the calibration split's churn."""
+    """The gate's own checks on flips, as a test of any decisions. `floor` is the weakest band or multiplier allowed."""
 
-    parts: tuple[Part, ...]
-    aims: tuple[Aim, ...]
-    policy: Policy
-
-    @property
-    def champion(self) -> Predictions:
-        """The champion on the calibration split."""
-        assert self.parts[0].champion is not None
-        return self.parts[0].champion
+    splits: Splits
+    segments: Segments
+    limits: Limits
+    alpha: float = ALPHA
+    floor: float = 0.0
 
     @property
-    def is_reachable(self) -> bool:
-        """Whether there are rows enough for any challenger to meet the aims."""
-        return all(aim.share != UNREACHABLE for aim in self.aims)
-
-    def decide(self, probabilities: Sequence[Floats]) -> list[Flags]:
-        """Return the decisions of each part."""
-        return [self.policy.decide(p, part.rows) for p, part in zip(probabilities, self.parts, strict=True)]
-
-    def flips(self, decisions: Sequence[Flags]) -> list[Flags]:
-        """Return which rows of each part flip."""
-        return [
-            decided != part.champion.decision
-            for part, decided in zip(self.parts, decisions, strict=True)
-            if part.champion
-        ]
+    def parts(self) -> list[Part]:
+        """The rows that decisions are needed for: the gate's, and then any population."""
+        return [part for part in (self.splits.gate, self.splits.population) if part]
 
     def is_met(self, decisions: Sequence[Flags]) -> bool:
-        """Tell whether these decisions, an array for each part, meet every aim."""
-        flips = self.flips(decisions)
-        return all(aim.weights[flips[aim.part]].sum() <= aim.share + 1e-12 for aim in self.aims)
+        """Tell whether these decisions, an array for each part, pass every check."""
+        alpha = min(self.alpha, _ALPHA_IN_TIME) if self.splits.in_time else self.alpha
+        results = churn_checks(self.splits, decisions, self.segments, self.limits, alpha)
+        results += negative_flip_checks(self.splits.gate, decisions[0], self.limits, self.alpha)
+        return all(check.status == "pass" for check in results)
 
 
-def build_budget(splits: Splits, segment_columns: Sequence[Column], policy: Policy, limits: Limits) -> Budget:
-    """Set an aim for each check on flips. Of the gate split, only its size is used."""
-    tuning, gate = splits.calibration, splits.gate
-    assert tuning.champion is not None
-    weights = tuning.weights.values
-    # Weighting for a prior depends on labels, so the gate's loss of size to it is taken from the tuning rows.
-    scale = len(gate.labels) / len(tuning.labels)
+def passing_flips(budget: float, rows: int) -> int:
+    """Return the most flips among some rows whose 95% bound is within the budget; -1 where even none is not.
 
-    def aim(limit: float, size: float, alpha: float = ALPHA) -> float:
-        return aim_for_gate(limit, size, size * scale, alpha)
+    >>> passing_flips(0.025, 1000)
+    16
+    """
+    return bisect_left(range(rows + 1), True, key=lambda flips: upper_share(flips / rows, rows) > budget) - 1
 
-    parts, aims = [tuning], [Aim(0, weights, aim(limits.max_churn, tuning.weights.effective_size))]
-    if limits.max_negative_flips is not None:
-        was_right = tuning.champion.decision == tuning.labels
-        aims.append(Aim(0, weights * was_right, aim(limits.max_negative_flips, tuning.weights.effective_size)))
-    if limits.gate_segments:
-        alpha = segments.shared_alpha(tuning, segment_columns)
-        for _, _, chosen in segments.members(tuning, segment_columns):
-            if (size := tuning.weights.where(chosen).effective_size) >= segments.TINY:
-                within = np.where(chosen, weights, 0) / weights[chosen].sum()
-                aims.append(Aim(0, within, aim(limits.segment_churn, size, alpha)))
-    if splits.population:
-        tune, certify = splits.population
-        parts.append(tune)
-        aims.append(
-            Aim(
-                1,
-                tune.weights.values,
-                aim_for_gate(limits.max_churn, tune.weights.effective_size, certify.weights.effective_size),
-            )
-        )
-    return Budget(tuple(parts), tuple(aims), policy)
+
+def rows_for_budget(budget: float) -> int | None:
+    """Return the gate rows that it takes before a challenger may spend a third of the budget."""
+    if budget <= 0:
+        return None
+    sizes = (round_up(flips / budget) for flips in range(3, 60))
+    return next(size for size in sizes if passing_flips(budget, size) >= size * budget / 3)
+
+
+def aim_for_gate(budget: float, tuning: int, gate: int) -> float:
+    """Return the largest share of flips among `tuning` rows that should pass a check on `gate` other rows.
+
+    After k flips in n rows, the flips in m new rows are beta-binomial with parameters k + 1 and n - k.
+    """
+    if (passing := passing_flips(budget, gate)) == gate:
+        return 1.0
+    flips = bisect_left(range(tuning), True, key=lambda k: betabinom.cdf(passing, gate, k + 1, tuning - k) < CONFIDENCE)
+    return (flips - 1) / tuning if flips else UNREACHABLE

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from churngate.core.stability.budget import Budget
 from churngate.model.cells import Flags, Floats
 from churngate.model.chain import Link, chain_decisions, score_chain
 from churngate.model.columns import Rows
+from churngate.model.policy import Policy
 
 # An ancestor can be larger than the newest model: with eight, a year of releases grew past ten times its size.
 MOST_ANCESTORS = 7
@@ -45,46 +46,56 @@ def prune(links: Sequence[Link], samples: Sequence[Rows]) -> tuple[Link, ...]:
     return tuple(links[at] for at in kept)
 
 
+def holding(link: Link, band: float, ancestors: Sequence[Link]) -> tuple[Link, ...]:
+    """Return the chain in which a link defers to its ancestors within a band."""
+    if link.scorer is ancestors[0].scorer:
+        return (replace(link, band=min(band, ancestors[0].band)), *ancestors[1:])
+    return (replace(link, band=band), *ancestors)
+
+
 @dataclass(frozen=True, repr=False)
 class Bands:
-    """The baseline's probabilities on the tuning parts, and what its ancestors decide there."""
+    """The baseline's probabilities on each of the budget's parts, and what its ancestors decide there."""
 
     budget: Budget
+    policy: Policy
     own: Sequence[Floats]
     inherited: Sequence[Flags]
 
     @classmethod
-    def of(cls, budget: Budget, own: Sequence[Floats], ancestors: Sequence[Link], *, pruned: bool) -> "Bands":
+    def of(
+        cls, budget: Budget, policy: Policy, own: Sequence[Floats], ancestors: Sequence[Link], *, pruned: bool
+    ) -> "Bands":
         """Ask the ancestors, unless they are the champion itself, whose decisions are known."""
         inherited = [
             part.champion.decision if part.champion and not pruned else chain_decisions(ancestors, part.rows)
             for part in budget.parts
         ]
-        return cls(budget, own, inherited)
+        return cls(budget, policy, own, inherited)
 
-    def probabilities(self, band: float) -> list[Floats]:
-        """Return what is served with a band, for each part."""
+    def decisions(self, band: float) -> list[Flags]:
+        """Return each part's decisions with a band."""
         return [
-            self.budget.policy.hold(own, part.rows, band, inherited)
+            self.policy.hold(own, part.rows, band, inherited)
             for part, own, inherited in zip(self.budget.parts, self.own, self.inherited, strict=True)
         ]
 
     def candidates(self) -> Floats:
         """Return, in order, 0 and each band that holds one more decision."""
-        policy = self.budget.policy
         margins = [
-            np.abs(policy.margin(own, part.rows))[policy.decide(own, part.rows) != inherited]
+            np.abs(self.policy.margin(own, part.rows))[self.policy.decide(own, part.rows) != inherited]
             for part, own, inherited in zip(self.budget.parts, self.own, self.inherited, strict=True)
         ]
         bands = np.unique(np.append(np.nextafter(np.concatenate(margins), np.inf), 0.0))
         return bands[bands < WHOLE_BAND]
 
     def narrowest(self) -> float:
-        """Return the narrowest band that meets the budget, or else the whole range."""
+        """Return the narrowest band that meets the budget, or else the whole range.
 
-        def is_enough(band: float) -> bool:
-            return self.budget.is_met(self.budget.decide(self.probabilities(band)))
-
+        A wider band flips only rows that a narrower one does. So testing them from the widest down, and stopping at
+        the first that fails, is one test at the stated level, although the gate's own rows are used. Bisection finds
+        the same place.
+        """
         bands = self.candidates().tolist()
-        at = bisect_left(bands, True, key=is_enough)
-        return bands[at] if at < len(bands) else WHOLE_BAND
+        at = bisect_left(bands, True, key=lambda band: self.budget.is_met(self.decisions(band)))
+        return max(bands[at], self.budget.floor) if at < len(bands) else WHOLE_BAND

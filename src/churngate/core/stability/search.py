@@ -13,7 +13,10 @@ MULTIPLIERS = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 9.0, 19.0, 49.0)
 
 @dataclass(frozen=True, repr=False)
 class Trial:
-    """One way of meeting the budget, measured on the tuning rows. `strength` is its multiplier or its band."""
+    """One way of meeting the budget. `strength` is its multiplier or its band.
+
+    `loss` is the Brier score by which trials are chosen, on rows that are not the gate's.
+    """
 
     method: str
     strength: float
@@ -22,11 +25,11 @@ class Trial:
     brier: float
     within_budget: bool
     model: Any = None
-    losses: Floats | None = None
+    loss: float = 0.0
 
 
 def search(
-    trial: Callable[[float], Trial], plain_churn: float, aim: float, rivals: Sequence[Trial] = ()
+    trial: Callable[[float], Trial], baseline_churn: float, aim: float, rivals: Sequence[Trial] = ()
 ) -> list[Trial]:
     """Bisect for the smallest multiplier that meets the budget, in at most four fits.
 
@@ -34,17 +37,17 @@ def search(
     within it, since a stronger pull would only lose more.
     """
     # A pull that gives the champion a share of the target removes about that share of the flips.
-    expected = [plain_churn / (1 + multiplier) for multiplier in MULTIPLIERS]
+    expected = [baseline_churn / (1 + multiplier) for multiplier in MULTIPLIERS]
     low, high = 0, len(MULTIPLIERS) - 1
     # Neither end of the ladder comes first, or the rest could take four more fits.
     rung = min(max(next((at for at, churn in enumerate(expected) if churn <= aim), high), 1), high - 2)
-    to_beat = min((rival.brier for rival in rivals if rival.within_budget), default=float("inf"))
+    to_beat = min((rival.loss for rival in rivals if rival.within_budget), default=float("inf"))
     trials = []
     while low <= high:
         trials.append(tried := trial(MULTIPLIERS[rung]))
         if tried.within_budget:
             high = rung - 1
-        elif tried.brier > to_beat:
+        elif tried.loss > to_beat:
             break
         else:
             low = rung + 1
@@ -71,5 +74,5 @@ def best(trials: Sequence[Trial]) -> Trial:
     """Return the best Brier score within budget, the earlier on a tie; failing that, the least churn."""
     within = [trial for trial in trials if trial.within_budget]
     if within:
-        return min(within, key=lambda trial: trial.brier)
-    return min(trials, key=lambda trial: (trial.churn, trial.brier))
+        return min(within, key=lambda trial: trial.loss)
+    return min(trials, key=lambda trial: (trial.churn, trial.loss))

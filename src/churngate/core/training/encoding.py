@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from churngate.core.splitting.splits import Part
+from churngate.core.training.folds import FOLDS
 from churngate.errors import DataError
 from churngate.model.cells import Floats, Indices
 from churngate.model.columns import Column, Rows
@@ -16,23 +17,25 @@ _FEWEST_ROWS = 3
 _MOST_ONE_HOT = 250
 # With more names than this, a row's own label shows in its name's rate, so rates are fitted out of fold.
 _MOST_IN_FOLD = 50
-_FOLDS = 5
 _SMOOTHING = 10.0
 
 
-def fit_encoder(train: Part, columns: Sequence[Column], *, scaled: bool) -> tuple[Encoder, Any]:
+def fit_encoder(
+    train: Part, columns: Sequence[Column], folds: Indices, weights: Floats | None, *, scaled: bool
+) -> tuple[Encoder, Any]:
     """Return an encoder and the matrix of the training rows."""
     features, given = [], {}
+    weights = np.ones(len(train)) if weights is None else weights
     for column in columns:
         if train.rows.is_missing(column).all():
             continue
         feature = _named(column, train.rows) if column.kind == "category" else Feature(column)
         if column.kind == "category" and (not scaled or len(feature.names) > _MOST_ONE_HOT):
             slots = feature.slots(train.rows)
-            rates = _rates(slots, train.labels, len(feature.names))
+            rates = _rates(slots, train.labels, weights, len(feature.names))
             feature = Feature(column, feature.names, tuple(rates.tolist()), missing_as=feature.missing_as)
             if len(feature.names) > _MOST_IN_FOLD:
-                given[column] = _out_of_fold(slots, train, len(feature.names))
+                given[column] = _out_of_fold(slots, train.labels, weights, folds % FOLDS, len(feature.names))
         features.append(feature if feature.is_one_hot else _standardised(feature, train.rows))
     if not features:
         raise DataError("every column is empty in the training rows", "add rows, or columns that have values")
@@ -51,18 +54,16 @@ def _named(column: Column, rows: Rows) -> Feature:
     return Feature(column, names, missing_as=words[0] if len(words) == 1 and codes[0] >= 0 else None)
 
 
-def _rates(slots: Indices, labels: Floats, names: int) -> Floats:
-    positives = np.bincount(slots, weights=labels, minlength=names + 2)
-    return (positives + _SMOOTHING * labels.mean()) / (np.bincount(slots, minlength=names + 2) + _SMOOTHING)
+def _rates(slots: Indices, labels: Floats, weights: Floats, names: int) -> Floats:
+    positives, rows = (np.bincount(slots, counts, minlength=names + 2) for counts in (weights * labels, weights))
+    return (positives + _SMOOTHING * positives.sum() / rows.sum()) / (rows + _SMOOTHING)
 
 
-def _out_of_fold(slots: Indices, train: Part, names: int) -> Floats:
-    groups = train.weights.groups
-    folds = (np.arange(len(slots)) if groups is None else groups) % _FOLDS
-    encoded = np.full(len(slots), train.labels.mean())
-    for fold in range(_FOLDS):
-        if not (held := folds == fold).all():
-            encoded[held] = _rates(slots[~held], train.labels[~held], names)[slots[held]]
+def _out_of_fold(slots: Indices, labels: Floats, weights: Floats, folds: Indices, names: int) -> Floats:
+    encoded = np.full(len(slots), labels.mean())
+    for fold in range(FOLDS):
+        if (others := folds != fold).any():
+            encoded[~others] = _rates(slots[others], labels[others], weights[others], names)[slots[~others]]
     return encoded
 
 

@@ -1,8 +1,9 @@
 """The four kinds of model, and how each is fitted to a target between 0 and 1."""
 
-import copy
 import warnings
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from churngate.model.cells import Flags, Floats, Indices
 
@@ -34,31 +35,71 @@ class FitSpec:
     bayes_edges: int = 15
 
 
-def fit_estimator(spec: FitSpec, matrix: Any, target: Floats, groups: Indices | None, start: Any = None) -> Any:
-    """Fit a model of one kind. A linear model begins from `start`, the baseline, where there is one."""
-    kind, options = spec.kind, dict(spec.hyperparameters)
-    if kind == "trees":
-        return _fit_trees(options | {"random_state": spec.seed}, matrix, target, groups)
-    if kind == "forest":
+@dataclass(frozen=True, repr=False)
+class Examples:
+    """Encoded rows, a target between 0 and 1 for each, and their weights if they are not all 1."""
+
+    matrix: Any
+    target: Floats
+    weights: Floats | None = None
+
+    def take(self, rows: Indices) -> "Examples":
+        """Return some of the rows."""
+        return Examples(
+            take_rows(self.matrix, rows), self.target[rows], None if self.weights is None else self.weights[rows]
+        )
+
+    @property
+    def is_soft(self) -> Flags:
+        """Which targets are neither 0 nor 1."""
+        return (self.target > 0) & (self.target < 1)
+
+    def as_labels(self) -> tuple[Any, Indices, Floats | None]:
+        """Return a classifier's X, y and weights. A row with a soft target counts once for each class, by its share."""
+        soft, labels = np.flatnonzero(self.is_soft), (self.target > 0).astype(np.int64)
+        if not len(soft):
+            return self.matrix, labels, self.weights
+        rows = np.concatenate([np.arange(len(labels)), soft])
+        shares = np.concatenate([np.where(labels, self.target, 1.0), 1 - self.target[soft]])
+        weights = shares if self.weights is None else shares * self.weights[rows]
+        return take_rows(self.matrix, rows), np.append(labels, np.zeros_like(soft)), weights
+
+
+def fit_estimator(spec: FitSpec, examples: Examples, unseen: Examples | None = None) -> Any:
+    """Fit a model of one kind. Boosting stops when it gains no more on the `unseen` rows."""
+    options = spec.hyperparameters | {"random_state": spec.seed}
+    if spec.kind == "trees":
+        return _fit_trees(options, examples, unseen)
+    if spec.kind == "forest":
         # For two classes, squared error ranks splits as Gini does.
-        forest = RandomForestRegressor if _is_soft(target).any() else RandomForestClassifier
-        fitted = forest(**options, max_features="sqrt", n_jobs=-1, random_state=spec.seed)
+        forest = RandomForestRegressor if examples.is_soft.any() else RandomForestClassifier
+        fitted = forest(**options, max_features="sqrt", n_jobs=-1).fit(
+            examples.matrix, examples.target, examples.weights
+        )
         # Threads would add up the trees in a changing order, and the last digit with it.
-        return fitted.fit(matrix, target).set_params(n_jobs=None)
-    if kind == "linear":
-        estimator = copy.deepcopy(start) if start else LogisticRegression(**options, warm_start=True)
+        return fitted.set_params(n_jobs=None)
+    if spec.kind == "linear":
+        estimator = LogisticRegression(**options)
     else:
-        estimator = MLPClassifier((options.pop("hidden_units"),), solver="lbfgs", random_state=spec.seed, **options)
+        estimator = MLPClassifier((options.pop("hidden_units"),), solver="lbfgs", **options)
     # These products are too small to gain from threads, and their result would depend on how many there are.
-    with warnings.catch_warnings(), threadpool_limits(1, "blas"):
+    with warnings.catch_warnings(), _threads().limit(limits=1, user_api="blas"):
         # max_iter is a setting, and the gate judges the fit wherever it stopped.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        return fit_weighted(estimator, matrix, target)
+        return fit_weighted(estimator, examples)
 
 
-def fit_weighted(estimator: Any, matrix: Any, target: Floats) -> Any:
-    """Fit a classifier to a target between 0 and 1."""
-    matrix, labels, weights = _as_weighted_labels(matrix, target)
+def with_tree_count(spec: FitSpec, estimators: Sequence[Any]) -> FitSpec:
+    """Return the spec with as many trees as boosting took on the folds."""
+    if spec.kind != "trees":
+        return spec
+    count = round(float(np.mean([estimator.n_iter_ for estimator in estimators])))
+    return replace(spec, hyperparameters=spec.hyperparameters | {"max_iter": count})
+
+
+def fit_weighted(estimator: Any, examples: Examples) -> Any:
+    """Fit any classifier that takes weights to a target between 0 and 1."""
+    matrix, labels, weights = examples.as_labels()
     key = f"{estimator.steps[-1][0]}__sample_weight" if isinstance(estimator, Pipeline) else "sample_weight"
     return estimator.fit(matrix, labels, **({} if weights is None else {key: weights}))
 
@@ -72,29 +113,21 @@ def take_rows(matrix: Any, rows: Indices) -> Any:
     return matrix[rows] if hasattr(matrix, "shape") else [matrix[row] for row in rows]
 
 
-def _is_soft(target: Floats) -> Flags:
-    return (target > 0) & (target < 1)
+@cache
+def _threads() -> ThreadpoolController:
+    """Finding the loaded libraries takes longer than a small fit, so it is done once."""
+    return ThreadpoolController()
 
 
-def _as_weighted_labels(matrix: Any, target: Floats) -> tuple[Any, Indices, Floats | None]:
-    """Count a row with a soft target once for each class, weighted by the target."""
-    mixed, labels = np.flatnonzero(_is_soft(target)), (target > 0).astype(np.int64)
-    if not len(mixed):
-        return matrix, labels, None
-    rows = np.concatenate([np.arange(len(target)), mixed])
-    weights = np.concatenate([np.where(labels, target, 1.0), 1 - target[mixed]])
-    return take_rows(matrix, rows), np.append(labels, np.zeros_like(mixed)), weights
-
-
-def _fit_trees(options: dict[str, Any], matrix: Any, target: Floats, groups: Indices | None) -> Any:
-    # Boosting stops on a tenth of the groups. Its own split would part a group's rows, and a soft row's two copies.
-    watched = (np.arange(len(target)) if groups is None else groups) % 10 == 9
-    stops = all(min(part.sum(), (1 - part).sum()) >= 2 for part in (target[watched], target[~watched]))
-    least = round(options["min_samples_leaf"] * (1 + _is_soft(target).mean()))
-    trees = HistGradientBoostingClassifier(**options | {"early_stopping": stops, "min_samples_leaf": least})
-    if not stops:
-        return trees.fit(*_as_weighted_labels(matrix, target))
-    X, y, weights = _as_weighted_labels(matrix[watched], target[watched])
-    return trees.fit(
-        *_as_weighted_labels(matrix[~watched], target[~watched]), X_val=X, y_val=y, sample_weight_val=weights
+def _fit_trees(options: dict[str, Any], examples: Examples, unseen: Examples | None) -> Any:
+    # A soft row is there twice, and both copies count towards the size of a leaf.
+    least = round(options["min_samples_leaf"] * (1 + examples.is_soft.mean()))
+    trees = HistGradientBoostingClassifier(
+        **options | {"early_stopping": unseen is not None, "min_samples_leaf": least}
     )
+    watched = dict(zip(("X_val", "y_val", "sample_weight_val"), unseen.as_labels(), strict=True)) if unseen else {}
+    matrix, labels, weights = examples.as_labels()
+    # scikit-learn cannot bin a column with no value, which a sparse one may have in some folds.
+    if (empty := np.isnan(matrix).all(axis=0)).any():
+        matrix = np.where(empty, 0.0, matrix)
+    return trees.fit(matrix, labels, weights, **watched)

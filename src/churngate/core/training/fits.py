@@ -5,11 +5,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
+import numpy as np
+
 from churngate.core.calibration.fit import fit_calibration
-from churngate.core.metrics.probabilities import brier
-from churngate.core.splitting.splits import Part, Splits
+from churngate.core.splitting.splits import Part
 from churngate.core.training.encoding import fit_encoder
-from churngate.core.training.estimators import SCALED_KINDS, FitSpec, fit_estimator
+from churngate.core.training.estimators import SCALED_KINDS, Examples, FitSpec, fit_estimator, with_tree_count
+from churngate.core.training.folds import assign_folds, folds_to_hold_out, needs_refit
+from churngate.errors import DataError
 from churngate.model.calibration import Calibration
 from churngate.model.cells import Floats, Indices
 from churngate.model.chain import Scorer, calibrated, raw_scores
@@ -22,16 +25,15 @@ Target = Literal["hard", "soft"]
 
 @dataclass(frozen=True, repr=False)
 class TrainingData:
-    """What every fit of one kind of model needs, built once."""
+    """What every fit of one kind of model needs, built once. `held_out` names the folds that are scored unseen."""
 
     spec: FitSpec
     encoder: Encoder
-    matrix: Any
-    labels: Floats
+    examples: Examples
     groups: Indices | None
-    calibration_matrix: Any
-    calibration_labels: Floats
-    calibration_groups: Indices | None
+    folds: Indices
+    held_out: tuple[int, ...]
+    refit: bool
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,7 +43,6 @@ class Distillation:
     champion: Predictions
     multiplier: float
     target: Target = "soft"
-    warm_start: Any = None
 
     def blend(self, labels: Floats) -> Floats:
         """Return `(y + multiplier x champion) / (1 + multiplier)`, the target whose fit minimises the Lagrangian."""
@@ -51,15 +52,12 @@ class Distillation:
 
 @dataclass(frozen=True, repr=False)
 class Fit:
-    """A scorer, and its raw scores on the calibration split."""
+    """A scorer, and the raw `scores` of the held-out `rows`. Calibrating it sets their Brier score."""
 
     scorer: Scorer
+    rows: Indices
     scores: Floats
-
-    @property
-    def probability(self) -> Floats:
-        """The calibration split's probabilities."""
-        return calibrated(self.scorer.calibration, self.scores)
+    brier: float = np.nan
 
 
 # Begins a fit, here or on a cluster, and returns a function that gives its result.
@@ -71,55 +69,45 @@ def submit_locally(data: TrainingData, distillation: Distillation | None) -> Cal
     return partial(fit, data, distillation)
 
 
-def encode_splits(spec: FitSpec, splits: Splits, features: Sequence[Column]) -> TrainingData:
-    """Encode the training and calibration rows for one kind of model."""
-    train, calibration = splits.train, splits.calibration
-    encoder, matrix = fit_encoder(train, features, scaled=spec.kind in SCALED_KINDS)
+def encode(spec: FitSpec, train: Part, features: Sequence[Column], weights: Floats | None = None) -> TrainingData:
+    """Encode the training rows for one kind of model, and deal them into folds."""
+    groups = train.weights.groups
+    folds = assign_folds(train.labels, groups)
+    if not (held_out := folds_to_hold_out(folds, train.labels, weights)):
+        raise DataError(
+            "too few rows: the training rows of one class all have the same id or the same values",
+            "add rows, so that some can be held out to calibrate on",
+        )
+    encoder, matrix = fit_encoder(train, features, folds, weights, scaled=spec.kind in SCALED_KINDS)
     return TrainingData(
-        spec,
-        encoder,
-        matrix,
-        train.labels,
-        train.weights.groups,
-        encoder.matrix(calibration.rows),
-        calibration.labels,
-        calibration.weights.groups,
+        spec, encoder, Examples(matrix, train.labels, weights), groups, folds, held_out, needs_refit(folds)
     )
 
 
 def fit(data: TrainingData, distillation: Distillation | None) -> Fit:
-    """Fit an estimator. A challenger is calibrated at once, since its churn is that of its calibrated decision."""
-    target, start = (distillation.blend(data.labels), distillation.warm_start) if distillation else (data.labels, None)
-    estimator = fit_estimator(data.spec, data.matrix, target, data.groups, start)
+    """Score each held-out fold with an estimator fitted to the other folds, and then fit one to all the rows."""
+    examples = data.examples
+    if distillation:
+        examples = replace(examples, target=distillation.blend(examples.target))
+    rows, scores, estimators = [], [], list[Any]()
+    for fold in data.held_out:
+        rows.append(np.flatnonzero(data.folds == fold))
+        unseen = examples.take(rows[-1])
+        estimators.append(fit_estimator(data.spec, examples.take(np.flatnonzero(data.folds != fold)), unseen))
+        scores.append(raw_scores(estimators[-1], unseen.matrix))
+    estimator = fit_estimator(with_tree_count(data.spec, estimators), examples) if data.refit else estimators[0]
     scorer = Scorer(data.spec.kind, data.encoder, estimator, Calibration())
-    raw = Fit(scorer, raw_scores(estimator, data.calibration_matrix))
-    return calibrate(data, raw) if distillation else raw
+    return Fit(scorer, np.concatenate(rows), np.concatenate(scores))
 
 
 def calibrate(data: TrainingData, raw: Fit) -> Fit:
-    """Fit the calibrator on the calibration split."""
-    spec = data.spec
-    calibration = fit_calibration(
-        raw.scores,
-        data.calibration_labels,
-        spec.calibration,
-        prior=spec.prior,
-        edges=spec.bayes_edges,
-        groups=data.calibration_groups,
-    )
-    return replace(raw, scorer=replace(raw.scorer, calibration=calibration))
-
-
-def train_baselines(
-    splits: Splits, features: Sequence[Column], specs: Sequence[FitSpec], submit: SubmitFit
-) -> list[tuple[TrainingData, Fit]]:
-    """Fit the plain retrain of each kind."""
-    encoded = [encode_splits(spec, splits, features) for spec in specs]
-    pending = [submit(data, None) for data in encoded]
-    return [(data, result()) for data, result in zip(encoded, pending, strict=True)]
-
-
-def choose_baseline(baselines: Sequence[tuple[TrainingData, Fit]], rows: Part) -> tuple[TrainingData, Fit]:
-    """Calibrate each kind, and return the one with the best Brier score on the calibration split."""
-    fits = [(data, calibrate(data, raw)) for data, raw in baselines]
-    return min(fits, key=lambda pair: brier(rows.labels, pair[1].probability, rows.weights))
+    """Fit the calibrator to the held-out scores."""
+    spec, labels = data.spec, data.examples.target[raw.rows]
+    weights = None if data.examples.weights is None else data.examples.weights[raw.rows]
+    groups = None if data.groups is None else data.groups[raw.rows]
+    options: dict[str, Any] = {"prior": spec.prior, "edges": spec.bayes_edges, "groups": groups, "weights": weights}
+    calibration = fit_calibration(raw.scores, labels, spec.calibration, **options)
+    # Without the shift to the prior, which these rows were not drawn at.
+    probability = calibrated(replace(calibration, shift=0.0), raw.scores)
+    brier = float(np.average((labels - probability) ** 2, weights=weights))
+    return replace(raw, scorer=replace(raw.scorer, calibration=calibration), brier=brier)

@@ -1,0 +1,88 @@
+"""How one column's values are spread."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from churngate.model.cells import Floats, Indices, locate
+from churngate.model.columns import Column, Rows
+
+_MOST_NAMES = 20
+_FEWEST_ROWS = 5
+
+
+def sizes_of(values: Floats) -> list[float]:
+    """Return a small, a typical and a large size among the values that are not zero, if there are enough of them."""
+    sizes = np.abs(values[np.abs(values) > 0])
+    return np.quantile(sizes, [0.2, 0.5, 0.8]).tolist() if len(sizes) >= 20 else []
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """How a column's rows fall into bins: between `edges`, or by `names` and then all others. Missing is last.
+
+    Numbers also have their `sizes`, their `extent` and their share of `zeros`. A `volatile` column changes so much from
+    one period to the next that no change in it is a sign of damage.
+    """
+
+    column: Column
+    edges: list[float] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)
+    counts: list[int] = field(default_factory=list)
+    sizes: list[float] = field(default_factory=list)
+    extent: list[float] = field(default_factory=list)
+    zeros: float = 0.0
+    volatile: bool = False
+
+    @classmethod
+    def of(cls, column: Column, rows: Rows) -> "Histogram":
+        """Bin a column: by its deciles, or by its commonest names."""
+        empty = cls(column)
+        if column.kind == "category":
+            cells = rows.categories(column)
+            counts = cells.counts()
+            common = np.argsort(-counts, kind="stable")[:_MOST_NAMES]
+            empty = cls(column, names=[cells.names[at] for at in common if counts[at] >= _FEWEST_ROWS])
+        elif len(values := rows.numbers(column)[~rows.is_missing(column)]):
+            edges = np.unique(np.quantile(values, np.linspace(0.1, 0.9, 9), method="lower")).tolist()
+            # Three digits, so that no row's exact value is stored.
+            extent = [float(f"{end:.3g}") for end in np.clip([values.min(), values.max()], -1e300, 1e300)]
+            empty = cls(
+                column, edges, sizes=sizes_of(values), extent=extent, zeros=float(np.sum(values == 0) / len(rows))
+            )
+        return replace(empty, counts=empty.count(rows).tolist())
+
+    def bins(self, rows: Rows) -> Indices:
+        """Return each row's bin."""
+        if self.column.kind == "category":
+            cells = rows.categories(self.column)
+            at = locate(cells.names, self.names)
+            return np.append(np.where(at < 0, len(self.names), at), len(self.names) + 1)[cells.codes]
+        values = rows.numbers(self.column)
+        return np.where(np.isnan(values), len(self.edges) + 1, np.searchsorted(self.edges, values))
+
+    def count(self, rows: Rows) -> Indices:
+        """Return the number of rows in each bin."""
+        return np.bincount(self.bins(rows), minlength=len(self.edges) + len(self.names) + 2)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the histogram as JSON values."""
+        return {
+            "column": {"name": self.column.name, "kind": self.column.kind, "keeps_na": self.column.keeps_na},
+            "edges": self.edges,
+            "names": self.names,
+            "counts": self.counts,
+            "magnitude": self.sizes[1] if self.sizes else None,
+            "sizes": self.sizes,
+            "extent": self.extent,
+            "zeros": self.zeros,
+            "volatile": self.volatile,
+        }
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any], column: Column) -> "Histogram":
+        """Rebuild what `to_dict` returned. Format 1 has only the typical size, as `magnitude`, and nothing after it."""
+        sizes = stored.get("sizes", [stored["magnitude"]] * 3 if stored["magnitude"] else [])
+        later = stored.get("extent", []), stored.get("zeros", 0.0), stored.get("volatile", False)
+        return cls(column, stored["edges"], stored["names"], stored["counts"], sizes, *later)

@@ -1,0 +1,110 @@
+"""Validate the rows that the champion never saw, by themselves.
+
+Broken data makes the champion look bad and a model trained on it look good, so the gate's checks cannot catch it. Among
+the old rows it is diluted, so neither can the suite.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import logit
+
+from churngate.core.data.dataset import Dataset
+from churngate.core.data.validation import Finding
+from churngate.core.metrics.probabilities import auc_with_error
+from churngate.core.metrics.weights import RowWeights
+from churngate.core.monitoring.damage import FEWEST_ROWS, damaged_columns
+from churngate.core.monitoring.drift import Profile
+from churngate.core.monitoring.memory import Memory, row_hashes
+from churngate.core.splitting.keys import RowKeys, groups_of
+from churngate.core.splitting.splits import Part
+from churngate.core.splitting.timeline import split_by_time
+from churngate.core.training.estimators import FitSpec
+from churngate.core.training.fits import encode, fit
+from churngate.errors import DataError, shorten
+from churngate.model.cells import Flags, Indices
+from churngate.model.columns import Column
+
+_MOST_ROWS = 20_000
+# The AUC that a champion is taken to have had, where that is not known.
+_USUAL_AUC = 0.7
+_QUICK_TREES = FitSpec("trees", {"max_iter": 40, "max_leaf_nodes": 8, "min_samples_leaf": 20, "l2_regularization": 5.0})
+
+
+def rows_to_examine(dataset: Dataset, keys: RowKeys, memory: Memory | None) -> dict[str, Indices]:
+    """Return the sets of rows in which to look for damage, each under the words for it, and at most 20,000 of each."""
+    everything = np.ones(len(dataset.labels), dtype=bool)
+    sets: dict[str, Flags] = {}
+    if dataset.time:
+        times = dataset.rows.numbers(dataset.time)
+        sets["newest rows"] = split_by_time(times, dataset.cutoff)[1]
+        if dataset.cutoff is not None:
+            sets = {"new rows": times > dataset.cutoff} | (sets if times.max() > dataset.cutoff else {})
+    columns = dataset.champion_links[0].scorer.columns if dataset.champion_links else ()
+    if memory and columns and all(column in dataset.rows.values for column in columns):
+        sets["new or changed rows"] = memory.is_new(row_hashes(dataset, keys, columns))
+    order, found = np.argsort(keys.identity, kind="stable"), dict[str, Indices]()
+    for name, chosen in (sets | {"rows": everything}).items():
+        at = order[chosen[order]][:_MOST_ROWS]
+        if len(at) and not any(np.array_equal(at, other) for other in found.values()):
+            found["rows" if chosen.all() else name] = at
+    return found
+
+
+def find_damage(
+    dataset: Dataset, keys: RowKeys, sets: dict[str, Indices], profile: Profile | None, memory: Memory | None
+) -> list[Finding]:
+    """Return a critical finding for each column, the target included, that is grossly damaged in one of the sets."""
+    used = {column.name for column in dataset.features}
+    histograms = [
+        histogram
+        for histogram in (profile.features if profile else ())
+        if histogram.column.name in used and histogram.column in dataset.rows.values
+    ]
+    findings: dict[str, Finding] = {}
+    for name, at in sets.items():
+        weights = RowWeights.uniform(len(at), groups_of(keys.unit[at]))
+        part = Part(dataset.frame, at, dataset.rows.take(at), dataset.labels[at], weights, dataset.champion)
+        signs = list(damaged_columns(histograms, part.rows))
+        # A broken column misleads the champion too, and then the labels are not to blame.
+        if not (signs or findings) and len(at) >= FEWEST_ROWS:
+            signs += [(dataset.contract.target, sign) for sign in _label_signs(part, dataset, memory)][:1]
+        for column, sign in signs:
+            message = f'in {len(at):,} {name}, column "{shorten(column)}" {sign}'
+            findings.setdefault(column, Finding("critical", column, message))
+    return list(findings.values())
+
+
+def _label_signs(part: Part, dataset: Dataset, memory: Memory | None) -> Iterator[str]:
+    assert part.champion is not None
+    rate, auc, error = part.labels.mean(), *auc_with_error(part.labels, part.champion.calibrated, part.weights)
+    if auc + 3 * error < 0.45:
+        yield f"has labels that look swapped: the champion ranks the rows backwards (AUC {auc:.2f})"
+    if memory:
+        change = f"{rate:.0%} are positive, against {memory.rate:.0%} before"
+        if abs(memory.rate - 0.5) > 0.2 and abs(rate - (1 - memory.rate)) < 0.1 and not auc - 2 * error > 0.55:
+            yield f"has labels that look swapped: {change}"
+        if dataset.time and _is_collapsed(rate, memory.rate, len(part)):
+            yield f"has labels that look incomplete, which --label-delay is for: {change}"
+    earlier = memory.auc if memory else _USUAL_AUC
+    is_lost = earlier > 0.55 and auc - 0.5 < (earlier - 0.5) / 2 and auc + 2 * error < earlier
+    # After a real change the champion is lost too, but then the rows still have something to teach.
+    if is_lost and not _is_learnable(part, dataset.features):
+        yield f"has labels that look shuffled: the champion's AUC is {auc:.2f}, and no new model does better"
+
+
+def _is_collapsed(rate: float, earlier: float, rows: int) -> bool:
+    """Tell whether the rarer class has all but gone, or the other has."""
+    rarer, was = (rate, earlier) if earlier <= 0.5 else (1 - rate, 1 - earlier)
+    return was * rows >= 30 and (logit(rarer) < logit(was) - np.log(10) or rarer > 0.98)
+
+
+def _is_learnable(part: Part, features: Sequence[Column]) -> bool:
+    """Tell whether a small model, fitted to some of these rows, ranks the others better than chance."""
+    try:
+        held_out = fit(replace(encode(_QUICK_TREES, part, features), refit=False), None)
+    except DataError:
+        return True
+    auc, error = auc_with_error(part.labels[held_out.rows], held_out.scores, part.weights.where(held_out.rows))
+    return not auc - 3 * error < 0.52

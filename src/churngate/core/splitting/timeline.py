@@ -1,0 +1,32 @@
+"""Splitting in time: the newest rows judge, and older ones teach."""
+
+import numpy as np
+
+from churngate.model.cells import Flags, Floats
+
+_GATE_SHARE, _LARGEST_SHARE = 0.2, 0.4
+# The gate takes more than half of the fresh rows, where that is what it takes to reach this many.
+_ENOUGH_ROWS = 1_500
+
+
+def split_by_time(times: Floats, cutoff: float | None = None, delay: float = 0.0) -> tuple[Flags, Flags]:
+    """Return which rows train the rehearsal, and which are the gate's. Equal times stay together.
+
+    `cutoff` is the latest time that the champion learnt from. The gate gets the newer half of the rows after it, or
+    with no such rows the newest fifth. Rows within `delay` of the gate's first are in neither, because their labels
+    were not yet known then; but the rehearsal always gets what the champion had, or it would lose for that alone.
+
+    >>> train, gate = split_by_time(np.arange(10.0), delay=3)
+    >>> np.flatnonzero(train).tolist(), np.flatnonzero(gate).tolist()
+    ([0, 1, 2, 3, 4, 5], [8, 9])
+    """
+    moments, counts = np.unique(times, return_counts=True)
+    starts, sizes = moments[1:], len(times) - np.cumsum(counts)[:-1]
+    if not len(starts):
+        return np.ones(len(times), dtype=bool), np.zeros(len(times), dtype=bool)
+    wanted, known = _GATE_SHARE * len(times), -np.inf
+    if cutoff is not None and (fresh := int((times > cutoff).sum())):
+        wanted = max(min(fresh / 2, wanted), min(fresh, _ENOUGH_ROWS, _LARGEST_SHARE * len(times)))
+        starts, sizes, known = starts[starts > cutoff], sizes[starts > cutoff], cutoff
+    start = starts[np.argmin(np.abs(sizes - wanted))]
+    return (times < start) & (times <= max(start - delay, known)), times >= start

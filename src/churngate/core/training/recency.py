@@ -1,0 +1,75 @@
+"""Weighting by age: how much less an older row should count, chosen by how well that would have done before."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+from scipy.stats import rankdata
+
+from churngate.core.splitting.splits import Part
+from churngate.core.training.estimators import FitSpec
+from churngate.core.training.fits import SubmitFit, encode
+from churngate.errors import DataError
+from churngate.model.cells import Floats
+from churngate.model.columns import Column
+
+# The half-lives that are tried beside none, as shares of the training rows.
+_SHARES = (1 / 4, 1 / 12, 1 / 36)
+_SHORTEST = 250
+_PERIODS = 2
+_PERIOD_SHARE = 0.1
+_FEWEST_ROWS = 100
+
+
+def age_weights(times: Floats | None, half_life: float | None) -> Floats | None:
+    """Return weights that halve with each `half_life` newer rows, and add up to their effective number of rows.
+
+    Age is counted in rows, so that neither a stray date nor a quiet season decides how much is left to learn from.
+
+    >>> weights = age_weights(np.array([1.0, 2.0, 3.0]), 1)
+    >>> (weights / weights.max()).tolist()
+    [0.25, 0.5, 1.0]
+    """
+    if times is None or half_life is None:
+        return None
+    ages = rankdata(-times)
+    weights = np.maximum(0.5 ** ((ages - ages.min()) / half_life), 1e-4)
+    return weights * weights.sum() / (weights**2).sum()
+
+
+def choose_half_life(spec: FitSpec, train: Part, features: Sequence[Column], submit: SubmitFit) -> int | None:
+    """Return the half-life, in rows, with which earlier models would best have predicted the period after them.
+
+    The periods are the last two tenths of the training rows. A shorter half-life is taken only where it beats the
+    longer ones by a standard error.
+    """
+    part = train.sample
+    if part.times is None:
+        return None
+    shares = [None, *(share for share in _SHARES if share * len(part) >= _SHORTEST)]
+    edges = np.quantile(part.times, 1 - _PERIOD_SHARE * np.arange(_PERIODS, 0, -1), method="higher")
+    edges = np.append(np.unique(edges), np.inf)
+    trials = []
+    for start, end in pairwise(edges) if len(shares) > 1 else ():
+        before, period = np.flatnonzero(part.times < start), np.flatnonzero((part.times >= start) & (part.times < end))
+        if min(len(before), len(period)) < _FEWEST_ROWS:
+            continue
+        past = part.take(before)
+        try:
+            encoded = [encode(spec, past, features, age_weights(past.times, s and s * len(part))) for s in shares]
+        except DataError:
+            continue
+        # A fit without one fold is enough to compare half-lives by.
+        fits = [submit(replace(data, held_out=data.held_out[:1], refit=False), None) for data in encoded]
+        trials.append((part.take(period), fits))
+    if not trials:
+        return None
+    losses = np.hstack(
+        [[(period.labels - fit().scorer.scores(period.rows)) ** 2 for fit in fits] for period, fits in trials]
+    )
+    chosen = 0
+    for shorter in range(1, len(shares)):
+        change = losses[shorter] - losses[chosen]
+        chosen = shorter if change.mean() + change.std() / np.sqrt(len(change)) < 0 else chosen
+    return None if (share := shares[chosen]) is None else round(share * len(train))

@@ -1,0 +1,83 @@
+"""The last steps of a retrain: store the candidate, and judge it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from churngate.config import Settings
+from churngate.core.data.dataset import as_request
+from churngate.core.data.release import Release
+from churngate.core.gate.assessment import Assessment, assess
+from churngate.core.gate.checks import serving_check
+from churngate.core.gate.limits import Limits
+from churngate.core.monitoring.drift import Profile
+from churngate.core.monitoring.memory import Memory, row_hashes
+from churngate.core.splitting.splits import Part, Splits
+from churngate.core.stability.challenger import Candidate
+from churngate.errors import ChurngateError
+from churngate.model.cells import Dialect
+from churngate.model.predictor import Predictions
+from churngate.pipeline.runtime import Runtime
+from churngate.pipeline.validation import ValidTable
+from churngate.progress import say
+
+# MLflow passes each cell of a request through Python, so of many rows only some are served.
+_SERVED_ROWS = 2_000
+_PROFILED_ROWS = 100_000
+
+
+def recipe_of(table: ValidTable, settings: Settings) -> str:
+    """Return a digest of the data and of every setting but the budget."""
+    return f"{table.digest}-{settings.digest('max_churn')}"
+
+
+def log_model(
+    table: ValidTable, splits: Splits, candidate: Candidate, judged: Candidate, settings: Settings, runtime: Runtime
+) -> Release:
+    """Store the candidate, with the suite and the profile that later tables are held to."""
+    dataset, model, gate = table.dataset, candidate.model, splits.gate.sample
+    columns, count = model.links[0].scorer.columns, len(dataset.labels)
+    order = np.argsort(dataset.rows.numbers(dataset.time), kind="stable") if dataset.time else np.arange(count)
+    rows = dataset.rows.take(order[:: max(1, count // _PROFILED_ROWS)])
+    on_gate = judged.model.score_rows(gate.rows)
+    # `monitor` expects the probabilities of rows like the profiled ones, which in time order the gate's are not.
+    profile = Profile.of(rows, columns, (model.score_rows(rows) if dataset.time else on_gate).probability).to_dict()
+    memory = Memory.of(row_hashes(dataset, table.keys, columns), gate, on_gate.calibrated)
+    profile |= {"memory": memory.to_dict(), "recipe": recipe_of(table, settings)}
+    release = Release(model, None, model.contract, table.suite, profile, f"{table.digest}-{settings.digest()}")
+    runtime.store(release)
+    return release
+
+
+def gate(
+    table: ValidTable,
+    splits: Splits,
+    candidate: Candidate,
+    judged: Candidate,
+    limits: Limits,
+    champion: Release | None,
+    runtime: Runtime,
+) -> Assessment:
+    """Run the checks. `judged` is the candidate itself, or else its rehearsal."""
+    dataset, model, rows = table.dataset, candidate.model, splits.churn_rows
+    first = _first_champion(champion, rows, dataset.contract.dialect, runtime) if champion else None
+    rehearsal = None if judged is candidate else judged.contender
+    assessment = assess(splits, candidate.contender, rehearsal, limits, dataset.segments, first)
+    request = as_request(rows.table.iloc[rows.positions[:_SERVED_ROWS]], model.columns)
+    serving = serving_check(assessment.served.probability[:_SERVED_ROWS], runtime.serve(model, request))
+    checks = (*assessment.checks, replace(serving, judged="challenger" if dataset.champion else "baseline"))
+    say(f"gated it: {sum(check.status == 'pass' for check in checks)} of {len(checks)} checks pass")
+    return replace(assessment, checks=checks)
+
+
+def _first_champion(champion: Release, rows: Part, dialect: Dialect, runtime: Runtime) -> Predictions | None:
+    """Score some rows with the name's first champion, where it can still be run."""
+    if (first := runtime.first_champion()) is None or first.number == champion.number:
+        return rows.champion if first else None
+    try:
+        return first.predictor.for_table(rows.frame, dialect).score(rows.frame)
+    except ChurngateError:
+        say(
+            f"note: churn against version {first.number}, the first champion, is not reported: it cannot read the table"
+        )
+        return None

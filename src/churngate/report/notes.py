@@ -1,0 +1,109 @@
+"""The notes under a verdict: what held the candidate back, what would help, and what a reader should know."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from churngate.core.data.dataset import Dataset
+from churngate.core.gate.assessment import Assessment
+from churngate.core.gate.checks import CALIBRATION_LIMIT, Check, round_up, upper_share
+from churngate.core.gate.limits import Limits
+from churngate.core.splitting.splits import Splits
+from churngate.core.stability.budget import rows_for_budget
+from churngate.core.stability.challenger import Candidate
+from churngate.errors import listing, shorten
+from churngate.model.cells import Dialect, normalize_name
+from churngate.model.policy import Policy
+
+
+def on_budget(candidate: Candidate, splits: Splits, smallest: float | None, limits: Limits) -> Iterator[str]:
+    """Explain a budget that was not met."""
+    if smallest is None or candidate.chosen is None:
+        return
+    size = splits.gate.weights.effective_size
+    if splits.churn_rows is splits.gate and upper_share(0.0, size) > limits.max_churn:
+        yield (
+            f"a budget of {limits.max_churn:.2%} cannot be certified on {size:,.0f} gate rows, even with no flip at all"
+        )
+    elif candidate.method == "baseline":
+        yield "this is the plain retrain; --method auto trains a challenger under the budget"
+    elif candidate.method == "standalone":
+        can_hold = any(trial.method == "hold" and trial.within_budget for trial in candidate.trials)
+        yield (
+            f"no standalone model meets the budget: the lowest churn reached is {candidate.chosen.churn:.2%}"
+            + ("; --method hold would meet it" if can_hold else "")
+        )
+    yield f"the smallest budget that this candidate passes is --max-churn {smallest:g}"
+
+
+def on_size(checks: Sequence[Check], splits: Splits, limits: Limits) -> Iterator[str]:
+    """Say what more rows would settle."""
+    gate, size = len(splits.gate), splits.gate.weights.effective_size
+
+    def in_table(gate_rows: float) -> str:
+        return f"{round_up(gate_rows * (len(splits.train) + gate) / gate):,}"
+
+    for check in [check for check in checks if check.rows_needed][:3]:
+        table = "" if splits.in_time else f", a table of {in_table(check.rows_needed or 0)},"
+        yield f"about {check.rows_needed:,} gate rows{table} would settle {shorten(check.name)}"
+    needed = rows_for_budget(limits.max_churn)
+    said = any(check.name == "churn" and check.rows_needed for check in checks)
+    if needed and size < needed and not said and splits.churn_rows is splits.gate:
+        more = f"{needed:,} gate" if splits.in_time else in_table(needed * gate / size)
+        yield (
+            f"the table is too small to certify much churn: with {size:,.0f} gate rows, a budget of "
+            f"{limits.max_churn:.2%} leaves a challenger few decisions to change, or none. About {more} rows would do, "
+            "or a --population"
+        )
+    calibration = next(check for check in checks if check.name == "calibration")
+    is_adapted = round(calibration.limit, 3) != CALIBRATION_LIMIT and not calibration.rule
+    if limits.max_calibration_error is None and is_adapted:
+        cause = "there are few gate rows" if calibration.limit > CALIBRATION_LIMIT else "one class is rare"
+        yield f"the calibration limit is {calibration.limit:.3f} instead of {CALIBRATION_LIMIT}, because {cause}"
+
+
+def on_time(dataset: Dataset, splits: Splits, checks: Sequence[Check]) -> Iterator[str]:
+    """Say where the rules for drift were used, and where time order cannot be kept."""
+    eased = {check.name for check in checks if check.rule == "drift"}
+    if "calibration" in eased:
+        yield (
+            "in time order, calibration need only be no worse than the champion's on the same rows, within a standard "
+            "error; --max-calibration-error sets a fixed limit"
+        )
+    if "quality" in eased:
+        yield "in time order, quality passes on its bound alone, although the Brier score is a little worse"
+    if splits.gate.times is None or splits.train.times is None or dataset.cutoff is None:
+        return
+    start = splits.gate.times.min()
+    if start <= dataset.cutoff:
+        yield "no row is newer than those that the champion learnt from, so it is judged on rows that flatter it"
+    elif start - splits.train.times.max() < dataset.label_delay:
+        yield "the rehearsal learnt from all that the champion did, so its gap to the gate rows is under --label-delay"
+
+
+def on_model(dataset: Dataset, candidate: Candidate, assessment: Assessment) -> Iterator[str]:
+    """Say what is unusual about the model that would be served."""
+    if pinned := assessment.backlog["pinned"]:
+        rows = assessment.backlog["rows"]
+        yield (
+            f"it pins {round(pinned * rows):,} of {rows:,} probabilities to the threshold, which puts them "
+            f"{assessment.backlog['pinned_gap']:.3f} off on average; --no-pin holds only the decisions"
+        )
+    own = {normalize_name(column.name) for column in (*dataset.features, *dataset.policy.columns)}
+    if older := [column.name for column in candidate.model.columns if normalize_name(column.name) not in own]:
+        yield (
+            f"the ancestors inside this model still read {listing(older)}; --method standalone gives one that does not"
+        )
+    if dataset.champion and _rule(dataset.champion.policy) != _rule(dataset.policy):
+        yield (
+            "the threshold is not the champion's, so its change counts as churn; "
+            "--method baseline and approve let it through"
+        )
+    if dataset.policy.cost and (never := int((dataset.policy.thresholds(assessment.gate.rows) == math.inf).sum())):
+        yield f"{never:,} gate rows get no offer, since their value or cost is missing or nothing is at stake"
+
+
+def _rule(policy: Policy) -> Policy:
+    """Return only what shapes a policy's decisions."""
+    if not policy.cost:
+        return Policy(policy.threshold)
+    return Policy(0.5, policy.value, policy.cost, policy.success).with_columns(lambda column: column.read_by(Dialect()))
