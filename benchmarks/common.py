@@ -1,4 +1,4 @@
-"""What the benchmarks share: the six public tables, and printing a table or JSON."""
+"""What the benchmarks share: the public tables, and printing a table or JSON."""
 
 import argparse
 import json
@@ -7,7 +7,9 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+from joblib import Parallel, delayed
 
+from benchmarks.generated import DRIFTS, stream
 from churngate.config import Settings
 
 ADULT_COLUMNS = [
@@ -15,6 +17,7 @@ ADULT_COLUMNS = [
     "relationship", "race", "sex", "capital-gain", "capital-loss", "hours-per-week", "native-country", "y",
 ]  # fmt: skip
 TABLES = ("adult", "telco", "bank", "credit", "shoppers", "magic")
+STREAMS = ("bank", "hotel", *DRIFTS)
 
 
 def data_file(relative):
@@ -45,10 +48,30 @@ def load(name):
     elif name == "shoppers":
         frame = pd.read_csv(data_file("online_shoppers/online_shoppers_intention.csv"))
         positive = frame.pop("Revenue")
+    elif name == "german":
+        frame = pd.read_csv(data_file("german_credit/german.data"), sep=" ", header=None).add_prefix("x")
+        positive = frame.pop("x20") == 2
     else:
         frame = pd.read_csv(data_file("magic/magic04.data"), header=None).add_prefix("x")
         positive = frame.pop("x10") == "g"
     return frame.assign(y=positive.astype(int)).reset_index(drop=True)
+
+
+def hotel(seed):
+    """Return 40,000 bookings by arrival, without the columns that leak or that spell out the date."""
+    frame = pd.read_csv(data_file("hotel_bookings/hotel_bookings.csv.zip")).sample(40_000, random_state=seed)
+    parts = frame[["arrival_date_year", "arrival_date_month", "arrival_date_day_of_month"]].astype(str)
+    arrival = pd.to_datetime(parts.agg(" ".join, axis=1), format="%Y %B %d")
+    unknown = [name for name in frame if name.startswith(("arrival_date", "reservation_status", "assigned_room"))]
+    frame = frame.drop(columns=unknown).rename(columns={"is_canceled": "y"}).assign(t=arrival)
+    return frame.sort_values("t", kind="stable", ignore_index=True)
+
+
+def in_time(name, seed):
+    """Return one of the `STREAMS`, in the order of its time column `t`."""
+    if name == "bank":
+        return load(name).rename_axis("t").reset_index()
+    return hotel(seed) if name == "hotel" else stream(name, 20_000, seed)
 
 
 def retrain(frame, champion=None, **settings):
@@ -64,6 +87,11 @@ def parser(description):
     arguments = argparse.ArgumentParser(description=description)
     arguments.add_argument("--json", action="store_true", help="print JSON instead of tables")
     return arguments
+
+
+def each(function, cases):
+    """Call a function with each case's arguments, one process to a core, and return the results in order."""
+    return Parallel(n_jobs=-1, verbose=10)(delayed(function)(*case) for case in cases)
 
 
 def show(tables, as_json):

@@ -4,7 +4,7 @@ from itertools import product
 
 import pandas as pd
 
-from benchmarks.common import parser, retrain, show
+from benchmarks.common import each, parser, retrain, show
 from benchmarks.generated import few_distinct_rows, noise
 from benchmarks.simulation import World, pass_rates
 
@@ -39,7 +39,7 @@ if __name__ == "__main__":
         for rows, (rate, repeats) in product((200, 1_400, 10_000), [(0.25, 1), (0.03, 1), (0.25, 5)])
     ]
     whole = [
-        {"case": case.__name__} | pd.DataFrame(map(case, range(options.tables))).mean().to_dict()
+        {"case": case.__name__} | pd.DataFrame(each(case, product(range(options.tables)))).mean().to_dict()
         for case in (repeated_rows, pure_noise)
     ]
     show({"share of trials that pass": pd.DataFrame(simulated), "whole retrains": pd.DataFrame(whole)}, options.json)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+DRIFTS = ("none", "gradual", "sudden", "seasonal")
 _LEVELS = {"plan": "abc", "region": "nsew", "channel": "xyz", "tier": "pq"}
 
 
@@ -23,3 +24,31 @@ def few_distinct_rows(rows, seed):
     drawn = rng.choice(len(cells), rows, p=share)
     table = cells.iloc[drawn].assign(y=(rng.random(rows) < truth[drawn]) * 1)
     return table.reset_index(drop=True), cells.assign(share=share)
+
+
+def stream(drift, rows, seed):
+    """Return customers in the order of `t`, while what makes them leave turns from one set of effects to another.
+
+    It turns by up to 60 degrees: evenly, at once after 55% of the rows, or to and fro in three seasons. The base rate
+    and the customers' visits move with it.
+    """
+    rng, time = np.random.default_rng(seed), np.arange(rows) / rows
+    turn = {"none": 0 * time, "gradual": time, "sudden": 1.0 * (time > 0.55), "seasonal": np.sin(6 * np.pi * time) / 2}
+    z, angle = rng.normal(size=(6, rows)), np.radians(60) * turn[drift]
+    plan, region = rng.choice(3, rows, p=[0.55, 0.3, 0.15]), rng.choice(5, rows, p=[0.4, 0.2, 0.2, 0.1, 0.1])
+    signals = np.column_stack([*z, z[0] * z[1], np.sin(2 * z[2]), 2.0 * (plan == 0) - 1, region / 1.5 - 1])
+    effects = np.linalg.qr(rng.normal(size=(signals.shape[1], 2)))[0]
+    odds = 1.8 * (signals @ effects * np.column_stack([np.cos(angle), np.sin(angle)])).sum(axis=1) - 1.2 + angle / 2
+    columns = {
+        "t": np.arange(rows),
+        "age": (45 + 9 * z[0]).round(),
+        "income": np.exp(10.5 + z[1] / 2).round(-1),
+        "months": np.exp(2.5 + 0.7 * z[2]).round(),
+        "visits": np.exp(1.2 + z[3] / 2 + angle / 4).round(),
+        "rating": (650 + 60 * z[4]).round(),
+        "balance": (300 + 900 * z[5]).round(2),
+        "plan": np.array(["basic", "plus", "premium"])[plan],
+        "region": np.array(["north", "east", "south", "west", "abroad"])[region],
+        "y": (rng.random(rows) < expit(odds)) * 1,
+    }
+    return pd.DataFrame(columns)

@@ -10,10 +10,21 @@ import pytest
 import churngate
 from churngate.cli.parser import build_parser, parse
 from churngate.config.file import build_settings
+from churngate.core.backtest import Backtest
 from tests.support import reference
 from tests.support.manual import PAGES, ROOT, blocks
 
-OTHER_PROGRAMS = ("--constraint", "--python", "--ten-million", "--figure", "--trials", "--group", "--help")
+OTHER_PROGRAMS = (
+    "--constraint",
+    "--python",
+    "--ten-million",
+    "--figure",
+    "--trials",
+    "--group",
+    "--help",
+    "--runs",
+    "--seeds",
+)
 
 
 def test_the_reference_is_the_codes():
@@ -23,7 +34,7 @@ def test_the_reference_is_the_codes():
 def test_every_public_name_and_every_key_of_a_verdict_is_described():
     for page, names in [
         ("python-api", churngate.__all__),
-        ("formats", [field.name for field in fields(churngate.Verdict)]),
+        ("formats", [field.name for result in (churngate.Verdict, Backtest) for field in fields(result)]),
     ]:
         text = (ROOT / "docs" / f"{page}.md").read_text()
         assert [name for name in names if not re.search(rf"`{name}[`(]", text)] == []
@@ -54,6 +65,6 @@ def test_the_python_examples_run(project):
     names = {}
     for block in blocks("docs/python-api.md", "python"):
         exec(block, names)
-    assert list(names["scores"]) == ["probability", "decision"]
+    assert list(names["scores"]) == ["probability", "decision", "held"]
     assert names["challenger"].multiplier_ > 0, "the example needs no constraint"
     assert names["challenger"].within_budget_

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from churngate.config import Settings
@@ -60,8 +61,9 @@ def retrain(settings: Settings, connect: Callable[[], None], table: "pd.DataFram
 
 def outcome(state: Any) -> Any:
     """Return what a flow gave, even in a failed state, or raise what it raised."""
-    # Where an event loop is running, as in a notebook, Prefect would return a coroutine.
-    result = state.result(raise_on_failure=False, _sync=True)
+    # Where an event loop is running, as in a notebook, Prefect would return a coroutine. A new thread has no loop.
+    with ThreadPoolExecutor(1) as thread:
+        result = thread.submit(state.result, raise_on_failure=False).result()
     if isinstance(result, BaseException):
         raise result
     return result

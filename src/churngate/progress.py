@@ -1,15 +1,19 @@
 """Progress lines. They go to the logger `churngate`, and inside a Prefect task to its log too."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 log = logging.getLogger("churngate")
 listener: ContextVar[Callable[[int, str], None] | None] = ContextVar("listener", default=None)
+_is_quiet: ContextVar[bool] = ContextVar("is_quiet", default=False)
 
 
 def say(message: str, level: int = logging.INFO) -> None:
     """Report progress."""
+    if _is_quiet.get():
+        return
     log.log(level, "%s", message)
     if listen := listener.get():
         listen(level, message)
@@ -18,3 +22,13 @@ def say(message: str, level: int = logging.INFO) -> None:
 def warn(message: str) -> None:
     """Report something that looks wrong, but does not stop the run."""
     say(f"warning: {message}", logging.WARNING)
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Report nothing for a while, as when a retrain is one of many."""
+    token = _is_quiet.set(True)
+    try:
+        yield
+    finally:
+        _is_quiet.reset(token)

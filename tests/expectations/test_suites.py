@@ -1,9 +1,12 @@
 import json
+import tomllib
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
+from churngate.cli.main import main
 from churngate.errors import DataError
 from churngate.expectations.draft import draft
 from churngate.expectations.validate import validate
@@ -82,6 +85,16 @@ def test_swapped_labels_are_stopped_even_where_the_classes_are_balanced():
     champion = pipeline.retrain(balanced, **values)
     with pytest.raises(DataError, match="look swapped"):
         pipeline.retrain(balanced.replace({"left": {"yes": "no", "no": "yes"}}), champion, **values)
+
+
+def test_init_does_not_pin_and_proposes_a_date_as_the_time(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    table(500).assign(joined=pd.date_range("2020-01-01", periods=500)).to_csv("table.csv", index=False)
+    assert main(["init", "table.csv", *SUBSCRIBERS]) == 0
+    assert 'the table has dates, in "joined"' in capsys.readouterr().out
+    text = Path("churngate.toml").read_text()
+    assert (tomllib.loads(text)["pin"], "time" in tomllib.loads(text)) == (False, False)
+    assert tomllib.loads(text.replace('# time = "joined"', 'time = "joined"'))["time"] == "joined"
 
 
 def test_init_writes_settings_and_a_suite_whose_edits_are_obeyed(project):

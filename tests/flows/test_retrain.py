@@ -55,7 +55,7 @@ def test_a_first_model_a_challenger_and_a_repeat(project):
         run.data.metrics
     )
     assert run.data.metrics["churn_violation"] == pytest.approx(second.checks["churn"]["estimate"] - 0.025)
-    assert [point.step for point in client.get_metric_history(run.info.run_id, "search/multiplier")][:2] == [0, 1]
+    assert [point.step for point in client.get_metric_history(run.info.run_id, "search/multiplier")] == [0]
     folder = Path(client.download_artifacts(run.info.run_id, "", str(project.folder)))
     assert json.loads((folder / "verdict.json").read_text()) == second.json
     assert json.loads((folder / "validation.json").read_text())["expectations"] > 40
@@ -67,9 +67,9 @@ def test_a_first_model_a_challenger_and_a_repeat(project):
     rows = table(300)
     rows.loc[:9, ["plan", "usage_hours"]] = ["never seen", np.nan]
     served, predicted = mlflow.pyfunc.load_model(str(folder / "model")), project.predict(rows)
-    assert list(predicted) == ["subscriber", "probability", "decision"]
+    assert list(predicted) == ["subscriber", "probability", "decision", "held"]
     pd.testing.assert_frame_equal(served.predict(rows), predicted.drop(columns="subscriber"), check_exact=True)
-    assert served.metadata.get_output_schema().input_names() == ["probability", "decision"]
+    assert served.metadata.get_output_schema().input_names() == ["probability", "decision", "held"]
 
     third = project.run(table(30_000), "--seed", 1)
     assert third.json["churn"]["against_first"] != third.json["churn"]["churn"]

@@ -97,5 +97,5 @@ def test_a_verdict_or_a_clear_error_and_never_nan(tmp_path, seed):
         assert checks_of(run)["serving"].status == "pass"
         assert run.verdict.reason in json.loads(json.dumps(run.verdict.to_dict(), allow_nan=False)).values()
         assert as_text(run.verdict)
-        assert "calibration.png" in exhibits(run.assessment, run.candidate, 0.025)
+        assert "calibration.png" in exhibits(run.assessment, run.judged, 0.025)
         assert run.model.predict(run.dataset.frame)["probability"].between(0, 1, inclusive="neither").all()

@@ -3,8 +3,6 @@
 import numpy as np
 import pytest
 
-from churngate.core.splitting.keys import row_keys
-from churngate.core.splitting.population import with_population
 from churngate.model.columns import Column, Rows
 from churngate.model.policy import Amount, Policy
 from churngate.subscribers import subscribers
@@ -34,22 +32,23 @@ def test_a_population_of_borderline_rows_is_held_to_the_budget_too(champion, tmp
     people.to_csv(tmp_path / "people.csv", index=False)
     run, _, checks = gated(table(20_000), champion, population=tmp_path / "people.csv", max_brier_loss=0.002)
     assert (run.verdict.outcome, checks["population_churn"].bound <= 0.025) == ("promoted", True)
-    assert checks["churn"].estimate < served_churn(champion, run, people) <= 0.025
+    assert checks["churn"].estimate == served_churn(champion, run, people) <= 0.025
 
 
-@pytest.mark.parametrize("overlap", [True, False])
-def test_rows_that_tune_never_certify(champion, overlap):
-    run = retrain(table(6000), champion, **COLUMNS, method="baseline")
-    people = table(12_000).tail(9000 if overlap else 6000)
-    tune, certify = with_population(run.splits, people, run.dataset, row_keys(run.dataset)).population
-    tuned = set(people["subscriber"].iloc[tune.positions]) | set(
-        table(6000)["subscriber"].iloc[run.splits.calibration.positions]
-    )
-    certified = set(people["subscriber"].iloc[certify.positions]) | set(
-        table(6000)["subscriber"].iloc[run.splits.gate.positions]
-    )
-    assert not tuned & certified
-    assert len(certify.positions) / len(people) == pytest.approx(0.2 if overlap else 0.5, abs=0.03)
+def test_rows_with_no_label_yet_are_the_population_and_get_the_whole_budget(champion):
+    frame = table(20_000)
+    frame.loc[16_000:, "left"] = None
+    run, _, checks = gated(frame, champion)
+    assert checks["churn"].estimate == checks["churn"].bound == served_churn(champion, run, frame.tail(4000))
+    assert (run.verdict.churn_rows, checks["churn"].estimate) == (4000, pytest.approx(0.025, abs=0.0003))
+
+
+def test_a_small_population_does_not_replace_the_gate_rows_bound(champion, tmp_path):
+    table(30_000).tail(200).to_csv(tmp_path / "people.csv", index=False)
+    run, found, checks = gated(table(12_000), champion, population=tmp_path / "people.csv")
+    assert run.verdict.churn_rows == len(found.gate)
+    assert checks["churn"].estimate < checks["churn"].bound <= 0.025
+    assert checks["population_churn"].estimate == served_churn(champion, run, table(30_000).tail(200)) <= 0.025
 
 
 def test_a_limit_on_negative_flips_is_aimed_for(champion):
@@ -115,7 +114,7 @@ def test_churn_and_profit_are_those_of_each_rows_own_threshold():
     gate = table(30_000).iloc[found.gate.positions]
     old, new = champion.model.predict(gate), run.model.predict(gate)
     assert (new["decision"] == (new["probability"] >= 100 / (6 * gate["monthly_charges"]))).all()
-    assert (new["decision"] == (new["expected_gain"] >= 0)).all()
+    assert (new["decision"] == (new["expected_gain"] >= 0) ^ (new["held"] == 1)).all()
     assert checks["churn"].status == "pass"
     assert checks["churn"].estimate == pytest.approx((old["decision"] != new["decision"]).mean())
     offered = gate[new["decision"] == 1]

@@ -34,6 +34,14 @@ def test_telco_from_half_to_whole(tmp_path):
     assert second.verdict.metrics["baseline"]["churn"] > 0.025
 
 
+def test_telco_with_damaged_charges_and_tenures_is_refused_and_not_up_for_approval():
+    frame = pd.read_csv(shared("telco/Telco-Customer-Churn.csv"))
+    champion = retrain(frame, **TELCO)
+    frame.loc[::2, "MonthlyCharges"], frame.loc[::3, "tenure"] = None, -5
+    with pytest.raises(DataError, match=r'(?s)"MonthlyCharges" is missing in.*"tenure" is far outside'):
+        retrain(frame, champion, **TELCO)
+
+
 def test_telco_offers(tmp_path):
     money = TELCO | {"value": "12*MonthlyCharges", "offer_cost": "3*MonthlyCharges"}
     first = promoted(head("telco/Telco-Customer-Churn.csv", 3522, tmp_path / "half.csv"), **money)

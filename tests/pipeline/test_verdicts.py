@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from churngate.report.wording import numbered
 
+from churngate.report.verdict import numbered
 from tests.support.pipeline import checks_of, retrain
 from tests.support.project import table
 

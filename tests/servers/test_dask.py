@@ -13,7 +13,10 @@ import pandas as pd
 import pytest
 from distributed import Client
 
+from benchmarks.generated import stream
+from churngate.config import Settings
 from churngate.core.training import fits as training
+from churngate.pipeline.backtest import backtest
 from tests.servers.driver import forked
 from tests.servers.prefect_api import FINAL, PrefectApi
 from tests.servers.processes import PATIENCE, eventually
@@ -120,8 +123,8 @@ def test_fits_equal_the_local_ones_with_the_data_sent_once(project, cluster, sha
     name, prefect, encoded = project.name, PrefectApi(shared_home[1]), []
     local = retrained(project, f"{name}-local")
 
-    encode_splits = training.encode_splits
-    monkeypatch.setattr(training, "encode_splits", lambda *args: encoded.append(encode_splits(*args)) or encoded[-1])
+    encode = training.encode
+    monkeypatch.setattr(training, "encode", lambda *args: encoded.append(encode(*args)) or encoded[-1])
     before = cluster.client.run(lambda dask_worker: dask_worker.state.executed_count)
     with metered(cluster.port) as (address, sent):
         assert retrained(project, f"{name}-dask", "--scheduler", address) == local
@@ -137,11 +140,20 @@ def test_fits_equal_the_local_ones_with_the_data_sent_once(project, cluster, sha
 def test_fits_equal_the_local_ones_even_if_a_worker_dies(project, cluster, shared_home):
     name, prefect = project.name, PrefectApi(shared_home[1])
     local = retrained(project, f"{name}-local")
-    cluster.doom_a_worker("churngate.core.training.fits", "fit")
+    cluster.doom_a_worker("churngate.pipeline.cluster", "fit")
     assert retrained(project, f"{name}-wounded", "--scheduler", cluster.address) == local
     assert len(cluster.workers) == 1
     flow_run = flow_run_of(mlflow_runs(project)[0])
     eventually(lambda: all(task["state_type"] in FINAL for task in prefect.tasks(flow_run)), "every fit to be closed")
+
+
+def test_a_backtest_is_the_same_with_its_fits_on_the_cluster(cluster):
+    frame, settings = stream("sudden", 3000, 0), {"target": "y", "time": "t", "model": "linear"}
+    before = cluster.client.run(lambda dask_worker: dask_worker.state.executed_count)
+    remote = backtest(frame, Settings(**settings, scheduler=cluster.address), periods=2)
+    after = cluster.client.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert sum(after.values()) >= sum(before.values()) + 6
+    assert remote.to_dict() == backtest(frame, Settings(**settings), periods=2).to_dict()
 
 
 def parquet_folder(project, rows):
@@ -156,7 +168,7 @@ def test_a_parquet_folder_is_scored_as_it_is_locally(project, cluster, worker_di
     local = project.predict(folder)
     assert len(local) == ROWS
     if worker_dies:
-        cluster.doom_a_worker("churngate.predicting:Predictor", "score")
+        cluster.doom_a_worker("churngate.predicting:BatchScorer", "score")
     pd.testing.assert_frame_equal(project.predict(folder, "--scheduler", cluster.address), local, check_exact=True)
     assert len(cluster.workers) == 2 - worker_dies
 

@@ -49,7 +49,7 @@ def demo(options: Namespace, settings: Settings) -> int:
     print(f"\n{_against_truth(name, verdicts)}")
     print(f"\nSee the results (under uv, put `uv run` first):\n  open {shlex.quote(str(verdicts[-1].report))}")
     print(f"  churngate history --name {name}\n  churngate up --name {name}    # the Prefect and MLflow UIs")
-    print("Run it on your own file:\n  churngate run YOUR_FILE.csv --target YOUR_COLUMN --id YOUR_ID_COLUMN")
+    print("Run it on your own file:\n  churngate run YOUR_FILE.csv --target YOUR_COLUMN --id YOUR_ID_COLUMN --no-pin")
     return 0
 
 

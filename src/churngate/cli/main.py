@@ -16,7 +16,7 @@ from churngate.config.environment import collect_seldom, home, prefect_server, p
 from churngate.config.file import build_settings, load_settings
 from churngate.errors import ChurngateError, shorten
 
-_MODULES = {"demo": "demo", "init": "init", "history": "history"}
+_MODULES = {"demo": "demo", "init": "init", "history": "history", "backtest": "backtest"}
 
 
 def console() -> NoReturn:

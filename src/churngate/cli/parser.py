@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
@@ -14,6 +15,7 @@ _UP = ("cron", "timezone", "retrain_on_breach", "prefect_port", "mlflow_port")
 _HYPERPARAMETERS = ("trees", "linear", "forest", "network")
 _NOT_TRAINING = {"data", "max_drift", *_READING, *_COLUMNS, *_UP, *_HYPERPARAMETERS}
 _TRAINING = tuple(key for key in Settings.model_fields if key not in _NOT_TRAINING)
+_NOT_REPLAYED = ("max_churn", "suite", "retarget", "population", "catch_up", "champion_scores")
 _COLUMN_VALUED = {
     "target",
     "id",
@@ -124,15 +126,29 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
         table=True,
         json=True,
     )
-    training = run.add_argument_group("training and the gate")
-    _add_flags(run, _TRAINING, training)
-    run.add_argument(
-        "--set",
-        group=training,
-        action="append",
-        metavar="KIND.KEY=X",
-        help="A hyperparameter, as in trees.max_iter=200. Repeatable.",
+    _add_training_flags(run, _TRAINING)
+    backtest = command(
+        "backtest",
+        "Replay a dated table period by period, beside never retraining and a plain retrain.",
+        _COLUMNS,
+        table=True,
+        json=True,
     )
+    backtest.add_argument(
+        "--periods", type=int, default=10, metavar="N", help="Periods after the first 30%% of rows. Default: 10."
+    )
+    backtest.add_argument(
+        "--max-churn", dest="budgets", type=_share, action="append", metavar="X", help="A budget to try. Repeatable."
+    )
+    backtest.add_argument(
+        "--with-population",
+        action="store_true",
+        help="Give each retrain the coming period's rows, without labels, as its population.",
+    )
+    backtest.add_argument(
+        "--output", type=Path, default=Path("backtest.html"), metavar="FILE", help="The page. Default: backtest.html."
+    )
+    _add_training_flags(backtest, [key for key in _TRAINING if key not in _NOT_REPLAYED])
     predict = command("predict", "Score a table into a file.", ("name", "id", "scheduler"), table=True)
     predict.add_argument(
         "--version", type=_number, metavar="N", help="The version to score with. Default: the champion."
@@ -166,6 +182,18 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     return parser, subparsers.choices
 
 
+def _add_training_flags(parser: Parser, keys: Iterable[str]) -> None:
+    group = parser.add_argument_group("training and the gate")
+    _add_flags(parser, keys, group)
+    parser.add_argument(
+        "--set",
+        group=group,
+        action="append",
+        metavar="KIND.KEY=X",
+        help="A hyperparameter, as in trees.max_iter=200. Repeatable.",
+    )
+
+
 def _add_flags(parser: Parser, keys: Iterable[str], group: Any = None) -> None:
     for key in keys:
         field = Settings.model_fields[key]
@@ -196,6 +224,13 @@ def _number(text: str) -> int:
     if not text.isdecimal() or not 0 < int(text) < 2**31:
         raise argparse.ArgumentTypeError(f'"{text}" is not a version number')
     return int(text)
+
+
+def _share(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) <= 1:
+            return float(text)
+    raise argparse.ArgumentTypeError(f'"{text}" is not a share from 0 to 1; 2.5% is 0.025, and each needs its own flag')
 
 
 class _Version(argparse.Action):

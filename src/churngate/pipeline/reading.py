@@ -2,20 +2,22 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import pandas as pd
 
 from churngate.config import Reading
 from churngate.core.data.release import Release
 from churngate.progress import say
-from churngate.tables import NoHeaderError, read_table
+from churngate.tables import NoHeaderError, Table, read_table
 
 T = TypeVar("T")
+# A path or a URL, a user's DataFrame, or rows that have been read from one of those.
+TableSource: TypeAlias = str | pd.DataFrame | Table
 
 
 def read_frame(
-    source: str | pd.DataFrame, reading: Reading, release: Release | None = None, names: Iterable[str | None] = ()
+    source: TableSource, reading: Reading, release: Release | None = None, names: Iterable[str | None] = ()
 ) -> pd.DataFrame:
     """Read a whole table. The version's columns, and these `names`, help to find its header."""
     table = with_header(partial(read_table, source), reading, release, names)

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import pandas as pd
-
 from churngate.config import Settings
 from churngate.core.data.dataset import Dataset
 from churngate.core.data.release import Release
@@ -15,6 +13,7 @@ from churngate.core.stability.challenger import Candidate
 from churngate.core.verdict import Verdict
 from churngate.model.scoring import Model
 from churngate.pipeline import judging, steps
+from churngate.pipeline.reading import TableSource
 from churngate.pipeline.runtime import Runtime
 from churngate.pipeline.validation import ValidTable, validate
 from churngate.report.verdict import write_verdict
@@ -52,11 +51,11 @@ class Retrain:
 
 
 def retrain(
-    source: str | pd.DataFrame,
+    source: TableSource,
     settings: Settings,
     champion: Release | None = None,
     runtime: Runtime | None = None,
-    population: pd.DataFrame | None = None,
+    population: TableSource | None = None,
 ) -> Retrain | None:
     """Train a candidate and judge it. Return None where the data and the settings are the champion's own."""
     runtime = runtime or Runtime()

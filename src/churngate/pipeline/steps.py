@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import pandas as pd
-
 from churngate.config import Settings
 from churngate.core.data.dataset import Dataset, prepare
 from churngate.core.data.policy import PolicyOptions
@@ -24,7 +22,7 @@ from churngate.errors import DataError
 from churngate.model.cells import Dialect
 from churngate.model.chain import Link
 from churngate.model.scoring import Model
-from churngate.pipeline.reading import read_frame
+from churngate.pipeline.reading import TableSource, read_frame
 from churngate.pipeline.validation import ValidTable
 from churngate.progress import say
 from churngate.tables import describe_source
@@ -38,7 +36,7 @@ class Trained:
     half_life: int | None
 
 
-def read(source: str | pd.DataFrame, settings: Settings, champion: Release | None = None) -> Dataset:
+def read(source: TableSource, settings: Settings, champion: Release | None = None) -> Dataset:
     """Read the table and give each column its kind."""
     frame = read_frame(source, settings, champion, [settings.require("target")])
     say(f"read {len(frame):,} rows and {frame.shape[1]} columns from {describe_source(source)}")
@@ -47,7 +45,7 @@ def read(source: str | pd.DataFrame, settings: Settings, champion: Release | Non
 
 
 def split(
-    table: ValidTable, settings: Settings, champion: Release | None, population: str | pd.DataFrame | None
+    table: ValidTable, settings: Settings, champion: Release | None, population: TableSource | None
 ) -> tuple[ValidTable, Splits]:
     """Divide the rows, and find the population. The table comes back with notes on both."""
     dataset = table.dataset

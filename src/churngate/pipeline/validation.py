@@ -46,8 +46,7 @@ def validate(dataset: Dataset, settings: Settings, champion: Release | None, run
     for message in validation.messages("warning"):
         warn(message)
     _refuse("the table breaks its expectations", validation, "edit the suite" if own else "add --redraft")
-    if dataset.partly_labelled and not settings.redraft:
-        raise DataError(f"the labels look incomplete: {dataset.partly_labelled[0]}", dataset.partly_labelled[1])
+    refuse_partly_labelled(dataset, settings)
     refuse_leaks(dataset)
     keys = row_keys(dataset)
     if dataset.champion and not (settings.redraft or settings.retarget):
@@ -63,6 +62,12 @@ def validate(dataset: Dataset, settings: Settings, champion: Release | None, run
         f'"{shorten(dataset.contract.positive)}" is positive'
     )
     return ValidTable(dataset, keys, digest, own or drafted, validation)
+
+
+def refuse_partly_labelled(dataset: Dataset, settings: Settings) -> None:
+    """Stop where, in some period, only the rows of one class have their labels yet."""
+    if dataset.partly_labelled and not settings.redraft:
+        raise DataError(f"the labels look incomplete: {dataset.partly_labelled[0]}", dataset.partly_labelled[1])
 
 
 def _new_rows_findings(dataset: Dataset, keys: RowKeys, stored: Suite | None, own: Suite | None) -> list[Finding]:

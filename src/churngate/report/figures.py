@@ -1,13 +1,16 @@
 """The figures, as PNG. None of them holds any text of the user's."""
 
+from collections.abc import Sequence
 from io import BytesIO
+from itertools import chain, cycle
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.metrics import roc_curve
 
+from churngate.core.backtest import Backtest
 from churngate.model.cells import Floats
 
 _BLUE, _ORANGE, _GREEN, _GREY = "#1f6fb2", "#d9730d", "#2a8a5b", "#6b7280"
@@ -106,6 +109,29 @@ def trade_off_figure(table: pd.DataFrame, budget: float) -> bytes:
         handletextpad=0.4,
         handlelength=1.4,
     )
+    return _png(figure)
+
+
+def backtest_figure(backtest: Backtest, labels: Sequence[str], panels: dict[str, str]) -> bytes:
+    """Draw each strategy's metrics, period by period. `panels` gives each metric's title."""
+    figure = Figure(figsize=(9, 0.5 + 1.55 * len(panels)), layout="constrained")
+    grid, periods = figure.subplots(len(panels) // 2, 2, squeeze=False), np.arange(len(backtest.periods)) + 1
+    colours = [_GREY, _ORANGE], cycle([_BLUE, _GREEN, "#7c4dbb", "#b42318", "black"])
+    for strategy, label, colour in zip(backtest.strategies, labels, chain(*colours), strict=False):
+        kept = np.array([result.outcome not in (None, "promoted", "first_model") for result in strategy.results])
+        for axes, metric in zip(grid.flat, panels, strict=True):
+            values = np.array(strategy.series(metric))
+            axes.plot(periods, values, "o-", color=colour, markersize=3, linewidth=1.3, label=label)
+            axes.plot(periods[kept], values[kept], "x", color=colour, markersize=8)
+            if metric == "churn" and (strategy.max_churn or 1) <= 3 * max(backtest.strategies[1].series(metric)[1:]):
+                axes.axhline(strategy.max_churn or 0, color=colour, linestyle=":", linewidth=1.2)
+    for axes, (metric, title) in zip(grid.flat, panels.items(), strict=True):
+        axes.set_title(title, fontsize=11)
+        axes.set(xlabel="period", xlim=(0.6, len(periods) + 0.4))
+        axes.xaxis.set_major_locator(MaxNLocator(12, integer=True))
+        if metric in ("churn", "error", "held"):
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False)
     return _png(figure)
 
 

@@ -9,7 +9,7 @@ from churngate.core.data.validation import Validation
 from churngate.core.verdict import Verdict
 from churngate.report.summary import check_table, facts, figure, headline
 
-_TEMPLATES = Environment(
+TEMPLATES = Environment(
     loader=PackageLoader("churngate.report", "."),
     autoescape=True,
     undefined=StrictUndefined,
@@ -26,7 +26,7 @@ def page(
     settings: Settings,
 ) -> str:
     """Render a run's report. `roles` says how each column was used."""
-    return _TEMPLATES.get_template("page.html").render(
+    return TEMPLATES.get_template("page.html").render(
         verdict=verdict,
         headline=headline(verdict),
         checks=check_table(verdict),

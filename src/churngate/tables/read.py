@@ -17,8 +17,10 @@ from churngate.tables.text.jsonl import read_jsonl
 from churngate.tables.values import concat_batches
 
 
-def read_table(source: Source, reading: Reading, expected: Sequence[str] = ()) -> Table:
+def read_table(source: Source | Table, reading: Reading, expected: Sequence[str] = ()) -> Table:
     """Read a whole table. `expected` column names help to find the header row; the table need not have them."""
+    if isinstance(source, Table):
+        return source
     tables = list(_read_within_limits(source, reading, expected, batched=False))
     frame = without_empty_unnamed(concat_batches([table.frame for table in tables]), expected)
     return Table(frame, tuple(note for table in tables for note in table.notes))

@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 import pandas as pd
 
 from churngate.errors import DataError, nearest
+from churngate.tables.table import Table
 
 Source: TypeAlias = str | Path | pd.DataFrame
 Format = Literal["parquet", "excel", "jsonl", "delimited"]
@@ -21,10 +22,12 @@ def is_url(source: object) -> bool:
     return isinstance(source, str) and re.match(r"[A-Za-z][\w+.-]+://", source) is not None
 
 
-def describe_source(source: Source) -> str:
+def describe_source(source: Source | Table) -> str:
     """Name a source for a message. A URL loses its password and its options, which may hold another."""
     if isinstance(source, pd.DataFrame):
         return "the DataFrame"
+    if isinstance(source, Table):
+        return "the table"
     if not is_url(source):
         return str(source)
     scheme, rest = str(source).split("://", 1)

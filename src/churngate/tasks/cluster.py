@@ -1,8 +1,7 @@
-"""Run the independent fits, and the scoring of a Parquet folder, on a Dask cluster."""
+"""Run fits, and the scoring of a Parquet folder, on a Dask cluster as Prefect tasks."""
 
-import warnings
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
@@ -16,33 +15,26 @@ from prefect.states import Cancelled
 
 from churngate.config import Settings
 from churngate.core.data.release import Release
-from churngate.core.training import fits as training
-from churngate.core.training.fits import Distillation, Fit, SubmitFit, TrainingData
-from churngate.errors import ChurngateError, DataError, SettingsError
+from churngate.core.training.fits import SubmitFit
+from churngate.errors import DataError
+from churngate.pipeline.cluster import Sealed, connect, fits_on, sealed_fit, ship
 from churngate.predicting import BatchScorer
 from churngate.progress import warn
-from churngate.tables import describe_source, parquet_parts, read_part, write_table
+from churngate.tables import parquet_parts, read_part, write_table
 
-_CONNECT_SECONDS = 15
-
-
-class _Sealed:
-    """Holds a large value where neither Prefect nor Dask will look inside it."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
+_CLIENT = "prefect_dask.client:PrefectDaskClient"
 
 
 @task(name="fit", cache_policy=NO_CACHE, persist_result=False)
-def _fit(data: _Sealed, distillation: _Sealed) -> _Sealed:
-    return _Sealed(training.fit(data.value, distillation.value))
+def _fit(data: Sealed, distillation: Sealed) -> Sealed:
+    return sealed_fit(data, distillation)
 
 
 @task(name="score-part", cache_policy=NO_CACHE, persist_result=False)
-def _score_part(scorer: _Sealed, folder: Path, part: Path, inspect: bool) -> _Sealed:
+def _score_part(scorer: Sealed, folder: Path, part: Path, inspect: bool) -> Sealed:
     frame = read_part(folder, part).frame
     try:
-        return _Sealed(scorer.value.score(frame, inspect=inspect) if len(frame) else None)
+        return Sealed(scorer.value.score(frame, inspect=inspect) if len(frame) else None)
     except DataError as error:
         raise DataError(f"in {part.relative_to(folder)}, {error.message}", error.hint) from None
 
@@ -50,20 +42,15 @@ def _score_part(scorer: _Sealed, folder: Path, part: Path, inspect: bool) -> _Se
 @contextmanager
 def fit_submitter(scheduler: str) -> Iterator[SubmitFit]:
     """Yield a way to begin fits on the cluster. Those whose results are never asked for are cancelled."""
-    with _connect(scheduler) as client:
-        # By id, with the data kept so that its id stays its own.
-        shipped: dict[int, tuple[TrainingData, Any]] = {}
+    with connect(scheduler, _CLIENT) as client:
         begun: list[Any] = []
 
-        def start(data: TrainingData, distillation: Distillation | None) -> Callable[[], Fit]:
-            if id(data) not in shipped:
-                shipped[id(data)] = data, _ship(client, data)
-            future = _submit(client, _fit, shipped[id(data)][1], _Sealed(distillation))
-            begun.append(future)
-            return lambda: future.result().value
+        def begin(data: Any, distillation: Sealed) -> Any:
+            begun.append(_submit(client, _fit, data, distillation))
+            return begun[-1]
 
         try:
-            yield start
+            yield fits_on(client, begin)
         finally:
             _abandon([future for future in begun if not future.done()])
 
@@ -74,7 +61,7 @@ def score_on_cluster(release: Release, settings: Settings, output: Path) -> int:
 
     def results(client: Any) -> Iterator[pd.DataFrame]:
         scorer, parts = (
-            _ship(client, BatchScorer.of(release, settings)),
+            ship(client, BatchScorer.of(release, settings)),
             deque(enumerate(parquet_parts(folder))),
         )
         # Results are written in order, so only so many may wait in the workers' memory.
@@ -88,7 +75,7 @@ def score_on_cluster(release: Release, settings: Settings, output: Path) -> int:
                     warn(note)
                 yield scored[0]
 
-    with _connect(str(settings.scheduler)) as client:
+    with connect(str(settings.scheduler), _CLIENT) as client:
         return write_table(results(client), output, inputs=[str(folder)])
 
 
@@ -108,32 +95,3 @@ def _abandon(futures: list[Any]) -> None:
             with suppress(ObjectNotFound):
                 if (state := prefect.read_task_run(future.task_run_id).state) and not state.is_final():
                     prefect.set_task_run_state(future.task_run_id, Cancelled(message="Not needed."), force=True)
-
-
-@contextmanager
-def _connect(scheduler: str) -> Iterator[Any]:
-    try:
-        from prefect_dask.client import PrefectDaskClient
-    except ImportError:
-        raise SettingsError("a scheduler needs the `dask` extra", "install churngate with [dask]") from None
-    try:
-        client = PrefectDaskClient(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise ChurngateError(
-            f"cannot reach the Dask scheduler at {describe_source(scheduler)}", "check --scheduler"
-        ) from error
-    with client:
-        try:
-            client.wait_for_workers(1, timeout=4 * _CONNECT_SECONDS)
-        except TimeoutError:
-            raise ChurngateError("the Dask scheduler has no worker", "start one with `dask worker ADDRESS`") from None
-        yield client
-
-
-def _ship(client: Any, value: Any) -> Any:
-    """Send a value once. The scheduler keeps it as a task, since scattered data would die with its worker."""
-    import dask
-
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")
-        return client.compute(dask.delayed(_Sealed(value), traverse=False))

@@ -29,7 +29,7 @@ if __name__ == "__main__":
         "network": retrain(frame, **SMALL, model="network", calibration="bayes", threshold=0.4).model,
         "standalone": retrain(frame, first, **SMALL, model="linear", method="standalone", max_churn=0.01).model,
         "hold": retrain(
-            frame, second, **SMALL, model="linear", calibration="logistic", method="hold", max_churn=0.06
+            frame, second, **SMALL, model="linear", calibration="logistic", method="hold", max_churn=0.06, pin=False
         ).model,
     }
     assert models["standalone"].links[0].lean

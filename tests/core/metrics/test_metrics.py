@@ -36,8 +36,8 @@ def test_weights_count_as_repeated_rows():
 def test_the_metrics_agree_with_scikit_learn_under_a_prior():
     y, p = scored(2000)
     weights = RowWeights.of(y, prior=0.1)
-    found, weights = summarise(y, p, p >= 0.5, weights), {"sample_weight": weights.values}
     assert weights.mean(y) == pytest.approx(0.1)
+    found, weights = summarise(y, p, p >= 0.5, weights), {"sample_weight": weights.values}
     assert found["auc"] == pytest.approx(metrics.roc_auc_score(y, p, **weights))
     assert found["log_loss"] == pytest.approx(metrics.log_loss(y, p, **weights))
     assert found["brier"] == pytest.approx(metrics.brier_score_loss(y, p, **weights))

@@ -4,7 +4,8 @@ import pytest
 
 from benchmarks.generated import few_distinct_rows
 from churngate.core.splitting.keys import fingerprint, keys_of_ids, keys_of_rows, row_keys
-from churngate.core.splitting.splits import SPLITS, divide, split_by_key, split_by_time
+from churngate.core.splitting.splits import divide, is_gate_key
+from churngate.core.splitting.timeline import period_starts, split_by_time
 from churngate.errors import DataError
 from churngate.model.columns import Column, read_rows
 from tests.support.pipeline import dataset, retrain
@@ -14,7 +15,9 @@ from tests.support.project import table
 def split_of_each_row(frame, champion=None, **settings):
     typed = dataset(frame, champion, target="left", **settings)
     splits = divide(typed, row_keys(typed), None)
-    return pd.concat(pd.Series(name, frame.index[getattr(splits, name).positions]) for name in SPLITS).sort_index()
+    return pd.concat(
+        pd.Series(name, frame.index[getattr(splits, name).positions]) for name in ("train", "gate")
+    ).sort_index()
 
 
 @pytest.mark.parametrize("settings", [{"id": "subscriber"}, {}], ids=["by id", "by values"])
@@ -22,9 +25,7 @@ def test_no_row_changes_split_when_rows_are_added_or_shuffled(settings):
     before = split_of_each_row(table(3000), **settings)
     after = split_of_each_row(table(9000).sample(frac=1, random_state=0).iloc[:, ::-1], **settings)
     assert before.equals(after.loc[before.index])
-    assert after.value_counts(normalize=True).to_dict() == pytest.approx(
-        {"train": 0.6, "calibration": 0.2, "gate": 0.2}, abs=0.02
-    )
+    assert after.value_counts(normalize=True).to_dict() == pytest.approx({"train": 0.8, "gate": 0.2}, abs=0.02)
 
 
 def test_equal_rows_and_an_ids_rows_stay_together():
@@ -58,12 +59,7 @@ def test_the_hash_is_part_of_the_format():
         639464881952108352,
         639464881952108352,
     ]
-    assert split_by_key(np.array([0, 0.59 * 2**64, 0.61 * 2**64, 0.81 * 2**64], dtype=np.uint64)).tolist() == [
-        0,
-        0,
-        1,
-        2,
-    ]
+    assert is_gate_key((np.array([0, 0.79, 0.81]) * 2**64).astype(np.uint64)).tolist() == [False, False, True]
 
 
 def test_a_new_column_moves_no_row_and_a_lost_one_is_said_to():
@@ -75,20 +71,30 @@ def test_a_new_column_moves_no_row_and_a_lost_one_is_said_to():
     assert any("Rows have moved between splits" in note for note in notes)
 
 
-@pytest.mark.parametrize("moments", [3, 4, 12, 500])
+@pytest.mark.parametrize("moments", [2, 3, 12, 500])
 def test_equal_times_never_straddle_two_splits(moments):
     times = np.random.default_rng(moments).integers(moments, size=2000).astype(float)
-    spans = pd.Series(times).groupby(split_by_time(times)).agg(["min", "max", "size"])
-    assert len(spans) == 3
-    assert (spans["max"].to_numpy()[:-1] < spans["min"].to_numpy()[1:]).all()
-    assert moments < 500 or spans["size"].tolist() == pytest.approx([1200, 400, 400], abs=10)
+    train, gate = split_by_time(times)
+    assert (train ^ gate).all()
+    assert times[train].max() < times[gate].min()
+    assert moments < 500 or gate.sum() == pytest.approx(400, abs=10)
+
+
+@pytest.mark.parametrize(("fresh", "gate_rows"), [(300, 300), (2000, 1500), (6000, 3000), (15_000, 4000)])
+def test_the_gate_gets_the_newer_half_of_the_fresh_rows_and_more_where_they_are_few(fresh, gate_rows):
+    gate = split_by_time(np.arange(20_000.0), cutoff=19_999 - fresh)[1]
+    assert np.flatnonzero(gate).tolist() == list(range(20_000 - gate_rows, 20_000))
+
+
+def test_snapshots_make_no_more_periods_than_there_are_of_them():
+    assert period_starts(np.repeat(np.arange(6.0), 100), 10, 0.3).tolist() == [2, 3, 4, 5]
 
 
 def test_a_time_column_of_dates_puts_the_newest_rows_in_the_gate():
     frame = table(1000).assign(day=pd.date_range("2020-01-01", periods=1000).strftime("%d/%m/%Y"))
-    assert split_of_each_row(frame, time="day").tolist() == ["train"] * 600 + ["calibration"] * 200 + ["gate"] * 200
-    with pytest.raises(DataError, match="at least three different times"):
-        split_of_each_row(frame.assign(day=np.arange(1000) % 2), time="day")
+    assert split_of_each_row(frame, time="day").tolist() == ["train"] * 800 + ["gate"] * 200
+    with pytest.raises(DataError, match="at least two different times"):
+        split_of_each_row(frame.assign(day=7), time="day")
 
 
 def test_the_fingerprint_follows_the_data_and_not_its_order():

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 from churngate.core.stability.hold import MOST_ANCESTORS, prune
 from churngate.core.stability.search import MULTIPLIERS, Trial, best, search
-from churngate.core.training.estimators import fit_weighted
+from churngate.core.training.estimators import Examples, FitSpec, fit_estimator, fit_weighted
 from churngate.model.chain import chain_decisions
 from churngate.model.scoring import Model
 from churngate.subscribers import subscribers
@@ -72,7 +72,7 @@ def test_auto_keeps_a_baseline_that_is_within_budget():
     "more",
     [
         {"method": "standalone", "model": "linear"},
-        {"method": "auto", "segment": "plan", "gate_segments": True, "prior": 0.2},
+        {"method": "auto", "segment": "plan", "gate_segments": True},
     ],
 )
 def test_the_gate_rows_labels_change_no_fitted_parameter(more):
@@ -81,7 +81,8 @@ def test_the_gate_rows_labels_change_no_fitted_parameter(more):
     changed, gate = table(8000), first.splits.gate.positions
     changed.loc[gate, "left"] = np.random.default_rng(0).choice(["yes", "no"], len(gate), p=[0.8, 0.2])
     second = retrain(changed, champion, **COLUMNS, **more)
-    assert first.candidate.trials == second.candidate.trials
+    tried = [[(t.method, t.strength, t.churn, t.loss) for t in run.candidate.trials] for run in (first, second)]
+    assert tried[0] == tried[1]
     for ours, theirs in zip(first.model.links, second.model.links, strict=True):
         assert (ours.band, ours.scorer.encoder, ours.scorer.calibration) == (
             theirs.band,
@@ -137,17 +138,36 @@ def test_ancestry_stays_bounded_and_within_budget():
 def test_a_soft_target_is_fitted_as_its_rows_would_be():
     rng = np.random.default_rng(0)
     matrix, quarters = rng.normal(size=(200, 3)), rng.integers(0, 5, 200)
-    soft = fit_weighted(LogisticRegression(C=4, tol=1e-10), matrix, quarters / 4)
+    soft = fit_weighted(LogisticRegression(C=4, tol=1e-10), Examples(matrix, quarters / 4))
     repeated = LogisticRegression(C=1, tol=1e-10).fit(
         matrix.repeat(4, axis=0), (np.arange(4) < quarters[:, None]).ravel()
     )
     np.testing.assert_allclose(soft.coef_, repeated.coef_, atol=1e-6)
 
 
+def test_weighted_trees_are_fitted_to_the_bins_that_they_put_raw_values_in():
+    rng = np.random.default_rng(0)
+    matrix = np.where(rng.random((3000, 1)) < 0.1, np.nan, rng.lognormal(size=(3000, 1)))
+    labels, weights = (rng.random(3000) < 0.5) * 1.0, rng.uniform(0.5, 2, 3000)
+    one_tree = {"max_iter": 1, "learning_rate": 1, "max_leaf_nodes": 200, "min_samples_leaf": 1}
+    trees = fit_estimator(FitSpec("trees", one_tree), Examples(matrix, labels, weights))
+    rows = pd.DataFrame({"odds": trees.decision_function(matrix), "positive": labels * weights, "weight": weights})
+    leaves, rate = rows.groupby("odds").sum(), np.average(labels, weights=weights)
+    # A leaf's value is one Newton step from the base rate, on the rows that the fit put in it.
+    step = (leaves["positive"] / leaves["weight"] - rate) / (rate * (1 - rate))
+    assert len(leaves) > 100
+    np.testing.assert_allclose(leaves.index, np.log(rate / (1 - rate)) + step, atol=1e-5)
+
+
+def test_auto_pays_for_no_standalone_fit_where_it_can_hold():
+    run = retrain(table(6000), retrain(table(3000), **COLUMNS), **COLUMNS)
+    assert {trial.method for trial in run.candidate.trials} == {"baseline", "hold"}
+
+
 @pytest.mark.parametrize("enough", [*MULTIPLIERS, np.inf])
 @pytest.mark.parametrize("aim", [-1, 0.005, 0.02, 0.039])
 def test_the_search_finds_the_smallest_multiplier_in_four_fits_wherever_it_starts(enough, aim):
-    trials = search(lambda m: Trial("soft", m, 1 / (1 + m), 0, m, m >= enough), 0.04, aim)
+    trials = search(lambda m: Trial("soft", m, 1 / (1 + m), 0, 0, m >= enough, loss=m), 0.04, aim)
     assert len(trials) <= 4
     assert best(trials).strength == min(enough, MULTIPLIERS[-1])
 

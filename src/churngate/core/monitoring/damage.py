@@ -12,7 +12,7 @@ import numpy as np
 from churngate.core.monitoring.histogram import Histogram, sizes_of
 from churngate.errors import listing
 from churngate.model.cells import Floats
-from churngate.model.columns import Rows
+from churngate.model.columns import Column, Rows
 
 FEWEST_ROWS = 50
 # The share of rows that damage must reach to be gross.
@@ -23,12 +23,13 @@ _SLICES = 8
 
 def damaged_columns(histograms: Sequence[Histogram], rows: Rows) -> Iterator[tuple[str, str]]:
     """Yield the name of each column that is grossly unlike its histogram, and what is wrong with it."""
-    steady = [histogram for histogram in histograms if not histogram.volatile] if len(rows) >= FEWEST_ROWS else []
-    for histogram in steady:
-        if sign := _sign(histogram, rows, _GROSS):
-            yield histogram.column.name, sign
-    gaps = {histogram.column: _distance(histogram, rows) for histogram in steady}
-    moved = [histogram for histogram in steady if gaps[histogram.column] > _GROSS / 2 + 3 / np.sqrt(len(rows))]
+    histograms = histograms if len(rows) >= FEWEST_ROWS else []
+    for histogram in histograms:
+        for sign, words in _signs(histogram, rows, _GROSS):
+            if sign not in histogram.usual_signs:
+                yield histogram.column.name, words
+    gaps = {histogram.column: _distance(histogram, rows) for histogram in histograms}
+    moved = [histogram for histogram in histograms if gaps[histogram.column] > _GROSS / 2 + 3 / np.sqrt(len(rows))]
     for one, other in combinations(moved[:50], 2):
         swapped = Rows({one.column: rows.values[other.column], other.column: rows.values[one.column]}, len(rows))
         if one.column.kind == other.column.kind and all(
@@ -37,14 +38,21 @@ def damaged_columns(histograms: Sequence[Histogram], rows: Rows) -> Iterator[tup
             yield one.column.name, f"looks swapped with {listing([other.column.name])}"
 
 
-def is_volatile(histogram: Histogram, rows: Rows) -> bool:
-    """Tell whether a column, in rows that run from oldest to newest, has looked damaged before, as a month does."""
-    column = histogram.column
+def usual_signs(column: Column, rows: Rows) -> list[str]:
+    """Return the signs of damage that a column has shown before, in rows that run from oldest to newest.
+
+    In that column they prove nothing: a month's name is new every month.
+    """
     only, edges = Rows({column: rows.values[column]}, len(rows)), np.linspace(0, len(rows), _SLICES + 1).astype(int)
-    return len(rows) >= _SLICES * FEWEST_ROWS and any(
-        _sign(Histogram.of(column, only.take(np.arange(start))), only.take(np.arange(start, end)), 0.75 * _GROSS)
-        for start, end in pairwise(edges[1:])
-    )
+    found = set[str]()
+    for start, end in pairwise(edges[1:]) if len(rows) >= _SLICES * FEWEST_ROWS else ():
+        before, period = Histogram.of(column, only.take(np.arange(start))), only.take(np.arange(start, end))
+        found |= {sign for sign, _ in _signs(before, period, 0.75 * _GROSS)}
+        # A name that takes over may have begun just before the period, and then it is not new.
+        then, now = _shares(before, period)
+        if column.kind == "category" and ((now > 0.5) & (then < now / 4))[:-1].any():
+            found.add("renamed")
+    return sorted(found)
 
 
 def _shares(histogram: Histogram, rows: Rows) -> tuple[Floats, Floats]:
@@ -57,29 +65,28 @@ def _distance(histogram: Histogram, rows: Rows) -> float:
     return float(np.abs(now - then).sum() / 2)
 
 
-def _sign(histogram: Histogram, rows: Rows, gross: float) -> str | None:
+def _signs(histogram: Histogram, rows: Rows, gross: float) -> Iterator[tuple[str, str]]:
+    """Yield the name of each sign of damage in a column, and words for it."""
     then, now = _shares(histogram, rows)
     least = gross + 1 / np.sqrt(len(rows))
     if now[-1] - then[-1] > least:
-        return f"is missing in {now[-1]:.0%} of them, against {then[-1]:.0%} before"
+        yield "missing", f"is missing in {now[-1]:.0%} of them, against {then[-1]:.0%} before"
     if histogram.column.kind == "category":
         gained, lost = now[-2] - then[-2], then[:-2] - now[:-2]
         if gained > 0.75 * least and (gone := np.flatnonzero(lost > np.maximum(0.4 * then[:-2], gained / 5))).size:
             names = listing((histogram.names[at] for at in gone), 3)
-            return f"has other categories in {now[-2]:.0%} of them, and far fewer of {names}"
-        return None
+            yield "renamed", f"has other categories in {now[-2]:.0%} of them, and far fewer of {names}"
+        return
     values = rows.numbers(histogram.column)
     if histogram.sizes and (sizes := sizes_of(values)):
         ratios = np.array(sizes) / histogram.sizes
         # A change of unit moves the small and the large values alike.
         if (ratios.min() > _RESCALED or ratios.max() < 1 / _RESCALED) and ratios.max() < 3 * ratios.min():
-            return f"is typically {sizes[1]:.4g}, against {histogram.sizes[1]:.4g} before"
-    if not histogram.extent:
-        return None
-    low, high = histogram.extent
-    outside = (values > high + (high - low)) | (values < (0 if low >= 0 else low - (high - low)))
-    if outside.mean() > least:
-        return f"is far outside its earlier range of {low:.4g} to {high:.4g} in {outside.mean():.0%} of them"
-    if (zeros := np.mean(values == 0)) - histogram.zeros > 2 * least:
-        return f"is 0 in {zeros:.0%} of them, against {histogram.zeros:.0%} before"
-    return None
+            yield "rescaled", f"is typically {sizes[1]:.4g}, against {histogram.sizes[1]:.4g} before"
+    if histogram.extent:
+        low, high = histogram.extent
+        outside = np.mean((values > high + (high - low)) | (values < (0 if low >= 0 else low - (high - low))))
+        if outside > least:
+            yield "outside", f"is far outside its earlier range of {low:.4g} to {high:.4g} in {outside:.0%} of them"
+        if (zeros := np.mean(values == 0)) - histogram.zeros > 2 * least:
+            yield "zeros", f"is 0 in {zeros:.0%} of them, against {histogram.zeros:.0%} before"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtri
 
-from churngate.core.monitoring.damage import is_volatile
+from churngate.core.monitoring.damage import usual_signs
 from churngate.core.monitoring.histogram import Histogram, sizes_of
 from churngate.errors import listing, shorten
 from churngate.model.cells import Floats
@@ -39,7 +39,7 @@ class Profile:
     def of(cls, rows: Rows, columns: Sequence[Column], probability: Floats) -> "Profile":
         """Profile the columns of rows that run from oldest to newest; not the dates, which always move on."""
         features = [Histogram.of(column, rows) for column in columns if column.kind != "date"]
-        features = [replace(histogram, volatile=is_volatile(histogram, rows)) for histogram in features]
+        features = [replace(histogram, usual_signs=usual_signs(histogram.column, rows)) for histogram in features]
         return cls(features, Histogram.of(_SCORE, _scores(probability)))
 
     def to_dict(self) -> dict[str, Any]:

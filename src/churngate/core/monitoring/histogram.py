@@ -22,8 +22,8 @@ def sizes_of(values: Floats) -> list[float]:
 class Histogram:
     """How a column's rows fall into bins: between `edges`, or by `names` and then all others. Missing is last.
 
-    Numbers also have their `sizes`, their `extent` and their share of `zeros`. A `volatile` column changes so much from
-    one period to the next that no change in it is a sign of damage.
+    Numbers also have their `sizes`, their `extent` and their share of `zeros`. `usual_signs` names the signs of damage
+    that are normal for this column.
     """
 
     column: Column
@@ -33,7 +33,7 @@ class Histogram:
     sizes: list[float] = field(default_factory=list)
     extent: list[float] = field(default_factory=list)
     zeros: float = 0.0
-    volatile: bool = False
+    usual_signs: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, column: Column, rows: Rows) -> "Histogram":
@@ -77,12 +77,12 @@ class Histogram:
             "sizes": self.sizes,
             "extent": self.extent,
             "zeros": self.zeros,
-            "volatile": self.volatile,
+            "usual_signs": self.usual_signs,
         }
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any], column: Column) -> "Histogram":
         """Rebuild what `to_dict` returned. Format 1 has only the typical size, as `magnitude`, and nothing after it."""
         sizes = stored.get("sizes", [stored["magnitude"]] * 3 if stored["magnitude"] else [])
-        later = stored.get("extent", []), stored.get("zeros", 0.0), stored.get("volatile", False)
+        later = stored.get("extent", []), stored.get("zeros", 0.0), stored.get("usual_signs", [])
         return cls(column, stored["edges"], stored["names"], stored["counts"], sizes, *later)

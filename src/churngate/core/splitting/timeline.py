@@ -30,3 +30,19 @@ def split_by_time(times: Floats, cutoff: float | None = None, delay: float = 0.0
         starts, sizes, known = starts[starts > cutoff], sizes[starts > cutoff], cutoff
     start = starts[np.argmin(np.abs(sizes - wanted))]
     return (times < start) & (times <= max(start - delay, known)), times >= start
+
+
+def period_starts(times: Floats, periods: int, first_share: float) -> Floats:
+    """Return the times at which periods of about equal size begin, after a first share of the rows.
+
+    Equal times stay together, so there may be fewer periods. At least two different times come before the first.
+
+    >>> period_starts(np.arange(100.0), 2, 0.3).tolist()
+    [30.0, 65.0]
+    """
+    moments, counts = np.unique(times, return_counts=True)
+    starts, before = moments[2:], np.cumsum(counts)[1:-1]
+    if not len(starts):
+        return starts
+    wanted = np.linspace(first_share, 1, periods, endpoint=False) * len(times)
+    return np.unique([starts[np.argmin(np.abs(before - rows))] for rows in wanted])

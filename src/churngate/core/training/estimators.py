@@ -130,4 +130,18 @@ def _fit_trees(options: dict[str, Any], examples: Examples, unseen: Examples | N
     # scikit-learn cannot bin a column with no value, which a sparse one may have in some folds.
     if (empty := np.isnan(matrix).all(axis=0)).any():
         matrix = np.where(empty, 0.0, matrix)
-    return trees.fit(matrix, labels, weights, **watched)
+    return trees.fit(matrix if weights is None else _coarsened(matrix, trees.max_bins), labels, weights, **watched)
+
+
+def _coarsened(matrix: Floats, bins: int) -> Floats:
+    """Move each value to the nearest of its column's quantiles, which gives the trees their bins ready made.
+
+    With weights, scikit-learn sorts a column again for each edge, and that takes longer than the rest of the fit. It
+    puts its edges halfway between the values left, so the fitted trees treat a raw value as they did its stand-in.
+    """
+    matrix = np.array(matrix, order="F")
+    for column in matrix.T:
+        if len(np.unique(values := column[(known := ~np.isnan(column))])) > bins:
+            levels = np.unique(np.quantile(values, (np.arange(bins) + 0.5) / bins, method="lower"))
+            column[known] = levels[((levels[:-1] + levels[1:]) / 2).searchsorted(values)]
+    return matrix

@@ -15,9 +15,9 @@ from churngate.model.cells import Floats
 from churngate.model.columns import Column
 
 # The half-lives that are tried beside none, as shares of the training rows.
-_SHARES = (1 / 4, 1 / 12, 1 / 36)
+_SHARES = (1 / 4, 1 / 12)
 _SHORTEST = 250
-_PERIODS = 2
+_PERIODS = 3
 _PERIOD_SHARE = 0.1
 _FEWEST_ROWS = 100
 
@@ -41,8 +41,8 @@ def age_weights(times: Floats | None, half_life: float | None) -> Floats | None:
 def choose_half_life(spec: FitSpec, train: Part, features: Sequence[Column], submit: SubmitFit) -> int | None:
     """Return the half-life, in rows, with which earlier models would best have predicted the period after them.
 
-    The periods are the last two tenths of the training rows. A shorter half-life is taken only where it beats the
-    longer ones by a standard error.
+    The periods are the last three tenths of the training rows. A shorter half-life is taken only where it beats the
+    longer ones by a standard error, and loses by one in no period: what helps only at times is following a season.
     """
     part = train.sample
     if part.times is None:
@@ -65,11 +65,15 @@ def choose_half_life(spec: FitSpec, train: Part, features: Sequence[Column], sub
         trials.append((part.take(period), fits))
     if not trials:
         return None
-    losses = np.hstack(
-        [[(period.labels - fit().scorer.scores(period.rows)) ** 2 for fit in fits] for period, fits in trials]
-    )
+    losses = [[(period.labels - fit().scorer.scores(period.rows)) ** 2 for fit in fits] for period, fits in trials]
     chosen = 0
     for shorter in range(1, len(shares)):
-        change = losses[shorter] - losses[chosen]
-        chosen = shorter if change.mean() + change.std() / np.sqrt(len(change)) < 0 else chosen
+        gains = [loss[chosen] - loss[shorter] for loss in losses]
+        if _is_shown(np.concatenate(gains)) and not any(_is_shown(-gain) for gain in gains):
+            chosen = shorter
     return None if (share := shares[chosen]) is None else round(share * len(train))
+
+
+def _is_shown(gains: Floats) -> bool:
+    """Tell whether the rows' mean gain is more than a standard error."""
+    return bool(gains.mean() > gains.std() / np.sqrt(len(gains)))

@@ -1,0 +1,68 @@
+"""Run independent fits on a Dask cluster."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pkgutil import resolve_name
+from typing import Any
+
+from churngate.core.training.fits import Distillation, Fit, SubmitFit, TrainingData, fit
+from churngate.errors import ChurngateError, SettingsError
+from churngate.tables import describe_source
+
+_CONNECT_SECONDS = 15
+
+
+class Sealed:
+    """Holds a large value where neither Prefect nor Dask will look inside it."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def sealed_fit(data: Sealed, distillation: Sealed) -> Sealed:
+    """Make one fit, on a worker."""
+    return Sealed(fit(data.value, distillation.value))
+
+
+@contextmanager
+def connect(scheduler: str, client_class: str = "distributed:Client") -> Iterator[Any]:
+    """Yield a client of a scheduler that has a worker."""
+    try:
+        client = resolve_name(client_class)(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except ImportError:
+        raise SettingsError("a scheduler needs the `dask` extra", "install churngate with [dask]") from None
+    except (OSError, ValueError) as error:
+        raise ChurngateError(
+            f"cannot reach the Dask scheduler at {describe_source(scheduler)}", "check --scheduler"
+        ) from error
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=4 * _CONNECT_SECONDS)
+        except TimeoutError:
+            raise ChurngateError("the Dask scheduler has no worker", "start one with `dask worker ADDRESS`") from None
+        yield client
+
+
+def ship(client: Any, value: Any) -> Any:
+    """Send a value once. The scheduler keeps it as a task, since scattered data would die with its worker."""
+    import dask
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return client.compute(dask.delayed(Sealed(value), traverse=False))
+
+
+def fits_on(client: Any, begin: Callable[[Any, Sealed], Any] | None = None) -> SubmitFit:
+    """Return a way to begin fits on a cluster. `begin` takes the arguments of `sealed_fit`, and gives its future."""
+    # By id, with the data kept so that its id stays its own.
+    shipped: dict[int, tuple[TrainingData, Any]] = {}
+
+    def submit(data: TrainingData, distillation: Distillation | None) -> Callable[[], Fit]:
+        if id(data) not in shipped:
+            shipped[id(data)] = data, ship(client, data)
+        arguments = shipped[id(data)][1], Sealed(distillation)
+        future = begin(*arguments) if begin else client.submit(sealed_fit, *arguments, pure=False)
+        return lambda: future.result().value
+
+    return submit

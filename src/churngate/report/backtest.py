@@ -1,0 +1,143 @@
+"""A backtest for a reader: its tables, as text for a terminal and as a page with plots."""
+
+import math
+from base64 import b64encode
+
+from churngate.core.backtest import Backtest, Strategy
+from churngate.report.figures import backtest_figure
+from churngate.report.page import TEMPLATES
+from churngate.report.text import aligned, wrapped
+
+# Each metric's heading and format.
+_COLUMNS = {
+    "brier": ("Brier", ".4f"),
+    "log_loss": ("log loss", ".4f"),
+    "error": ("error", ".2%"),
+    "k": ("K", ".3f"),
+    "profit": ("profit", ",.0f"),
+    "churn": ("flips", ".2%"),
+}
+_PANELS = {
+    "main": {"brier": "Brier score (lower is better)", "churn": "decisions flipped"},
+    "more": {
+        "log_loss": "log loss",
+        "error": "wrong decisions",
+        "k": "calibration error (K)",
+        "held": "decisions held",
+    },
+}
+
+
+def label(strategy: Strategy) -> str:
+    """Return a strategy's name for a reader."""
+    if strategy.max_churn is not None:
+        return f"churngate {100 * strategy.max_churn:.4g}%"
+    return "never retrain" if strategy.name == "never" else "plain retrain"
+
+
+def headline(backtest: Backtest) -> str:
+    """Say what was replayed."""
+    periods = backtest.periods
+    return (
+        f"{backtest.name}: a first model on {backtest.first_rows:,} rows, then {len(periods)} periods "
+        f"from {periods[0].first} to {periods[-1].last}"
+    )
+
+
+def findings(backtest: Backtest) -> list[str]:
+    """Return a sentence for each budget."""
+    plain, sentences = backtest.strategies[1], []
+    for strategy in backtest.strategies[2:]:
+        budget, kept = strategy.max_churn or 0.0, backtest.gain_kept(strategy)
+        quality = f"keeps {kept:.0%} of the plain retrain's gain in Brier score"
+        if math.isnan(kept):
+            change = backtest.mean(strategy, "brier") / max(backtest.mean(plain, "brier"), 1e-12) - 1
+            side = "worse" if change > 0 else "better"
+            quality = f"has a Brier score {abs(change):.1%} {side} than a plain retrain, which gains under 1% here"
+        sentences.append(
+            f"With a budget of {100 * budget:.4g}%, churngate {quality}. It goes over the budget in "
+            f"{strategy.periods_over(budget)} of {len(backtest.periods) - 1} retrains, and a plain retrain in "
+            f"{plain.periods_over(budget)}."
+        )
+    return sentences
+
+
+def summary_table(backtest: Backtest) -> list[list[str]]:
+    """Return a header, and each strategy's means over the periods."""
+    metrics = _metrics(backtest)
+    rows = [["strategy", *(_COLUMNS[metric][0] for metric in metrics), "most flips", "gain kept", "promoted"]]
+    for strategy in backtest.strategies:
+        promoted = sum(result.outcome == "promoted" for result in strategy.results)
+        rows.append(
+            [
+                label(strategy),
+                *(_written(backtest.mean(strategy, metric), _COLUMNS[metric][1]) for metric in metrics),
+                _written(max(strategy.series("churn")[1:]), ".2%"),
+                _written(backtest.gain_kept(strategy), ".0%"),
+                "" if strategy.max_churn is None else f"{promoted} of {len(backtest.periods) - 1}",
+            ]
+        )
+    return rows
+
+
+def period_table(backtest: Backtest, strategy: Strategy) -> list[list[str]]:
+    """Return a header and a row for each period: the Brier scores, the flips, and one budget's verdict."""
+    never, plain = backtest.strategies[:2]
+    columns = {
+        "Brier: never": (never, "brier"),
+        "plain": (plain, "brier"),
+        "churngate": (strategy, "brier"),
+        "flips: plain": (plain, "churn"),
+        "churngate ": (strategy, "churn"),
+    }
+    rows = [["from", "rows", *map(str.strip, columns), "verdict"]]
+    for at, (period, result) in enumerate(zip(backtest.periods, strategy.results, strict=True)):
+        cells = [_written(one.series(metric)[at], _COLUMNS[metric][1]) for one, metric in columns.values()]
+        rows.append([period.first, f"{period.rows:,}", *cells, str(result.outcome).replace("_", " ")])
+    return rows
+
+
+def notes(backtest: Backtest) -> list[str]:
+    """Return the backtest's own notes, after the first reason for which data was refused, if any was."""
+    refusals = [
+        f"the retrain before {period.first} was refused: {result.reason}. If that is real change, add --redraft"
+        for strategy in backtest.strategies
+        for period, result in zip(backtest.periods, strategy.results, strict=True)
+        if result.outcome == "invalid_data"
+    ]
+    return [*refusals[:1], *backtest.notes]
+
+
+def as_text(backtest: Backtest) -> str:
+    """Return the backtest for a terminal."""
+    blocks = [wrapped(headline(backtest))]
+    blocks += [f"{label(one)}\n{aligned(period_table(backtest, one))}" for one in backtest.strategies[2:]]
+    blocks.append(f"means over the periods\n{aligned(summary_table(backtest), left=(0,))}")
+    closing = [*map(wrapped, findings(backtest)), *(wrapped(f"note: {note}", "      ") for note in notes(backtest))]
+    return "\n\n".join([*blocks, "\n".join(closing)])
+
+
+def picture(backtest: Backtest, panels: str = "main") -> bytes:
+    """Draw the Brier score and the flips in each period, or with `more` the other metrics."""
+    return backtest_figure(backtest, [label(strategy) for strategy in backtest.strategies], _PANELS[panels])
+
+
+def as_page(backtest: Backtest) -> str:
+    """Return one HTML page that makes no request and runs no script."""
+    return TEMPLATES.get_template("backtest.html").render(
+        backtest=backtest,
+        headline=headline(backtest),
+        findings=findings(backtest),
+        notes=notes(backtest),
+        summary=summary_table(backtest),
+        budgets=[(label(one), period_table(backtest, one), one.results) for one in backtest.strategies[2:]],
+        pictures={name: b64encode(picture(backtest, name)).decode() for name in _PANELS},
+    )
+
+
+def _metrics(backtest: Backtest) -> list[str]:
+    return [metric for metric in _COLUMNS if metric in backtest.strategies[0].results[-1].metrics]
+
+
+def _written(value: float, style: str) -> str:
+    return "" if math.isnan(value) else format(value, style)
