@@ -94,6 +94,12 @@ def each(function, cases):
     return Parallel(n_jobs=-1, verbose=10)(delayed(function)(*case) for case in cases)
 
 
+def by_side(held, key):
+    """Compare held rows' probabilities with their labels, on each side of the threshold: by `key`, and for all."""
+    sides = pd.concat([held, held.assign(**{key: "all"})]).groupby([key, "held as yes"])
+    return sides.agg(rows=("y", "size"), predicted=("p", "mean"), observed=("y", "mean")).reset_index()
+
+
 def show(tables, as_json):
     """Print named DataFrames."""
     if as_json:

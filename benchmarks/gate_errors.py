@@ -6,7 +6,13 @@ import pandas as pd
 
 from benchmarks.common import each, parser, retrain, show
 from benchmarks.generated import few_distinct_rows, noise
-from benchmarks.simulation import World, pass_rates
+from benchmarks.simulation import World, band_error_rate, pass_rates
+
+
+def simulate(rows, rate, repeats, trials):
+    world = World(rows, rate, repeats)
+    rates = pass_rates(world, trials) | {"band": band_error_rate(world, trials)}
+    return {"rows": rows, "positives": rate, "rows an id": repeats} | rates
 
 
 def repeated_rows(seed):
@@ -33,11 +39,8 @@ if __name__ == "__main__":
     arguments.add_argument("--trials", type=int, default=2000, help="simulated gate splits for each case")
     arguments.add_argument("--tables", type=int, default=100, help="generated tables for each case")
     options = arguments.parse_args()
-    simulated = [
-        {"rows": rows, "positives": rate, "rows an id": repeats}
-        | pass_rates(World(rows, rate, repeats), options.trials)
-        for rows, (rate, repeats) in product((200, 1_400, 10_000), [(0.25, 1), (0.03, 1), (0.25, 5)])
-    ]
+    worlds = product((200, 1_400, 10_000), [(0.25, 1), (0.03, 1), (0.25, 5)])
+    simulated = each(simulate, [(rows, *kind, options.trials) for rows, kind in worlds])
     whole = [
         {"case": case.__name__} | pd.DataFrame(each(case, product(range(options.tables)))).mean().to_dict()
         for case in (repeated_rows, pure_noise)

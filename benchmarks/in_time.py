@@ -5,12 +5,12 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from benchmarks.common import STREAMS, each, in_time, parser, show
+from benchmarks.common import STREAMS, by_side, each, in_time, parser, show
 from churngate.config import Settings
 from churngate.pipeline.backtest import backtest
 
 BUDGET = 0.025
-# Each is a seed and a number of periods. The rules were tuned on seed 0 with ten periods, which `--runs 0:10` repeats.
+# Each is a seed and a number of periods. The rules were tuned on others: docs/benchmarks.md says which.
 RUNS = ("1:7", "2:14")
 
 
@@ -58,6 +58,5 @@ if __name__ == "__main__":
     options = arguments.parse_args()
     cases = [(name, run, given) for given, name, run in product((False, True), options.streams, options.runs)]
     rows, held = zip(*each(replay, cases), strict=True)
-    sides = pd.concat(held).query("not population").groupby(["stream", "held as yes"], sort=False)
-    calibration = sides.agg(rows=("y", "size"), predicted=("p", "mean"), observed=("y", "mean")).reset_index()
+    calibration = by_side(pd.concat(held).query("not population"), "stream")
     show({"next period": pd.DataFrame(rows), "held rows in the next period": calibration}, options.json)

@@ -5,10 +5,12 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from benchmarks.common import TABLES, each, parser, retrain, show, shuffled
+from benchmarks.common import TABLES, by_side, each, parser, retrain, show, shuffled
 from churngate.config import Settings
 from churngate.core.gate.checks import share_check
 from churngate.core.training import fits
+from churngate.model.policy import Policy
+from churngate.model.predictor import Predictions
 from churngate.pipeline.steps import fit_spec
 
 
@@ -31,31 +33,33 @@ def distilled(run, settings):
 def one_case(name, seed):
     frame = shuffled(name, seed)
     budget = 0.02 if len(frame) < 15_000 else 0.01
-    settings = {"target": "y", "id": "id", "max_churn": budget, "seed": seed}
+    settings = {"target": "y", "id": "id", "max_churn": budget, "seed": seed, "pin": False}
     champion = retrain(frame.head(len(frame) // 2), **settings)
     run, standalone = (retrain(frame, champion, method=method, **settings) for method in ("hold", "standalone"))
     gate, rows = run.splits.gate, []
     plain = run.baseline.score(gate.frame).probability
-    probabilities = {
-        "champion": gate.champion.probability,
-        "plain": plain,
-        "distillation": distilled(run, Settings(**settings)).probability(gate.rows),
-        "blend": blended(gate, plain, budget),
-        "standalone": standalone.model.score(gate.frame).probability,
-        "hold": run.model.score(gate.frame).probability,
+    held = run.model.score(gate.frame)
+    predictions = {
+        "champion": gate.champion,
+        "plain": Predictions.of(Policy(), plain),
+        "distillation": Predictions.of(Policy(), distilled(run, Settings(**settings)).probability(gate.rows)),
+        "blend": Predictions.of(Policy(), blended(gate, plain, budget)),
+        "standalone": standalone.model.score(gate.frame),
+        "hold": held,
     }
-    for method, p in probabilities.items():
-        churn = np.mean((p >= 0.5) != gate.champion.decision)
-        figures = {"error": np.mean((p >= 0.5) != gate.labels), "brier": np.mean((p - gate.labels) ** 2)}
-        rows.append({"table": name, "method": method, "churn": churn, "within budget": int(churn <= budget)} | figures)
-    return rows
+    for method, served in predictions.items():
+        churn, error = (np.mean(served.decision != other) for other in (gate.champion.decision, gate.labels))
+        figures = {"churn": churn, "error": error, "brier": np.mean((served.probability - gate.labels) ** 2)}
+        rows.append({"table": name, "method": method, "within budget": int(churn <= budget)} | figures)
+    sides = {"table": name, "held as yes": held.decision, "p": held.probability, "y": gate.labels}
+    return pd.DataFrame(rows), pd.DataFrame(sides)[held.held]
 
 
 if __name__ == "__main__":
     options = parser(__doc__).parse_args()
-    rows = [row for case in each(one_case, product(TABLES, range(5))) for row in case]
+    rows, held = map(pd.concat, zip(*each(one_case, product(TABLES, range(3))), strict=True))
     figures = {"churn": "mean", "error": "mean", "brier": "mean", "within budget": "sum"}
-    means = pd.DataFrame(rows).groupby(["table", "method"], sort=False).agg(figures)
+    means = rows.groupby(["table", "method"], sort=False).agg(figures)
     gain = means["brier"].xs("champion", level="method") - means["brier"]
     means["Brier gain kept"] = gain / gain.xs("plain", level="method")
-    show({"means of five seeds": means.reset_index()}, options.json)
+    show({"means of three seeds": means.reset_index(), "held rows": by_side(held, "table")}, options.json)

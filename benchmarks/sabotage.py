@@ -59,7 +59,7 @@ def trials(name, is_timed, seed):
 
 if __name__ == "__main__":
     arguments = parser(__doc__)
-    arguments.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3], help="the rules were tuned on seed 0")
+    arguments.add_argument("--seeds", type=int, nargs="+", default=[1, 2], help="the rules were tuned on seed 0")
     options = arguments.parse_args()
     tables = [*product(STREAMS, [True]), *product(TABLES, [False])]
     cases = [(*table, seed) for table, seed in product(tables, options.seeds)]

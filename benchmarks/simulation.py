@@ -3,12 +3,21 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import expit
 
 from churngate.core.gate import checks
+from churngate.core.gate.limits import Limits
+from churngate.core.gate.segments import Segments
 from churngate.core.metrics.probabilities import auc_with_error
 from churngate.core.metrics.weights import RowWeights
+from churngate.core.splitting.splits import Part, Splits
+from churngate.core.stability.budget import Budget
+from churngate.core.stability.hold import Bands
+from churngate.model.columns import Rows
+from churngate.model.policy import Policy
+from churngate.model.predictor import ExternalScores
 
 JUST = 1.02
 
@@ -67,3 +76,28 @@ def pass_rates(world, trials, seed=0):
         }.items():
             results.setdefault(name, []).append(check.status == "pass")
     return {name: float(np.mean(passed)) for name, passed in results.items()}
+
+
+def band_error_rate(world, trials, budget=0.025, seed=0):
+    """Return how often the band that the gate rows set, and then pass, truly flips more than the budget."""
+
+    def both(odds, rng, groups):
+        """Return a baseline's probabilities, and those of a champion that errs alike on all of an id's rows."""
+        return expit(odds), expit(odds + rng.standard_normal(groups[-1] + 1)[groups])
+
+    rng, policy, limits = np.random.default_rng(seed), Policy(world.rate), Limits(max_churn=budget)
+    own, old = both(world.center + world.spread, rng, np.arange(len(world.spread)))
+    margins = np.sort(np.abs(policy.margin(own))[policy.decide(own) != policy.decide(old)])
+    champion, wrong = ExternalScores(lambda frame, _: frame["old"].to_numpy(), policy), 0
+    for _ in range(trials):
+        odds, labels = world.draw(rng)
+        new, old = both(odds, rng, world.groups)
+        table, rows = pd.DataFrame({"old": old}), Rows({}, world.rows)
+        gate = Part(table, np.arange(world.rows), rows, labels, world.weights, champion)
+        checked = Budget(Splits(gate, gate), Segments(gate, (), limits), limits)
+        bands = Bands.of(checked, policy, [new], (), pruned=False)
+        band = bands.narrowest()
+        wrong += (
+            checked.is_met(bands.decisions(band)) and (len(margins) - margins.searchsorted(band)) / len(own) > budget
+        )
+    return wrong / trials

@@ -1,6 +1,5 @@
 """A year of weekly releases: 52 retrains as a table grows from a quarter to the whole, at a budget of 1%."""
 
-import sys
 import timeit
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,7 +7,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from benchmarks.common import parser, retrain, show, shuffled
+from benchmarks.common import each, parser, retrain, show, shuffled
 from churngate.model import store
 
 BUDGET = 0.01
@@ -56,8 +55,5 @@ def year(name):
 
 if __name__ == "__main__":
     options = parser(__doc__).parse_args()
-    rows = []
-    for name in ("adult", "magic"):
-        print(name, file=sys.stderr)
-        rows.append(year(name))
+    rows = each(year, [("adult",), ("magic",)])
     show({"a year": pd.DataFrame(rows)}, options.json)

@@ -61,6 +61,7 @@ def test_its_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings], file
 
 
+@pytest.mark.slow
 def test_the_python_examples_run(project):
     names = {}
     for block in blocks("docs/python-api.md", "python"):

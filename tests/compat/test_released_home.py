@@ -19,6 +19,8 @@ import churngate
 from tests.compat import archive
 from tests.compat.surface import keys_in, names_in_run
 
+pytestmark = pytest.mark.slow
+
 SURFACE = json.loads((archive.RELEASE / "surface.json").read_text())
 EXIT = SURFACE["exit codes"]
 FILES = archive.read(archive.RELEASE / "projects.tar.xz")

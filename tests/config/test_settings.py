@@ -73,6 +73,7 @@ def test_help_and_flag_errors_import_nothing_heavy(arguments):
     assert not imported(arguments) & {"numpy", "pandas", "mlflow", "prefect"}
 
 
+@pytest.mark.slow
 def test_predict_and_history_import_neither_prefect_nor_great_expectations(project):
     from tests.support.project import table
 

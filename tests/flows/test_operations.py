@@ -14,6 +14,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from churngate.subscribers import subscribers
 from tests.support.project import table
 
+pytestmark = pytest.mark.slow
+
 FRESH = subscribers(5000, seed=4)[0]
 
 

@@ -161,6 +161,7 @@ def test_the_python_api_takes_a_dataframe(project):
         churngate.run(frame, target="left", maxchurn=0.1)
 
 
+@pytest.mark.exhaustive
 def test_the_demo_tells_its_story_under_a_name_that_is_free(project):
     project.registry.client.create_registered_model("demo")
     result = project.cli("demo")

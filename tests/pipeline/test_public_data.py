@@ -10,6 +10,8 @@ from churngate.pipeline.reading import read_frame
 from tests.support.needs import shared
 from tests.support.pipeline import checks_of, full_retrain, retrain, served_churn
 
+pytestmark = pytest.mark.slow
+
 TELCO = {"target": "Churn", "id": "customerID"}
 ADULT = {"target": "y", "positive": ">50K", "columns": ADULT_COLUMNS}
 
@@ -26,7 +28,7 @@ def promoted(source, champion=None, **settings):
 
 
 def test_telco_from_half_to_whole(tmp_path):
-    half = head("telco/Telco-Customer-Churn.csv", 3522, tmp_path / "half.csv")
+    half = pd.read_csv(shared("telco/Telco-Customer-Churn.csv")).tail(3522)
     first = full_retrain(half, **TELCO)
     assert (first.verdict.outcome, full_retrain(half, first, **TELCO)) == ("promoted", None)
     second = full_retrain(str(shared("telco/Telco-Customer-Churn.csv")), first, **TELCO)
@@ -53,6 +55,7 @@ def test_telco_offers(tmp_path):
     assert (offers["decision"] == (offers["probability"] >= 0.25)).all()
 
 
+@pytest.mark.exhaustive
 def test_adult_standalone_flips_at_most_the_budget_on_the_test_file(tmp_path):
     first = promoted(head("adult/adult.data", 16_280, tmp_path / "half.csv"), **ADULT)
     second = promoted(shared("adult/adult.data"), first, **ADULT, method="standalone")

@@ -71,7 +71,7 @@ def retrain(
         if catching_up:
             splits, baseline = replace(splits, refit=None), steps.reuse_champion(table, splits.train)
         else:
-            trained = step(steps.train_baseline)(table, splits.train, settings, submit)
+            trained = step(steps.train_baseline)(table, splits, settings, submit)
             baseline, half_life = step(steps.calibrate)(trained, table, splits.train), trained.half_life
         candidate = judged = step(steps.train_challenger)(table, splits, baseline, settings, submit)
         if splits.refit:

@@ -72,11 +72,11 @@ def fit_spec(settings: Settings, kind: str) -> FitSpec:
     return FitSpec(kind, hyperparameters, settings.seed, settings.calibration, settings.prior, settings.bayes_edges)
 
 
-def train_baseline(table: ValidTable, train: Part, settings: Settings, submit: SubmitFit) -> Trained:
+def train_baseline(table: ValidTable, splits: Splits, settings: Settings, submit: SubmitFit) -> Trained:
     """Fit the plain retrain of each kind that the settings name."""
     specs = [fit_spec(settings, kind) for kind in dict.fromkeys([settings.model, *settings.compare])]
-    features = table.dataset.features
-    half_life = choose_half_life(specs[0], train, features, submit)
+    features, train = table.dataset.features, splits.train
+    half_life = choose_half_life(specs[0], train, len(splits.gate), features, submit)
     encoded = [fits.encode(spec, train, features, age_weights(train.times, half_life)) for spec in specs]
     pending = [submit(data, None) for data in encoded]
     trained = Trained([(data, result()) for data, result in zip(encoded, pending, strict=True)], half_life)

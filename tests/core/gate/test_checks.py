@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binom, binomtest
 
-from benchmarks.simulation import World, pass_rates
+from benchmarks.simulation import World, band_error_rate, pass_rates
 from churngate.core.gate import checks
 from churngate.core.metrics.weights import RowWeights
 from churngate.core.stability.budget import CONFIDENCE, UNREACHABLE, aim_for_gate
@@ -103,3 +103,7 @@ def test_a_band_tuned_to_the_aim_passes_the_gate_as_often_as_stated():
     passed = np.mean([checks.upper_share(flips / rows, rows) <= 0.025 for flips in rng.binomial(rows, true_churn)])
     assert CONFIDENCE - 0.015 <= passed < 0.999
     assert aim_for_gate(0.025, 100, 100) == UNREACHABLE
+
+
+def test_a_band_set_on_the_gate_rows_breaks_the_budget_at_most_one_time_in_twenty():
+    assert 0.01 < band_error_rate(World(1400, 0.25), 600) <= 0.05

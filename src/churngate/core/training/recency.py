@@ -18,7 +18,7 @@ from churngate.model.columns import Column
 _SHARES = (1 / 4, 1 / 12)
 _SHORTEST = 250
 _PERIODS = 3
-_PERIOD_SHARE = 0.1
+_SHORTEST_PERIOD, _LONGEST_PERIOD = 0.1, 0.25
 _FEWEST_ROWS = 100
 
 
@@ -38,17 +38,21 @@ def age_weights(times: Floats | None, half_life: float | None) -> Floats | None:
     return weights * weights.sum() / (weights**2).sum()
 
 
-def choose_half_life(spec: FitSpec, train: Part, features: Sequence[Column], submit: SubmitFit) -> int | None:
+def choose_half_life(
+    spec: FitSpec, train: Part, horizon: int, features: Sequence[Column], submit: SubmitFit
+) -> int | None:
     """Return the half-life, in rows, with which earlier models would best have predicted the period after them.
 
-    The periods are the last three tenths of the training rows. A shorter half-life is taken only where it beats the
-    longer ones by a standard error, and loses by one in no period: what helps only at times is following a season.
+    The periods are the last three among the training rows. Each is about `horizon` rows long, since what helps over a
+    few rows may harm over more. A shorter half-life is taken only where it beats the longer ones by a standard error,
+    and loses by one in no period: what helps only at times is following a season.
     """
     part = train.sample
     if part.times is None:
         return None
     shares = [None, *(share for share in _SHARES if share * len(part) >= _SHORTEST)]
-    edges = np.quantile(part.times, 1 - _PERIOD_SHARE * np.arange(_PERIODS, 0, -1), method="higher")
+    length = np.clip(horizon / len(train), _SHORTEST_PERIOD, _LONGEST_PERIOD)
+    edges = np.quantile(part.times, 1 - length * np.arange(_PERIODS, 0, -1), method="higher")
     edges = np.append(np.unique(edges), np.inf)
     trials = []
     for start, end in pairwise(edges) if len(shares) > 1 else ():
@@ -57,7 +61,7 @@ def choose_half_life(spec: FitSpec, train: Part, features: Sequence[Column], sub
             continue
         past = part.take(before)
         try:
-            encoded = [encode(spec, past, features, age_weights(past.times, s and s * len(part))) for s in shares]
+            encoded = [encode(spec, past, features, age_weights(past.times, s and s * len(past))) for s in shares]
         except DataError:
             continue
         # A fit without one fold is enough to compare half-lives by.
