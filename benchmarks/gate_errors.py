@@ -6,12 +6,14 @@ import pandas as pd
 
 from benchmarks.common import each, parser, retrain, show
 from benchmarks.generated import few_distinct_rows, noise
-from benchmarks.simulation import World, band_error_rate, pass_rates
+from benchmarks.simulation import JUST, World, band_trials, pass_rates
 
 
 def simulate(rows, rate, repeats, trials):
     world = World(rows, rate, repeats)
-    rates = pass_rates(world, trials) | {"band": band_error_rate(world, trials)}
+    churn = band_trials(world, trials)["true churn"]
+    rates = pass_rates(world, trials)
+    rates |= {"band": (churn > JUST * 0.025).sum() / trials, "band, over at all": (churn > 0.025).sum() / trials}
     return {"rows": rows, "positives": rate, "rows an id": repeats} | rates
 
 

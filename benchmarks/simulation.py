@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
-from scipy.special import expit
+from scipy.special import expit, logit, ndtr, ndtri
 
 from churngate.core.gate import checks
 from churngate.core.gate.limits import Limits
@@ -78,26 +78,21 @@ def pass_rates(world, trials, seed=0):
     return {name: float(np.mean(passed)) for name, passed in results.items()}
 
 
-def band_error_rate(world, trials, budget=0.025, seed=0):
-    """Return how often the band that the gate rows set, and then pass, truly flips more than the budget."""
+def band_trials(world, trials, budget=0.025, seed=0):
+    """Set a band on each of many gate splits. Return, for those that pass, the flips there and the band's true churn.
 
-    def both(odds, rng, groups):
-        """Return a baseline's probabilities, and those of a champion that errs alike on all of an id's rows."""
-        return expit(odds), expit(odds + rng.standard_normal(groups[-1] + 1)[groups])
-
+    The champion's log odds are the baseline's plus normal noise, which is the same for all of an id's rows.
+    """
     rng, policy, limits = np.random.default_rng(seed), Policy(world.rate), Limits(max_churn=budget)
-    own, old = both(world.center + world.spread, rng, np.arange(len(world.spread)))
-    margins = np.sort(np.abs(policy.margin(own))[policy.decide(own) != policy.decide(old)])
-    champion, wrong = ExternalScores(lambda frame, _: frame["old"].to_numpy(), policy), 0
+    evenly = world.center + 1.3 * ndtri((np.arange(20_000) + 0.5) / 20_000)
+    margins, chance_of_flip = np.abs(policy.margin(expit(evenly))), ndtr(-np.abs(evenly - logit(world.rate)))
+    champion, found = ExternalScores(lambda frame, _: frame["old"].to_numpy(), policy), []
     for _ in range(trials):
         odds, labels = world.draw(rng)
-        new, old = both(odds, rng, world.groups)
-        table, rows = pd.DataFrame({"old": old}), Rows({}, world.rows)
-        gate = Part(table, np.arange(world.rows), rows, labels, world.weights, champion)
+        table = pd.DataFrame({"old": expit(odds + rng.standard_normal(world.groups[-1] + 1)[world.groups])})
+        gate = Part(table, np.arange(world.rows), Rows({}, world.rows), labels, world.weights, champion)
         checked = Budget(Splits(gate, gate), Segments(gate, (), limits), limits)
-        bands = Bands.of(checked, policy, [new], (), pruned=False)
-        band = bands.narrowest()
-        wrong += (
-            checked.is_met(bands.decisions(band)) and (len(margins) - margins.searchsorted(band)) / len(own) > budget
-        )
-    return wrong / trials
+        bands = Bands.of(checked, policy, [expit(odds)], (), pruned=False)
+        if checked.is_met(decisions := bands.decisions(band := bands.narrowest())):
+            found.append((np.sum(decisions[0] != gate.champion.decision), np.mean(chance_of_flip * (margins >= band))))
+    return pd.DataFrame(found, columns=["flips", "true churn"])

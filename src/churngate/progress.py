@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 log = logging.getLogger("churngate")
-listener: ContextVar[Callable[[int, str], None] | None] = ContextVar("listener", default=None)
+_listener: ContextVar[Callable[[int, str], None] | None] = ContextVar("listener", default=None)
 _is_quiet: ContextVar[bool] = ContextVar("is_quiet", default=False)
 
 
@@ -15,13 +15,23 @@ def say(message: str, level: int = logging.INFO) -> None:
     if _is_quiet.get():
         return
     log.log(level, "%s", message)
-    if listen := listener.get():
+    if listen := _listener.get():
         listen(level, message)
 
 
 def warn(message: str) -> None:
     """Report something that looks wrong, but does not stop the run."""
     say(f"warning: {message}", logging.WARNING)
+
+
+@contextmanager
+def heard_by(listen: Callable[[int, str], None]) -> Iterator[None]:
+    """Pass each line's level and text to a function too."""
+    token = _listener.set(listen)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
 
 
 @contextmanager

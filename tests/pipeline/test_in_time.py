@@ -59,7 +59,7 @@ def test_without_a_refit_the_model_that_is_served_is_the_one_judged(champion, af
 
 
 def test_old_rows_weigh_less_only_where_that_would_have_helped(after_the_change):
-    assert after_the_change.verdict.timeline["half_life"] <= 2000
+    assert retrain(SUDDEN, after_the_change, **COLUMNS).verdict.timeline["half_life"] < len(SUDDEN) / 4
     assert retrain(stream("none", 10_000, 0), **COLUMNS).verdict.timeline["half_life"] is None
 
 

@@ -96,7 +96,7 @@ def test_the_tutorials_commands_promote_twice_on_telco(project):
         else:
             run("sh", "-ec", line, cwd=project.folder)
     assert "telco: version 2 promoted (was 1)" in printed
-    assert list(pd.read_csv("scores.csv")) == ["customerID", "probability", "decision"]
+    assert list(pd.read_csv("scores.csv")) == ["customerID", "probability", "decision", "held"]
 
 
 @pytest.mark.exhaustive
@@ -179,4 +179,4 @@ assert not any(map(importlib.util.find_spec, ["churngate", "prefect", "great_exp
 mlflow.pyfunc.load_model("models:/{project.name}@champion").predict(pandas.read_csv("rows.csv")).to_parquet("served")
 """
     run(environment.python, "-Ic", script, cwd=project.folder, MLFLOW_TRACKING_URI=sqlite_uri(database()))
-    np.testing.assert_array_equal(pd.read_parquet("served"), expected[["probability", "decision"]])
+    np.testing.assert_array_equal(pd.read_parquet("served"), expected[["probability", "decision", "held"]])

@@ -16,7 +16,7 @@ from prefect.utilities.annotations import opaque
 from sqlalchemy.exc import OperationalError
 
 from churngate.errors import DataError, SettingsError
-from churngate.progress import listener, log
+from churngate.progress import heard_by, log
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -59,14 +59,12 @@ def step(function: Callable[P, R]) -> Callable[P, R]:
             log.warning("warning: %s could not reach a server; trying again", name)
         return transient
 
+    # Dask pickles this function with all that it names, so it must name no context variable.
     @functools.wraps(function)
     def tracked(*args: P.args, **kwargs: P.kwargs) -> R:
         last_task_run[:] = [TaskRunContext.get().task_run.id]  # type: ignore[union-attr]
-        token = listener.set(get_run_logger().log)
-        try:
+        with heard_by(get_run_logger().log):
             return function(*args, **kwargs)
-        finally:
-            listener.reset(token)
 
     as_task: Any = task(
         name=name,

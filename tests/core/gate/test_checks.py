@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binom, binomtest
 
-from benchmarks.simulation import World, band_error_rate, pass_rates
+from benchmarks.simulation import World, band_trials, pass_rates
 from churngate.core.gate import checks
 from churngate.core.metrics.weights import RowWeights
 from churngate.core.stability.budget import CONFIDENCE, UNREACHABLE, aim_for_gate
@@ -106,4 +106,9 @@ def test_a_band_tuned_to_the_aim_passes_the_gate_as_often_as_stated():
 
 
 def test_a_band_set_on_the_gate_rows_breaks_the_budget_at_most_one_time_in_twenty():
-    assert 0.01 < band_error_rate(World(1400, 0.25), 600) <= 0.05
+    # A band that leaves k flips truly flips more than the budget just when the budget's own band would leave k or
+    # fewer, and that count is binomial. So the rule's error rate is exact, where a simulation's would be noisy.
+    bands = band_trials(World(1400, 0.25), 100)
+    (flips,) = bands["flips"].unique()
+    assert 0.03 < binom.cdf(flips, 1400, 0.025) <= 0.05
+    assert bands["true churn"].mean() == pytest.approx((flips + 1) / 1401, rel=0.06)

@@ -43,7 +43,15 @@ def chain():
     return model
 
 
-@pytest.mark.parametrize(("kind", "budget"), [("trees", 0.05), ("linear", 0.04), ("forest", 0.085), ("network", 0.05)])
+@pytest.mark.parametrize(
+    ("kind", "budget"),
+    [
+        ("linear", 0.04),
+        pytest.param("trees", 0.05, marks=pytest.mark.slow),
+        pytest.param("forest", 0.085, marks=pytest.mark.exhaustive),
+        pytest.param("network", 0.05, marks=pytest.mark.exhaustive),
+    ],
+)
 def test_standalone_meets_a_budget_that_a_plain_retrain_breaks(kind, budget):
     champion = retrain(table(1200), **COLUMNS, model=kind, **QUICK)
     run = retrain(table(10_000), champion, **COLUMNS, model=kind, **QUICK, method="standalone", max_churn=budget)
