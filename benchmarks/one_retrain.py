@@ -11,7 +11,7 @@ from churngate.core.gate.checks import share_check
 from churngate.core.training import fits
 from churngate.model.policy import Policy
 from churngate.model.predictor import Predictions
-from churngate.pipeline.steps import fit_spec
+from churngate.pipeline.models import fit_spec
 
 
 def blended(gate, plain, budget):

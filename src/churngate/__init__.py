@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from churngate.api import predict, run
+    from churngate.api import gate, predict, run
     from churngate.core.calibrators import Calibrator
     from churngate.core.classifier import ChurnConstrainedClassifier
     from churngate.core.metrics.churn import churn_breakdown, churn_rate, negative_flip_rate
@@ -17,11 +17,11 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Calibrator", "ChurnConstrainedClassifier", "ChurngateError", "DataError", "SettingsError", "Verdict",
-    "calibration_error", "churn_breakdown", "churn_rate", "negative_flip_rate", "predict", "run",
+    "calibration_error", "churn_breakdown", "churn_rate", "gate", "negative_flip_rate", "predict", "run",
 ]  # fmt: skip
 
 _MODULES = {
-    "api": ("predict", "run"),
+    "api": ("gate", "predict", "run"),
     "core.calibrators": ("Calibrator",),
     "core.metrics.churn": ("churn_breakdown", "churn_rate", "negative_flip_rate"),
     "core.classifier": ("ChurnConstrainedClassifier",),

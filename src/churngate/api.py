@@ -1,6 +1,7 @@
 """The pipeline from Python."""
 
 import os
+import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -22,13 +23,15 @@ if TYPE_CHECKING:
 def run(data: "Table", **settings: Any) -> "Verdict":
     """Retrain on a table, as `churngate run` does; the keywords are the keys of `churngate.toml`, which is not read.
 
-    A rejection is a verdict. Invalid data raises `DataError`, and a wrong setting `SettingsError`.
+    `model` and `compare` also take unfitted classifiers, and `challenger` a fitted one. A rejection is a verdict.
+    Invalid data raises `DataError`, and a wrong setting `SettingsError`.
     """
+    models = _take_objects(settings)
     parsed, table = _parse(data, settings)
     parsed.require("target")
     prepare_environment()
     with orchestration() as connect:
-        verdict = retrain(parsed, connect, table)
+        verdict = retrain(parsed, connect, table, models)
     if verdict.outcome == "invalid_data":
         raise DataError(verdict.reason, *verdict.notes)
     return verdict
@@ -47,16 +50,34 @@ def predict(data: "Table", *, name: str, version: int | None = None, **settings:
     return results if table is None else results.set_axis(table.index)
 
 
-def retrain(settings: Settings, connect: Callable[[], None], table: "pd.DataFrame | None" = None) -> "Verdict":
+def gate(old: Any, new: Any, data: "Table", **settings: Any) -> "Verdict":
+    """Judge `new` against `old` on a table, as `churngate gate` does. Nothing is stored.
+
+    Each is an MLflow URI or folder, "column:NAME" for scores in the table, or a fitted scikit-learn classifier.
+    """
+    parsed, table = _parse(data, settings)
+    prepare_environment()
+    from churngate import gating
+
+    return gating.gate(old, new, str(parsed.data) if table is None else table, parsed)
+
+
+def retrain(
+    settings: Settings,
+    connect: Callable[[], None],
+    table: "pd.DataFrame | None" = None,
+    models: dict[str, Any] | None = None,
+) -> "Verdict":
     """Run the main flow in this process."""
     from churngate.flows import retrain as flows
 
     connect()
-    token = flows.given_table.set(table)
+    tokens = flows.given_table.set(table), flows.given_models.set(models)
     try:
         return outcome(flows.retrain(settings, return_state=True))
     finally:
-        flows.given_table.reset(token)
+        flows.given_table.reset(tokens[0])
+        flows.given_models.reset(tokens[1])
 
 
 def outcome(state: Any) -> Any:
@@ -67,6 +88,25 @@ def outcome(state: Any) -> Any:
     if isinstance(result, BaseException):
         raise result
     return result
+
+
+def _take_objects(settings: dict[str, Any]) -> dict[str, Any]:
+    """Put a name in the place of each model that is a Python object, and return the objects by those names."""
+    objects: dict[str, Any] = {}
+
+    def named(model: Any) -> Any:
+        if not (hasattr(model, "fit") or callable(model)):
+            return model
+        name = "object:" + re.sub(r"\W", "", getattr(model, "__name__", type(model).__name__))
+        name += f".{len(objects) + 1}" * (name in objects)
+        objects[name] = model
+        return name
+
+    for key in ("model", "compare", "challenger"):
+        if key in settings:
+            value = settings[key]
+            settings[key] = list(map(named, value)) if isinstance(value, list | tuple) else named(value)
+    return objects
 
 
 def _parse(data: "Table", settings: dict[str, Any]) -> tuple[Settings, "pd.DataFrame | None"]:

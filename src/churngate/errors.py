@@ -47,6 +47,11 @@ def shorten(text: str, width: int = 60) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
+def cause_of(error: BaseException) -> str:
+    """Quote another library's error, or a user's own, in one line."""
+    return shorten(f"{type(error).__name__}: {' '.join(str(error).rpartition('Error: ')[2].split())}", 300)
+
+
 def nearest(word: str, choices: Iterable[str]) -> str | None:
     """Return the choice that `word` is most likely a slip for."""
     by_lower = {choice.lower(): choice for choice in choices}

@@ -6,15 +6,20 @@ import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier
 from scipy import sparse
+from scipy.special import expit
+from sklearn import config_context
 from sklearn.base import clone
+from sklearn.datasets import make_classification
+from sklearn.ensemble import StackingClassifier, VotingClassifier
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, TargetEncoder
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from churngate import ChurnConstrainedClassifier, churn_rate
+from churngate import Calibrator, ChurnConstrainedClassifier, churn_rate
 from tests.support.project import table
 
 
@@ -32,14 +37,15 @@ class FirstColumn:
 
 
 def expected_failures(estimator):
-    """With no champion there is none."""
+    dealt = "repeated rows are dealt into other validation rows; the equivalence is tested below, with no such split"
+    always = {f"check_sample_weight_equivalence_on_{kind}_data": dealt for kind in ("dense", "sparse")}
     unvalidated = "the champion sees X before the estimator validates it, so the error is the champion's own"
     failures = {
         "check_fit1d": unvalidated,
         "check_estimators_empty_data_messages": unvalidated,
         "check_classifiers_train": "it asks for high accuracy, which agreeing with an arbitrary champion rules out",
     }
-    return failures if estimator.champion else {}
+    return always | failures if estimator.champion else always
 
 
 @pytest.mark.filterwarnings("ignore:max_churn")
@@ -88,6 +94,72 @@ def test_a_budget_that_cannot_be_met_is_said_so(data):
 def test_an_estimator_without_sample_weights_is_refused(data):
     with pytest.raises(ValueError, match="takes no sample_weight"):
         ChurnConstrainedClassifier(KNeighborsClassifier()).fit(*data)
+
+
+def noisy(rows=4000):
+    return make_classification(rows, n_features=8, n_informative=5, flip_y=0.1, random_state=0)
+
+
+def routed():
+    scaler, model = StandardScaler().set_fit_request(sample_weight=False), LogisticRegression()
+    return make_pipeline(scaler, model.set_fit_request(sample_weight=True))
+
+
+TWO = [("a", LogisticRegression()), ("b", make_pipeline(StandardScaler(), LogisticRegression(C=0.01)))]
+WRAPPERS = {
+    "LogisticRegressionCV": lambda: LogisticRegressionCV(Cs=2, cv=2),
+    "vote of pipelines": lambda: VotingClassifier(TWO, voting="soft"),
+    "stack": lambda: StackingClassifier(TWO[:1], cv=2),
+    "search of a pipeline": lambda: GridSearchCV(TWO[1][1], {"logisticregression__C": [0.1, 1]}, cv=2),
+    "nested pipeline": lambda: make_pipeline(StandardScaler(), clone(TWO[1][1])),
+    "routing": routed,
+}
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("name", WRAPPERS)
+def test_a_wrapped_classifier_is_constrained_like_a_plain_one(name):
+    X, y = noisy(6000)
+    champion = LogisticRegression().fit(X[:60], y[:60])
+    with config_context(enable_metadata_routing=name == "routing"):
+        model = ChurnConstrainedClassifier(WRAPPERS[name](), champion=champion, max_churn=0.06).fit(X[:4000], y[:4000])
+    churn = churn_rate(champion=champion.predict(X[4000:]), challenger=model.predict(X[4000:]))
+    assert churn <= 0.06 < model.trials_[0]["churn"]
+
+
+@pytest.mark.filterwarnings("ignore:max_churn")
+def test_a_target_encoder_sees_each_row_once():
+    rng = np.random.default_rng(0)
+    codes, truth = rng.integers(0, 300, 6000), rng.uniform(0.05, 0.95, 300)
+    X, y = codes[:, None], (rng.random(6000) < truth[codes]).astype(int)
+    estimator = make_pipeline(TargetEncoder(), LogisticRegression())
+    champion = clone(estimator).fit(X[:2000], y[:2000])
+    trials = ChurnConstrainedClassifier(estimator, champion=champion, max_churn=0.1, target="soft").fit(X, y).trials_
+    assert len(trials) > 1
+    assert max(trial["brier"] for trial in trials) < trials[0]["brier"] + 0.015 < 0.22
+
+
+def test_a_champions_own_threshold_is_what_churn_is_counted_against():
+    X, y = noisy(9000)
+    champion = FixedThresholdClassifier(LogisticRegression(), threshold=0.25).fit(X[:2000], y[:2000])
+    model = ChurnConstrainedClassifier(champion=champion, max_churn=0.04).fit(X[:6000], y[:6000])
+    assert churn_rate(champion=champion.predict(X[6000:]), challenger=model.predict(X[6000:])) <= 0.04
+    assert model.trials_[0]["churn"] > 0.1
+
+
+def test_whole_weights_give_what_repeated_rows_would():
+    X, y = noisy()
+    counts, scores = np.random.default_rng(0).integers(0, 3, len(y)) + 2 * y, expit(X[:, 1])
+    rows = np.repeat(np.arange(len(y)), counts)
+    for method in ("logistic", "spline", "isotonic", "bayes"):
+        weighted = Calibrator(method).fit(scores, y, sample_weight=counts)
+        repeated = Calibrator(method).fit(scores[rows], y[rows])
+        np.testing.assert_allclose(weighted.predict_proba(scores), repeated.predict_proba(scores), atol=1e-9)
+    options = {"validation_fraction": None, "calibration": "logistic", "max_churn": 1}
+    weighted = ChurnConstrainedClassifier(**options).fit(X, y, scores, sample_weight=counts)
+    repeated = ChurnConstrainedClassifier(**options).fit(X[rows], y[rows], scores[rows])
+    np.testing.assert_allclose(weighted.predict_proba(X), repeated.predict_proba(X), atol=1e-5)
+    assert weighted.churn_ == pytest.approx(repeated.churn_)
 
 
 def test_the_estimators_and_metrics_import_no_orchestrator():

@@ -1,5 +1,7 @@
 """Moving the alias by hand, arriving with a model, and watching the champion."""
 
+from pathlib import Path
+
 import mlflow.pyfunc
 import mlflow.sklearn
 import numpy as np
@@ -46,6 +48,39 @@ def test_approve_and_rollback_record_who_why_and_how_many_flip(project):
     assert "agreed with sales" in project.command("history").out
 
 
+def test_a_dry_run_a_sign_off_and_a_rollback_each_leave_the_alias_for_a_person(project):
+    def run(rows, *flags):
+        result = project.run(table(rows), "--model", "linear", *flags)
+        assert result.code == 0, result.out + result.err
+        return result.json
+
+    dry = run(4000, "--dry-run")
+    assert (dry["outcome"], dry["version"], project.registry.entry()) == ("passed", None, None)
+    assert "dry run" in Path(dry["report"]).read_text()
+    waiting = run(4000, "--sign-off")
+    assert (waiting["outcome"], waiting["version"], project.champion) == ("passed", 1, None)
+    assert waiting["checks"] == dry["checks"]
+    assert f"churngate approve 1 --name {project.name}" in waiting["notes"][0]
+    assert project.command("approve", 1, "--reason", "read the report").code == 0
+
+    assert run(12_000)["outcome"] == "promoted"
+    assert project.command("rollback", "--reason", "complaints").code == 0
+    again = run(12_000)
+    assert (again["outcome"], project.champion) == ("passed", 1)
+    assert "version 2 was rolled back" in again["notes"][0]
+    assert project.command("approve", 3, "--reason", "it was not the model").code == 0
+    assert run(30_000)["outcome"] == "promoted"
+    assert [v["outcome"] for v in project.history()["versions"]] == ["passed", "promoted", "passed", "promoted"]
+
+
+def test_a_model_or_a_weight_that_will_not_do_registers_nothing(project):
+    (project.folder / "mine.py").write_text("def make():\n    raise RuntimeError('no licence')\n")
+    failed = project.run(table(500), "--model", "mine.py:make")
+    assert (failed.code, "RuntimeError: no licence" in failed.err) == (2, True)
+    assert project.run(table(500).assign(w=-1), "--weight", "w").code == 3
+    assert project.registry.entry() is None
+
+
 def old_pipeline():
     frame = table(1500).drop(columns="subscriber")
     labels = frame.pop("left")
@@ -73,16 +108,23 @@ def test_a_plain_pipeline_is_adopted_and_then_replaced_within_budget(project, mo
     old = pipeline.predict_proba(FRESH[features.columns])[:, 1]
     np.testing.assert_allclose(project.predict(FRESH)["probability"], old)
     assert "--reason" in project.command("adopt", "models:/legacy/1").err
-    assert project.run(table(20_000), "--method", "hold").code == 2
 
     result = project.promote(table(20_000), "--model", "linear")
-    assert (result.json["method"], result.json["judged_against"]) == ("standalone", 1)
+    assert (result.json["method"], result.json["judged_against"]) == ("hold", 1)
     assert (
         ((old >= 0.5) != project.predict(FRESH)["decision"]).mean()
         <= 0.025
         < result.json["metrics"]["baseline"]["churn"]
     )
     assert [v["outcome"] for v in project.history()["versions"]] == ["adopted", "promoted"]
+
+    flips = (project.predict(FRESH)["decision"] != (old >= 0.5)).sum()
+    again = project.command("adopt", "models:/legacy/1", "--reason", "back", "--data", project.file(FRESH))
+    assert f"version 3 is the champion (was 2); the move flips {flips} of 5,000 decisions" in again.out
+    compared = project.cli(
+        "gate", f"models:/{project.name}@champion", f"models:/{project.name}/2", "table.csv", "--json"
+    )
+    assert compared.json["churn"]["churn"] == pytest.approx(flips / 5000)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import httpx
+import mlflow.sklearn
 import numpy as np
 import pandas as pd
 import pytest
@@ -21,7 +22,8 @@ from tests.servers.processes import service, with_scripts
 from tests.servers.truths import easy_promotion, promote_hold_model
 from tests.servers.up import assert_stops_cleanly, wait_until_serving
 from tests.support.manual import ROOT, blocks
-from tests.support.needs import free_port, program, shared
+from tests.support.needs import free_port, library, program, shared
+from tests.support.own import OWN, write_models
 from tests.support.project import table
 
 # Compiling whole environments ahead takes longer than these few commands save.
@@ -180,3 +182,56 @@ mlflow.pyfunc.load_model("models:/{project.name}@champion").predict(pandas.read_
 """
     run(environment.python, "-Ic", script, cwd=project.folder, MLFLOW_TRACKING_URI=sqlite_uri(database()))
     np.testing.assert_array_equal(pd.read_parquet("served"), expected[["probability", "decision", "held"]])
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", ["lightgbm", "xgboost", *(f"models.py:{name}" for name in OWN)])
+def test_each_kind_is_released_twice_and_served_with_only_its_own_requirements(name, project, tmp_path):
+    for needed in ("xgboost", "catboost"):
+        library(needed)
+    write_models(project.folder)
+    project.promote(table(4000), "--model", name)
+    rows = table(30_000).tail(3_000).replace({"region": {"north": "antarctica", "south": None}})
+    before = project.predict(table(30_000).tail(10_000))["decision"]
+    second = project.promote(table(20_000), "--model", name).json
+    flipped = (project.predict(table(30_000).tail(10_000))["decision"] != before).mean()
+    assert flipped <= 0.025 < second["metrics"]["baseline"]["churn"]
+    for file in project.folder.glob("*.py"):
+        file.unlink()
+    expected = project.predict(rows)
+    logged = Path(project.registry.client.download_artifacts(project.registry.champion().run_id, "model", tmp_path))
+    environment = Environment(tmp_path / "venv")
+    environment.install(*PINNED, "--requirements", logged / "requirements.txt")
+    script = f"""
+import importlib.util, mlflow, pandas
+assert not importlib.util.find_spec("churngate")
+mlflow.pyfunc.load_model({str(logged)!r}).predict(pandas.read_csv("rows.csv")).to_parquet("served")
+"""
+    run(environment.python, "-Ic", script, cwd=project.folder)
+    np.testing.assert_array_equal(pd.read_parquet("served"), expected[["probability", "decision", "held"]])
+
+
+@pytest.mark.slow
+def test_the_commands_for_your_own_model_run(project):
+    names = {}
+    (project.folder / "model.py").write_text(blocks("docs/own-model.md", "python")[0])
+    exec(blocks("docs/own-model.md", "python")[0], names)
+    frame = table(16_000).rename(columns={"subscriber": "id"})
+    features = frame.drop(columns=["id", "left"]).astype(dict.fromkeys(["region", "plan", "contract"], "category"))
+    tuned = names["make"]().fit(features[:6000], frame["left"][:6000])
+    mlflow.sklearn.save_model(tuned, "tuned", pip_requirements=["lightgbm"], serialization_format="cloudpickle")
+    project.file(frame.assign(holdout=frame.index >= 6000, households=1 + frame.index % 2), "customers.csv")
+    project.file(table(30_000).tail(5000).rename(columns={"subscriber": "id"}), "recent.csv")
+    (project.folder / "churngate.toml").write_text(
+        f'name = "{project.name}"\ndrop = ["holdout", "households"]\nmax_churn = 0.1\nmax_brier_loss = 0.01\n'
+    )
+    outcomes = []
+    for line in "".join(blocks("docs/own-model.md", "sh")).splitlines():
+        result = project.cli(*shlex.split(line.replace("models:/left", f"models:/{project.name}"), comments=True)[1:])
+        assert result.code == 0, line + result.out + result.err
+        outcomes.append(result.out.splitlines()[0].rpartition(": ")[2].partition(";")[0].partition(" (")[0])
+    assert outcomes == [
+        "version 1 promoted", "passed", "version 2 promoted", "version 3 passed", "version 3 is the champion", "passed",
+        "passed",
+    ]  # fmt: skip
+    assert "| churn |" in Path("verdict.md").read_text()

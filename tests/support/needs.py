@@ -3,6 +3,7 @@
 import os
 import shutil
 import socket
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,12 @@ def program(name):
     """Return the path of a program; Debian keeps PostgreSQL's off the PATH."""
     found = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
     return str(found[-1]) if found else shutil.which(name) or absent(f"{name} is not installed")
+
+
+def library(name):
+    """Stop a test that needs a package of the `boosters` group."""
+    if not find_spec(name):
+        absent(f"{name} is not installed")
 
 
 def free_port():

@@ -1,10 +1,11 @@
 """`churngate backtest`: replay a table's history, print what each strategy would have done, and write a page."""
 
 import json
-import os
 import sys
 from argparse import Namespace
+from contextlib import redirect_stdout
 
+from churngate.cli.outputs import check_output
 from churngate.config import Settings
 from churngate.errors import SettingsError, shorten
 
@@ -15,15 +16,15 @@ def backtest(options: Namespace, settings: Settings) -> int:
     settings.require("target")
     if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
         raise SettingsError(f'"{shorten(str(page))}" is not the name of an HTML file', "give --output a name.html")
-    if not (page.parent.is_dir() and os.access(page if page.exists() else page.parent, os.W_OK)):
-        raise SettingsError(f'cannot write "{shorten(str(page))}"', "check that its folder exists, and is yours")
+    check_output(page, "--output")
     print(f"backtesting {settings.model_name}", file=sys.stderr)
     from churngate.pipeline import backtest as pipeline
     from churngate.report.backtest import as_page, as_text
 
-    found = pipeline.backtest(
-        data, settings, options.budgets or (), options.periods, with_population=options.with_population
-    )
+    with redirect_stdout(sys.stderr):
+        found = pipeline.backtest(
+            data, settings, options.budgets or (), options.periods, with_population=options.with_population
+        )
     page.write_text(as_page(found), encoding="utf-8")
     if options.json:
         print(json.dumps(found.to_dict() | {"report": str(page.resolve())}, allow_nan=False))

@@ -3,13 +3,14 @@
 import json
 import sys
 from argparse import Namespace
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
 from churngate import api
 from churngate.config import Settings
-from churngate.config.settings import holds_password
-from churngate.errors import DataError, SettingsError, shorten
+from churngate.config.settings import refuse_password
+from churngate.errors import DataError, shorten
 from churngate.report.text import aligned
 from churngate.servers.embedded import orchestration
 
@@ -21,7 +22,8 @@ def run(options: Namespace, settings: Settings) -> int:
     settings.require("data")
     settings.require("target")
     print(f"retraining {settings.model_name}", file=sys.stderr)
-    with orchestration() as connect:
+    # A user's model may print, and the standard output is for the verdict alone.
+    with orchestration() as connect, redirect_stdout(sys.stderr):
         verdict = api.retrain(settings, connect)
     from churngate.core.verdict import EXIT_CODES
     from churngate.report.summary import as_text
@@ -88,9 +90,9 @@ def rollback(options: Namespace, settings: Settings) -> int:
 
 def adopt(options: Namespace, settings: Settings) -> int:
     """Make an existing model the champion."""
-    if holds_password(options.uri):
-        raise SettingsError("the model's URI must not hold a password", "put it in the environment")
-    print(_flow("adopt", settings, options.uri, options.reason, options.by).describe(settings.model_name))
+    print(
+        _flow("adopt", settings, refuse_password(options.uri), options.reason, options.by).describe(settings.model_name)
+    )
     return 0
 
 

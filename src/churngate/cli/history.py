@@ -70,6 +70,8 @@ def _share(value: float | None) -> str:
 def _held_back(version: dict[str, Any]) -> str:
     if version["outcome"] in ("promoted", "adopted"):
         return ""
+    if version["outcome"] == "passed":
+        return "sign-off"
     return ", ".join(check["name"] for check in version["checks"] if check["status"] != "pass") or shorten(
         version["reason"], 100
     )

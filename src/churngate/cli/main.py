@@ -5,6 +5,7 @@ import logging
 import os
 import re
 import sys
+import tempfile
 import traceback
 import warnings
 from contextlib import suppress
@@ -16,7 +17,7 @@ from churngate.config.environment import collect_seldom, home, prefect_server, p
 from churngate.config.file import build_settings, load_settings
 from churngate.errors import ChurngateError, shorten
 
-_MODULES = {"demo": "demo", "init": "init", "history": "history", "backtest": "backtest"}
+_MODULES = {"demo": "demo", "init": "init", "history": "history", "backtest": "backtest", "gate": "gate"}
 
 
 def console() -> NoReturn:
@@ -25,7 +26,9 @@ def console() -> NoReturn:
     # A terminal's encoding may lack a letter of the user's data.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    code = main(sys.argv[1:])
+    # An MLflow model keeps its unpacked files for as long as it lives, and the quick exit below would leave them.
+    with tempfile.TemporaryDirectory(prefix="churngate-", ignore_cleanup_errors=True) as tempfile.tempdir:
+        code = main(sys.argv[1:])
     with suppress(BrokenPipeError):
         sys.stdout.flush()
     sys.stderr.flush()
@@ -57,6 +60,8 @@ def main(arguments: list[str]) -> int:
     except BrokenPipeError:
         return 1
     except ChurngateError as error:
+        if verbose and error.__cause__:
+            traceback.print_exception(error.__cause__)
         print(f"error: {error}", file=sys.stderr)
         return error.exit_code
     except BaseException as error:

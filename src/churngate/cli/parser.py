@@ -7,25 +7,35 @@ from pathlib import Path
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from churngate.config import Reading, Settings
+from churngate.config.settings import KINDS
 from churngate.errors import SettingsError, nearest
 
 _READING = tuple(Reading.model_fields)
-_COLUMNS = ("target", "positive", "name", "id", "time", "label_delay", "drop", "keep", "categorical")
+_COLUMNS = ("target", "positive", "name", "id", "time", "label_delay", "weight", "drop", "keep", "categorical")
 _UP = ("cron", "timezone", "retrain_on_breach", "prefect_port", "mlflow_port")
-_HYPERPARAMETERS = ("trees", "linear", "forest", "network")
-_NOT_TRAINING = {"data", "max_drift", *_READING, *_COLUMNS, *_UP, *_HYPERPARAMETERS}
+_NOT_TRAINING = {"data", "max_drift", *_READING, *_COLUMNS, *_UP, *KINDS}
 _TRAINING = tuple(key for key in Settings.model_fields if key not in _NOT_TRAINING)
-_NOT_REPLAYED = ("max_churn", "suite", "retarget", "population", "catch_up", "champion_scores")
-_COLUMN_VALUED = {
-    "target",
-    "id",
-    "time",
-    "drop",
-    "keep",
-    "categorical",
-    "segment",
+_NOT_REPLAYED = (
+    "max_churn",
+    "suite",
+    "retarget",
+    "population",
+    "catch_up",
     "champion_scores",
-    "value",
+    "challenger",
+    "unseen",
+    "dry_run",
+    "sign_off",
+)
+_GATE = (
+    "target", "positive", "id", "weight", "prior", "threshold", "max_churn", "max_calibration_error", "max_brier_loss",
+    "max_negative_flips", "max_ece", "min_auc", "max_error", "segment", "gate_segments", "max_segment_churn",
+)  # fmt: skip
+_METAVARS = {
+    **dict.fromkeys(("target", "id", "time", "weight", "unseen", "drop", "keep", "categorical"), "COL"),
+    **dict.fromkeys(("segment", "champion_scores", "value"), "COL"),
+    **dict.fromkeys(("suite", "population"), "FILE"),
+    **dict.fromkeys(("model", "compare", "challenger"), "MODEL"),
 }
 
 
@@ -70,7 +80,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     for assignment in getattr(options, "set", None) or ():
         key, _, value = assignment.partition("=")
         kind, _, name = key.partition(".")
-        if kind not in _HYPERPARAMETERS or not name or not value:
+        if kind not in KINDS or not name or not value:
             commands[options.command].error(f'--set takes KIND.KEY=VALUE, as in trees.max_iter=200; got "{assignment}"')
         options.flags.setdefault(kind, {})[name] = None if value.lower() == "none" else value
     return options
@@ -149,6 +159,14 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
         "--output", type=Path, default=Path("backtest.html"), metavar="FILE", help="The page. Default: backtest.html."
     )
     _add_training_flags(backtest, [key for key in _TRAINING if key not in _NOT_REPLAYED])
+    gate = command("gate", "Judge one model against another on a table, and store nothing.", _GATE, json=True)
+    for name, role in (("old", "The model in production"), ("new", "The model that would replace it")):
+        text = f"{role}: an MLflow URI or folder, whose code is run, or column:NAME for scores in the table."
+        gate.add_argument(name, metavar=name.upper(), help=text)
+    gate.add_argument("data", metavar="DATA", help="Rows that neither model learnt from.")
+    gate.add_argument("--markdown", type=Path, metavar="FILE", help="Also write the verdict for a pull request.")
+    gate.usage = "%(prog)s OLD NEW DATA [flags]"
+    _add_flags(gate, _READING, gate.add_argument_group("reading the table"))
     predict = command("predict", "Score a table into a file.", ("name", "id", "scheduler"), table=True)
     predict.add_argument(
         "--version", type=_number, metavar="N", help="The version to score with. Default: the champion."
@@ -164,20 +182,17 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
         table=True,
         json=True,
     )
-    signed(command("approve", "Promote a candidate that the gate held back.", ("name",))).add_argument(
-        "version", type=_number, metavar="VERSION", help="The candidate."
-    )
+    signed(
+        command("approve", "Promote a candidate that waits for sign-off, or that the gate held back.", ("name",))
+    ).add_argument("version", type=_number, metavar="VERSION", help="The candidate.")
     rollback = signed(command("rollback", "Restore an earlier champion.", ("name",)))
     rollback.add_argument("--to", type=_number, metavar="VERSION", help="Default: the champion before today's.")
     rollback.add_argument("--data", metavar="DATA", help="A table on which to count the flips.")
-    signed(
-        command("adopt", "Make an existing MLflow model the champion.", ("name", "positive", "threshold")),
-        required=False,
-    ).add_argument(
-        "uri",
-        metavar="MODEL_URI",
-        help="A models:/ or runs:/ URI, or a folder. Loading a model runs its code.",
+    adopt = command("adopt", "Make an existing MLflow model the champion.", ("name", "positive", "threshold"))
+    signed(adopt, required=False).add_argument(
+        "uri", metavar="MODEL_URI", help="A models:/ or runs:/ URI, or a folder. Loading a model runs its code."
     )
+    adopt.add_argument("--data", metavar="DATA", help="A table on which to count the flips.")
     command("up", "Serve the Prefect and MLflow UIs and the project's deployments.", ("name", *_UP))
     return parser, subparsers.choices
 
@@ -202,9 +217,7 @@ def _add_flags(parser: Parser, keys: Iterable[str], group: Any = None) -> None:
             options["action"] = argparse.BooleanOptionalAction
         else:
             choices = [choice for choice in choices_of(field.annotation) if choice.isalpha()]
-            options["metavar"] = "|".join(choices) or (
-                "COL" if key in _COLUMN_VALUED else "FILE" if key in ("suite", "population") else "X"
-            )
+            options["metavar"] = "|".join(choices) or _METAVARS.get(key, "X")
             if field.default == ():
                 options["action"] = "append"
                 text += "" if key == "columns" else " Repeatable."

@@ -25,7 +25,11 @@ def build_settings(values: dict[str, Any], where: str = "") -> Settings:
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(part for part in first["loc"] if isinstance(part, str))
-        given = f' (got "{first["input"]}")' if key and first["type"] != "value_error" and key not in _PATHS else ""
+        given = (
+            f' (got "{first["input"]}")'
+            if key and first["type"] != "value_error" and key not in (*_PATHS, "challenger")
+            else ""
+        )
         message = first["msg"].removeprefix("Value error, ").replace("Input should", "should")
         raise SettingsError(f"{where}{key + ': ' if key else ''}{message}{given}") from None
 
@@ -42,6 +46,8 @@ def load_settings(flags: dict[str, Any], file: Path | None = None) -> Settings:
     for key in _PATHS:
         if isinstance(source := stored.get(key), str) and "://" not in source:
             stored[key] = str(path.parent / Path(source).expanduser())
+    for key in {"model", "compare", "challenger"} & stored.keys():
+        stored[key] = _beside(path.parent, stored[key], is_code=key != "challenger")
     # A query belongs to the file's database, not to a table named on the command line.
     if "://" not in flags.get("data", "://"):
         stored.pop("query", None)
@@ -51,6 +57,14 @@ def load_settings(flags: dict[str, Any], file: Path | None = None) -> Settings:
         if isinstance(value, dict) and isinstance(stored.get(key), dict)
     }
     return build_settings(stored | flags | tables, f"in {path} or the flags, ")
+
+
+def _beside(folder: Path, model: Any, *, is_code: bool) -> Any:
+    """Take a model's path, if it has one, as relative to the settings file."""
+    if isinstance(model, list):
+        return [_beside(folder, one, is_code=is_code) for one in model]
+    is_path = isinstance(model, str) and (".py:" in model if is_code else ":" not in model)
+    return str(folder / Path(model).expanduser()) if is_path else model
 
 
 def settings_text(settings: Settings, proposed: dict[str, Any] | None = None) -> str:

@@ -5,33 +5,52 @@ import json
 import re
 from dataclasses import fields
 from datetime import UTC, datetime
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, Literal, Self, TypeVar, get_args
 from zoneinfo import available_timezones
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from churngate.config.hyperparameters import Forest, Linear, Network, Trees
+from churngate.config.hyperparameters import Forest, LightGBM, Linear, Network, Trees, XGBoost
 from churngate.config.reading import Reading
 from churngate.config.strict import Text, Texts, as_list
-from churngate.errors import SettingsError
+from churngate.errors import SettingsError, shorten
 
 T = TypeVar("T")
 
-ModelKind = Literal["trees", "linear", "forest", "network"]
+ModelKind = Literal["trees", "linear", "forest", "network", "lightgbm", "xgboost"]
+KINDS: tuple[str, ...] = get_args(ModelKind)
 Method = Literal["auto", "standalone", "hold", "baseline"]
 CalibrationMethod = Literal["auto", "none", "logistic", "beta", "spline", "isotonic", "bayes"]
 
-# The choice of columns is not in the digest because the data's fingerprint already covers it.
+# The data's fingerprint already covers the choice of columns, and a challenger counts by its content.
 _OUTSIDE_DIGEST = (
     "data", "target", "positive", "name", "id", "time", "drop", "keep", "categorical", "suite", "redraft", "scheduler",
     "population", "champion_scores", "cron", "timezone", "max_drift", "retrain_on_breach", "prefect_port",
-    "mlflow_port", "retarget", "catch_up",
+    "mlflow_port", "retarget", "catch_up", "weight", "challenger", "unseen", "dry_run", "sign_off",
 )  # fmt: skip
 
 
 def holds_password(source: str) -> bool:
     """Tell whether a URL has a password in it."""
     return bool(re.search(r"://[^/@:]*:.*@|://.*[?&;](password|passwd|pwd)\b", source, re.IGNORECASE))
+
+
+def refuse_password(model: str) -> str:
+    """Return a model's name, unless it is a URI with a password in it."""
+    if holds_password(model):
+        raise SettingsError("the model's URI must not hold a password", "put it in the environment")
+    return model
+
+
+def _model_name(name: str) -> str:
+    if name not in KINDS and not re.fullmatch(r"(.+\.py|[\w.]+):[\w.]+", name):
+        raise ValueError(
+            f'should be {", ".join(KINDS)}, or your own as FILE.py:NAME or MODULE:NAME (got "{shorten(name)}")'
+        )
+    return name
+
+
+ModelName = Annotated[str, AfterValidator(_model_name)]
 
 
 class Settings(Reading):
@@ -48,6 +67,7 @@ class Settings(Reading):
     label_delay: Text | None = Field(
         None, description="How long an outcome takes, as in 90d, 12w or 36h; younger rows count as unlabelled."
     )
+    weight: Text | None = Field(None, description="Column that says how many rows each row counts as.")
     drop: Texts = Field((), description="A column to leave out.")
     keep: Texts = Field((), description="A column to use although it looks like an id, free text or a leak.")
     categorical: Texts = Field((), description="A column to read as categories, whatever it holds.")
@@ -59,10 +79,17 @@ class Settings(Reading):
         False, description="Let a model of another target, or of a renamed one, replace the champion."
     )
 
-    model: ModelKind = Field("trees", description="The kind of model.")
-    compare: Annotated[tuple[ModelKind, ...], BeforeValidator(as_list)] = Field(
+    model: ModelName = Field(
+        "trees",
+        description=f"The kind of model: {', '.join(KINDS)}; or your own as FILE.py:NAME or MODULE:NAME, which is run.",
+    )
+    compare: Annotated[tuple[ModelName, ...], BeforeValidator(as_list)] = Field(
         (), description="Another kind to train; the best on held-out folds is used."
     )
+    challenger: str | None = Field(
+        None, description="Gate this instead of training: an MLflow URI or folder, whose code is run, or column:NAME."
+    )
+    unseen: Text | None = Field(None, description="Column that marks the rows that `challenger` was not trained on.")
     calibration: CalibrationMethod = Field("auto", description="The calibrator; `auto` cross-validates.")
     bayes_edges: int = Field(15, ge=3, le=1000, description="Histogram edges of the `bayes` calibrator.")
     prior: float | None = Field(None, gt=0, lt=1, description="Real positive rate of a table sampled by class.")
@@ -102,6 +129,9 @@ class Settings(Reading):
         None, ge=0, le=1, description="Churn limit within a segment. Default: twice the budget."
     )
 
+    dry_run: bool = Field(False, description="Give the verdict and the report, and register nothing.")
+    sign_off: bool = Field(False, description="Register a candidate that passes, and leave the alias for `approve`.")
+
     cron: str | None = Field(None, description="When `churngate up` retrains, as a cron line.")
     timezone: str = Field("UTC", description="Time zone of the cron line, such as Europe/Paris.")
     max_drift: float = Field(0.25, gt=0, description="Population stability index that `monitor` tolerates.")
@@ -113,8 +143,10 @@ class Settings(Reading):
     linear: Linear = Field(default_factory=Linear)
     forest: Forest = Field(default_factory=Forest)
     network: Network = Field(default_factory=Network)
+    lightgbm: LightGBM = Field(default_factory=LightGBM)
+    xgboost: XGBoost = Field(default_factory=XGBoost)
 
-    @field_validator("data", "population", "suite", "scheduler", mode="before")
+    @field_validator("data", "population", "suite", "scheduler", "challenger", mode="before")
     @classmethod
     def _no_password(cls, source: object) -> object:
         if source is None:
@@ -166,6 +198,10 @@ class Settings(Reading):
             raise ValueError("gate_segments needs segment")
         if self.champion_scores and self.method == "hold":
             raise ValueError("method hold must run the champion, so it cannot use champion_scores")
+        if self.unseen and not self.challenger:
+            raise ValueError("unseen needs challenger")
+        if self.challenger and (self.compare or self.method == "standalone"):
+            raise ValueError("a challenger is not trained, so it cannot go with compare or method standalone")
         if both := set(self.drop) & set(self.keep):
             raise ValueError(f'"{min(both)}" is in both drop and keep')
         return self
@@ -187,6 +223,11 @@ class Settings(Reading):
             mode="json", exclude={*Reading.model_fields, *_OUTSIDE_DIGEST, *leave_out}, exclude_defaults=True
         )
         return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+
+    @property
+    def given_threshold(self) -> float | None:
+        """The threshold, where the user has set one. Otherwise a model from elsewhere makes its own decisions."""
+        return self.threshold if "threshold" in self.model_fields_set else None
 
     @property
     def model_name(self) -> str:

@@ -11,6 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d
 
 from churngate.core.calibration.fit import fit_calibration
+from churngate.core.metrics.weights import checked_weights
 from churngate.model.calibration import FLOOR
 from churngate.model.cells import Floats
 
@@ -52,18 +53,27 @@ class Calibrator(ClassifierMixin, BaseEstimator):
         self.prior = prior
         self.edges = edges
 
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Fit to scores `X` that their model did not learn from. Equal `groups` share a fold."""
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Fit to scores `X` that their model did not learn from.
+
+        Equal `groups` share a fold. A row counts as `sample_weight` rows.
+        """
         scores, labels = _one_column(X), column_or_1d(y, warn=True)
         labels = check_array(labels, ensure_2d=False, dtype=None, input_name="y")
         check_consistent_length(scores, labels)
+        if (weights := checked_weights(sample_weight, len(labels))) is not None:
+            kept = weights > 0
+            groups = None if groups is None else np.asarray(groups)[kept]
+            scores, labels, weights = scores[kept], labels[kept], weights[kept]
         classes, codes = np.unique(labels, return_inverse=True)
         if len(classes) != 2:
             check_classification_targets(labels)
             raise ValueError(f"Only binary classification is supported; y has {len(classes)} class(es)")
         self.margin_ = _margin(scores)
         self.calibration_ = fit_calibration(
-            self._squash(scores), codes, self.method, prior=self.prior, edges=self.edges, groups=groups
+            self._squash(scores), codes, self.method, prior=self.prior, edges=self.edges, groups=groups, weights=weights
         )
         self.classes_ = classes
         self.n_features_in_ = 1

@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
@@ -10,16 +11,17 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
-from sklearn.pipeline import Pipeline
 from sklearn.utils import check_consistent_length, column_or_1d, get_tags, indexable
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from churngate.core.calibration.fit import fit_calibration
+from churngate.core.metrics.weights import RowWeights, checked_weights
 from churngate.core.stability.budget import aim_for_gate
 from churngate.core.stability.search import Trial, best, least_lean, matching_lean, search
-from churngate.core.training.estimators import Examples, fit_weighted, take_rows
+from churngate.core.training.examples import Examples, take_rows
 from churngate.core.training.fits import Distillation, Target
+from churngate.core.training.weighting import fit_weighted, gives_probabilities, require_weights
 from churngate.model.cells import Floats, Indices
 from churngate.model.chain import calibrated, raw_scores
 from churngate.model.policy import Policy
@@ -31,12 +33,13 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
 
     Parameters
     ----------
-    estimator : a classifier with `predict_proba` that takes sample weights, or a pipeline that ends in one.
-        Default: logistic regression.
+    estimator : a classifier with `predict_proba` that takes sample weights, or a pipeline, a search or a vote of such
+        classifiers. Default: logistic regression.
     champion : a fitted classifier. Wrap it in `FrozenEstimator` if this one will be cloned, or leave it out
         and give its scores to `fit`. With neither, the fit is plain.
     max_churn : the budget. The search aims far enough below it for a new sample to certify it.
-    threshold : both models decide by `probability >= threshold`.
+    threshold : both models decide by `probability >= threshold`, except a champion whose `predict` has a rule of
+        its own.
     target : "hard" pulls towards the champion's decisions, "soft" towards its probabilities, and "auto" is
         hard for logistic regression and soft otherwise.
     calibration : a method of `Calibrator`.
@@ -72,51 +75,54 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
         self.validation_fraction = validation_fraction
         self.random_state = random_state
 
-    def fit(self, X: Any, y: ArrayLike, champion_scores: ArrayLike | None = None) -> Self:
-        """Fit. `champion_scores` are the champion's probabilities of the greater label, or its 0/1 decisions."""
+    def fit(
+        self, X: Any, y: ArrayLike, champion_scores: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Fit. `champion_scores` are the champion's probabilities of the greater label, or its 0/1 decisions.
+
+        A row counts as `sample_weight` rows in the fit, the calibrator and the churn.
+        """
         self._check_parameters()
         X, labels = self._validated(X, y)
         champion = self._champion(X, champion_scores)
-        train, validation = self._split(labels)
-        X_train, X_validation = (X, X) if train is validation else (take_rows(X, train), take_rows(X, validation))
-        aim = aim_for_gate(self.max_churn, len(validation), len(validation))
+        weights = checked_weights(sample_weight, len(labels))
+        train, validation = self._split(labels, weights)
+        is_whole = len(train) == len(labels)
+        X_train, X_validation = (X, X) if is_whole else (take_rows(X, train), take_rows(X, validation))
+        train_weights, held_weights = (None, None) if weights is None else (weights[train], weights[validation])
+        held = RowWeights.of(labels[validation], counts=held_weights)
+        aim = aim_for_gate(self.max_churn, size := round(held.effective_size), size)
         linear = isinstance(self._base(), LogisticRegression)
         target: Target = "hard" if self.target == "hard" or (self.target == "auto" and linear) else "soft"
         fitted: list[Any] = []
         policy = Policy(self.threshold)
 
         def trial(multiplier: float) -> Trial:
-            estimator = (
-                copy.deepcopy(fitted[-1]).set_params(warm_start=True) if linear and fitted else clone(self._base())
-            )
+            is_warm = fitted and type(fitted[-1]) is LogisticRegression
+            estimator = copy.deepcopy(fitted[-1]).set_params(warm_start=True) if is_warm else clone(self._base())
             goal = Distillation(champion, multiplier, target).blend(labels) if champion else labels
-            fitted.append(fit_weighted(estimator, Examples(X_train, goal[train])))
+            fitted.append(fit_weighted(estimator, Examples(X_train, goal[train], train_weights, labels[train])))
             scores = raw_scores(estimator, X_validation)
-            calibration = fit_calibration(scores, labels[validation], self.calibration)
+            calibration = fit_calibration(scores, labels[validation], self.calibration, weights=held_weights)
             own = calibrated(calibration, scores)
 
             def leaning(lean: float) -> Trial:
                 served = Predictions.of(policy, own, None, policy.lean(own, None, lean))
-                churn = float(np.mean(served.decision != champion.decision[validation])) if champion else 0.0
-                error, brier = (
-                    np.mean(served.decision != labels[validation]),
-                    np.mean((served.probability - labels[validation]) ** 2),
+                flips = served.decision != (champion.decision[validation] if champion else served.decision)
+                churn, error, brier = (
+                    float(np.average(values, weights=held_weights))
+                    for values in (
+                        flips,
+                        served.decision != labels[validation],
+                        (served.probability - labels[validation]) ** 2,
+                    )
                 )
                 within = champion is None or churn <= aim
-                return Trial(
-                    target,
-                    multiplier,
-                    churn,
-                    float(error),
-                    float(brier),
-                    within,
-                    (estimator, calibration, lean),
-                    float(brier),
-                )
+                return Trial(target, multiplier, churn, error, brier, within, (estimator, calibration, lean), brier)
 
             if not (champion and multiplier):
                 return leaning(0.0)
-            return least_lean(leaning, matching_lean(policy.margin(own), champion.decision[validation]))
+            return least_lean(leaning, matching_lean(policy.margin(own), champion.decision[validation], held_weights))
 
         trials = [trial(0.0)]
         if not trials[0].within_budget:
@@ -152,7 +158,7 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
 
         champion, fraction = self.champion, self.validation_fraction
         for name, is_valid, needed in [
-            ("estimator", hasattr(self._base(), "predict_proba"), "a classifier with predict_proba"),
+            ("estimator", gives_probabilities(self._base()), "a classifier with predict_proba"),
             (
                 "champion",
                 champion is None or hasattr(champion, "predict") or hasattr(champion, "predict_proba"),
@@ -167,9 +173,7 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
                 raise ValueError(f"{name} must be {needed}; got {getattr(self, name)!r}")
 
     def _validated(self, X: Any, y: Any) -> tuple[Any, Floats]:
-        last = self._base()[-1] if isinstance(self._base(), Pipeline) else self._base()
-        if not has_fit_parameter(last, "sample_weight"):
-            raise ValueError(f"{type(last).__name__}.fit takes no sample_weight, which the constraint needs")
+        require_weights(self._base())
         X, y = validate_data(self, X, y, skip_check_array=True)
         y = column_or_1d(y, warn=True)
         check_classification_targets(y)
@@ -193,14 +197,20 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
         check_consistent_length(X, scores)
         if not ((scores >= 0) & (scores <= 1)).all():
             raise ValueError(f"the champion's scores must lie in [0, 1]; they span {scores.min()} to {scores.max()}")
-        return Predictions.of(Policy(self.threshold), scores)
+        by_threshold = Predictions.of(Policy(self.threshold), scores)
+        if given is not None or not hasattr(self.champion, "predict"):
+            return by_threshold
+        own = np.asarray(self.champion.predict(X)).ravel() == self.classes_[1]
+        # A plain classifier says yes above a half, which is no rule of its own. At a half, libraries differ.
+        is_plain = ((own == Policy().decide(scores)) | np.isclose(scores, 0.5)).all()
+        return by_threshold if is_plain else replace(by_threshold, decision=own)
 
-    def _split(self, labels: Floats) -> tuple[Indices, Indices]:
-        rows = np.arange(len(labels))
+    def _split(self, labels: Floats, weights: Floats | None) -> tuple[Indices, Indices]:
+        rows = np.arange(len(labels)) if weights is None else np.flatnonzero(weights)
         if self.validation_fraction is None:
             return rows, rows
         return train_test_split(
-            rows, test_size=self.validation_fraction, stratify=labels, random_state=self.random_state
+            rows, test_size=self.validation_fraction, stratify=labels[rows], random_state=self.random_state
         )
 
     def _keep(self, chosen: Trial, trials: list[Trial], rows: int) -> None:

@@ -7,11 +7,12 @@ from typing import Any, Literal
 from churngate.core.gate.checks import Check
 from churngate.core.gate.segments import Segment
 
-Outcome = Literal["promoted", "unchanged", "rejected", "inconclusive", "invalid_data"]
+Outcome = Literal["promoted", "passed", "unchanged", "rejected", "inconclusive", "invalid_data"]
 
 FORMAT = 1
 EXIT_CODES: dict[Outcome, int] = {
     "promoted": 0,
+    "passed": 0,
     "unchanged": 0,
     "invalid_data": 3,
     "rejected": 4,

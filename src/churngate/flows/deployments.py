@@ -104,7 +104,7 @@ def main(ready: Path) -> None:
     with get_client(sync_client=True) as client:
         for deployment in deployments(settings):
             added = client.read_deployment(cast(UUID, runner.add_deployment(deployment)))
-            form = forms.schema(deployment.flow_name, added.parameter_openapi_schema or {})
+            form = forms.schema(deployment.flow_name, added.parameter_openapi_schema or {}, settings)
             client.update_deployment(added.id, DeploymentUpdate(parameter_openapi_schema=form))
     watch_for_silence()
     threading.Thread(target=_sweep, args=[settings.model_name], daemon=True).start()

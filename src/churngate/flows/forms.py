@@ -9,10 +9,11 @@ from prefect.runtime import deployment
 from churngate.config import Reading, Settings
 from churngate.config.environment import PROJECT_VARIABLE
 from churngate.config.file import build_settings, load_settings
+from churngate.config.settings import KINDS
 from churngate.errors import SettingsError
 
-# SQL is code, a suite can hold expressions, and a scheduler's replies are unpickled.
-_FIXED = ("query", "suite", "scheduler")
+# SQL is code, a suite can hold expressions, and a challenger and a scheduler's replies are unpickled.
+_FIXED = ("query", "suite", "scheduler", "challenger")
 # A database URL names a driver to import, and a host that would be sent the password.
 _FIXED_IF_URL = ("data", "population")
 _NOT_FOR_ONE_RUN = ("name", "cron", "timezone", "retrain_on_breach", "prefect_port", "mlflow_port")
@@ -35,7 +36,7 @@ def defaults(flow: str, project: Settings) -> dict[str, Any]:
     return project.model_dump(mode="json", include=set(_SHOWN[flow]))
 
 
-def schema(flow: str, whole: dict[str, Any]) -> dict[str, Any]:
+def schema(flow: str, whole: dict[str, Any], project: Settings) -> dict[str, Any]:
     """Cut a flow's parameter schema down to its form: its own parameters, then the settings that bear on it."""
     form = deepcopy(whole)
     settings = form["properties"].pop("settings")
@@ -45,7 +46,14 @@ def schema(flow: str, whole: dict[str, Any]) -> dict[str, Any]:
     form["properties"]["settings"] = settings | {"position": len(form["properties"]) + 1}
     fields = form["definitions"]["Settings"]
     fields["properties"] = {key: fields["properties"][key] | {"position": at} for at, key in enumerate(_SHOWN[flow])}
+    if "model" in fields["properties"]:
+        fields["properties"]["model"]["enum"] = fields["properties"]["compare"]["items"]["enum"] = _models(project)
     return form
+
+
+def _models(project: Settings) -> list[str]:
+    """Return the models that a form may choose among. Code that it could name would be run."""
+    return list(dict.fromkeys([*KINDS, project.model, *project.compare]))
 
 
 def within_project(settings: Settings, **changes: Any) -> Settings:
@@ -65,4 +73,6 @@ def within_project(settings: Settings, **changes: Any) -> Settings:
             raise SettingsError(
                 f"a form cannot set {key}{'' if key in _FIXED else ' to a URL'}", "set it in churngate.toml"
             )
+    if not {merged.model, *merged.compare} <= set(_models(project)):
+        raise SettingsError("a form cannot name code as the model", "set it in churngate.toml")
     return merged

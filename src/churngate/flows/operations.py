@@ -52,7 +52,7 @@ def monitor(settings: Settings, data: str) -> Any:
 
 @flow(name="approve", persist_result=False)
 def approve(settings: Settings, version: Number, reason: str, by: str | None = None) -> Any:
-    """Promote a candidate that the gate held back.
+    """Promote a candidate that waits for sign-off, or that the gate held back.
 
     Args:
         settings: The project's settings, of which the name is used.

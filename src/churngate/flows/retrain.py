@@ -15,13 +15,15 @@ from churngate.flows.forms import within_project
 from churngate.flows.tracked import tracked
 from churngate.pipeline import retrain as pipeline
 from churngate.report.summary import headline
+from churngate.report.verdict import not_promoted
 from churngate.tasks import release
 from churngate.tasks.runtime import TrackedRuntime, find_champion
 from churngate.tracking.registry import Registry
 from churngate.tracking.runs import Run
 
-# A DataFrame reaches the flow this way, because Prefect would turn a parameter into JSON.
+# A DataFrame and estimators reach the flow this way, because Prefect would turn a parameter into JSON.
 given_table: ContextVar[pd.DataFrame | None] = ContextVar("given_table", default=None)
+given_models: ContextVar[dict[str, Any] | None] = ContextVar("given_models", default=None)
 
 
 @flow(name="retrain", persist_result=False)
@@ -39,7 +41,7 @@ def retrain(settings: Settings) -> Any:
             verdict = _release(settings, champion, registry, run)
         except DataError as error:
             verdict = release.invalid(error, settings.model_name, champion)
-        verdict = release.publish(verdict, run)
+        verdict = release.publish(verdict, run, dry_run=settings.dry_run)
     if verdict.outcome == "invalid_data":
         return Failed(name="InvalidData", message=verdict.reason, data=verdict)
     return Completed(name=verdict.outcome.title(), message=headline(verdict), data=verdict)
@@ -47,12 +49,15 @@ def retrain(settings: Settings) -> Any:
 
 def _release(settings: Settings, champion: Release | None, registry: Registry, run: Run) -> Verdict:
     table = given_table.get()
-    runtime = TrackedRuntime(registry, run, champion, settings.scheduler)
+    runtime = TrackedRuntime(registry, run, champion, settings.scheduler, given_models.get() or {})
     result = pipeline.retrain(settings.require("data") if table is None else table, settings, champion, runtime)
     if result is None:
         return release.unchanged(settings.model_name, champion)
     files = release.log_evidence(result, settings.max_churn, run)
-    verdict = release.register(result, registry, run)
+    if settings.dry_run:
+        verdict = not_promoted(result.verdict, "this was a dry run, so nothing was registered")
+    else:
+        verdict = release.register(result, registry, run, sign_off=settings.sign_off)
     if verdict.outcome == "promoted":
         verdict = release.promote(verdict, registry)
     return release.report(verdict, files, result, settings, registry, run)

@@ -119,6 +119,15 @@ def read_categories(cells: pd.Series, dialect: Dialect, *, keeps_na: bool = Fals
     return Categories(np.array(recoded, dtype=np.int32)[codes], list(names))
 
 
+def read_verbatim(cells: pd.Series, marks: Sequence[str]) -> Categories:
+    """Read a column as categories that keep their exact text. Only nulls and the `marks` are missing."""
+    codes, values = distinct(cells)
+    texts = [value if isinstance(value, str) else canonical_text(value) or None for value in values]
+    names: dict[str, int] = {}
+    recoded = [-1 if text is None or text in marks else names.setdefault(text, len(names)) for text in texts]
+    return Categories(np.array(recoded, dtype=np.int32)[codes], list(names))
+
+
 def locate(names: Sequence[str], known: Sequence[str]) -> Indices:
     """Return each name's position in `known`, or -1. A loose match counts only where it is the only one."""
     exact = {name: position for position, name in enumerate(known)}

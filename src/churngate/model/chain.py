@@ -15,6 +15,8 @@ from .predictor import Predictions
 
 # Matrix products can differ in the last bit with the size of the batch; rounding takes that out.
 _DECIMALS = 10
+# The kind of a scorer whose estimator was trained elsewhere, and whose scores are served untouched.
+AS_IT_IS = "adopted"
 
 
 def raw_scores(estimator: Any, matrix: Any) -> Floats:
@@ -49,7 +51,11 @@ class Scorer:
 
     def probability(self, rows: Rows) -> Floats:
         """Return the calibrated probabilities."""
-        return calibrated(self.calibration, self.scores(rows))
+        return self.calibrate(self.scores(rows))
+
+    def calibrate(self, scores: Floats) -> Floats:
+        """Return the probabilities for raw scores."""
+        return scores if self.kind == AS_IT_IS else calibrated(self.calibration, scores)
 
 
 @dataclass(frozen=True)
@@ -71,6 +77,7 @@ class Link:
     """One version in a chain.
 
     Closer than `band` to its threshold, the next link decides for it. A standalone model has no band, but may `lean`.
+    An adopted model may be one that `decides_itself`, by a rule that need not be a threshold.
     """
 
     scorer: Scorer
@@ -79,6 +86,12 @@ class Link:
     version: int | None = None
     lean: float = 0.0
     provenance: Provenance = field(default_factory=Provenance)
+    decides_itself: bool = False
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        """The columns that its scorer and its policy read."""
+        return (*self.scorer.columns, *self.policy.columns)
 
     def with_columns(self, change: Callable[[Column], Column]) -> "Link":
         """Return the link with each of its columns changed."""
@@ -92,7 +105,9 @@ def score_chain(links: Sequence[Link], rows: Rows) -> Predictions:
     """Score the rows, asking each ancestor only about those still inside the band."""
     link, ancestors = links[0], links[1:]
     policy, raw = link.policy, link.scorer.scores(rows)
-    probability = calibrated(link.scorer.calibration, raw)
+    probability = link.scorer.calibrate(raw)
+    if link.decides_itself and (own := link.scorer.estimator.decide(link.scorer.encoder.matrix(rows))) is not None:
+        return Predictions(probability, own, np.zeros_like(own), probability, raw)
     decision = policy.lean(probability, rows, link.lean)
     if ancestors and len(inside := np.flatnonzero(np.abs(policy.margin(probability, rows)) < link.band)):
         near = rows.take(inside)

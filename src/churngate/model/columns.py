@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError, listing, nearest, shorten
-from .cells import Categories, Dialect, Flags, Floats, Indices, normalize_name, read_categories
+from .cells import Categories, Dialect, Flags, Floats, Indices, normalize_name, read_categories, read_verbatim
 from .dates import possible_orders, read_dates
 from .numbers import number_hint, read_numbers
 
@@ -17,12 +17,13 @@ Kind = Literal["number", "category", "date"]
 
 @dataclass(frozen=True)
 class Column:
-    """A column, and how to read it."""
+    """A column, and how to read it. A `foreign` one feeds a model trained elsewhere, so its text is not cleaned."""
 
     name: str
     kind: Kind
     keeps_na: bool = False
     dialect: Dialect = field(default_factory=Dialect)
+    foreign: bool = False
 
     def read_by(self, dialect: Dialect) -> "Column":
         """Return the column with the part of a dialect that bears on its kind, so that equal readings are equal."""
@@ -44,6 +45,7 @@ class Contract:
     dialect: Dialect = field(default_factory=Dialect)
     header: tuple[str, ...] = ()
     dropped: tuple[str, ...] = ()
+    weight: str | None = None
 
     @property
     def split(self) -> str:
@@ -95,6 +97,14 @@ def find(frame: pd.DataFrame, names: Iterable[str], hint: str | None = None) -> 
     return [labels[normalize_name(name)] for name in names]
 
 
+def names_of(columns: Iterable[Column]) -> list[str]:
+    """Return the columns' names, each once, whatever its letter case and spacing."""
+    names: dict[str, str] = {}
+    for column in columns:
+        names.setdefault(normalize_name(column.name), column.name)
+    return list(names.values())
+
+
 def has_columns(frame: pd.DataFrame, names: Iterable[str]) -> bool:
     """Tell whether a table has all of these columns, whatever their letter case and spacing."""
     return set(map(normalize_name, names)) <= set(map(normalize_name, frame))
@@ -121,6 +131,8 @@ def parse_column(cells: pd.Series, column: Column) -> tuple[Floats, Flags]:
 def read_column(cells: pd.Series, column: Column) -> Floats | Categories:
     """Read one column's cells."""
     dialect = column.dialect
+    if column.kind == "category" and column.foreign:
+        return read_verbatim(cells, dialect.missing)
     if column.kind == "category":
         return read_categories(cells, dialect, keeps_na=column.keeps_na)
     values, unreadable = parse_column(cells, column)

@@ -1,14 +1,18 @@
 """Turn rows into the matrix that an estimator takes."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from .cells import Floats, Indices, locate
 from .columns import Column, Rows
 from .dates import date_parts
+from .frames import from_numbers, from_slots, from_text
+
+Layout = Literal["rates", "scaled", "codes", "frame"]
 
 # Forests work in float32, which overflows a little above this.
 _LARGEST = 1e30
@@ -22,7 +26,8 @@ class Feature:
 
     A category is one-hot, or else its smoothed positive rate: `rates` has one for each of `names`, then one
     for a missing value and one for an unseen name. `center` and `scale` have an entry for each part.
-    `missing_as` is the name that a missing value stands for, if any.
+    `missing_as` is the name that a missing value stands for, if any. In a DataFrame the column has a `dtype`, and a
+    category that was learnt has `levels`: how the table spells each name, a missing value and an unseen name.
     """
 
     column: Column
@@ -31,10 +36,12 @@ class Feature:
     center: tuple[float, ...] = ()
     scale: tuple[float, ...] = ()
     missing_as: str | None = None
+    dtype: str = "double"
+    levels: tuple[str | None, ...] = ()
 
     @property
     def is_one_hot(self) -> bool:
-        """Whether each name has a column of the matrix."""
+        """Whether each name has a column of a scaled matrix."""
         return self.column.kind == "category" and not self.rates
 
     def slots(self, rows: Rows) -> Indices:
@@ -46,19 +53,31 @@ class Feature:
         return np.append(positions, np.int32(missing))[cells.codes]
 
     def parts(self, rows: Rows) -> list[Floats]:
-        """Return the numeric columns that stand for this one."""
+        """Return the numeric columns that stand for this one. A category with no rates gives its codes."""
         if self.column.kind == "category":
-            return [np.array(self.rates)[self.slots(rows)]]
+            return [np.array(self.rates or [*range(len(self.names)), np.nan, np.nan])[self.slots(rows)]]
         values = rows.numbers(self.column)
         return date_parts(values) if self.column.kind == "date" else [np.clip(values, -_LARGEST, _LARGEST)]
+
+    def typed(self, rows: Rows) -> Any:
+        """Return the column as a DataFrame has it."""
+        if self.column.kind != "category":
+            return from_numbers(rows.numbers(self.column), self.dtype)
+        if self.levels:
+            return from_slots(self.slots(rows), self.levels)
+        return from_text(rows.categories(self.column), self.dtype)
 
 
 @dataclass(frozen=True)
 class Encoder:
-    """A dense matrix with NaN for trees, or a sparse, scaled, one-hot one for the other models."""
+    """The features, and the `layout` in which an estimator takes them.
+
+    `rates` and `codes` are dense matrices with NaN, for trees; they differ in what stands for a category. `scaled` is
+    sparse, standardised and one-hot. `frame` is a DataFrame with the table's names.
+    """
 
     features: tuple[Feature, ...]
-    scaled: bool
+    layout: Layout
 
     def matrix(self, rows: Rows, given: dict[Column, Floats] | None = None) -> Any:
         """Encode the rows. `given` replaces a column's rates, for the rows that the rates were fitted on."""
@@ -66,7 +85,9 @@ class Encoder:
         def parts(feature: Feature) -> list[Floats]:
             return [given[feature.column]] if given and feature.column in given else feature.parts(rows)
 
-        if not self.scaled:
+        if self.layout == "frame":
+            return pd.DataFrame({feature.column.name: feature.typed(rows) for feature in self.features})
+        if self.layout != "scaled":
             return np.column_stack([part for feature in self.features for part in parts(feature)])
         # Every row has the same number of entries, so the sparse matrix can be laid out directly.
         entries: list[Floats] = []

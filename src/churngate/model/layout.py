@@ -6,6 +6,7 @@ from .cells import Dialect
 from .chain import Provenance
 from .columns import Column, Contract
 from .encoder import Encoder, Feature
+from .packed import Packed
 from .policy import Amount, Policy
 
 Json = dict[str, Any]
@@ -30,13 +31,16 @@ def column_to_json(column: Column) -> Json:
         "kind": column.kind,
         "keeps_na": column.keeps_na,
         "dialect": dialect_to_json(column.dialect),
+        "foreign": column.foreign,
     }
 
 
 def column_from_json(stored: Json, shared: Dialect) -> Column:
     """In format 1 a column has no rules of its own, and is read by those that the whole model has `shared`."""
     dialect = dialect_from_json(stored["dialect"]) if "dialect" in stored else shared
-    return Column(stored["name"], stored["kind"], stored["keeps_na"]).read_by(dialect)
+    return Column(stored["name"], stored["kind"], stored["keeps_na"], foreign=stored.get("foreign", False)).read_by(
+        dialect
+    )
 
 
 def contract_to_json(contract: Contract) -> Json:
@@ -49,6 +53,7 @@ def contract_to_json(contract: Contract) -> Json:
         "split_by": list(map(column_to_json, contract.split_by)),
         "header": list(contract.header),
         "dropped": list(contract.dropped),
+        "weight": contract.weight,
     } | dialect_to_json(contract.dialect)
 
 
@@ -64,6 +69,7 @@ def contract_from_json(stored: Json) -> Contract:
         dialect=dialect,
         header=tuple(stored["header"]),
         dropped=tuple(stored["dropped"]),
+        weight=stored.get("weight"),
     )
 
 
@@ -98,10 +104,12 @@ def encoder_to_json(encoder: Encoder) -> Json:
             "center": feature.center,
             "scale": feature.scale,
             "missing_as": feature.missing_as,
+            "dtype": feature.dtype,
+            "levels": feature.levels,
         }
         for feature in encoder.features
     ]
-    return {"features": features, "scaled": encoder.scaled}
+    return {"features": features, "layout": encoder.layout}
 
 
 def encoder_from_json(stored: Json, shared: Dialect) -> Encoder:
@@ -113,10 +121,25 @@ def encoder_from_json(stored: Json, shared: Dialect) -> Encoder:
             center=tuple(feature["center"]),
             scale=tuple(feature["scale"]),
             missing_as=feature["missing_as"],
+            dtype=feature.get("dtype", "double"),
+            levels=tuple(feature.get("levels", ())),
         )
         for feature in stored["features"]
     )
-    return Encoder(features, stored["scaled"])
+    return Encoder(features, stored.get("layout") or ("scaled" if stored["scaled"] else "rates"))
+
+
+def packed_to_json(packed: Packed) -> Json:
+    return {
+        "storage": packed.storage,
+        "requirements": packed.requirements,
+        "python": packed.python,
+        "positive": packed.positive,
+    }
+
+
+def packed_from_json(stored: Json, content: bytes) -> Packed:
+    return Packed(stored["storage"], content, tuple(stored["requirements"]), stored["python"], stored["positive"])
 
 
 def provenance_to_json(provenance: Provenance) -> Json:

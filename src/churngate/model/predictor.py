@@ -6,7 +6,7 @@ The gate, `predict` and the server know a version through this class alone, so t
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -66,6 +66,10 @@ class Predictor(ABC):
     def for_table(self, frame: pd.DataFrame, dialect: Dialect) -> Self:
         """Return it able to read a table that a later version reads by `dialect`, and otherwise as it is served."""
 
+    def chain(self) -> tuple[Any, ...]:
+        """Return the links that another model would carry to hold this one's decisions; none where it cannot."""
+        return ()
+
     def predict(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Score a raw table into the columns that a user gets."""
         return self.score(frame).to_frame(frame.index)
@@ -73,7 +77,7 @@ class Predictor(ABC):
 
 @dataclass(frozen=True, repr=False)
 class ExternalScores(Predictor):
-    """Scores that churngate did not make: those of an adopted model, or a column of logged ones."""
+    """Scores that are in the table, such as a champion's logged ones."""
 
     scores: Callable[[pd.DataFrame, Dialect], Floats]
     rule: Policy

@@ -30,7 +30,10 @@ class Model(Predictor):
     @cached_property
     def columns(self) -> list[Column]:
         """Every column that scoring needs, the ancestors' included."""
-        return list(dict.fromkeys(c for link in self.links for c in (*link.scorer.columns, *link.policy.columns)))
+        return list(dict.fromkeys(c for link in self.links for c in link.columns))
+
+    def chain(self) -> tuple[Link, ...]:
+        return self.links
 
     def read(self, frame: pd.DataFrame) -> Rows:
         """Read a raw table. A model that was trained on 1.234,5 also takes 1234.5, where that is not ambiguous."""
@@ -62,6 +65,8 @@ class Model(Predictor):
         features = [feature for link in self.links for feature in link.scorer.encoder.features]
 
         def change(column: Column) -> Column:
+            if column.foreign:
+                return column if column.kind == "category" else column.read_by(replace(column.dialect, **changes))  # type: ignore[arg-type]
             learnt = [name for feature in features if feature.column == column for name in feature.names]
             new = [mark for mark in marks if locate([canonical_text(mark)], learnt)[0] < 0]
             return column.read_by(replace(column.dialect, missing=(*column.dialect.missing, *new), **changes))

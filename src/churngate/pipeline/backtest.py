@@ -28,6 +28,7 @@ from churngate.model.chain import Link
 from churngate.model.predictor import Predictions, Predictor
 from churngate.model.scoring import Model
 from churngate.pipeline import cluster, steps
+from churngate.pipeline.models import Models, load_models
 from churngate.pipeline.retrain import retrain
 from churngate.pipeline.runtime import Runtime
 from churngate.pipeline.validation import refuse_partly_labelled
@@ -59,8 +60,8 @@ class Replayed:
 class _Replay(Runtime):
     """The surroundings of one period's retrains. They differ only in their budgets, so they share most fits."""
 
-    def __init__(self, submit: SubmitFit) -> None:
-        self._submit, self._begun = submit, dict[str, Callable[[], Fit]]()
+    def __init__(self, submit: SubmitFit, models: Models) -> None:
+        self.models, self._submit, self._begun = models, submit, dict[str, Callable[[], Fit]]()
 
     def submit(self, data: TrainingData, distillation: Distillation | None) -> Callable[[], Fit]:
         """Begin a fit, unless the same one has been begun."""
@@ -93,12 +94,15 @@ def backtest(
     """
     if not settings.time:
         raise SettingsError("a backtest needs the column that orders the rows", "add --time COL")
+    if settings.challenger:
+        raise SettingsError("a backtest trains a model in each period, so it cannot take a challenger", "use --model")
+    models = load_models(settings, Runtime())
     table, budgets = steps.read(source, settings), sorted(set(budgets)) or [settings.max_churn]
     refuse_partly_labelled(table, settings)
     refuse_leaks(table)
     starts = _starts(table, periods)
     found, results = list[Period](), list[list[Result]]()
-    for step in _replay(table, _as_of_then(settings, table), budgets, starts, with_population=with_population):
+    for step in _replay(table, _as_of_then(settings, table), models, budgets, starts, with_population=with_population):
         found.append(period := step.period)
         results.append([served.result for served in step.served])
         outcomes = ", ".join(str(result.outcome).replace("_", " ") for result in results[-1][2:])
@@ -143,7 +147,13 @@ def _as_of_then(settings: Settings, table: Dataset) -> Settings:
 
 
 def _replay(
-    table: Dataset, settings: Settings, budgets: Sequence[float], starts: Floats, *, with_population: bool
+    table: Dataset,
+    settings: Settings,
+    models: Models,
+    budgets: Sequence[float],
+    starts: Floats,
+    *,
+    with_population: bool,
 ) -> Iterator[Replayed]:
     assert table.time is not None
     times, before = table.rows.numbers(table.time), tuple[Served, ...]()
@@ -153,11 +163,11 @@ def _replay(
             past, rows = Table(table.frame[times < start]), table.take(at)
             span = time_text(start, table.time), time_text(times[at].max(), table.time)
             population = Table(rows.frame.drop(columns=table.contract.target)) if with_population else None
-            runtime = _Replay(cluster.fits_on(client) if client else fits.submit_locally)
+            runtime = _Replay(cluster.fits_on(client) if client else fits.submit_locally, models)
             earlier: list[Release | None] = [served.release for served in before] or [None] * (2 + len(budgets))
             try:
                 with quiet():
-                    plain = _begin_plain_retrain(past, settings, runtime.submit)
+                    plain = _begin_plain_retrain(past, settings, runtime)
                     ours = [
                         _retrain(past, settings.model_copy(update={"max_churn": budget}), champion, runtime, population)
                         for budget, champion in zip(budgets, earlier[2:], strict=True)
@@ -171,22 +181,22 @@ def _replay(
             yield Replayed(Period(*span, len(at), float(rows.labels.mean())), rows, before)
 
 
-def _begin_plain_retrain(past: Table, settings: Settings, submit: SubmitFit) -> Callable[[], Predictor]:
-    """Begin a calibrated fit on every row, each with the same weight, and return a function that finishes it."""
+def _begin_plain_retrain(past: Table, settings: Settings, runtime: _Replay) -> Callable[[], Predictor]:
+    """Begin a calibrated fit on every row, whatever its age, and return a function that finishes it."""
     dataset = steps.read(past, settings)
     rows = divide(dataset, row_keys(dataset), settings.prior).refit
     assert rows is not None
-    data = fits.encode(steps.fit_spec(settings, settings.model), rows, dataset.features)
-    fitted = submit(data, None)
+    data = fits.encode(runtime.models.specs[0], rows, dataset.features)
+    fitted = runtime.submit(data, None)
     return lambda: Model((Link(fits.calibrate(data, fitted()).scorer, dataset.policy),), dataset.contract)
 
 
 def _retrain(
-    past: Table, settings: Settings, champion: Release | None, runtime: Runtime, population: Table | None
+    past: Table, settings: Settings, champion: Release | None, runtime: _Replay, population: Table | None
 ) -> tuple[Release, Result]:
     """Return the champion after a retrain, and the verdict. The first model serves whatever the gate says of it."""
     try:
-        run = retrain(past, settings, champion, runtime, population)
+        run = retrain(past, settings, champion, runtime, population, runtime.models)
     except DataError as error:
         if champion is None:
             raise
@@ -202,12 +212,12 @@ def _retrain(
 
 
 def _serve(release: Release, result: Result, earlier: Release | None, rows: Dataset, prior: float | None) -> Served:
-    predictions, weights = release.predictor.score(rows.frame), RowWeights.of(rows.labels, prior, None)
+    predictions, weights = release.predictor.score(rows.frame), RowWeights.of(rows.labels, prior, None, rows.counts)
     metrics = summarise(rows.labels, predictions.probability, predictions.decision, weights)
     metrics["held"] = weights.mean(predictions.held)
     if rows.policy.value:
         profits = rows.policy.profit(rows.rows, rows.labels, predictions.decision)
-        metrics["profit"] = len(rows.labels) * weights.mean(profits)
+        metrics["profit"] = (len(rows.labels) if rows.counts is None else rows.counts.sum()) * weights.mean(profits)
     if earlier:
         before = predictions if earlier is release else earlier.predictor.score(rows.frame)
         metrics["churn"] = weights.mean(before.decision != predictions.decision)

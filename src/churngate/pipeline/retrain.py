@@ -13,6 +13,7 @@ from churngate.core.stability.challenger import Candidate
 from churngate.core.verdict import Verdict
 from churngate.model.scoring import Model
 from churngate.pipeline import judging, steps
+from churngate.pipeline.models import Models, load_models
 from churngate.pipeline.reading import TableSource
 from churngate.pipeline.runtime import Runtime
 from churngate.pipeline.validation import ValidTable, validate
@@ -56,11 +57,14 @@ def retrain(
     champion: Release | None = None,
     runtime: Runtime | None = None,
     population: TableSource | None = None,
+    models: Models | None = None,
 ) -> Retrain | None:
     """Train a candidate and judge it. Return None where the data and the settings are the champion's own."""
     runtime = runtime or Runtime()
     step, limits, half_life = runtime.step, settings.select(Limits), None
-    table = step(validate)(step(steps.read)(source, settings, champion), settings, champion, runtime)
+    models = models or step(load_models)(settings, runtime)
+    table = step(validate)(step(steps.read)(source, settings, champion, models.challenger), settings, champion, runtime)
+    table = replace(table, digest=table.digest + models.digest)
     catching_up = _can_catch_up(table, settings, champion)
     if champion and champion.fingerprint == f"{table.digest}-{settings.digest()}" and not catching_up:
         return None
@@ -70,8 +74,10 @@ def retrain(
     with runtime.fits() as submit:
         if catching_up:
             splits, baseline = replace(splits, refit=None), steps.reuse_champion(table, splits.train)
+        elif models.challenger:
+            baseline = step(steps.calibrate_challenger)(table, splits.train, models.specs[0])
         else:
-            trained = step(steps.train_baseline)(table, splits, settings, submit)
+            trained = step(steps.train_baseline)(table, splits, models.specs, submit)
             baseline, half_life = step(steps.calibrate)(trained, table, splits.train), trained.half_life
         candidate = judged = step(steps.train_challenger)(table, splits, baseline, settings, submit)
         if splits.refit:

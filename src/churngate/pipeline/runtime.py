@@ -1,10 +1,10 @@
 """What the pipeline asks of its surroundings."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import pandas as pd
 
@@ -15,7 +15,9 @@ from churngate.core.training.fits import SubmitFit, submit_locally
 from churngate.expectations.suite import Suite, users_suite
 from churngate.model import store
 from churngate.model.cells import Floats
+from churngate.model.packed import Packed
 from churngate.model.scoring import Model
+from churngate.pipeline.sources import open_local
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -23,6 +25,15 @@ R = TypeVar("R")
 
 class Runtime:
     """Runs each step in this process and keeps no record. The flow's subclass makes them tasks, and logs to MLflow."""
+
+    @property
+    def objects(self) -> Mapping[str, Any]:
+        """Models that were given as Python objects, under the names that the settings have for them."""
+        return {}
+
+    def fetch(self, name: str) -> Packed:
+        """Return a model that was trained elsewhere."""
+        return open_local(name)
 
     def step(self, function: Callable[P, R]) -> Callable[P, R]:
         """Return a step as it should be called."""

@@ -1,5 +1,6 @@
 """The steps of a retrain. Each hands the core the few settings that it uses, and reports its progress."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from churngate.config import Settings
@@ -15,12 +16,15 @@ from churngate.core.splitting.splits import Part, Splits, divide
 from churngate.core.stability.budget import Budget
 from churngate.core.stability.challenger import Baseline, Candidate, choose_candidate
 from churngate.core.training import fits
-from churngate.core.training.estimators import FitSpec
+from churngate.core.training.examples import FitSpec
 from churngate.core.training.fits import Fit, SubmitFit, TrainingData
+from churngate.core.training.own import takes_weights
 from churngate.core.training.recency import age_weights, choose_half_life
 from churngate.errors import DataError
 from churngate.model.cells import Dialect
-from churngate.model.chain import Link
+from churngate.model.chain import Link, Scorer
+from churngate.model.columns import names_of
+from churngate.model.packed import Packed
 from churngate.model.scoring import Model
 from churngate.pipeline.reading import TableSource, read_frame
 from churngate.pipeline.validation import ValidTable
@@ -36,12 +40,14 @@ class Trained:
     half_life: int | None
 
 
-def read(source: TableSource, settings: Settings, champion: Release | None = None) -> Dataset:
+def read(
+    source: TableSource, settings: Settings, champion: Release | None = None, challenger: Packed | None = None
+) -> Dataset:
     """Read the table and give each column its kind."""
     frame = read_frame(source, settings, champion, [settings.require("target")])
     say(f"read {len(frame):,} rows and {frame.shape[1]} columns from {describe_source(source)}")
     options = settings.select(ColumnOptions), settings.select(PolicyOptions), settings.select(Dialect)
-    return prepare(frame, *options, champion)
+    return prepare(frame, *options, champion, challenger)
 
 
 def split(
@@ -53,7 +59,7 @@ def split(
     say(f"split it: {len(splits.train):,} rows to train, {len(splits.gate):,} to gate")
     notes = list(overlap_notes(dataset, table.keys, splits))
     if dataset.champion and population is not None:
-        frame = read_frame(population, settings, champion, [column.name for column in dataset.features])
+        frame = read_frame(population, settings, champion, names_of(dataset.scored_columns))
         splits = replace(splits, population=as_population(frame, dataset))
     elif dataset.champion and (waiting := waiting_rows(dataset, splits.gate)) is not None:
         try:
@@ -66,17 +72,12 @@ def split(
     return replace(table, dataset=replace(dataset, notes=(*notes, *dataset.notes))), splits
 
 
-def fit_spec(settings: Settings, kind: str) -> FitSpec:
-    """Return the settings of one kind of model."""
-    hyperparameters = getattr(settings, kind).model_dump()
-    return FitSpec(kind, hyperparameters, settings.seed, settings.calibration, settings.prior, settings.bayes_edges)
-
-
-def train_baseline(table: ValidTable, splits: Splits, settings: Settings, submit: SubmitFit) -> Trained:
-    """Fit the plain retrain of each kind that the settings name."""
-    specs = [fit_spec(settings, kind) for kind in dict.fromkeys([settings.model, *settings.compare])]
+def train_baseline(table: ValidTable, splits: Splits, specs: Sequence[FitSpec], submit: SubmitFit) -> Trained:
+    """Fit the plain retrain of each kind."""
     features, train = table.dataset.features, splits.train
     half_life = choose_half_life(specs[0], train, len(splits.gate), features, submit)
+    # The half-life is chosen on the first kind, and is used only if every kind can take weights.
+    half_life = half_life if all(map(takes_weights, specs)) else None
     encoded = [fits.encode(spec, train, features, age_weights(train.times, half_life)) for spec in specs]
     pending = [submit(data, None) for data in encoded]
     trained = Trained([(data, result()) for data, result in zip(encoded, pending, strict=True)], half_life)
@@ -91,7 +92,15 @@ def calibrate(trained: Trained, table: ValidTable, train: Part) -> Baseline:
     say(
         f"calibrated {'the best, ' + fit.scorer.kind if len(trained.fits) > 1 else 'it'}: {fit.scorer.calibration.kind}"
     )
-    return _as_baseline(table, train, data, fit)
+    return _as_baseline(table, train, data, fit.scorer)
+
+
+def calibrate_challenger(table: ValidTable, train: Part, spec: FitSpec) -> Baseline:
+    """Take a model that was trained elsewhere as the baseline, and calibrate it."""
+    assert table.dataset.challenger is not None
+    scorer = fits.calibrate_foreign(spec, table.dataset.challenger, train)
+    say(f"calibrated the model that was given, on {len(train):,} rows: {scorer.calibration.kind}")
+    return _as_baseline(table, train, None, scorer)
 
 
 def reuse_champion(table: ValidTable, train: Part) -> Baseline:
@@ -108,7 +117,7 @@ def train_challenger(
     """Meet the churn budget."""
     dataset, limits = table.dataset, settings.select(Limits)
     budget = Budget(splits, Segments(splits.gate, dataset.segments, limits), limits, floor=floor)
-    ancestors = dataset.champion_links if isinstance(dataset.champion, Model) else ()
+    ancestors = dataset.champion_links if dataset.champion and dataset.champion.chain() else ()
     candidate = choose_candidate(baseline, ancestors, settings.method, budget, submit)
     if chosen := candidate.chosen:
         who = "the rehearsal" if splits.refit and baseline.train is splits.train else "the challenger"
@@ -130,14 +139,14 @@ def refit(
     rows = splits.refit
     assert rows is not None and baseline.data is not None
     data = fits.encode(baseline.data.spec, rows, table.dataset.features, age_weights(rows.times, half_life))
-    final = _as_baseline(table, rows, data, fits.calibrate(data, submit(data, None)()))
+    final = _as_baseline(table, rows, data, fits.calibrate(data, submit(data, None)()).scorer)
     say(f"fitted it again on all {len(rows):,} rows")
     # This model knows the gate rows' labels, so only the rehearsal can say what keeps its negative flips in bounds.
     floor = rehearsal.chosen.strength if rehearsal.chosen and settings.max_negative_flips is not None else 0.0
     return train_challenger(table, splits, final, settings, submit, floor)
 
 
-def _as_baseline(table: ValidTable, train: Part, data: TrainingData, fit: Fit) -> Baseline:
+def _as_baseline(table: ValidTable, train: Part, data: TrainingData | None, scorer: Scorer) -> Baseline:
     dataset = table.dataset
-    provenance = provenance_of(dataset, table.keys, train, fit.scorer.columns)
-    return Baseline(Model((Link(fit.scorer, dataset.policy, provenance=provenance),), dataset.contract), train, data)
+    provenance = provenance_of(dataset, table.keys, train, scorer.columns)
+    return Baseline(Model((Link(scorer, dataset.policy, provenance=provenance),), dataset.contract), train, data)

@@ -12,7 +12,9 @@ from churngate.core.stability.budget import rows_for_budget
 from churngate.core.stability.challenger import Candidate
 from churngate.errors import listing, shorten
 from churngate.model.cells import Dialect, normalize_name
+from churngate.model.columns import names_of
 from churngate.model.policy import Policy
+from churngate.model.predictor import Predictions
 
 
 def on_budget(candidate: Candidate, splits: Splits, smallest: float | None, limits: Limits) -> Iterator[str]:
@@ -24,6 +26,8 @@ def on_budget(candidate: Candidate, splits: Splits, smallest: float | None, limi
         yield (
             f"a budget of {limits.max_churn:.2%} cannot be certified on {size:,.0f} gate rows, even with no flip at all"
         )
+    elif candidate.method == "baseline" and candidate.model.links[0].scorer.columns[0].foreign:
+        yield "this is the challenger as it came; --method auto holds it to the budget, if the champion can be run"
     elif candidate.method == "baseline":
         yield "this is the plain retrain; --method auto trains a challenger under the budget"
     elif candidate.method == "standalone":
@@ -88,18 +92,38 @@ def on_model(dataset: Dataset, candidate: Candidate, assessment: Assessment) -> 
             f"it pins {round(pinned * rows):,} of {rows:,} probabilities to the threshold, which puts them "
             f"{assessment.backlog['pinned_gap']:.3f} off on average; --no-pin holds only the decisions"
         )
-    own = {normalize_name(column.name) for column in (*dataset.features, *dataset.policy.columns)}
-    if older := [column.name for column in candidate.model.columns if normalize_name(column.name) not in own]:
+    if dataset.challenger and dataset.unseen is None:
+        yield (
+            "the challenger was trained elsewhere, and may have seen the gate rows. Then its calibration and quality "
+            "are not what they seem: name the rows that it has not seen with --unseen COL"
+        )
+    own = {normalize_name(column.name) for column in (*dataset.features, *candidate.model.links[0].columns)}
+    if older := [name for name in names_of(candidate.model.columns) if normalize_name(name) not in own]:
         yield (
             f"the ancestors inside this model still read {listing(older)}; --method standalone gives one that does not"
         )
-    if dataset.champion and _rule(dataset.champion.policy) != _rule(dataset.policy):
+    champion = assessment.gate.champion
+    if (
+        dataset.champion
+        and champion
+        and (_rule(dataset.champion.policy) != _rule(dataset.policy) or _has_own_rule(dataset, champion))
+    ):
         yield (
             "the threshold is not the champion's, so its change counts as churn; "
             "--method baseline and approve let it through"
         )
     if dataset.policy.cost and (never := int((dataset.policy.thresholds(assessment.gate.rows) == math.inf).sum())):
         yield f"{never:,} gate rows get no offer, since their value or cost is missing or nothing is at stake"
+
+
+def _has_own_rule(dataset: Dataset, champion: Predictions) -> bool:
+    """Tell whether an adopted champion's own decisions are other than today's threshold would give."""
+    links = dataset.champion_links
+    return bool(
+        links
+        and links[0].decides_itself
+        and (links[0].policy.decide(champion.probability) != champion.decision).mean() > 0.01
+    )
 
 
 def _rule(policy: Policy) -> Policy:

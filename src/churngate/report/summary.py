@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from churngate.core.gate.checks import Check
 from churngate.core.verdict import Verdict
 from churngate.errors import shorten
+from churngate.report.reason import distinct_checks, figure_style
 from churngate.report.text import aligned, wrapped
-from churngate.report.verdict import distinct_checks, figure_style
 
 # The metric that each check is about, where the other models have it too.
 _METRIC = {
@@ -29,6 +29,8 @@ def headline(verdict: Verdict) -> str:
         return f"{name}: version {version} promoted" + (
             f" (was {verdict.judged_against})" if verdict.judged_against else ""
         )
+    if verdict.checks and not verdict.method:
+        return f"{shorten(name, 200)}: {verdict.outcome}"
     stays = f"version {verdict.champion} stays champion" if verdict.champion else "there is no champion yet"
     if version is None:
         return f"{name}: {verdict.outcome.replace('_', ' ')}; {stays}"
@@ -47,7 +49,7 @@ def figure(check: str, value: float | None, *, signed: bool = False) -> str:
 
 def check_table(verdict: Verdict, checks: Sequence[Check] | None = None) -> list[list[str]]:
     """Return a header and a row for each check. The bound and limit of `quality` are on the change in Brier score."""
-    others = ["champion", "baseline"] if "challenger" in verdict.metrics else []
+    others = [name for name in ("champion", "baseline") if name in verdict.metrics and "challenger" in verdict.metrics]
     candidate = "challenger" if others else "baseline"
     rehearsed = any(check.judged == "rehearsal" for check in verdict.checks)
     rows = [["check", *["judged"] * rehearsed, *others, candidate, "95% bound", "limit", "result"]]

@@ -9,17 +9,18 @@ from mlflow.exceptions import MlflowException
 
 from churngate.config import Settings
 from churngate.config.file import build_settings
+from churngate.core.data.labels import choose_positive
 from churngate.core.metrics.churn import churn_rate
-from churngate.errors import ChurngateError, SettingsError, listing, shorten
+from churngate.errors import ChurngateError, SettingsError, listing
 from churngate.model.cells import Dialect
+from churngate.model.foreign import inputs_of
 from churngate.pipeline.reading import read_frame
+from churngate.pipeline.sources import pack_folder
 from churngate.progress import say, warn
 from churngate.tables import describe_source
 from churngate.tasks.events import announce
-from churngate.tasks.step import is_transient, step
-from churngate.tracking.adopted import open_foreign
-from churngate.tracking.client import download
-from churngate.tracking.loading import load_version
+from churngate.tasks.step import step
+from churngate.tracking.loading import fetched, load_version
 from churngate.tracking.moves import Move, lineage, move_alias, moves_of
 from churngate.tracking.packaging import STORED
 from churngate.tracking.registry import Record, Registry, Version, champion_of
@@ -77,28 +78,22 @@ def plan_adoption(registry: Registry, uri: str, reason: str | None, by: str, set
             f'"{registry.name}" has a champion, version {champion}',
             "to replace it without the gate, add --reason",
         )
-    with TemporaryDirectory() as scratch:
-        try:
-            folder = download(registry.client, uri, scratch)
-            if (folder / STORED).exists():
-                raise SettingsError(
-                    "that model was trained by churngate", "use `approve` or `rollback`, or --champion-scores"
-                )
-            foreign = open_foreign(folder, settings.positive)
-        except (MlflowException, OSError, ImportError) as error:
-            if is_transient(error):
-                raise
+    with fetched(uri) as folder:
+        if (folder / STORED).exists():
             raise SettingsError(
-                f"cannot load a model from {describe_source(uri)}: {shorten(str(error), 200)}",
-                "give a folder with an MLmodel file, or set MLFLOW_TRACKING_URI for a models:/ or runs:/ URI",
-            ) from None
+                "that model was trained by churngate", "use `approve` or `rollback`, or --champion-scores"
+            )
+        inputs_of(model := pack_folder(folder))
+        positive = choose_positive(model.classes, settings.positive) if model.classes else settings.positive or "1"
         run.log_folder(folder, "model")
     record = Record(
-        reason=f"Adopted from {describe_source(uri)}.",
-        positive=foreign.positive,
-        threshold=settings.threshold,
+        reason=f"Adopted from {describe_source(uri)}.", positive=positive, threshold=settings.given_threshold
     )
-    return Move("adopt", champion, registry.register(run.id, run.model_uri, record), reason or record.reason, by)
+    number = registry.register(run.id, run.model_uri, record)
+    churn, rows = (
+        _measure(registry, registry.version(champion), registry.version(number), settings) if champion else (None, None)
+    )
+    return Move("adopt", champion, number, reason or record.reason, by, churn=churn, rows=rows)
 
 
 @step
@@ -113,7 +108,7 @@ def move(registry: Registry, planned: Move) -> Move:
 def _measure(
     registry: Registry, current: Version, target: Version, settings: Settings
 ) -> tuple[float | None, int | None]:
-    """Return the churn between two versions and its number of rows. Failing to must not stop a rollback."""
+    """Return the churn between two versions and its number of rows. Failing to must not stop a move."""
     if not settings.data:
         for newer, older in [(current, target), (target, current)]:
             if newer.record.judged_against == older.number and newer.record.churn is not None:

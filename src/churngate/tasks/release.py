@@ -15,10 +15,10 @@ from churngate.progress import say
 from churngate.report.exhibits import exhibits
 from churngate.report.page import page
 from churngate.report.summary import as_markdown, headline
-from churngate.report.verdict import numbered
+from churngate.report.verdict import not_promoted, numbered
 from churngate.tasks.events import announce
 from churngate.tasks.step import step
-from churngate.tracking.moves import ChampionChangedError, Move, current_user, move_alias
+from churngate.tracking.moves import ChampionChangedError, Move, current_user, move_alias, moves_of
 from churngate.tracking.registry import Record, Registry, champion_of
 from churngate.tracking.runs import Run
 
@@ -38,10 +38,11 @@ def log_evidence(result: Retrain, budget: float, run: Run) -> dict[str, bytes]:
 
 
 @step
-def register(result: Retrain, registry: Registry, run: Run) -> Verdict:
+def register(result: Retrain, registry: Registry, run: Run, *, sign_off: bool) -> Verdict:
     """Register the candidate, whatever the verdict. All is logged before the alias moves, so it moves last."""
     verdict = result.verdict
     passed = verdict.outcome == "promoted"
+    why_waiting = _why_waiting(registry, sign_off=sign_off) if passed else None
     record = Record(
         gate="passed" if passed else verdict.outcome,
         reason=verdict.reason,
@@ -51,14 +52,22 @@ def register(result: Retrain, registry: Registry, run: Run) -> Verdict:
         churn=verdict.churn.get("churn"),
         gate_rows=verdict.churn_rows or verdict.rows["gate"],
         fingerprint=result.release.fingerprint,
+        waits=bool(why_waiting),
     )
     verdict = replace(numbered(verdict, registry.register(run.id, run.model_uri, record)), run_id=run.id)
-    run.log_json(
-        "verdict.json",
-        (replace(verdict, outcome="inconclusive", reason=_UNCONFIRMED) if passed else verdict).to_dict(),
-    )
+    verdict = not_promoted(verdict, why_waiting) if why_waiting else verdict
+    unconfirmed = replace(verdict, outcome="inconclusive", reason=_UNCONFIRMED)
+    run.log_json("verdict.json", (unconfirmed if verdict.outcome == "promoted" else verdict).to_dict())
     say(f"registered version {verdict.version}")
     return verdict
+
+
+def _why_waiting(registry: Registry, *, sign_off: bool) -> str | None:
+    """Say why a candidate that has passed is left for a person, if it is."""
+    moves = moves_of(entry) if (entry := registry.entry()) else []
+    if moves and moves[-1].action == "rollback":
+        return f"version {moves[-1].previous} was rolled back, so no candidate is promoted until one is approved"
+    return "it waits for sign-off" if sign_off else None
 
 
 @step
@@ -109,8 +118,8 @@ def report(
 
 
 @step
-def publish(verdict: Verdict, run: Run) -> Verdict:
-    """Log the verdict, show it in Prefect, and emit its event."""
+def publish(verdict: Verdict, run: Run, *, dry_run: bool) -> Verdict:
+    """Log the verdict, show it in Prefect, and emit its event. A dry run has none, so that nothing acts on it."""
     verdict = replace(verdict, run_id=run.id)
     run.log_json("verdict.json", verdict.to_dict())
     run.log_tags(
@@ -130,7 +139,8 @@ def publish(verdict: Verdict, run: Run) -> Verdict:
         "reason": verdict.reason,
         "summary": headline(verdict),
     }
-    announce(verdict.outcome.replace("_", "-"), verdict.name, details)
+    if not dry_run:
+        announce(verdict.outcome.replace("_", "-"), verdict.name, details)
     return verdict
 
 
@@ -156,5 +166,5 @@ def invalid(error: DataError, name: str, champion: Release | None) -> Verdict:
 
 
 def _report_path(name: str, version: int | None) -> Path:
-    """Return where a version's report is kept."""
-    return home() / "reports" / f"{name}-v{version}.html"
+    """Return where a version's report is kept, or that of the last dry run."""
+    return home() / "reports" / (f"{name}-v{version}.html" if version else f"{name}-dry-run.html")

@@ -1,10 +1,11 @@
 """The pipeline's surroundings in a flow: each step is a Prefect task, and what it makes is logged to MLflow."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import pandas as pd
 
@@ -13,12 +14,14 @@ from churngate.core.data.validation import Validation
 from churngate.core.training.fits import SubmitFit
 from churngate.errors import shorten
 from churngate.model.cells import Floats
+from churngate.model.packed import Packed
 from churngate.model.scoring import Model
 from churngate.pipeline.runtime import P, R, Runtime
+from churngate.pipeline.sources import is_uri, pack_folder
 from churngate.progress import say, warn
 from churngate.tasks.step import is_transient, step
 from churngate.tracking.client import download
-from churngate.tracking.loading import load_for_retrain, load_version
+from churngate.tracking.loading import fetched, load_for_retrain, load_version
 from churngate.tracking.moves import moves_of
 from churngate.tracking.packaging import package, serve_once
 from churngate.tracking.registry import Registry
@@ -40,6 +43,17 @@ class TrackedRuntime(Runtime):
     run: Run
     champion: Release | None
     scheduler: str | None
+    given: Mapping[str, Any]
+
+    @property
+    def objects(self) -> Mapping[str, Any]:
+        return self.given
+
+    def fetch(self, name: str) -> Packed:
+        if not is_uri(name):
+            return super().fetch(name)
+        with fetched(name) as folder:
+            return pack_folder(folder)
 
     def step(self, function: Callable[P, R]) -> Callable[P, R]:
         return step(function)

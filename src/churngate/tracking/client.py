@@ -27,14 +27,11 @@ def connect(*, create: bool = True) -> MlflowClient:
     return MlflowClient(sqlite_uri(database()), sqlite_uri(database()))
 
 
-def download(client: MlflowClient, uri: str, folder: str) -> Path:
-    """Copy artifacts into a folder, through this client's servers."""
-    registry = (mlflow_server() and os.environ.get("MLFLOW_REGISTRY_URI")) or client.tracking_uri
-    return Path(
-        mlflow.artifacts.download_artifacts(
-            uri, dst_path=folder, tracking_uri=client.tracking_uri, registry_uri=registry
-        )
-    )
+def download(client: MlflowClient | None, uri: str, folder: str) -> Path:
+    """Copy artifacts into a folder, through this client's servers. A URI of a file or a bucket needs none."""
+    tracking = client.tracking_uri if client else mlflow_server()
+    registry = (mlflow_server() and os.environ.get("MLFLOW_REGISTRY_URI")) or tracking
+    return Path(mlflow.artifacts.download_artifacts(uri, dst_path=folder, tracking_uri=tracking, registry_uri=registry))
 
 
 def database() -> Path:

@@ -20,7 +20,7 @@ def history(registry: Registry) -> dict[str, Any]:
         outcome, reason = record.gate, record.reason
         if version.number in promoted:
             outcome = "promoted"
-        elif record.gate == "passed":
+        elif record.gate == "passed" and not record.waits:
             outcome, reason = (
                 "inconclusive",
                 "It passed the gate, but its run lost a race or ended before the alias moved.",

@@ -4,7 +4,8 @@ import hashlib
 import json
 import shutil
 import sys
-from importlib.metadata import version
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ import churngate.errors
 import churngate.model
 from churngate.model import store
 from churngate.model.cells import Floats
+from churngate.model.columns import names_of
+from churngate.model.packed import Packed
 from churngate.model.scoring import Model
 
 STORED = "data/churngate"
@@ -34,14 +37,14 @@ def package(model: Model, extras: dict[str, Any], scratch: Path) -> Path:
     outputs += [ColSpec("double", name) for name in ("value_at_risk", "expected_gain") if model.policy.value]
     outputs.append(ColSpec("long", "held"))
     # Every stricter type refuses some honest input, such as integers with a missing value.
-    inputs = [ColSpec(AnyType(), name) for name in dict.fromkeys(column.name for column in model.columns)]
+    inputs = [ColSpec(AnyType(), name) for name in names_of(model.columns)]
     mlflow.pyfunc.save_model(
         scratch / "model",
         loader_module=f"{code.name}.model.pyfunc",
         data_path=str(data),
         code_paths=[str(code)],
         signature=ModelSignature(Schema([*inputs]), Schema([*outputs])),
-        pip_requirements=[f"{name}=={version(name)}" for name in _REQUIREMENTS],
+        pip_requirements=_requirements(model),
     )
     return scratch / "model"
 
@@ -53,6 +56,19 @@ def serve_once(folder: Path, request: pd.DataFrame) -> Floats:
         return mlflow.pyfunc.load_model(str(folder), suppress_warnings=True).predict(request)["probability"].to_numpy()
     finally:
         sys.path[:] = path
+
+
+def _requirements(model: Model) -> list[str]:
+    """Pin what each link needs to the version that is installed, with which the gate has just run them all."""
+    estimators = [link.scorer.estimator for link in model.links]
+    names = [*_REQUIREMENTS, *(name for one in estimators if isinstance(one, Packed) for name in one.requirements)]
+    pins = set()
+    for name in names:
+        # A foreign model may list a package that it has just run without.
+        with suppress(PackageNotFoundError):
+            found = distribution(name)
+            pins.add(f"{found.name}=={found.version.partition('+')[0]}")
+    return sorted(pins)
 
 
 def _copy_code(scratch: Path) -> Path:

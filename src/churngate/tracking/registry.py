@@ -17,7 +17,10 @@ _RECORD = "churngate.record"
 
 @dataclass(frozen=True)
 class Record:
-    """What is kept with a version. `gate` is passed, rejected, inconclusive, or adopted where no gate ran."""
+    """What is kept with a version. `gate` is passed, rejected, inconclusive, or adopted where no gate ran.
+
+    A version that `waits` has passed, and is left for `approve`. An adopted one with no `threshold` decides for itself.
+    """
 
     gate: str = "adopted"
     reason: str = "It was not registered by churngate."
@@ -29,6 +32,7 @@ class Record:
     fingerprint: str | None = None
     positive: str | None = None
     threshold: float | None = None
+    waits: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,12 @@ class Registry:
         """Return the version that the alias points to."""
         number = champion_of(self.entry())
         return self.version(number) if number else None
+
+    def aliased(self, alias: str) -> int:
+        """Return the number that an alias points to."""
+        if alias not in (aliases := self.existing().aliases):
+            raise SettingsError(f'"{self.name}" has no alias "{alias}"', f"it has {listing(aliases) or 'none'}")
+        return int(aliases[alias])
 
     def served(self, number: int | None = None) -> Version:
         """Return a version by number, or else the champion, which must exist."""

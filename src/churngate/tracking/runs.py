@@ -17,6 +17,7 @@ from mlflow.exceptions import MlflowException
 
 from churngate.config import Settings
 from churngate.config.environment import mlflow_server, mlflow_ui
+from churngate.config.settings import KINDS
 from churngate.core.stability.search import Trial
 from churngate.core.verdict import Verdict, to_json_value
 from churngate.errors import SettingsError
@@ -55,7 +56,7 @@ class Run:
         """Log the settings as parameters, and whole as a file."""
         values = settings.model_dump(mode="json")
         flat = {key: value for key, value in values.items() if not isinstance(value, dict)}
-        for kind in (settings.model, *settings.compare):
+        for kind in {settings.model, *settings.compare} & set(KINDS):
             flat |= {f"{kind}.{key}": value for key, value in values[kind].items()}
         params = [Param(key, str(value)[:6000]) for key, value in flat.items() if value not in (None, [])]
         self.client.log_batch(self.id, params=params)

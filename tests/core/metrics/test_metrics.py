@@ -64,3 +64,9 @@ def test_churn_is_the_sum_of_its_parts_for_any_two_labels():
 def test_churn_refuses_what_is_not_a_decision_a_row(challenger, message):
     with pytest.raises(ValueError, match=message):
         churn_rate(champion=[0, 1], challenger=challenger)
+
+
+@pytest.mark.parametrize("scores", [[10, 90, 80, 20], [-3, 5, 2, -1], [0.1, np.inf, 0.8, 0.2], [0.1, np.nan, 0.8, 0.2]])
+def test_what_is_not_a_probability_has_no_calibration_error(scores):
+    with pytest.raises(ValueError, match=r"must lie in \[0, 1\]"):
+        calibration_error([0, 1, 1, 0], scores)

@@ -11,7 +11,9 @@ from sklearn.linear_model import LogisticRegression
 
 from churngate.core.stability.hold import MOST_ANCESTORS, prune
 from churngate.core.stability.search import MULTIPLIERS, Trial, best, search
-from churngate.core.training.estimators import Examples, FitSpec, fit_estimator, fit_weighted
+from churngate.core.training.estimators import fit_estimator
+from churngate.core.training.examples import Examples, FitSpec
+from churngate.core.training.weighting import fit_weighted
 from churngate.model.chain import chain_decisions
 from churngate.model.scoring import Model
 from churngate.subscribers import subscribers

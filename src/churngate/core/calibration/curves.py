@@ -43,18 +43,25 @@ class Tally:
 def tally_rows(scores: Floats, labels: Floats, weights: Floats, edges: int) -> tuple[Tally, Indices]:
     """Pool the rows, and return the tally with each row's cell."""
     ordered = np.sort(scores)
+    # Whole weights must give the cells that repeated rows would. Otherwise the cells need only be narrow.
+    is_whole = (weights != 1).any() and (weights == np.round(weights)).all()
+    counts = weights[np.argsort(scores)] if is_whole else np.ones(len(scores))
     clip = _clip(ordered)
     bayes_edges = np.linspace(ordered[0], ordered[-1], edges)
     # Cuts at equal counts resolve the crowded scores, and cuts at equal log odds the sparse tails.
-    by_count = ordered[np.linspace(0, len(ordered) - 1, _CELLS).astype(int)]
+    by_count = ordered[
+        np.cumsum(counts)
+        .searchsorted(np.floor(np.linspace(0, counts.sum() - 1, _CELLS)), "right")
+        .clip(max=len(ordered) - 1)
+    ]
     low, high = logit(np.clip(ordered[[0, -1]], clip, 1 - clip))
     by_odds = expit(np.linspace(low, high, _CELLS))
     cuts = np.unique(np.concatenate([ordered[:1], by_count, by_odds, bayes_edges]))
     starts = np.unique(ordered.searchsorted(cuts[cuts <= ordered[-1]]))
     ends = np.append(starts[1:], len(ordered))
-    rows = (ends - starts).astype(float)
+    rows = np.add.reduceat(counts, starts)
     # Rounding could carry a mean out of its cell, and so across an edge.
-    means = np.clip(np.add.reduceat(ordered, starts) / rows, ordered[starts], ordered[ends - 1])
+    means = np.clip(np.add.reduceat(ordered * counts, starts) / rows, ordered[starts], ordered[ends - 1])
     cells = ordered[starts[1:]].searchsorted(scores, side="right")
     return Tally(means, np.bincount(cells, weights), np.bincount(cells, weights * labels), clip, bayes_edges), cells  # type: ignore[arg-type]
 

@@ -12,10 +12,11 @@ from churngate.core.data.labels import read_labels
 from churngate.core.data.policy import PolicyOptions, build_policy
 from churngate.core.data.release import Release, logged_scores
 from churngate.core.data.roles import DROPPED_BEFORE, NOT_FEATURES, ColumnOptions, assign_roles, is_same_target
+from churngate.core.data.row_marks import as_counts, read_unseen, read_weights
 from churngate.core.data.screening import screen
 from churngate.errors import DataError, listing, shorten
-from churngate.model.cells import Dialect, Floats, Indices, normalize_name
-from churngate.model.chain import Link
+from churngate.model.cells import Dialect, Flags, Floats, Indices, normalize_name
+from churngate.model.chain import Link, Scorer
 from churngate.model.columns import (
     Column,
     Contract,
@@ -24,9 +25,12 @@ from churngate.model.columns import (
     examples,
     find,
     has_columns,
+    names_of,
     parse_column,
     read_rows,
 )
+from churngate.model.foreign import foreign_scorer
+from churngate.model.packed import Packed
 from churngate.model.policy import Policy
 from churngate.model.predictor import Predictor
 
@@ -37,6 +41,7 @@ class Dataset:
 
     `champion` is what today's candidate is judged against, and `champion_links` are its links, if it has any.
     `unlabelled` has the raw rows with no label, or too young for one. `partly_labelled` is a message and a hint.
+    `counts` are the rows' weights. `challenger` is a model trained elsewhere, and `unseen` marks rows new to it.
     """
 
     frame: pd.DataFrame
@@ -55,6 +60,15 @@ class Dataset:
     unlabelled: pd.DataFrame
     label_delay: float
     partly_labelled: tuple[str, str] | None
+    counts: Floats | None = None
+    challenger: Scorer | None = None
+    unseen: Flags | None = None
+
+    @property
+    def scored_columns(self) -> list[Column]:
+        """The columns that today's candidate, with any ancestors, may read."""
+        inherited = [column for link in (self.champion.chain() if self.champion else ()) for column in link.columns]
+        return [*(self.challenger.columns if self.challenger else self.features), *self.policy.columns, *inherited]
 
     @property
     def cutoff(self) -> float | None:
@@ -64,7 +78,9 @@ class Dataset:
 
     def take(self, at: Indices) -> "Dataset":
         """Return some of the rows."""
-        return replace(self, frame=self.frame.iloc[at], rows=self.rows.take(at), labels=self.labels[at])
+        frame, rows, labels = self.frame.iloc[at], self.rows.take(at), self.labels[at]
+        counts, unseen = (None if marks is None else marks[at] for marks in (self.counts, self.unseen))
+        return replace(self, frame=frame, rows=rows, labels=labels, counts=counts, unseen=unseen)  # type: ignore[arg-type]
 
 
 def prepare(
@@ -73,18 +89,24 @@ def prepare(
     policy_options: PolicyOptions,
     flags: Dialect,
     champion: Release | None = None,
+    challenger: Packed | None = None,
 ) -> Dataset:
     """Type a table. The champion's columns keep their names and kinds, and are not screened again."""
     known, model = (champion.contract, champion.trained_model) if champion else (None, None)
     roles = assign_roles(frame, options, known)
-    target, id_name, time_name = (
-        next((name for name in roles if roles[name] == role), None) for role in ("target", "id", "time")
+    target, id_name, time_name, weight_name = (
+        next((name for name in roles if roles[name] == role), None) for role in ("target", "id", "time", "weight")
     )
     same_target = known is not None and is_same_target(options, known)
     dialect = inherited_dialect(frame, flags, known.dialect, model.columns if model else ()) if known else flags
+    notes = []
+    if weight_name and not (counted := read_weights(frame, weight_name, dialect) > 0).all():
+        notes.append(f"{(~counted).sum():,} rows have a weight of 0 and are left out")
+        frame = frame[counted]
+    if weight_name and not options.weight:
+        notes.append(f'rows are weighted by "{shorten(weight_name)}", as for the champion; --drop stops that')
     labels = read_labels(frame[target], dialect, options.positive, known if same_target else None)
     whole, labelled = frame, ~np.isnan(labels.values)
-    notes = []
     if earlier := [name for name in roles if roles[name] == DROPPED_BEFORE]:
         notes.append(f"{listing(earlier)} left out, as for the champion; --keep brings a column back")
     if not labelled.all():
@@ -106,17 +128,25 @@ def prepare(
     segments = tuple(typer.column(name, "category").read_by(dialect) for name in options.segment)
 
     champion = champion.for_table(frame, dialect) if champion else None
+    scorer = _challenger_scorer(challenger, frame, dialect, target, labels.positive) if challenger else None
     links = champion.links if champion else ()
     earlier_split = champion.contract.split_by if champion and champion.contract else ()
     earlier_split = earlier_split if has_columns(frame, [column.name for column in earlier_split]) else ()
     others = [*policy.columns, *segments, *filter(None, [time]), *earlier_split]
-    others += _champions_columns(frame, champion, required=not options.champion_scores)
+    others += [
+        *([] if options.champion_scores else _champions_columns(frame, links)),
+        *(scorer.columns if scorer else ()),
+    ]
+    # A column of scores is the challenger itself. It would look like a leak, and must not be a later model's feature.
+    scores = (
+        [column.name for column in scorer.columns] if scorer and challenger and challenger.storage == "column" else []
+    )
     rows = read_rows(frame, [*typed.values(), *others])
     if time:
         _check_times(frame[time_name], time, rows)
 
     screened = screen(
-        typed, rows, y[labelled], {*map(normalize_name, options.keep), *typer.known}, has_id=bool(id_name)
+        typed, rows, y[labelled], {*map(normalize_name, [*options.keep, *scores]), *typer.known}, has_id=bool(id_name)
     )
     notes += screened.notes
     if not screened.features:
@@ -132,7 +162,8 @@ def prepare(
         split_by=() if id_name or time else earlier_split or screened.features,
         dialect=dialect,
         header=options.columns,
-        dropped=tuple(name for name in roles if roles[name] in NOT_FEATURES),
+        dropped=tuple(name for name in roles if roles[name] in NOT_FEATURES) + tuple(scores),
+        weight=weight_name,
     )
     used = {*screened.features, *others}
     roles |= screened.roles
@@ -156,6 +187,9 @@ def prepare(
         unlabelled=whole[~labelled],
         label_delay=delay,
         partly_labelled=partly_labelled(whole, y, time, screened.features),
+        counts=as_counts(read_weights(frame, weight_name, dialect)) if weight_name else None,
+        challenger=scorer,
+        unseen=read_unseen(frame, options.unseen) if options.unseen else None,
     )
 
 
@@ -172,19 +206,26 @@ def refuse_leaks(dataset: Dataset) -> None:
 
 def as_request(frame: pd.DataFrame, columns: Sequence[Column]) -> pd.DataFrame:
     """Return raw rows as a server is sent them: only a model's columns, under its names for them."""
-    return pd.DataFrame({column.name: cells_of(frame, column.name).array for column in columns})
+    return pd.DataFrame({name: cells_of(frame, name).array for name in names_of(columns)})
 
 
-def _champions_columns(frame: pd.DataFrame, champion: Release | None, *, required: bool) -> list[Column]:
-    model = champion.trained_model if champion else None
-    if not (model and required):
-        return []
+def _challenger_scorer(
+    model: Packed, frame: pd.DataFrame, dialect: Dialect, target: str | None, positive: str
+) -> Scorer:
+    scorer = foreign_scorer(replace(model, positive=positive), frame, dialect)
+    if normalize_name(target) in (normalize_name(column.name) for column in scorer.columns):
+        raise DataError(f'the challenger reads the target, "{shorten(str(target))}"', "log it without that column")
+    return scorer
+
+
+def _champions_columns(frame: pd.DataFrame, links: Sequence[Link]) -> list[Column]:
+    columns = [column for link in links for column in link.columns]
     hint = (
         "the champion needs it. If it is gone for good, put the champion's logged scores in a column and add "
         "--champion-scores COL; if this is another project, use another --name"
     )
-    find(frame, [column.name for column in model.columns], hint)
-    return model.columns
+    find(frame, [column.name for column in columns], hint)
+    return columns
 
 
 def _stand_in(

@@ -29,7 +29,12 @@ class ColumnTyper:
         self.frame, self.dialect = frame, dialect
         self.categorical = set(map(normalize_name, categorical))
         oldest_first = reversed(champion.links if champion else ())
-        self.known = {normalize_name(column.name): column for link in oldest_first for column in link.scorer.columns}
+        self.known = {
+            normalize_name(column.name): column
+            for link in oldest_first
+            for column in link.scorer.columns
+            if not column.foreign
+        }
 
     def column(self, name: str, kind: str | None = None) -> Column:
         """Return a column, under the champion's name for it."""

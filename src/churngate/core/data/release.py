@@ -33,8 +33,8 @@ class Release:
     @property
     def links(self) -> tuple[Link, ...]:
         """The chain that a `hold` model would carry as its ancestors."""
-        model = self.trained_model
-        return (replace(model.links[0], version=self.number), *model.links[1:]) if model else ()
+        chain = self.predictor.chain()
+        return (replace(chain[0], version=self.number), *chain[1:]) if chain else ()
 
     def for_table(self, frame: pd.DataFrame, dialect: Dialect) -> "Release":
         """Return the version able to read a table that a later one reads by `dialect`."""
@@ -43,17 +43,17 @@ class Release:
         return replace(self, predictor=predictor, contract=contract)
 
 
-def logged_scores(name: str, policy: Policy) -> Predictor:
+def logged_scores(name: str, policy: Policy, hint: str = "check --champion-scores") -> Predictor:
     """Return a predictor that reads its probabilities from a column."""
 
     def scores(frame: pd.DataFrame, dialect: Dialect) -> Floats:
-        cells = cells_of(frame, name, "check --champion-scores")
+        cells = cells_of(frame, name, hint)
         values: Any = read_column(cells, Column(name, "number").read_by(dialect))
         if (wrong := ~((values >= 0) & (values <= 1))).any():
             raise DataError(
                 f'column "{shorten(name)}" must hold a score from 0 to 1 in every row, but {wrong.sum():,} do not: '
                 + examples(cells, wrong),
-                "leave out the rows that the champion never scored",
+                "leave out the rows that the model never scored",
             )
         return values
 

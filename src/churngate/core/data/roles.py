@@ -9,7 +9,7 @@ from churngate.model.cells import normalize_name
 from churngate.model.columns import Contract, find, has_columns
 
 DROPPED_BEFORE = "dropped, as for the champion"
-NOT_FEATURES = ("dropped", DROPPED_BEFORE, "champion scores")
+NOT_FEATURES = ("dropped", DROPPED_BEFORE, "champion scores", "unseen rows")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +22,8 @@ class ColumnOptions:
     id: str | None = None
     time: str | None = None
     label_delay: str | None = None
+    weight: str | None = None
+    unseen: str | None = None
     drop: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
@@ -35,11 +37,12 @@ def assign_roles(frame: pd.DataFrame, options: ColumnOptions, known: Contract | 
     id_name, time_name = options.id, options.time
     if known and not id_name and not time_name:
         id_name, time_name = (name if name and has_columns(frame, [name]) else None for name in (known.id, known.time))
-    named = {"target": options.target, "id": id_name, "time": time_name, "champion scores": options.champion_scores}
+    named = {"target": options.target, "id": id_name, "time": time_name, "weight": _weight(frame, options, known)}
+    named |= {"champion scores": options.champion_scores, "unseen rows": options.unseen}
     roles: dict[str, str] = {}
     for role, name in named.items():
         if name is not None:
-            label = find(frame, [name], f"check --{role.replace(' ', '-')}")[0]
+            label = find(frame, [name], f"check --{role.removesuffix(' rows').replace(' ', '-')}")[0]
             if label in roles:
                 raise SettingsError(f'column "{shorten(label)}" cannot be both the {roles[label]} and the {role}')
             roles[label] = role
@@ -49,6 +52,13 @@ def assign_roles(frame: pd.DataFrame, options: ColumnOptions, known: Contract | 
     earlier = find(frame, [name for name in (known.dropped if known else ()) if normalize_name(name) in not_kept])
     dropped = find(frame, options.drop, "check --drop")
     return dict.fromkeys(earlier, DROPPED_BEFORE) | dict.fromkeys(dropped, "dropped") | roles
+
+
+def _weight(frame: pd.DataFrame, options: ColumnOptions, known: Contract | None) -> str | None:
+    """Return the weight column. The champion's stays one, so that a forgotten flag does not make it a feature."""
+    if options.weight or not (known and known.weight and has_columns(frame, [known.weight])):
+        return options.weight
+    return None if normalize_name(known.weight) in map(normalize_name, options.drop + options.keep) else known.weight
 
 
 def is_same_target(options: ColumnOptions, known: Contract) -> bool:

@@ -78,7 +78,9 @@ def assess(
         without_labels = churn_checks(splits, decisions, segments, limits, final.alpha)
         with_labels[:0] = negative_flip_checks(gate, judged.decision, limits, (rehearsal or final).alpha)
         segment_churn = segments.churn(flips_of(gate, decisions[0]), final.alpha)
-        churn = _churn(splits, served, judged, first)
+        churn = _by_direction(splits.churn_rows, served) | _by_merit(gate, judged)
+        if first:
+            churn["against_first"] = splits.churn_rows.weights.mean(first.decision != served.decision)
         # Churn on the training rows is only reported, so a sample of them will do.
         train = splits.train.sample
         for suffix, part, scored in [("", splits.churn_rows, on_churn_rows), ("_train", train, final.score(train))]:
@@ -105,21 +107,42 @@ def assess(
     )
 
 
-def _churn(splits: Splits, served: Predictions, judged: Predictions, first: Predictions | None) -> dict[str, float]:
-    """Break churn down by direction, which needs no labels, and by merit, which does."""
-    rows, gate = splits.churn_rows, splits.gate
-    flips, labelled, right = (
-        flips_of(rows, served.decision),
-        flips_of(gate, judged.decision),
-        judged.decision == gate.labels,
-    )
+def compare(
+    rows: Part, labelled: Part | None, new: Predictor, limits: Limits, segment_columns: Sequence[Column] = ()
+) -> Assessment:
+    """Check a predictor against the rows' champion: churn on all `rows`, and the rest on the `labelled` ones."""
+    assert rows.champion is not None
+    judged = served = new.score(rows.frame)
+    segments, results = Segments(rows, segment_columns, limits), tuple[Segment, ...]()
+    found = churn_checks(Splits(rows, rows), [served.decision], segments, limits)
+    churn, metrics = _by_direction(rows, served), {"champion": dict[str, float](), "challenger": {}}
+    if labelled and labelled.champion:
+        if labelled is not rows:
+            judged, segments = new.score(labelled.frame), Segments(labelled, segment_columns, limits)
+        calibration = segments.calibration(judged.probability)
+        found += negative_flip_checks(labelled, judged.decision, limits)
+        found += [*_label_checks(Splits(labelled, labelled), judged, limits), *segments.gated(calibration)]
+        results = segments.results(calibration, segments.churn(flips_of(labelled, judged.decision)))
+        churn |= _by_merit(labelled, judged)
+        for key, own in (("champion", labelled.champion), ("challenger", judged)):
+            metrics[key] = summarise(labelled.labels, own.probability, own.decision, labelled.weights)
+    metrics["challenger"]["churn"] = churn["churn"]
+    ordered = sorted((replace(check, judged="challenger") for check in found), key=lambda check: "[" in check.name)
+    return Assessment(labelled or rows, judged, served, tuple(ordered), metrics, churn, {}, {}, results, None)
+
+
+def _by_direction(rows: Part, served: Predictions) -> dict[str, float]:
+    flips = flips_of(rows, served.decision)
     return {
         "churn": rows.weights.mean(flips),
         "to_positive": rows.weights.mean(flips & served.decision),
         "to_negative": rows.weights.mean(flips & ~served.decision),
-        "negative_flips": gate.weights.mean(labelled & ~right),
-        "positive_flips": gate.weights.mean(labelled & right),
-    } | ({"against_first": rows.weights.mean(first.decision != served.decision)} if first else {})
+    }
+
+
+def _by_merit(gate: Part, judged: Predictions) -> dict[str, float]:
+    flips, right = flips_of(gate, judged.decision), judged.decision == gate.labels
+    return {"negative_flips": gate.weights.mean(flips & ~right), "positive_flips": gate.weights.mean(flips & right)}
 
 
 def _label_checks(splits: Splits, judged: Predictions, limits: Limits) -> list[Check]:
@@ -153,8 +176,8 @@ def _profits(policy: Policy, gate: Part, judged: Predictions) -> dict[str, dict[
     acting |= {"champion": gate.champion.decision} if gate.champion else {}
     return {
         name: {
-            "offers": len(gate) * gate.weights.mean(decision),
-            "profit": len(gate) * gate.weights.mean(policy.profit(gate.rows, gate.labels, decision)),
+            "offers": gate.total * gate.weights.mean(decision),
+            "profit": gate.total * gate.weights.mean(policy.profit(gate.rows, gate.labels, decision)),
         }
         for name, decision in acting.items()
     }

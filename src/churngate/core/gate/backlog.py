@@ -22,5 +22,5 @@ def backlog(part: Part, served: Predictions, policy: Policy) -> dict[str, float]
     }
     if policy.value:
         lost = policy.profit(part.rows, probability, unheld) - policy.profit(part.rows, probability, served.decision)
-        found["profit"] = len(part) * weights.mean(lost)
+        found["profit"] = part.total * weights.mean(lost)
     return found

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import betaincinv, ndtri, stdtrit
 
-from churngate.core.metrics.probabilities import ECE_BINS, auc_with_error, brier, calibration_error, ece
+from churngate.core.metrics.probabilities import ECE_BINS, auc_with_error, brier, ece, largest_gap
 from churngate.core.metrics.weights import RowWeights
 from churngate.model.cells import Flags, Floats
 
@@ -71,9 +71,9 @@ def share_check(name: str, events: Flags, weights: RowWeights, limit: float, alp
     return _settled(Check(name, status(1), share, upper_share(share, size, alpha), limit), status, weights)
 
 
-def count_check(name: str, events: Flags, limit: float) -> Check:
+def count_check(name: str, events: Flags, counts: Floats | None, limit: float) -> Check:
     """Check a share of the very rows that matter. It is a count, and so its own bound."""
-    share = float(events.mean())
+    share = float(np.average(events, weights=counts))
     return Check(name, "pass" if share <= limit else "fail", share, share, limit)
 
 
@@ -92,7 +92,7 @@ def calibration_check(
     alpha: float = ALPHA,
 ) -> Check:
     """Check K against `limit`, or against the default limit for these rows."""
-    k = calibration_error(labels, probability, sample_weight=weights.values)
+    k = largest_gap(labels, probability, weights.values)
     error = _residual_error(labels, probability, weights)
     rarer = rarer_share if rarer_share is not None else min(weights.mean(labels), weights.mean(1 - labels))
     z = float(ndtri(1 - alpha))
@@ -113,7 +113,7 @@ def calibration_check(
 
 def limit_from_champion(labels: Floats, probability: Floats, champion: Floats, weights: RowWeights) -> float:
     """Return the limit on K's bound that a model meets when its K is at most a standard error above the champion's."""
-    k = calibration_error(labels, champion, sample_weight=weights.values)
+    k = largest_gap(labels, champion, weights.values)
     return k + (1 + float(ndtri(1 - ALPHA))) * _residual_error(labels, probability, weights)
 
 

@@ -24,7 +24,9 @@ def churn_checks(
     flips = flips_of(gate, decisions[0])
     results = [share_check("churn", flips, gate.weights, limits.max_churn, alpha)]
     if population:
-        counted = count_check("population_churn", flips_of(population, decisions[1]), limits.max_churn)
+        counted = count_check(
+            "population_churn", flips_of(population, decisions[1]), population.counts, limits.max_churn
+        )
         results = [replace(counted, name="churn") if splits.churn_rows is population else results[0], counted]
     return results + (segments.gated(segments.churn(flips, alpha)) if limits.gate_segments else [])
 

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from churngate.core.metrics.weights import checked_weights
+
 
 def churn_rate(*, champion: ArrayLike, challenger: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
     """Return the share of rows on which two models decide differently.
@@ -58,4 +60,4 @@ def _decisions(*columns: ArrayLike) -> list[NDArray[Any]]:
 
 
 def _share(flips: NDArray[Any], weights: ArrayLike | None) -> float:
-    return float(np.average(flips, weights=None if weights is None else np.asarray(weights, dtype=float)))
+    return float(np.average(flips, weights=checked_weights(weights, len(flips))))

@@ -4,10 +4,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import xlogy
 
-from churngate.core.metrics.weights import RowWeights
+from churngate.core.metrics.weights import RowWeights, checked_weights
 from churngate.model.cells import Flags, Floats, Indices
 
 ECE_BINS = 10
+# A mean of probabilities in single precision can land this far outside [0, 1].
+_ROUNDING = 1e-6
 
 
 def calibration_error(y_true: ArrayLike, probability: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
@@ -21,9 +23,16 @@ def calibration_error(y_true: ArrayLike, probability: ArrayLike, *, sample_weigh
     labels, p = np.asarray(y_true, dtype=float), np.asarray(probability, dtype=float)
     if labels.shape != p.shape or labels.ndim != 1 or not len(p) or not np.isin(labels, (0, 1)).all():
         raise ValueError(f"need as many 0/1 labels as probabilities; got shapes {labels.shape} and {p.shape}")
-    weights = np.ones(len(p)) if sample_weight is None else np.asarray(sample_weight, dtype=float)
-    ranks = np.unique(p, return_inverse=True)[1]
-    path = np.cumsum(np.bincount(ranks, weights=weights * (labels - p))) / weights.sum()
+    if (outside := ~(np.abs(p - 0.5) <= 0.5 + _ROUNDING)).any():
+        raise ValueError(f"probabilities must lie in [0, 1]; got {p[outside][0]}")
+    weights = checked_weights(sample_weight, len(p))
+    return largest_gap(labels, p, np.ones(len(p)) if weights is None else weights)
+
+
+def largest_gap(labels: Floats, probability: Floats, weights: Floats) -> float:
+    """Return K of any numbers. It is NaN where one of them is, which no check passes."""
+    ranks = np.unique(probability, return_inverse=True)[1]
+    path = np.cumsum(np.bincount(ranks, weights=weights * (labels - probability))) / weights.sum()
     return float(np.ptp(np.append(path, 0.0)))
 
 
@@ -82,5 +91,5 @@ def summarise(labels: Floats, probability: Floats, decision: Flags, weights: Row
         "log_loss": log_loss(labels, probability, weights),
         "brier": brier(labels, probability, weights),
         "ece": ece(labels, probability, weights),
-        "k": calibration_error(labels, probability, sample_weight=weights.values),
+        "k": largest_gap(labels, probability, weights.values),
     }

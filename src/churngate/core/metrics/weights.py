@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from churngate.model.cells import Flags, Floats, Indices
 
@@ -23,12 +23,15 @@ class RowWeights:
         return cls(np.full(count, 1 / count), groups)
 
     @classmethod
-    def of(cls, labels: Floats, prior: float | None = None, groups: Indices | None = None) -> "RowWeights":
-        """Return rows weighted so that the positive rate is `prior`, where one is stated."""
-        rate = labels.mean()
-        if prior is None or rate in (0, 1):
-            return cls.uniform(len(labels), groups)
-        return cls(np.where(labels == 1, prior / rate, (1 - prior) / (1 - rate)) / len(labels), groups)
+    def of(
+        cls, labels: Floats, prior: float | None = None, groups: Indices | None = None, counts: Floats | None = None
+    ) -> "RowWeights":
+        """Return rows weighted by their own `counts`, and then so that the positive rate is `prior`, if given."""
+        own = cls.uniform(len(labels), groups) if counts is None else cls(counts / counts.sum(), groups)
+        if prior is None or not np.ptp(labels) > 0:
+            return own
+        rate = own.mean(labels)
+        return cls(own.values * np.where(labels == 1, prior / rate, (1 - prior) / (1 - rate)), groups)
 
     def where(self, chosen: Flags | Indices) -> "RowWeights":
         """Return some of the rows."""
@@ -54,3 +57,15 @@ class RowWeights:
 
     def _by_group(self, values: Floats) -> Floats:
         return values if self.groups is None else np.bincount(self.groups, weights=values).astype(np.float64)
+
+
+def checked_weights(sample_weight: ArrayLike | None, rows: int) -> Floats | None:
+    """Return a caller's `sample_weight` as numbers: one for each row, none negative, and not all zero."""
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight, dtype=np.float64)
+    if weights.shape != (rows,):
+        raise ValueError(f"sample_weight must have one number for each of {rows} rows; got shape {weights.shape}")
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+        raise ValueError("sample_weight must be finite and not negative, and the weights must not all be zero")
+    return weights

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from churngate.core.data.labels import known_labels
+from churngate.core.data.row_marks import read_weights
 from churngate.core.gate.checks import Check, calibration_check
 from churngate.core.metrics.weights import RowWeights
 from churngate.core.monitoring.drift import Drift, Profile
@@ -80,10 +81,14 @@ def _calibration(contract: Contract, frame: pd.DataFrame, probability: Floats, o
         return None
     marks = Dialect(missing=contract.dialect.missing + options.missing)
     labels = known_labels(cells_of(frame, contract.target), marks, contract)
+    counts = None
+    if contract.weight and has_columns(frame, [contract.weight]):
+        counts = read_weights(frame, contract.weight, contract.dialect)
+        labels = np.where(counts > 0, labels, np.nan)
     if not (known := ~np.isnan(labels)).any():
         return None
     groups = None
     if contract.id and has_columns(frame, [contract.id]):
         groups = groups_of(keys_of_ids(checked_ids(cells_of(frame, contract.id)[known])))
-    weights = RowWeights.of(labels[known], options.prior, groups)
+    weights = RowWeights.of(labels[known], options.prior, groups, None if counts is None else counts[known])
     return calibration_check(labels[known], probability[known], weights, options.max_calibration_error)

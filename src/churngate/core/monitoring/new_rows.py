@@ -20,10 +20,10 @@ from churngate.core.monitoring.memory import Memory, row_hashes
 from churngate.core.splitting.keys import RowKeys, groups_of
 from churngate.core.splitting.splits import Part
 from churngate.core.splitting.timeline import split_by_time
-from churngate.core.training.estimators import FitSpec
+from churngate.core.training.examples import FitSpec
 from churngate.core.training.fits import encode, fit
 from churngate.errors import DataError, shorten
-from churngate.model.cells import Flags, Indices
+from churngate.model.cells import Flags, Indices, normalize_name
 from churngate.model.columns import Column
 
 _MOST_ROWS = 20_000
@@ -56,16 +56,17 @@ def find_damage(
     dataset: Dataset, keys: RowKeys, sets: dict[str, Indices], profile: Profile | None, memory: Memory | None
 ) -> list[Finding]:
     """Return a critical finding for each column, the target included, that is grossly damaged in one of the sets."""
-    used = {column.name for column in dataset.features}
+    used = {normalize_name(column.name) for column in dataset.features}
     histograms = [
         histogram
         for histogram in (profile.features if profile else ())
-        if histogram.column.name in used and histogram.column in dataset.rows.values
+        if normalize_name(histogram.column.name) in used and histogram.column in dataset.rows.values
     ]
     findings: dict[str, Finding] = {}
     for name, at in sets.items():
-        weights = RowWeights.uniform(len(at), groups_of(keys.unit[at]))
-        part = Part(dataset.frame, at, dataset.rows.take(at), dataset.labels[at], weights, dataset.champion)
+        labels, counts = dataset.labels[at], None if dataset.counts is None else dataset.counts[at]
+        weights = RowWeights.of(labels, None, groups_of(keys.unit[at]), counts)
+        part = Part(dataset.frame, at, dataset.rows.take(at), labels, weights, dataset.champion)
         signs = list(damaged_columns(histograms, part.rows))
         # A broken column misleads the champion too, and then the labels are not to blame.
         if not (signs or findings) and len(at) >= FEWEST_ROWS:

@@ -79,6 +79,9 @@ def fingerprint(dataset: Dataset, keys: RowKeys) -> str:
     """Return a digest of the rows as they are used: the same for every order and file format."""
     others = [column for column in (*dataset.policy.columns, *dataset.segments, dataset.time) if column]
     rows = keys.identity + keys_of_rows(dataset.rows, others)
+    for marks in (dataset.counts, dataset.unseen):
+        if marks is not None:
+            rows = mix(rows + marks.astype(np.float32).view(np.uint32))
     # The keys round numbers to single precision; a change past that is still a change of data.
     for column in dataset.features:
         if column.kind != "category":

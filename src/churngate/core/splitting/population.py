@@ -4,17 +4,21 @@ import numpy as np
 import pandas as pd
 
 from churngate.core.data.dataset import Dataset
+from churngate.core.data.row_marks import as_counts, read_weights
 from churngate.core.metrics.weights import RowWeights
 from churngate.core.splitting.splits import SMALLEST_POPULATION, Part
-from churngate.model.columns import cells_of, parse_column, read_rows
-from churngate.model.scoring import Model
+from churngate.model.columns import cells_of, has_columns, parse_column, read_rows
 
 
 def as_population(frame: pd.DataFrame, dataset: Dataset) -> Part:
-    """Read raw rows as a population."""
-    inherited = dataset.champion.columns if isinstance(dataset.champion, Model) else []
-    rows, count = read_rows(frame, [*dataset.features, *dataset.policy.columns, *inherited]), len(frame)
-    part = Part(frame, np.arange(count), rows, np.full(count, np.nan), RowWeights.uniform(count), dataset.champion)
+    """Read raw rows as a population. They are weighted where they have the table's weight column."""
+    weight, counts = dataset.contract.weight, None
+    if weight and has_columns(frame, [weight]):
+        counts = read_weights(frame, weight, dataset.contract.dialect)
+        frame, counts = frame[counts > 0], as_counts(counts[counts > 0])
+    rows, labels = read_rows(frame, dataset.scored_columns), np.full(len(frame), np.nan)
+    weights = RowWeights.of(labels, counts=counts)
+    part = Part(frame, np.arange(len(frame)), rows, labels, weights, dataset.champion, counts=counts)
     # Scoring the rows now finds any that the champion cannot read.
     assert part.champion is not None
     return part

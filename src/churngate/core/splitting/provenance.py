@@ -40,6 +40,10 @@ def overlap_notes(dataset: Dataset, keys: RowKeys, splits: Splits) -> Iterator[s
         return max(shares)
 
     for position, link in enumerate(dataset.champion_links):
+        if not link.provenance.split:
+            if not position:
+                yield "the champion was trained elsewhere. If it learnt from the gate rows, they flatter it"
+            continue
         who = f"version {link.version}, which the champion contains," if position else "the champion"
         share = share_learnt(link)
         learnt = f"learnt from about {share:.0%} of the gate rows" if share else "may have learnt from the gate rows"

@@ -23,7 +23,10 @@ SMALLEST_POPULATION = 500
 
 @dataclass(frozen=True, repr=False)
 class Part:
-    """The rows of `table` at some `positions`. Those of a population have no labels."""
+    """The rows of `table` at some `positions`. Those of a population have no labels.
+
+    `counts` are the rows' own weights, for fits. `weights` are for estimates: they sum to 1, and allow for a prior.
+    """
 
     table: pd.DataFrame
     positions: Indices
@@ -32,9 +35,15 @@ class Part:
     weights: RowWeights
     champion_predictor: Predictor | None
     times: Floats | None = None
+    counts: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.positions)
+
+    @property
+    def total(self) -> float:
+        """The number of rows that these count as."""
+        return len(self) if self.counts is None else float(self.counts.sum())
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -64,6 +73,7 @@ class Part:
             labels=self.labels[at],
             weights=self.weights.where(at),
             times=None if self.times is None else self.times[at],
+            counts=None if self.counts is None else self.counts[at],
         )
 
 
@@ -93,21 +103,24 @@ class Splits:
 def divide(dataset: Dataset, keys: RowKeys, prior: float | None, *, refit: bool = True) -> Splits:
     """Split the rows, and order each split by hash so that the order of the file makes no difference."""
     times = dataset.rows.numbers(dataset.time) if dataset.time else None
-    if times is None:
-        train = ~(gate := is_gate_key(keys.unit))
-    else:
-        train, gate = split_by_time(times, dataset.cutoff, dataset.label_delay)
+    # A challenger is too sure of the rows that it learnt from, so they neither calibrate nor judge it.
+    usable = np.ones(len(dataset.labels), dtype=bool) if dataset.unseen is None else dataset.unseen
+    train, gate = usable & ~is_gate_key(keys.unit), usable & is_gate_key(keys.unit)
+    if times is not None:
+        train[usable], gate[usable] = split_by_time(times[usable], dataset.cutoff, dataset.label_delay)
     _require_rows(dataset, dataset.labels[train], int(gate.sum()))
     order = np.argsort(keys.identity, kind="stable")
 
     def part(chosen: Flags) -> Part:
         at = order[chosen[order]]
         labels = dataset.labels[at]
-        weights = RowWeights.of(labels, prior, groups_of(keys.unit[at]))
-        when = None if times is None else times[at]
-        return Part(dataset.frame, at, dataset.rows.take(at), labels, weights, dataset.champion, when)
+        when, counts = (None if values is None else values[at] for values in (times, dataset.counts))
+        weights = RowWeights.of(labels, prior, groups_of(keys.unit[at]), counts)
+        return Part(dataset.frame, at, dataset.rows.take(at), labels, weights, dataset.champion, when, counts)
 
-    return Splits(part(train), part(gate), part(np.ones_like(gate)) if refit and dataset.time else None)
+    return Splits(
+        part(train), part(gate), part(np.ones_like(gate)) if refit and dataset.time and not dataset.challenger else None
+    )
 
 
 def is_gate_key(keys: Keys) -> Flags:
@@ -120,7 +133,9 @@ def _require_rows(dataset: Dataset, train: Floats, gate: int) -> None:
     if gate >= 1 and min(positives, negatives) >= 3:
         return
     hint = "training needs at least three rows of each class, and the gate a few hundred to prove anything: add rows"
-    if dataset.time:
+    if dataset.unseen is not None:
+        hint += "; only the rows that --unseen marks are used"
+    elif dataset.time:
         hint += "; --time needs at least two different times, further apart than any --label-delay"
     elif len(dataset.labels) >= 200:
         hint += "; rows with the same id, or with no --id the same values, stay in one split"

@@ -27,7 +27,7 @@ _STANDALONE_CHOICES = 1 + 4 * len(MULTIPLIERS)
 
 @dataclass(frozen=True, repr=False)
 class Baseline:
-    """The plain retrain, and the rows that it was fitted to. A champion that stands in for one has no `data`."""
+    """The plain retrain, and the rows that it was fitted to. A model that was not trained in this run has no `data`."""
 
     model: Model
     train: Part
@@ -61,8 +61,8 @@ def choose_candidate(
     if budget.splits.gate.champion is None:
         return Candidate(baseline.model, baseline.model)
     if method == "hold" and not ancestors:
-        raise SettingsError("an adopted champion cannot be held inside another model", "use --method standalone")
-    way = method if method != "auto" else "hold" if ancestors else "standalone"
+        raise SettingsError("a champion that cannot be run cannot be held inside another model", "use --method auto")
+    way = method if method != "auto" else "hold" if ancestors else "standalone" if baseline.data else "baseline"
     if way == "standalone":
         # Unlike bands, these fits are not nested, so each gets only its share of the chance of a wrong pass.
         budget = replace(budget, alpha=ALPHA / _STANDALONE_CHOICES)
@@ -135,7 +135,7 @@ def _standalone_trials(baseline: Baseline, budget: Budget, unconstrained: Trial,
                 return replace(found, loss=fit.brier)
 
             margins = policy.margin(fit.scorer.probability(sample.rows), sample.rows)
-            return least_lean(leaning, matching_lean(margins, champion.decision[: len(sample)]))
+            return least_lean(leaning, matching_lean(margins, champion.decision[: len(sample)], sample.counts))
 
         return search(trial, unconstrained.churn, budget.limits.max_churn / 2, rivals)
 

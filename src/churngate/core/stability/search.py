@@ -55,13 +55,14 @@ def search(
     return trials
 
 
-def matching_lean(margin: Floats, champion: Flags) -> float:
+def matching_lean(margin: Floats, champion: Flags, weights: Floats | None = None) -> float:
     """Return the lean with which a model says yes as often as the champion. `margin` is the policy's.
 
     Calibrating undoes any pull towards a champion that is itself out of calibration at the threshold. Matching
     the rates takes that part of the churn out, and unlike a search for the least churn it cannot fit noise.
     """
-    return float(-np.quantile(np.clip(margin, -1, 1), 1 - champion.mean()))
+    share, method = np.average(champion, weights=weights), "linear" if weights is None else "inverted_cdf"
+    return float(-np.quantile(np.clip(margin, -1, 1), 1 - share, method=method, weights=weights))  # type: ignore[call-overload]
 
 
 def least_lean(trial: Callable[[float], Trial], lean: float) -> Trial:

@@ -1,15 +1,19 @@
 """Fit an encoder to the training rows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from churngate.core.splitting.splits import Part
+from churngate.core.training.estimators import layout_of
+from churngate.core.training.examples import FitSpec
 from churngate.core.training.folds import FOLDS
+from churngate.core.training.own import takes_dates, takes_missing_categories
 from churngate.errors import DataError
-from churngate.model.cells import Floats, Indices
-from churngate.model.columns import Column, Rows
+from churngate.model.cells import Floats, Indices, canonical_text, normalize_name
+from churngate.model.columns import Column, cells_of
 from churngate.model.encoder import Encoder, Feature
 
 # A name seen less often is too rare to learn from, and might identify a training row.
@@ -21,37 +25,67 @@ _SMOOTHING = 10.0
 
 
 def fit_encoder(
-    train: Part, columns: Sequence[Column], folds: Indices, weights: Floats | None, *, scaled: bool
+    spec: FitSpec, train: Part, columns: Sequence[Column], folds: Indices, weights: Floats | None
 ) -> tuple[Encoder, Any]:
     """Return an encoder and the matrix of the training rows."""
-    features, given = [], {}
+    features, given, layout = [], {}, layout_of(spec)
     weights = np.ones(len(train)) if weights is None else weights
+    if layout == "frame":
+        # A user's estimator may know its columns by their places in the table.
+        places = {normalize_name(name): at for at, name in enumerate(train.table)}
+        columns = sorted(columns, key=lambda column: places[normalize_name(column.name)])
     for column in columns:
         if train.rows.is_missing(column).all():
             continue
-        feature = _named(column, train.rows) if column.kind == "category" else Feature(column)
-        if column.kind == "category" and (not scaled or len(feature.names) > _MOST_ONE_HOT):
+        feature = _named(column, train) if column.kind == "category" else Feature(column)
+        is_wide = layout == "scaled" and len(feature.names) > _MOST_ONE_HOT
+        if column.kind == "category" and (layout == "rates" or is_wide):
             slots = feature.slots(train.rows)
-            rates = _rates(slots, train.labels, weights, len(feature.names))
-            feature = Feature(column, feature.names, tuple(rates.tolist()), missing_as=feature.missing_as)
+            feature = replace(feature, rates=tuple(_rates(slots, train.labels, weights, len(feature.names)).tolist()))
             if len(feature.names) > _MOST_IN_FOLD:
                 given[column] = _out_of_fold(slots, train.labels, weights, folds % FOLDS, len(feature.names))
-        features.append(feature if feature.is_one_hot else _standardised(feature, train.rows))
+        feature = feature if feature.is_one_hot else _standardised(feature, train)
+        features.append(_for_frame(feature, train, spec) if layout == "frame" else feature)
     if not features:
         raise DataError("every column is empty in the training rows", "add rows, or columns that have values")
-    encoder = Encoder(tuple(features), scaled)
+    encoder = Encoder(tuple(features), layout)
     return encoder, encoder.matrix(train.rows, given)
 
 
-def _named(column: Column, rows: Rows) -> Feature:
+def coded_columns(encoder: Encoder) -> tuple[int, ...]:
+    """Return the places in an encoder's matrix that hold a category's codes."""
+    is_coded = [feature.is_one_hot for feature in encoder.features for _ in range(len(feature.center) or 1)]
+    return tuple(np.flatnonzero(is_coded).tolist()) if encoder.layout == "codes" else ()
+
+
+def _named(column: Column, train: Part) -> Feature:
     """List the names in the order of the rows, which is by hash and so the same for every spelling."""
-    cells = rows.categories(column)
-    codes, first, counts = np.unique(cells.codes, return_index=True, return_counts=True)
-    order = np.argsort(first)
+    cells = train.rows.categories(column)
+    codes, first, inverse = np.unique(cells.codes, return_index=True, return_inverse=True)
+    order, counts = np.argsort(first), np.bincount(inverse, train.counts)
     names = tuple(cells.names[code] for code in codes[order][(counts[order] >= _FEWEST_ROWS) & (codes[order] >= 0)])
     # A caller who reads rows with pandas has these two words turned into a missing value.
     words = [word for word in ("None", "NA") if word in names]
     return Feature(column, names, missing_as=words[0] if len(words) == 1 and codes[0] >= 0 else None)
+
+
+def _for_frame(feature: Feature, train: Part, spec: FitSpec) -> Feature:
+    """Give a column the type in which a user's estimator gets it."""
+    if feature.column.kind != "category":
+        return replace(feature, dtype="datetime" if feature.column.kind == "date" and takes_dates(spec) else "double")
+    slots, count = feature.slots(train.rows), len(feature.names)
+    if count and set(feature.names) <= {"true", "false"}:
+        return replace(feature, dtype="flag")
+    # Free text is mostly names too rare to be levels.
+    if np.mean(slots == count + 1) > 0.5:
+        return replace(feature, dtype="string")
+    # Code that compares a cell with "Yes" needs the table's own spelling, not the one that names are matched by.
+    own = np.where(train.rows.is_missing(feature.column), count, slots)
+    first = train.positions[np.unique(own, return_index=True)[1][:count]]
+    cells = cells_of(train.table, feature.column.name).iloc[first]
+    spellings = [cell.strip() if isinstance(cell, str) else canonical_text(cell) for cell in cells]
+    missing = None if takes_missing_categories(spec) else "(missing)"
+    return replace(feature, dtype="category", levels=(*spellings, missing, "(other)"))
 
 
 def _rates(slots: Indices, labels: Floats, weights: Floats, names: int) -> Floats:
@@ -67,10 +101,17 @@ def _out_of_fold(slots: Indices, labels: Floats, weights: Floats, folds: Indices
     return encoded
 
 
-def _standardised(feature: Feature, rows: Rows) -> Feature:
-    parts = feature.parts(rows)
-    center = tuple(float(np.nanmean(part)) for part in parts)
+def _standardised(feature: Feature, train: Part) -> Feature:
+    center, spread = zip(*(_moments(part, train.counts) for part in feature.parts(train.rows)), strict=True)
     # A constant's deviation is rounding error, which must not be blown up.
-    spread = [float(np.nanstd(part)) for part in parts]
     scale = tuple(s if s > 1e-9 * abs(c) and s > 1e-30 else 1.0 for s, c in zip(spread, center, strict=True))
-    return Feature(feature.column, feature.names, feature.rates, center, scale, feature.missing_as)
+    return replace(feature, center=center, scale=scale)
+
+
+def _moments(values: Floats, counts: Floats | None) -> tuple[float, float]:
+    """Return the mean and the standard deviation of the values that are not missing."""
+    if counts is None:
+        return float(np.nanmean(values)), float(np.nanstd(values))
+    known = ~np.isnan(values)
+    mean = np.average(values[known], weights=counts[known])
+    return float(mean), float(np.sqrt(np.average((values[known] - mean) ** 2, weights=counts[known])))

@@ -1,8 +1,8 @@
-"""The four kinds of model, and how each is fitted to a target between 0 and 1."""
+"""The kinds of model, and how each is fitted to a target between 0 and 1."""
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -15,59 +15,32 @@ from sklearn.ensemble import (
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
-from sklearn.pipeline import Pipeline
 from threadpoolctl import ThreadpoolController
 
-from churngate.model.cells import Flags, Floats, Indices
+from churngate.core.training.boosters import BOOSTERS, fit_booster, tree_count
+from churngate.core.training.examples import Examples, FitSpec
+from churngate.core.training.own import fit_own
+from churngate.core.training.weighting import fit_weighted
+from churngate.model.cells import Floats
+from churngate.model.encoder import Layout
 
-SCALED_KINDS = ("linear", "network")
-
-
-@dataclass(frozen=True)
-class FitSpec:
-    """The settings of one kind of model and of its calibrator."""
-
-    kind: str
-    hyperparameters: dict[str, Any]
-    seed: int = 0
-    calibration: str = "auto"
-    prior: float | None = None
-    bayes_edges: int = 15
+_LAYOUTS: dict[str, Layout] = {
+    "trees": "rates", "forest": "rates", "linear": "scaled", "network": "scaled", **dict.fromkeys(BOOSTERS, "codes"),
+}  # fmt: skip
 
 
-@dataclass(frozen=True, repr=False)
-class Examples:
-    """Encoded rows, a target between 0 and 1 for each, and their weights if they are not all 1."""
-
-    matrix: Any
-    target: Floats
-    weights: Floats | None = None
-
-    def take(self, rows: Indices) -> "Examples":
-        """Return some of the rows."""
-        return Examples(
-            take_rows(self.matrix, rows), self.target[rows], None if self.weights is None else self.weights[rows]
-        )
-
-    @property
-    def is_soft(self) -> Flags:
-        """Which targets are neither 0 nor 1."""
-        return (self.target > 0) & (self.target < 1)
-
-    def as_labels(self) -> tuple[Any, Indices, Floats | None]:
-        """Return a classifier's X, y and weights. A row with a soft target counts once for each class, by its share."""
-        soft, labels = np.flatnonzero(self.is_soft), (self.target > 0).astype(np.int64)
-        if not len(soft):
-            return self.matrix, labels, self.weights
-        rows = np.concatenate([np.arange(len(labels)), soft])
-        shares = np.concatenate([np.where(labels, self.target, 1.0), 1 - self.target[soft]])
-        weights = shares if self.weights is None else shares * self.weights[rows]
-        return take_rows(self.matrix, rows), np.append(labels, np.zeros_like(soft)), weights
+def layout_of(spec: FitSpec) -> Layout:
+    """Return the form in which a kind of model takes its rows."""
+    return "frame" if spec.estimator else _LAYOUTS[spec.kind]
 
 
 def fit_estimator(spec: FitSpec, examples: Examples, unseen: Examples | None = None) -> Any:
     """Fit a model of one kind. Boosting stops when it gains no more on the `unseen` rows."""
+    if spec.estimator:
+        return fit_own(spec, examples)
     options = spec.hyperparameters | {"random_state": spec.seed}
+    if spec.kind in BOOSTERS:
+        return fit_booster(spec.kind, options, examples, unseen)
     if spec.kind == "trees":
         return _fit_trees(options, examples, unseen)
     if spec.kind == "forest":
@@ -91,26 +64,13 @@ def fit_estimator(spec: FitSpec, examples: Examples, unseen: Examples | None = N
 
 def with_tree_count(spec: FitSpec, estimators: Sequence[Any]) -> FitSpec:
     """Return the spec with as many trees as boosting took on the folds."""
-    if spec.kind != "trees":
+    if spec.kind == "trees":
+        key, counts = "max_iter", [estimator.n_iter_ for estimator in estimators]
+    elif spec.kind in BOOSTERS:
+        key, counts = "n_estimators", list(map(tree_count, estimators))
+    else:
         return spec
-    count = round(float(np.mean([estimator.n_iter_ for estimator in estimators])))
-    return replace(spec, hyperparameters=spec.hyperparameters | {"max_iter": count})
-
-
-def fit_weighted(estimator: Any, examples: Examples) -> Any:
-    """Fit any classifier that takes weights to a target between 0 and 1."""
-    matrix, labels, weights = examples.as_labels()
-    key = f"{estimator.steps[-1][0]}__sample_weight" if isinstance(estimator, Pipeline) else "sample_weight"
-    return estimator.fit(matrix, labels, **({} if weights is None else {key: weights}))
-
-
-def take_rows(matrix: Any, rows: Indices) -> Any:
-    """Return some rows of a DataFrame, an array, a sparse matrix or a list."""
-    if hasattr(matrix, "iloc"):
-        return matrix.iloc[rows]
-    if hasattr(matrix, "take") and not isinstance(matrix, np.ndarray):
-        return matrix.take(rows)
-    return matrix[rows] if hasattr(matrix, "shape") else [matrix[row] for row in rows]
+    return replace(spec, hyperparameters=spec.hyperparameters | {key: round(float(np.mean(counts)))})
 
 
 @cache

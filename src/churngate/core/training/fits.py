@@ -9,10 +9,11 @@ import numpy as np
 
 from churngate.core.calibration.fit import fit_calibration
 from churngate.core.splitting.splits import Part
-from churngate.core.training.encoding import fit_encoder
-from churngate.core.training.estimators import SCALED_KINDS, Examples, FitSpec, fit_estimator, with_tree_count
+from churngate.core.training.encoding import coded_columns, fit_encoder
+from churngate.core.training.estimators import fit_estimator, with_tree_count
+from churngate.core.training.examples import Examples, FitSpec
 from churngate.core.training.folds import assign_folds, folds_to_hold_out, needs_refit
-from churngate.errors import DataError
+from churngate.errors import DataError, SettingsError
 from churngate.model.calibration import Calibration
 from churngate.model.cells import Floats, Indices
 from churngate.model.chain import Scorer, calibrated, raw_scores
@@ -69,8 +70,9 @@ def submit_locally(data: TrainingData, distillation: Distillation | None) -> Cal
     return partial(fit, data, distillation)
 
 
-def encode(spec: FitSpec, train: Part, features: Sequence[Column], weights: Floats | None = None) -> TrainingData:
-    """Encode the training rows for one kind of model, and deal them into folds."""
+def encode(spec: FitSpec, train: Part, features: Sequence[Column], by_age: Floats | None = None) -> TrainingData:
+    """Encode the training rows for one kind of model, and deal them into folds. `by_age` adds to their own weights."""
+    weights = train.counts if by_age is None else by_age if train.counts is None else by_age * train.counts
     groups = train.weights.groups
     folds = assign_folds(train.labels, groups)
     if not (held_out := folds_to_hold_out(folds, train.labels, weights)):
@@ -78,17 +80,16 @@ def encode(spec: FitSpec, train: Part, features: Sequence[Column], weights: Floa
             "too few rows: the training rows of one class all have the same id or the same values",
             "add rows, so that some can be held out to calibrate on",
         )
-    encoder, matrix = fit_encoder(train, features, folds, weights, scaled=spec.kind in SCALED_KINDS)
-    return TrainingData(
-        spec, encoder, Examples(matrix, train.labels, weights), groups, folds, held_out, needs_refit(folds)
-    )
+    encoder, matrix = fit_encoder(spec, train, features, folds, weights)
+    examples = Examples(matrix, train.labels, weights, categorical=coded_columns(encoder))
+    return TrainingData(spec, encoder, examples, groups, folds, held_out, needs_refit(folds))
 
 
 def fit(data: TrainingData, distillation: Distillation | None) -> Fit:
     """Score each held-out fold with an estimator fitted to the other folds, and then fit one to all the rows."""
     examples = data.examples
     if distillation:
-        examples = replace(examples, target=distillation.blend(examples.target))
+        examples = replace(examples, target=distillation.blend(examples.target), labels=examples.target)
     rows, scores, estimators = [], [], list[Any]()
     for fold in data.held_out:
         rows.append(np.flatnonzero(data.folds == fold))
@@ -111,3 +112,15 @@ def calibrate(data: TrainingData, raw: Fit) -> Fit:
     probability = calibrated(replace(calibration, shift=0.0), raw.scores)
     brier = float(np.average((labels - probability) ** 2, weights=weights))
     return replace(raw, scorer=replace(raw.scorer, calibration=calibration), brier=brier)
+
+
+def calibrate_foreign(spec: FitSpec, scorer: Scorer, train: Part) -> Scorer:
+    """Fit a calibrator to the scores that a model trained elsewhere gives some rows."""
+    scores = scorer.scores(train.rows)
+    if np.isin(scores, (0, 1)).all():
+        raise SettingsError(
+            "the challenger gives only 0 and 1, and no probabilities", "log a model that gives the probability of a yes"
+        )
+    options: dict[str, Any] = {"prior": spec.prior, "edges": spec.bayes_edges, "groups": train.weights.groups}
+    calibration = fit_calibration(scores, train.labels, spec.calibration, weights=train.counts, **options)
+    return replace(scorer, kind=spec.kind, calibration=calibration)

@@ -8,10 +8,12 @@ import numpy as np
 from scipy.stats import rankdata
 
 from churngate.core.splitting.splits import Part
-from churngate.core.training.estimators import FitSpec
+from churngate.core.training.examples import FitSpec
 from churngate.core.training.fits import SubmitFit, encode
+from churngate.core.training.own import UnweightedModelError
 from churngate.errors import DataError
 from churngate.model.cells import Floats
+from churngate.model.chain import Scorer
 from churngate.model.columns import Column
 
 # The half-lives that are tried beside none, as shares of the training rows.
@@ -69,13 +71,21 @@ def choose_half_life(
         trials.append((part.take(period), fits))
     if not trials:
         return None
-    losses = [[(period.labels - fit().scorer.scores(period.rows)) ** 2 for fit in fits] for period, fits in trials]
+    try:
+        losses = [[_losses(period, fit().scorer) for fit in fits] for period, fits in trials]
+    except UnweightedModelError:
+        return None
     chosen = 0
     for shorter in range(1, len(shares)):
         gains = [loss[chosen] - loss[shorter] for loss in losses]
         if _is_shown(np.concatenate(gains)) and not any(_is_shown(-gain) for gain in gains):
             chosen = shorter
     return None if (share := shares[chosen]) is None else round(share * len(train))
+
+
+def _losses(period: Part, scorer: Scorer) -> Floats:
+    losses = (period.labels - scorer.scores(period.rows)) ** 2
+    return losses if period.counts is None else losses * period.counts
 
 
 def _is_shown(gains: Floats) -> bool:

@@ -53,9 +53,17 @@ def records(block: str, first: int, more: Lines, separator: str, width: int) -> 
             cells = cells[:-1] if taken[-1].endswith(" \n") else cells
             if len(cells) < width and len(exact := next(csv.reader(taken, delimiter=" "))) == width:
                 cells = exact
+        elif f"{separator} " in separator + (text := "".join(taken)) and not _has_spaced_quote(text, separator):
+            # Spaces are skipped only for the sake of a quote. Otherwise they are part of the cell, as in Arrow.
+            cells = next(csv.reader(taken, delimiter=separator))
         yield Row(number, cells)
         number += len(taken)
         taken.clear()
+
+
+def _has_spaced_quote(text: str, separator: str) -> bool:
+    """Tell whether a quoted cell has a space before it, as in `1, "a"`. Arrow does not recognise such a cell."""
+    return '"' in text and bool(re.search(rf' (?<![^{re.escape(separator)}\n] ) *"', text))
 
 
 def frames_from_rows(rows: Iterable[Row], header: Header, ragged: dict[int, int]) -> Iterator[pd.DataFrame]:
@@ -85,8 +93,7 @@ def _fit_to_header(rows: list[Row], header: Header, ragged: dict[int, int]) -> p
 
 def parse_with_arrow(block: str, first: int, count: int, separator: str, header: Header) -> pd.DataFrame | None:
     """Parse a block of `count` lines at full speed, or return None if any line is not one regular row."""
-    # Arrow does not recognise a quoted cell that has a space before it, as in `1, "a"`.
-    if separator != " " and '"' in block and re.search(rf' (?<![^{re.escape(separator)}\n] ) *"', block):
+    if separator != " " and _has_spaced_quote(block, separator):
         return None
     width = len(next(csv.reader([block[: block.index("\n")][: csv.field_size_limit()]], delimiter=separator)))
     if not header.required <= width <= limits.MAX_COLUMNS:

@@ -1,0 +1,27 @@
+"""`churngate gate`: compare two models on a table, and give the verdict as text, JSON or Markdown."""
+
+import json
+import sys
+from argparse import Namespace
+from contextlib import redirect_stdout
+
+from churngate.cli.outputs import check_output
+from churngate.config import Settings
+from churngate.config.settings import refuse_password
+
+
+def gate(options: Namespace, settings: Settings) -> int:
+    """Run the gate, and exit as its verdict says."""
+    data, models = settings.require("data"), [refuse_password(options.old), refuse_password(options.new)]
+    if options.markdown:
+        check_output(options.markdown, "--markdown", inputs=[data])
+    from churngate import gating
+    from churngate.core.verdict import EXIT_CODES
+    from churngate.report.summary import as_markdown, as_text
+
+    with redirect_stdout(sys.stderr):
+        verdict = gating.gate(models[0], models[1], data, settings)
+    if options.markdown:
+        options.markdown.write_text(as_markdown(verdict) + "\n", encoding="utf-8")
+    print(json.dumps(verdict.to_dict(), allow_nan=False) if options.json else as_text(verdict))
+    return EXIT_CODES[verdict.outcome]

@@ -1,0 +1,49 @@
+"""Columns that say something of a row itself: how much it counts, and whether a challenger has seen it."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from churngate.errors import DataError, shorten
+from churngate.model.cells import Dialect, Flags, Floats, match_key, read_categories
+from churngate.model.columns import Column, cells_of, examples, parse_column
+
+# Beyond this, a sum of weights loses whole rows to rounding.
+_HEAVIEST = 1e12
+
+
+def read_weights(frame: pd.DataFrame, name: str, dialect: Dialect) -> Floats:
+    """Read each row's weight: a number, zero or more."""
+    cells = cells_of(frame, name, "check --weight")
+    column = Column(name, "number").read_by(replace(dialect, missing=dialect.missing_words))
+    values = parse_column(cells, column)[0]
+    if (wrong := ~((values >= 0) & (values <= _HEAVIEST))).any():
+        raise DataError(
+            f'the weight "{shorten(name)}" must be a number from 0 to {_HEAVIEST:g} in every row, '
+            f"but {wrong.sum():,} are not: {examples(cells, wrong)}",
+            "correct them; a weight of 0 leaves a row out",
+        )
+    if len(values) and not values.any():
+        raise DataError(f'the weight "{shorten(name)}" is 0 in every row', "check --weight")
+    return values
+
+
+def as_counts(weights: Floats) -> Floats:
+    """Return how many rows each row counts as. Whole weights say so themselves; others have no unit, and average 1."""
+    return weights if (weights == np.round(weights)).all() else weights / weights.mean()
+
+
+def read_unseen(frame: pd.DataFrame, name: str) -> Flags:
+    """Read which rows are marked as unseen by the challenger. An empty cell is a no."""
+    cells = cells_of(frame, name, "check --unseen")
+    marks = read_categories(cells, Dialect())
+    keys = np.array([*map(match_key, marks.names), "0"])[marks.codes]
+    if (wrong := ~np.isin(keys, ("0", "1"))).any():
+        raise DataError(
+            f'the column "{shorten(name)}" must hold 1 or 0, true or false, or yes or no: {examples(cells, wrong)}',
+            "mark with a yes the rows that the challenger was not trained on",
+        )
+    if not (keys == "1").any():
+        raise DataError(f'the column "{shorten(name)}" marks no labelled row as unseen', "check --unseen")
+    return keys == "1"

@@ -1,0 +1,70 @@
+"""What an estimator is fitted to, and by which settings."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from churngate.model.cells import Flags, Floats, Indices
+from churngate.model.packed import Packed
+
+
+@dataclass(frozen=True)
+class FitSpec:
+    """The settings of one kind of model and of its calibrator. A user's own kind has an unfitted `estimator`."""
+
+    kind: str
+    hyperparameters: dict[str, Any]
+    seed: int = 0
+    calibration: str = "auto"
+    prior: float | None = None
+    bayes_edges: int = 15
+    estimator: Packed | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Examples:
+    """Encoded rows, a target between 0 and 1 for each, and their weights if they are not all 1.
+
+    `labels` are the true ones, where the target is not. `categorical` lists the matrix's columns that hold codes.
+    """
+
+    matrix: Any
+    target: Floats
+    weights: Floats | None = None
+    labels: Floats | None = None
+    categorical: tuple[int, ...] = ()
+
+    def take(self, rows: Indices) -> "Examples":
+        """Return some of the rows."""
+        weights, labels = (None if values is None else values[rows] for values in (self.weights, self.labels))
+        return Examples(take_rows(self.matrix, rows), self.target[rows], weights, labels, self.categorical)
+
+    @property
+    def is_soft(self) -> Flags:
+        """Which targets are neither 0 nor 1."""
+        return (self.target > 0) & (self.target < 1)
+
+    @property
+    def true_labels(self) -> Indices:
+        """Each row's label, as an integer."""
+        return (self.target if self.labels is None else self.labels).astype(np.int64)
+
+    def as_labels(self) -> tuple[Any, Indices, Floats | None]:
+        """Return a classifier's X, y and weights. A row with a soft target counts once for each class, by its share."""
+        soft, labels = np.flatnonzero(self.is_soft), (self.target > 0).astype(np.int64)
+        if not len(soft):
+            return self.matrix, labels, self.weights
+        rows = np.concatenate([np.arange(len(labels)), soft])
+        shares = np.concatenate([np.where(labels, self.target, 1.0), 1 - self.target[soft]])
+        weights = shares if self.weights is None else shares * self.weights[rows]
+        return take_rows(self.matrix, rows), np.append(labels, np.zeros_like(soft)), weights
+
+
+def take_rows(matrix: Any, rows: Indices) -> Any:
+    """Return some rows of a DataFrame, an array, a sparse matrix or a list."""
+    if hasattr(matrix, "iloc"):
+        return matrix.iloc[rows].reset_index(drop=True)
+    if hasattr(matrix, "take") and not isinstance(matrix, np.ndarray):
+        return matrix.take(rows)
+    return matrix[rows] if hasattr(matrix, "shape") else [matrix[row] for row in rows]

@@ -1,0 +1,118 @@
+"""Open each kind of packed estimator. The libraries are imported only for a model that needs them."""
+
+import json
+import pickle
+import sys
+import threading
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from importlib import import_module
+from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+from ..errors import SettingsError
+
+# The pyfunc of a classifier in one of these MLflow flavours gives labels only, so the classifier itself is loaded.
+_CLASSIFIER_FLAVOURS = ("sklearn", "lightgbm", "xgboost", "catboost")
+_IMPORTS = threading.RLock()
+
+
+@dataclass(frozen=True, repr=False)
+class Opened:
+    """Something with `predict`. `inputs` maps each column that it takes to its type in a signature, if it has one.
+
+    It must be called inside `own_code()`.
+    """
+
+    model: Any
+    inputs: dict[str, str | None] = field(default_factory=dict)
+    own_code: Callable[[], AbstractContextManager[None]] = nullcontext
+
+
+class _Unpacked:
+    """An MLflow model's files. They stay for as long as the model, which may open them whenever it predicts."""
+
+    def __init__(self, archive: bytes) -> None:
+        self._scratch, self._modules = TemporaryDirectory(), dict[str, ModuleType]()
+        self.folder = Path(self._scratch.name)
+        zipfile.ZipFile(BytesIO(archive)).extractall(self.folder)
+        self._names = {path.stem for path in self.folder.glob("code/*")}
+
+    @contextmanager
+    def own_code(self) -> Iterator[None]:
+        """Let the model see its own modules, and nothing else see them: two versions of one have the same names."""
+
+        def take_out() -> dict[str, ModuleType]:
+            return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in self._names}
+
+        if not self._names:
+            yield
+            return
+        with _IMPORTS:
+            others, path = take_out(), list(sys.path)
+            sys.modules.update(self._modules)
+            sys.path.insert(0, str(self.folder / "code"))
+            try:
+                yield
+            finally:
+                self._modules, sys.path[:] = take_out(), path
+                sys.modules.update(others)
+
+
+def classifier(model: Any, signature: dict[str, str | None] | None = None) -> Opened:
+    """Describe a scikit-learn classifier. It knows its columns' order, but LightGBM changes their names."""
+    known = getattr(model, "feature_names_in_", getattr(model, "feature_names_", None))
+    names = [] if known is None else list(map(str, known))
+    if signature and not (names and set(names) <= set(signature)):
+        return Opened(model, signature)
+    return Opened(model, {name: (signature or {}).get(name) for name in names})
+
+
+def _open_mlflow(content: bytes) -> Opened:
+    import mlflow.pyfunc
+
+    files = _Unpacked(content)
+    meta = mlflow.models.Model.load(files.folder)
+    schema = meta.get_input_schema()
+    named = schema and schema.has_input_names() and not schema.is_tensor_spec()
+    # A type with no name is AnyType, which takes the cells as they are.
+    signature = {str(spec.name): getattr(spec.type, "name", "string") for spec in schema.inputs} if named else {}
+    flavour = next((name for name in _CLASSIFIER_FLAVOURS if name in meta.flavors), None)
+    with files.own_code():
+        model = import_module(f"mlflow.{flavour}").load_model(str(files.folder)) if flavour else None
+        if flavour != "sklearn" and not hasattr(model, "predict_proba"):
+            return Opened(mlflow.pyfunc.load_model(str(files.folder)), dict(signature), files.own_code)
+    if (count := len(getattr(model, "classes_", ()))) != 2:
+        raise SettingsError(f"only a binary classifier will do; this {type(model).__name__} has {count} classes")
+    return Opened(model, classifier(model, dict(signature)).inputs, files.own_code)
+
+
+def _open_lightgbm(content: bytes) -> Opened:
+    import lightgbm
+
+    return Opened(lightgbm.Booster(model_str=content.decode()))
+
+
+def _open_xgboost(content: bytes) -> Opened:
+    import xgboost
+
+    booster = xgboost.Booster(model_file=bytearray(content))
+    return Opened(SimpleNamespace(booster=booster, predict=booster.inplace_predict))
+
+
+def _open_column(content: bytes) -> Opened:
+    return Opened(SimpleNamespace(predict=lambda frame: frame.iloc[:, 0]), {json.loads(content): "double"})
+
+
+OPENERS: dict[str, Callable[[bytes], Opened]] = {
+    "lightgbm": _open_lightgbm,
+    "xgboost": _open_xgboost,
+    "pickle": lambda content: classifier(pickle.loads(content)),
+    "mlflow": _open_mlflow,
+    "column": _open_column,
+}

@@ -1,0 +1,121 @@
+"""An estimator that is kept as the bytes of its own file: a booster, a user's classifier or an MLflow model."""
+
+import json
+import sys
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from ..errors import ChurngateError, DataError, SettingsError, StoredModelError, cause_of, listing
+from .cells import Flags, Floats, canonical_text, match_key
+from .opening import OPENERS, Opened
+
+Storage = Literal["lightgbm", "xgboost", "pickle", "mlflow", "column"]
+
+PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+WAY_OUT = "if a champion can no longer be run, put its logged scores in a column and add --champion-scores COL"
+
+
+@dataclass(frozen=True, repr=False)
+class Packed:
+    """`requirements` are the packages that opening it needs. `python` is set where the file holds compiled code.
+
+    `positive` is the label whose probability it gives; a model that does not know that label gives that of 1.
+    """
+
+    storage: Storage
+    content: bytes
+    requirements: tuple[str, ...] = ()
+    python: str | None = None
+    positive: str = "1"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the opened model behind, so that a worker opens the bytes for itself."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @cached_property
+    def opened(self) -> Opened:
+        """The model. Opening a pickle or an MLflow model runs the code in it."""
+        if self.python not in (None, PYTHON):
+            raise StoredModelError(
+                f"the model holds code that was compiled by Python {self.python}, and this is {PYTHON}",
+                f"use Python {self.python}; {WAY_OUT}",
+            )
+        try:
+            return OPENERS[self.storage](self.content)
+        except ChurngateError:
+            raise
+        except Exception as error:
+            needs = f"it needs {', '.join(self.requirements)}; " if self.requirements else ""
+            raise StoredModelError(f"the model cannot be loaded: {cause_of(error)}", needs + WAY_OUT) from error
+
+    @property
+    def classes(self) -> list[str]:
+        """A classifier's labels, in the order of its probabilities."""
+        return [canonical_text(label) for label in getattr(self.opened.model, "classes_", ())]
+
+    def predict(self, matrix: Any) -> Floats:
+        """Return the probability of the positive label, or 0 and 1 from a model that gives only labels."""
+        output = self._call("predict_proba" if hasattr(self.opened.model, "predict_proba") else "predict", matrix)
+        values = np.asarray(output["probability"] if _has_column(output, "probability") else output)
+        if values.ndim == 2 and values.shape[1] == 2 and values.dtype.kind == "f":
+            values = values[:, self._positive_position()]
+        elif values.dtype.kind != "f" or (self.storage == "mlflow" and (values == np.round(values)).all()):
+            values = self._is_positive(values)
+        scores = values.ravel().astype(np.float64)
+        if scores.shape != (len(matrix),) or not ((scores >= 0) & (scores <= 1)).all():
+            raise SettingsError("the model does not give one probability from 0 to 1, or one label, for each row")
+        return scores
+
+    def decide(self, matrix: Any) -> Flags | None:
+        """Return the decisions that the model itself makes, or None where it gives only a score."""
+        if self.classes:
+            return self._is_positive(self._call("predict", matrix)) == 1
+        output = self._call("predict", matrix)
+        name = next((name for name in ("decision", "prediction") if _has_column(output, name)), None)
+        return self._is_positive(output[name]) == 1 if name and _has_column(output, "probability") else None
+
+    def _call(self, method: str, matrix: Any) -> Any:
+        opened = self.opened
+        try:
+            with opened.own_code():
+                # A transformer may change its input in place.
+                return getattr(opened.model, method)(matrix.copy() if isinstance(matrix, pd.DataFrame) else matrix)
+        except Exception as error:
+            raise DataError(f"the model cannot score these rows: {cause_of(error)}", WAY_OUT) from error
+
+    def _positive_position(self) -> int:
+        keys = [match_key(name) for name in self.classes]
+        if not keys:
+            return int(match_key(self.positive) != "0")
+        if (key := next((key for key in (match_key(self.positive), "1") if key in keys), None)) is None:
+            raise self._wrong_labels(self.classes)
+        return keys.index(key)
+
+    def _is_positive(self, labels: Any) -> Floats:
+        codes, names = pd.factorize(np.asarray(labels).ravel())
+        keys = [match_key(canonical_text(name)) for name in names]
+        positive = match_key(self.classes[self._positive_position()] if self.classes else self.positive)
+        if positive not in ("0", "1") and set(keys) <= {"0", "1"}:
+            positive = "1"
+        if len(set(keys) - {positive}) > 1:
+            raise self._wrong_labels(names)
+        return np.array([key == positive for key in keys] + [np.nan])[codes]
+
+    def _wrong_labels(self, names: Any) -> SettingsError:
+        return SettingsError(
+            f'the model gives the labels {listing(names)}, and "{self.positive}" is not one of two',
+            "name its positive label with --positive; for an adopted model, adopt it again",
+        )
+
+
+def score_column(name: str) -> Packed:
+    """Return a model whose score is a column of the table."""
+    return Packed("column", json.dumps(name).encode())
+
+
+def _has_column(output: Any, name: str) -> bool:
+    return isinstance(output, pd.DataFrame) and name in output

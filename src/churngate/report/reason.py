@@ -1,0 +1,64 @@
+"""A verdict's reason, in plain words."""
+
+from dataclasses import replace
+
+from churngate.core.gate.assessment import Assessment
+from churngate.core.gate.checks import Check
+from churngate.errors import shorten
+
+SHARES = ("churn", "population_churn", "negative_flips", "error")
+
+_FINDINGS = {
+    "churn": "it flips {estimate:.2%} of the champion's decisions, against a budget of {limit:.2%}",
+    "population_churn": "it flips {estimate:.2%} of the population's decisions, against a budget of {limit:.2%}",
+    "negative_flips": "{it} turns {estimate:.2%} of decisions from right to wrong, against a limit of {limit:.2%}",
+    "calibration": "{its} calibration error is {estimate:.3f}, against a limit of {limit:.3f}",
+    "quality": "{its} Brier score is {size:.4f} {direction} than the {reference}'s",
+    "ece": "{its} ECE is {estimate:.3f}, against a limit of {limit:.3f}",
+    "auc": "{its} AUC is {estimate:.3f}, against a floor of {limit:.3f}",
+    "error": "{it} is wrong on {estimate:.2%} of rows, against a limit of {limit:.2%}",
+    "serving": "the logged model, loaded back, does not give the probabilities that the gate judged",
+}
+
+
+def figure_style(kind: str, *, signed: bool) -> str:
+    """Return the format in which a kind of check's figures are written. A share has no sign."""
+    return ".2%" if kind in SHARES else f"{'+' * signed}.{4 if kind == 'quality' else 3}f"
+
+
+def distinct_checks(checks: tuple[Check, ...]) -> list[Check]:
+    """Leave out `population_churn` where `churn` is the very same count."""
+    return [check for check in checks if check.name != "population_churn" or replace(check, name="churn") not in checks]
+
+
+def reason_for(assessment: Assessment) -> str:
+    """Say what the checks found: those that fail, or else those left open, or else the main ones."""
+    checks = distinct_checks(assessment.checks)
+
+    def say(chosen: list[Check]) -> str:
+        more = f"; and {len(chosen) - 3} more" if len(chosen) > 3 else ""
+        return "; ".join(_finding(check, has_champion=bool(assessment.churn)) for check in chosen[:3]) + more
+
+    if failed := [check for check in checks if check.status == "fail"]:
+        return f"The candidate fails the gate: {say(failed)}."
+    if unsettled := [check for check in checks if check.status == "inconclusive"]:
+        return f"{len(assessment.gate):,} gate rows cannot settle it: {say(unsettled)}."
+    main = [check for check in checks if check.name in ("churn", "calibration", "quality")]
+    return f"The candidate passes every check: {say(main)}."
+
+
+def _finding(check: Check, *, has_champion: bool) -> str:
+    name, _, segment = check.name.partition("[")
+    rehearsed = check.judged == "rehearsal"
+    text = _FINDINGS[name].format(
+        estimate=check.estimate,
+        limit=check.limit,
+        size=abs(check.estimate),
+        direction="worse" if check.estimate > 0 else "better",
+        reference="champion" if has_champion else "base rate",
+        it="its rehearsal" if rehearsed else "it",
+        its="its rehearsal's" if rehearsed else "its",
+    )
+    if check.status == "inconclusive":
+        text += f" (95% bound {check.bound:{figure_style(name, signed=name == 'quality')}})"
+    return f"where {shorten(segment[:-1])}, {text}" if segment else text
