@@ -170,6 +170,19 @@ def one_row():
         yield row(f"one row, {len(model.links)} links, {label}, ms", ours, "a plain pipeline", plain)
 
 
+def gate():
+    rng = np.random.default_rng(0)
+    new = rng.beta(1, 3, MILLION)
+    old = np.clip(new + rng.normal(0, 0.03, MILLION), 0, 1)
+    pd.DataFrame({"old": old, "new": new, "y": (rng.random(MILLION) < new) * 1}).to_csv("scores.csv", index=False)
+    churn = (*CHURNGATE, "gate", "column:old", "column:new", "scores.csv")
+    commands = [churn, (*churn, "--target", "y"), (sys.executable, "-c", "import pandas; pandas.read_csv('scores.csv')")]
+    rounds = [[measure(*command)[0] for command in commands] for _ in range(5)]
+    unlabelled, labelled, pandas = map(median, zip(*rounds, strict=True))
+    yield row("gate on 1M rows, s", unlabelled, "import pandas and read", pandas)
+    yield row("gate on 1M rows with labels, s", labelled, "import pandas and read", pandas)
+
+
 def start():
     commands = [
         (*CHURNGATE, "--help"),
@@ -185,12 +198,13 @@ def start():
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument(
-        "parts", nargs="*", default=["start", "small", "one-row", "large", "flat"], help="default: all"
+        "parts", nargs="*", default=["start", "gate", "small", "one-row", "large", "flat"], help="default: all"
     )
     arguments.add_argument("--ten-million", action="store_true", help="add a retrain on 10M rows to `large`")
     options = arguments.parse_args()
     parts = {
         "start": start,
+        "gate": gate,
         "small": small,
         "one-row": one_row,
         "flat": flat,

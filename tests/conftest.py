@@ -15,7 +15,9 @@ for variable in ("PREFECT_API_URL", "MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"
 _prefect_home = tempfile.TemporaryDirectory(prefix="prefect-")
 os.environ["PREFECT_HOME"] = _prefect_home.name
 os.environ["PREFECT_SERVER_ALLOW_EPHEMERAL_MODE"] = "false"
-os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Threads that wait for each other crawl while other tests hold the cores. LightGBM's classifier counts cores by loky.
+for variable in ("OMP_NUM_THREADS", "LOKY_MAX_CPU_COUNT"):
+    os.environ.setdefault(variable, "1")
 prepare_environment()
 collect_seldom()
 
