@@ -176,7 +176,11 @@ def gate():
     old = np.clip(new + rng.normal(0, 0.03, MILLION), 0, 1)
     pd.DataFrame({"old": old, "new": new, "y": (rng.random(MILLION) < new) * 1}).to_csv("scores.csv", index=False)
     churn = (*CHURNGATE, "gate", "column:old", "column:new", "scores.csv")
-    commands = [churn, (*churn, "--target", "y"), (sys.executable, "-c", "import pandas; pandas.read_csv('scores.csv')")]
+    commands = [
+        churn,
+        (*churn, "--target", "y"),
+        (sys.executable, "-c", "import pandas; pandas.read_csv('scores.csv')"),
+    ]
     rounds = [[measure(*command)[0] for command in commands] for _ in range(5)]
     unlabelled, labelled, pandas = map(median, zip(*rounds, strict=True))
     yield row("gate on 1M rows, s", unlabelled, "import pandas and read", pandas)

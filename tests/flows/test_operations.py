@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+import churngate
 from churngate.subscribers import subscribers
 from tests.support.project import table
 
@@ -71,6 +72,15 @@ def test_a_dry_run_a_sign_off_and_a_rollback_each_leave_the_alias_for_a_person(p
     assert project.command("approve", 3, "--reason", "it was not the model").code == 0
     assert run(30_000)["outcome"] == "promoted"
     assert [v["outcome"] for v in project.history()["versions"]] == ["passed", "promoted", "passed", "promoted"]
+
+
+def test_python_takes_an_estimator_to_train_and_a_fitted_one_to_gate(project):
+    pipeline, _ = old_pipeline()
+    options = {"target": "left", "id": "subscriber", "name": project.name}
+    assert churngate.run(table(4000), model=pipeline, **options).model == "object:Pipeline"
+    assert churngate.run(table(4000), model=pipeline, **options).outcome == "unchanged"
+    verdict = churngate.run(table(4000), challenger=pipeline, dry_run=True, **options)
+    assert (verdict.model, verdict.checks[-1].status) == ("challenger", "pass")
 
 
 def test_a_model_or_a_weight_that_will_not_do_registers_nothing(project):

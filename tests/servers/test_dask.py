@@ -22,6 +22,7 @@ from tests.servers.prefect_api import FINAL, PrefectApi
 from tests.servers.processes import PATIENCE, eventually
 from tests.servers.truths import ROWS, easy, easy_promotion, flow_run_of, mlflow_runs
 from tests.support.needs import free_port
+from tests.support.own import write_models
 from tests.support.project import table
 
 pytestmark = pytest.mark.slow
@@ -154,6 +155,16 @@ def test_a_backtest_is_the_same_with_its_fits_on_the_cluster(cluster):
     after = cluster.client.run(lambda dask_worker: dask_worker.state.executed_count)
     assert sum(after.values()) >= sum(before.values()) + 6
     assert remote.to_dict() == backtest(frame, Settings(**settings), periods=2).to_dict()
+
+
+def test_a_users_model_is_fitted_on_workers_that_do_not_have_its_files(project, cluster):
+    write_models(project.folder)
+    flags = ("--model", "models.py:pipeline", "--dry-run")
+    local = project.run(table(1500), *flags)
+    before = cluster.client.run(lambda dask_worker: dask_worker.state.executed_count)
+    remote = project.run(table(1500), *flags, "--scheduler", cluster.address)
+    assert sum(cluster.client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > sum(before.values())
+    assert remote.json["checks"] == local.json["checks"]
 
 
 def parquet_folder(project, rows):

@@ -45,7 +45,7 @@ def headline(backtest: Backtest) -> str:
 
 
 def findings(backtest: Backtest) -> list[str]:
-    """Return a sentence for each budget."""
+    """Say what each budget keeps and costs."""
     plain, sentences = backtest.strategies[1], []
     for strategy in backtest.strategies[2:]:
         budget, kept = strategy.max_churn or 0.0, backtest.gain_kept(strategy)
@@ -57,7 +57,8 @@ def findings(backtest: Backtest) -> list[str]:
         sentences.append(
             f"With a budget of {100 * budget:.4g}%, churngate {quality}. It goes over the budget in "
             f"{strategy.periods_over(budget)} of {len(backtest.periods) - 1} retrains, and a plain retrain in "
-            f"{plain.periods_over(budget)}."
+            f"{plain.periods_over(budget)}. Of its decisions {backtest.mean(strategy, 'error'):.1%} are wrong, against "
+            f"{backtest.mean(plain, 'error'):.1%}."
         )
     return sentences
 

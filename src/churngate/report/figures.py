@@ -99,6 +99,7 @@ def trade_off_figure(table: pd.DataFrame, budget: float) -> bytes:
             axes.axvline(budget, color="#b42318", linewidth=1, label="budget")
         axes.set(xlabel="churn", ylabel=label)
         axes.ticklabel_format(axis="y", useOffset=False)
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.xaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(
         *panels[0].get_legend_handles_labels(),
