@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn import config_context
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import make_classification
 from sklearn.ensemble import StackingClassifier, VotingClassifier
 from sklearn.frozen import FrozenEstimator
@@ -91,9 +92,12 @@ def test_a_budget_that_cannot_be_met_is_said_so(data):
     assert model.churn_ == min(trial["churn"] for trial in model.trials_)
 
 
-def test_an_estimator_without_sample_weights_is_refused(data):
+@pytest.mark.parametrize(
+    "estimator", [KNeighborsClassifier(), CalibratedClassifierCV(make_pipeline(LogisticRegression()))]
+)
+def test_an_estimator_without_sample_weights_is_refused(data, estimator):
     with pytest.raises(ValueError, match="takes no sample_weight"):
-        ChurnConstrainedClassifier(KNeighborsClassifier()).fit(*data)
+        ChurnConstrainedClassifier(estimator).fit(*data)
 
 
 def noisy(rows=4000):

@@ -1,6 +1,7 @@
 """A model that was trained elsewhere gives what it gives outside: as a champion, an ancestor or a challenger."""
 
 import gc
+from dataclasses import replace
 
 import mlflow.lightgbm
 import mlflow.pyfunc
@@ -22,7 +23,7 @@ from churngate.config import Settings
 from churngate.errors import DataError, SettingsError
 from churngate.model import store
 from churngate.model.cells import Dialect
-from churngate.model.foreign import PANDAS_MARKS
+from churngate.model.foreign import PANDAS_MARKS, own_threshold
 from churngate.pipeline import retrain as pipeline
 from churngate.tables import read_table
 from churngate.tracking.loading import load_by_name
@@ -107,12 +108,15 @@ def test_its_own_threshold_decides_for_it_as_the_champion_and_as_an_ancestor(tmp
     model = saved(FixedThresholdClassifier(encoded(LogisticRegression()), threshold=0.25), table(1500))
     own, champion = model.predict(features(FRESH)) == "yes", load_by_name("theirs", None)
     np.testing.assert_array_equal(champion.predictor.score(FRESH).decision, own)
+    assert own_threshold(replace(champion.predictor.estimator, positive="yes")) == 0.25
     assert load_by_name("theirs", 0.5).predictor.score(FRESH).decision.mean() < own.mean() - 0.1
     run = pipeline.retrain(table(8000), Settings(**COLUMNS, model="linear", suite=EMPTY_SUITE), champion)
     assert (run.verdict.method, checks_of(run)["serving"].status) == ("hold", "pass")
     assert "the threshold is not the champion's" in " ".join(run.verdict.notes)
     store.save(run.model, tmp_path / "stored")
     decision = store.load(tmp_path / "stored").score(FRESH).decision
+    worded = FRESH.assign(satisfaction=FRESH["satisfaction"].astype(object).fillna("unknown"))
+    np.testing.assert_array_equal(run.model.with_flags(Dialect(missing=("unknown",))).score(worded).decision, decision)
     assert (decision != own).mean() <= 0.025 < 0.1 < run.verdict.metrics["baseline"]["churn"]
 
 
@@ -163,6 +167,30 @@ def test_a_column_of_scores_is_a_challenger_and_never_a_later_feature():
     assert run.model.score(frame).probability.mean() == pytest.approx((frame["left"] == "yes").mean(), abs=0.02)
     after = retrain(frame, run, **COLUMNS, model="linear")
     assert "theirs" not in [column.name for column in after.dataset.features]
+    assert "the champion was trained elsewhere" in " ".join(after.verdict.notes)
+    with pytest.raises(SettingsError, match="would not count as churn"):
+        retrain(frame.assign(theirs=frame["theirs"] ** 0.2), run, **COLUMNS, redraft=True, challenger="column:theirs")
+
+
+def test_a_pyfuncs_score_and_decision_are_told_apart(tmp_path):
+    def served(columns):
+        (tmp_path / "rule.py").write_text(
+            "import mlflow, pandas\n"
+            "class Rule(mlflow.pyfunc.PythonModel):\n"
+            "    def predict(self, context, model_input, params=None):\n"
+            "        p = model_input['tenure_months'] / 120\n"
+            f"        return pandas.DataFrame({columns})\n"
+            "mlflow.models.set_model(Rule())\n"
+        )
+        signature, name = infer_signature(FRESH[["tenure_months"]]), f"rule-{len(columns)}"
+        mlflow.pyfunc.save_model(name, python_model="rule.py", signature=signature, pip_requirements=[])
+        return load_by_name(name, None).predictor.score(FRESH)
+
+    found = served("{'score': p, 'prediction': (p >= 0.25) * 1}")
+    np.testing.assert_array_equal(found.probability, FRESH["tenure_months"] / 120)
+    np.testing.assert_array_equal(found.decision, FRESH["tenure_months"] >= 30)
+    with pytest.raises(SettingsError, match="not the probabilities of two classes"):
+        served("{'score': p, 'uplift': p / 2}")
 
 
 def test_a_challenger_that_will_not_do_gets_a_clear_error():

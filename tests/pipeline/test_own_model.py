@@ -9,6 +9,7 @@ import pytest
 
 from benchmarks.generated import stream
 from churngate.config import Settings
+from churngate.core.training.pickling import pack
 from churngate.errors import SettingsError
 from churngate.model import store
 from churngate.pipeline.backtest import backtest
@@ -125,6 +126,14 @@ def test_a_change_to_its_code_or_parameters_is_a_change_of_settings_and_a_commen
         "print(load_models(Settings(model='models.py:pipeline'), Runtime()).digest)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == digests[-1]
+
+
+def test_a_run_leaves_the_classes_of_a_notebook_as_they_were():
+    notebook = {"__name__": "__main__"}
+    exec(FEATURES + MODELS.replace("from features import Ratios", ""), notebook)
+    transform, packed = notebook["Ratios"].transform, pack(notebook["pipeline"]())
+    assert type(packed.opened.model[0]).__name__ == "Ratios"
+    assert notebook["Ratios"].transform is transform
 
 
 def test_standalone_pulls_a_pipeline_and_compare_picks_the_better_kind():

@@ -152,10 +152,10 @@ def test_each_form_is_typed_and_described_and_holds_only_what_bears_on_its_flow(
     assert "max_drift" in forms["monitor"] and "max_churn" not in forms["monitor"] | forms["score"]
 
 
-@pytest.mark.parametrize("key", ["query", "suite", "scheduler"])
+@pytest.mark.parametrize("key", ["query", "suite", "scheduler", "challenger", "model"])
 def test_the_server_refuses_a_form_with_a_setting_that_is_code(site, up, key):
     with pytest.raises(httpx.HTTPStatusError) as refusal:
-        site.prefect.start("retrain", "subs", settings={key: "anything"})
+        site.prefect.start("retrain", "subs", settings={key: "anything.py:make"})
     assert key in refusal.value.response.text
 
 
@@ -163,6 +163,7 @@ def test_the_server_refuses_a_form_with_a_setting_that_is_code(site, up, key):
     ("flow", "form", "refused"),
     [
         ("retrain", {"checked": False, "settings": {"query": "select 1"}}, "query"),
+        ("retrain", {"checked": False, "settings": {"compare": ["os:abort"]}}, "a model that is code"),
         pytest.param("monitor", {"data": "sqlite:///other.db"}, "data to a URL", marks=pytest.mark.exhaustive),
     ],
 )

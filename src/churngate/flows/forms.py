@@ -74,5 +74,5 @@ def within_project(settings: Settings, **changes: Any) -> Settings:
                 f"a form cannot set {key}{'' if key in _FIXED else ' to a URL'}", "set it in churngate.toml"
             )
     if not {merged.model, *merged.compare} <= set(_models(project)):
-        raise SettingsError("a form cannot name code as the model", "set it in churngate.toml")
+        raise SettingsError("a form cannot set a model that is code", "set it in churngate.toml")
     return merged

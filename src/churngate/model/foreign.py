@@ -63,9 +63,22 @@ def inputs_of(estimator: Packed) -> dict[str, str | None]:
     if not estimator.opened.inputs:
         raise SettingsError(
             "the model does not name its input columns",
-            "log it with a signature, or put its scores in a column, for column:NAME or --champion-scores",
+            "log it with a signature, or start its pipeline with a step that sets feature_names_in_; "
+            "or put its scores in a column, for column:NAME or --champion-scores",
         )
     return estimator.opened.inputs
+
+
+def own_threshold(estimator: Packed) -> float | None:
+    """Return the threshold of a classifier that shows one for its greater label, as scikit-learn's tuned ones do."""
+    model = estimator.opened.model
+    model = model.steps[-1][1] if hasattr(model, "steps") else model
+    found = getattr(model, "best_threshold_", getattr(model, "threshold", None))
+    return (
+        float(found)
+        if isinstance(found, float) and 0 < found < 1 and estimator.positive in estimator.classes[1:]
+        else None
+    )
 
 
 def foreign_scorer(estimator: Packed, frame: pd.DataFrame, dialect: Dialect) -> Scorer:

@@ -17,6 +17,7 @@ Storage = Literal["lightgbm", "xgboost", "pickle", "mlflow", "column"]
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 WAY_OUT = "if a champion can no longer be run, put its logged scores in a column and add --champion-scores COL"
+_OUTPUT_HINT = "of several output columns, name the positive label's `probability`, and any yes or no `decision`"
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,14 +61,18 @@ class Packed:
     def predict(self, matrix: Any) -> Floats:
         """Return the probability of the positive label, or 0 and 1 from a model that gives only labels."""
         output = self._call("predict_proba" if hasattr(self.opened.model, "predict_proba") else "predict", matrix)
-        values = np.asarray(output["probability"] if _has_column(output, "probability") else output)
+        values = np.asarray(_without_decision(output))
         if values.ndim == 2 and values.shape[1] == 2 and values.dtype.kind == "f":
+            if not np.allclose(values.sum(axis=1), 1, atol=1e-3):
+                raise SettingsError("the model's two columns are not the probabilities of two classes", _OUTPUT_HINT)
             values = values[:, self._positive_position()]
         elif values.dtype.kind != "f" or (self.storage == "mlflow" and (values == np.round(values)).all()):
             values = self._is_positive(values)
         scores = values.ravel().astype(np.float64)
         if scores.shape != (len(matrix),) or not ((scores >= 0) & (scores <= 1)).all():
-            raise SettingsError("the model does not give one probability from 0 to 1, or one label, for each row")
+            raise SettingsError(
+                "the model does not give one probability from 0 to 1, or one label, for each row", _OUTPUT_HINT
+            )
         return scores
 
     def decide(self, matrix: Any) -> Flags | None:
@@ -75,8 +80,7 @@ class Packed:
         if self.classes:
             return self._is_positive(self._call("predict", matrix)) == 1
         output = self._call("predict", matrix)
-        name = next((name for name in ("decision", "prediction") if _has_column(output, name)), None)
-        return self._is_positive(output[name]) == 1 if name and _has_column(output, "probability") else None
+        return self._is_positive(output[name]) == 1 if (name := _decision_column(output)) else None
 
     def _call(self, method: str, matrix: Any) -> Any:
         opened = self.opened
@@ -117,5 +121,14 @@ def score_column(name: str) -> Packed:
     return Packed("column", json.dumps(name).encode())
 
 
-def _has_column(output: Any, name: str) -> bool:
-    return isinstance(output, pd.DataFrame) and name in output
+def _decision_column(output: Any) -> str | None:
+    """Name the column in which a pyfunc gives its decisions beside its scores. A column of fractions is not one."""
+    names = ("decision", "prediction") if isinstance(output, pd.DataFrame) and output.shape[1] > 1 else ()
+    found = (name for name in names if name in output)
+    return next((name for name in found if output[name].dtype.kind != "f" or output[name].isin([0, 1]).all()), None)
+
+
+def _without_decision(output: Any) -> Any:
+    if isinstance(output, pd.DataFrame) and "probability" in output:
+        return output["probability"]
+    return output.drop(columns=name) if (name := _decision_column(output)) else output

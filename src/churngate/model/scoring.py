@@ -65,10 +65,12 @@ class Model(Predictor):
         features = [feature for link in self.links for feature in link.scorer.encoder.features]
 
         def change(column: Column) -> Column:
-            if column.foreign:
-                return column if column.kind == "category" else column.read_by(replace(column.dialect, **changes))  # type: ignore[arg-type]
+            if column.foreign and column.kind == "category":
+                return column
             learnt = [name for feature in features if feature.column == column for name in feature.names]
             new = [mark for mark in marks if locate([canonical_text(mark)], learnt)[0] < 0]
+            # A mark such as -999 is a value to a model that was trained elsewhere.
+            new = [mark for mark in new if mark in flags.missing_words or not column.foreign]
             return column.read_by(replace(column.dialect, missing=(*column.dialect.missing, *new), **changes))
 
         return self.with_columns(change) if changes or marks else self

@@ -29,7 +29,7 @@ _NEED_LABELS = ("max_calibration_error", "max_brier_loss", "max_negative_flips",
 
 def gate(old: Release, new: Release, source: TableSource, settings: Settings, name: str) -> Verdict:
     """Return the verdict on putting `new` in the place of `old`. Without a target, only churn is checked."""
-    if not settings.target and (limit := next((key for key in _NEED_LABELS if getattr(settings, key)), None)):
+    if settings.target is None and (limit := next((key for key in _NEED_LABELS if getattr(settings, key)), None)):
         raise SettingsError(f"--{limit.replace('_', '-')} needs labels", "add --target COL")
     contract, dialect = new.contract or old.contract, settings.select(Dialect)
     frame = read_frame(source, settings, new if new.contract else old, [settings.target])
@@ -49,7 +49,12 @@ def gate(old: Release, new: Release, source: TableSource, settings: Settings, na
     if labelled and labelled is not rows:
         own = RowWeights.of(labelled.labels, settings.prior, labelled.weights.groups, labelled.counts)
         labelled = replace(labelled, weights=own)
-    return write_comparison(compare(rows, labelled, after, settings.select(Limits), segments), len(rows), name)
+    notes = ["some rows have no label, so churn is not weighted to --prior"] * bool(settings.prior and not known.all())
+    if before.policy.threshold != after.policy.threshold:
+        notes.append(
+            f"the old model's threshold is {before.policy.threshold:g}, and the new one's {after.policy.threshold:g}"
+        )
+    return write_comparison(compare(rows, labelled, after, settings.select(Limits), segments), len(rows), name, notes)
 
 
 def _labels(
@@ -59,7 +64,7 @@ def _labels(
     positive = settings.positive or (contract.positive if contract else None)
     if not settings.target:
         return np.full(len(frame), np.nan), positive
-    cells = cells_of(frame, settings.target, "check --target; without one, only churn is checked")
+    cells = cells_of(frame, settings.target, 'check --target; with --target "", only churn is checked')
     if contract and not settings.positive:
         return known_labels(
             cells, replace(dialect, missing=dialect.missing + contract.dialect.missing), contract

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from churngate.config import Settings
+from churngate.core.data.challenger import refuse_shared_scores
 from churngate.core.data.dataset import Dataset, prepare
 from churngate.core.data.policy import PolicyOptions
 from churngate.core.data.release import Release
@@ -97,8 +98,10 @@ def calibrate(trained: Trained, table: ValidTable, train: Part) -> Baseline:
 
 def calibrate_challenger(table: ValidTable, train: Part, spec: FitSpec) -> Baseline:
     """Take a model that was trained elsewhere as the baseline, and calibrate it."""
-    assert table.dataset.challenger is not None
-    scorer = fits.calibrate_foreign(spec, table.dataset.challenger, train)
+    dataset = table.dataset
+    assert dataset.challenger is not None
+    refuse_shared_scores(dataset.challenger, dataset.champion.chain() if dataset.champion else ())
+    scorer = fits.calibrate_foreign(spec, dataset.challenger, train)
     say(f"calibrated the model that was given, on {len(train):,} rows: {scorer.calibration.kind}")
     return _as_baseline(table, train, None, scorer)
 

@@ -1,6 +1,6 @@
 """The verdict of `gate`, on two models that it was given."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from churngate.errors import shorten
 from churngate.report.reason import reason_for
 
 
-def write_comparison(assessment: Assessment, rows: int, name: str) -> Verdict:
+def write_comparison(assessment: Assessment, rows: int, name: str, notes: Sequence[str]) -> Verdict:
     """Return the verdict. It promotes nothing, so at best it is `passed`."""
     outcome = outcome_of(assessment.checks)
     return Verdict(
@@ -23,7 +23,7 @@ def write_comparison(assessment: Assessment, rows: int, name: str) -> Verdict:
         metrics=assessment.metrics,
         churn=assessment.churn,
         segments=assessment.segments,
-        notes=tuple(_notes(assessment, rows)),
+        notes=(*_notes(assessment, rows), *notes),
     )
 
 

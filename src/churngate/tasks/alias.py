@@ -1,7 +1,7 @@
 """The steps by which a person moves the alias: approve, roll back, adopt."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,7 +13,7 @@ from churngate.core.data.labels import choose_positive
 from churngate.core.metrics.churn import churn_rate
 from churngate.errors import ChurngateError, SettingsError, listing
 from churngate.model.cells import Dialect
-from churngate.model.foreign import inputs_of
+from churngate.model.foreign import inputs_of, own_threshold
 from churngate.pipeline.reading import read_frame
 from churngate.pipeline.sources import pack_folder
 from churngate.progress import say, warn
@@ -87,7 +87,10 @@ def plan_adoption(registry: Registry, uri: str, reason: str | None, by: str, set
         positive = choose_positive(model.classes, settings.positive) if model.classes else settings.positive or "1"
         run.log_folder(folder, "model")
     record = Record(
-        reason=f"Adopted from {describe_source(uri)}.", positive=positive, threshold=settings.given_threshold
+        reason=f"Adopted from {describe_source(uri)}.",
+        positive=positive,
+        threshold=settings.given_threshold,
+        own_threshold=own_threshold(replace(model, positive=positive)),
     )
     number = registry.register(run.id, run.model_uri, record)
     churn, rows = (

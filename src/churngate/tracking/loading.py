@@ -40,7 +40,8 @@ def load_for_retrain(client: MlflowClient, version: Version, champion_scores: st
     if not champion_scores:
         return load_version(client, version)
     if version.record.gate == "adopted":
-        return Release(logged_scores(champion_scores, Policy(version.record.threshold or 0.5)), version.number)
+        threshold = version.record.threshold or version.record.own_threshold or 0.5
+        return Release(logged_scores(champion_scores, Policy(threshold)), version.number)
     with TemporaryDirectory() as scratch:
         folder = download(client, f"{version.source}/{STORED}", scratch)
         try:

@@ -19,7 +19,8 @@ _RECORD = "churngate.record"
 class Record:
     """What is kept with a version. `gate` is passed, rejected, inconclusive, or adopted where no gate ran.
 
-    A version that `waits` has passed, and is left for `approve`. An adopted one with no `threshold` decides for itself.
+    A version that `waits` has passed, and is left for `approve`. An adopted one with no `threshold` decides for itself;
+    its `own_threshold`, where it shows one, is for logged scores that stand in for it.
     """
 
     gate: str = "adopted"
@@ -33,6 +34,7 @@ class Record:
     positive: str | None = None
     threshold: float | None = None
     waits: bool = False
+    own_threshold: float | None = None
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from churngate.core.data.challenger import challenger_scorer, score_columns
 from churngate.core.data.inference import ColumnTyper, infer_date_order, inherited_dialect
 from churngate.core.data.label_timing import parse_delay, partly_labelled, time_text
 from churngate.core.data.labels import read_labels
@@ -29,7 +30,6 @@ from churngate.model.columns import (
     parse_column,
     read_rows,
 )
-from churngate.model.foreign import foreign_scorer
 from churngate.model.packed import Packed
 from churngate.model.policy import Policy
 from churngate.model.predictor import Predictor
@@ -93,6 +93,9 @@ def prepare(
 ) -> Dataset:
     """Type a table. The champion's columns keep their names and kinds, and are not screened again."""
     known, model = (champion.contract, champion.trained_model) if champion else (None, None)
+    # A column of scores is the challenger itself. It would look like a leak, and must not be a later model's feature.
+    scores = score_columns(challenger, frame)
+    options = replace(options, keep=(*options.keep, *scores))
     roles = assign_roles(frame, options, known)
     target, id_name, time_name, weight_name = (
         next((name for name in roles if roles[name] == role), None) for role in ("target", "id", "time", "weight")
@@ -128,7 +131,7 @@ def prepare(
     segments = tuple(typer.column(name, "category").read_by(dialect) for name in options.segment)
 
     champion = champion.for_table(frame, dialect) if champion else None
-    scorer = _challenger_scorer(challenger, frame, dialect, target, labels.positive) if challenger else None
+    scorer = challenger_scorer(challenger, frame, dialect, str(target), labels.positive) if challenger else None
     links = champion.links if champion else ()
     earlier_split = champion.contract.split_by if champion and champion.contract else ()
     earlier_split = earlier_split if has_columns(frame, [column.name for column in earlier_split]) else ()
@@ -137,16 +140,12 @@ def prepare(
         *([] if options.champion_scores else _champions_columns(frame, links)),
         *(scorer.columns if scorer else ()),
     ]
-    # A column of scores is the challenger itself. It would look like a leak, and must not be a later model's feature.
-    scores = (
-        [column.name for column in scorer.columns] if scorer and challenger and challenger.storage == "column" else []
-    )
     rows = read_rows(frame, [*typed.values(), *others])
     if time:
         _check_times(frame[time_name], time, rows)
 
     screened = screen(
-        typed, rows, y[labelled], {*map(normalize_name, [*options.keep, *scores]), *typer.known}, has_id=bool(id_name)
+        typed, rows, y[labelled], {*map(normalize_name, options.keep), *typer.known}, has_id=bool(id_name)
     )
     notes += screened.notes
     if not screened.features:
@@ -162,7 +161,7 @@ def prepare(
         split_by=() if id_name or time else earlier_split or screened.features,
         dialect=dialect,
         header=options.columns,
-        dropped=tuple(name for name in roles if roles[name] in NOT_FEATURES) + tuple(scores),
+        dropped=tuple(name for name in roles if roles[name] in NOT_FEATURES) + scores,
         weight=weight_name,
     )
     used = {*screened.features, *others}
@@ -170,6 +169,11 @@ def prepare(
     predictor = champion.predictor if champion else None
     if options.champion_scores:
         predictor = _stand_in(frame, options.champion_scores, dialect, predictor, policy, notes)
+        if champion and not champion.contract:
+            notes.append(
+                f"the adopted champion's logged scores are taken as a yes from {predictor.policy.threshold:g}; if it "
+                "decides by another rule, give its logged decisions, as 0 and 1"
+            )
     return Dataset(
         frame=frame,
         rows=Rows({column: values for column, values in rows.values.items() if column in used}, len(rows)),
@@ -207,15 +211,6 @@ def refuse_leaks(dataset: Dataset) -> None:
 def as_request(frame: pd.DataFrame, columns: Sequence[Column]) -> pd.DataFrame:
     """Return raw rows as a server is sent them: only a model's columns, under its names for them."""
     return pd.DataFrame({name: cells_of(frame, name).array for name in names_of(columns)})
-
-
-def _challenger_scorer(
-    model: Packed, frame: pd.DataFrame, dialect: Dialect, target: str | None, positive: str
-) -> Scorer:
-    scorer = foreign_scorer(replace(model, positive=positive), frame, dialect)
-    if normalize_name(target) in (normalize_name(column.name) for column in scorer.columns):
-        raise DataError(f'the challenger reads the target, "{shorten(str(target))}"', "log it without that column")
-    return scorer
 
 
 def _champions_columns(frame: pd.DataFrame, links: Sequence[Link]) -> list[Column]:

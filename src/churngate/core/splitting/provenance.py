@@ -40,7 +40,7 @@ def overlap_notes(dataset: Dataset, keys: RowKeys, splits: Splits) -> Iterator[s
         return max(shares)
 
     for position, link in enumerate(dataset.champion_links):
-        if not link.provenance.split:
+        if any(column.foreign for column in link.scorer.columns):
             if not position:
                 yield "the champion was trained elsewhere. If it learnt from the gate rows, they flatter it"
             continue

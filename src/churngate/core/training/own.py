@@ -40,7 +40,7 @@ def checked(estimator: Any, name: str) -> Any:
     if not gives_probabilities(estimator):
         raise SettingsError(
             f'"{shorten(name)}" gives no probabilities: this {kind} has no predict_proba',
-            "wrap it in CalibratedClassifierCV, or turn its probabilities on",
+            "turn its probabilities on, or wrap the classifier itself in CalibratedClassifierCV",
         )
     # Not every estimator can be cloned, and each fit gets a fresh copy in any case.
     with suppress(TypeError, RuntimeError, AttributeError):
@@ -103,6 +103,7 @@ def _defaults(estimator: Any, frame: pd.DataFrame, seed: int) -> dict[str, Any]:
     defaults = wanted | _DEFAULTS.get(library, {})
     if library == "catboost":
         defaults["cat_features"] = list(frame.select_dtypes(["category", "str"]))
+        defaults |= {} if {"random_seed", "random_state"} & set(given) else {"random_seed": seed % 2**31}
         defaults |= {} if _CATBOOST_VERBOSITY & set(given) else {"silent": True}
     # XGBoost's default is False where the others' is None.
     unset = (None, False) if library == "xgboost" else (None,)

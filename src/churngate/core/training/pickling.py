@@ -22,7 +22,22 @@ from churngate.errors import SettingsError, cause_of, listing
 from churngate.model.packed import PYTHON, Packed
 
 
-class _Recorder(cloudpickle.Pickler):
+class _Copier(cloudpickle.Pickler):
+    """Leaves out the random id by which cloudpickle knows a copied class again.
+
+    With it, loading the copy would overwrite the methods of the user's own class, in the notebook where it still lives.
+    """
+
+    def reducer_override(self, value: Any) -> Any:
+        reduced = super().reducer_override(value)
+        if reduced is NotImplemented or not isinstance(value, type):
+            return reduced
+        make, arguments, *rest = reduced
+        kept = (None if isinstance(one, str) and re.fullmatch("[0-9a-f]{32}", one) else one for one in arguments)
+        return make, tuple(kept), *rest
+
+
+class _Recorder(_Copier):
     """Notes the top-level modules that a pickle names, and those that its copied code imports as it runs."""
 
     def __init__(self, file: BytesIO) -> None:
@@ -43,7 +58,7 @@ class _Recorder(cloudpickle.Pickler):
         return super().reducer_override(value)
 
 
-class _Steady(cloudpickle.Pickler):
+class _Steady(_Copier):
     """Leaves out what differs between two loads of the same estimator. Its output is only for hashing."""
 
     def persistent_id(self, value: Any) -> Any:
@@ -51,10 +66,8 @@ class _Steady(cloudpickle.Pickler):
             return [value.co_code, value.co_names, value.co_consts]
         if isinstance(value, set | frozenset):
             return repr(sorted(map(repr, value))).encode()
-        # As bytes, since a pickle depends on whether equal strings are one object. The digits are a class's random id.
-        if type(value) is str:
-            return b"" if re.fullmatch("[0-9a-f]{32}", value) else value.encode(errors="replace")
-        return None
+        # As bytes, since a pickle depends on whether equal strings are one object.
+        return value.encode(errors="replace") if type(value) is str else None
 
 
 def pack(estimator: Any) -> Packed:
@@ -94,8 +107,10 @@ def is_installed(module: str) -> bool:
     """Tell whether a top-level module is Python's own, or a package's that was not installed from a local folder."""
     if module in sys.stdlib_module_names or module == "churngate":
         return True
-    origins = [distribution(name).read_text("direct_url.json") or "" for name in _distributions().get(module, ())]
-    return bool(origins) and not any('"dir_info"' in origin for origin in origins)
+    found = [distribution(name) for name in _distributions().get(module, ())]
+    # A conda package names the folder in which it was built.
+    from_folder = (one for one in found if '"dir_info"' in (one.read_text("direct_url.json") or ""))
+    return bool(found) and all((one.read_text("INSTALLER") or "").strip() == "conda" for one in from_folder)
 
 
 def own_modules() -> list[ModuleType]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from sklearn import clone, get_config
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import VotingClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
@@ -42,6 +43,10 @@ def require_weights(estimator: Any) -> None:
         for _, member in estimator.estimators:
             if member != "drop":
                 require_weights(member)
+    elif isinstance(estimator, CalibratedClassifierCV) and not get_config()["enable_metadata_routing"]:
+        # It would only warn, and weight nothing but its calibrator.
+        if estimator.estimator is not None and not has_fit_parameter(estimator.estimator, "sample_weight"):
+            raise NoWeightsError(type(estimator.estimator).__name__)
     elif not any(
         parameter.name == "sample_weight" or parameter.kind is parameter.VAR_KEYWORD
         for parameter in inspect.signature(estimator.fit).parameters.values()
