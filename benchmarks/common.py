@@ -4,10 +4,12 @@ import argparse
 import json
 import os
 import sys
+from contextlib import nullcontext
+from functools import cache
 from pathlib import Path
 
+import joblib
 import pandas as pd
-from joblib import Parallel, delayed
 
 from benchmarks.generated import DRIFTS, stream
 from churngate.config import Settings
@@ -18,6 +20,14 @@ ADULT_COLUMNS = [
 ]  # fmt: skip
 TABLES = ("adult", "telco", "bank", "credit", "shoppers", "magic")
 STREAMS = ("bank", "hotel", *DRIFTS)
+_LIST = {"top": "10%", "max_turnover": 0.05}
+# Each policy's settings, and its budget.
+POLICIES = {
+    "threshold": ({"max_churn": 0.01}, 0.01),
+    "list": (_LIST, 0.05),
+    "list, given the population": (_LIST, 0.05),
+    "bands": ({"bands": "0.05,0.1,0.2,0.5", "max_churn": 0.05}, 0.05),
+}
 
 
 def data_file(relative):
@@ -74,13 +84,38 @@ def in_time(name, seed):
     return hotel(seed) if name == "hotel" else stream(name, 20_000, seed)
 
 
-def retrain(frame, champion=None, **settings):
+def retrain(frame, champion=None, *, runtime=None, population=None, **settings):
     """Run the pipeline. `champion` is an earlier result, whose candidate is taken as the champion."""
     # Some benchmarks need only the tables, and must not wait for the pipeline's libraries.
     from churngate.pipeline import retrain as pipeline
 
     release = champion and champion.numbered((champion.verdict.judged_against or 0) + 1)
-    return pipeline.retrain(frame, Settings(**settings), release)
+    return pipeline.retrain(frame, Settings(**settings), release, runtime and runtime.get(), population)
+
+
+class SharedFits:
+    """Lets retrains that differ only in their policy make each fit once."""
+
+    def __init__(self):
+        self.fits = {}
+
+    def get(self):
+        from churngate.core.training.fits import submit_locally
+        from churngate.pipeline.runtime import Runtime
+
+        def submit(*arguments):
+            return self.fits.setdefault(joblib.hash(arguments), cache(submit_locally(*arguments)))
+
+        runtime = Runtime()
+        runtime.fits = lambda: nullcontext(submit)
+        return runtime
+
+
+def moved(policy, old, new):
+    """Return what one of the `POLICIES` has a budget on: a list's turnover, or else the share of rows that flip."""
+    return (
+        (new.decision > old.decision).sum() / old.decision.sum() if "list" in policy else new.differs_from(old).mean()
+    )
 
 
 def parser(description):
@@ -91,7 +126,7 @@ def parser(description):
 
 def each(function, cases):
     """Call a function with each case's arguments, one process to a core, and return the results in order."""
-    return Parallel(n_jobs=-1, verbose=10)(delayed(function)(*case) for case in cases)
+    return joblib.Parallel(n_jobs=-1, verbose=10)(joblib.delayed(function)(*case) for case in cases)
 
 
 def by_side(held, key):

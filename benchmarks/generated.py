@@ -7,6 +7,8 @@ import pandas as pd
 from scipy.special import expit
 
 DRIFTS = ("none", "gradual", "sudden", "seasonal")
+# Each change of one column's effect, and that column.
+CHANGES = {"a slope grows": "x1", "a slope reverses": "x2", "a category shifts": "plan"}
 _LEVELS = {"plan": "abc", "region": "nsew", "channel": "xyz", "tier": "pq"}
 
 
@@ -24,6 +26,21 @@ def few_distinct_rows(rows, seed):
     drawn = rng.choice(len(cells), rows, p=share)
     table = cells.iloc[drawn].assign(y=(rng.random(rows) < truth[drawn]) * 1)
     return table.reset_index(drop=True), cells.assign(share=share)
+
+
+def changed_effect(change, rows, seed):
+    """Return ten columns and a label, after one of the `CHANGES` or with None before it. Three columns are noise."""
+    rng = np.random.default_rng(seed)
+    x, plan = rng.normal(size=(8, rows)).round(3), rng.choice(["basic", "plus", "premium"], rows)
+    odds = x[0] + 0.4 * x[1] + 0.5 * x[2] + 0.5 * x[3] * x[4] + np.sin(2 * x[5]) + 0.5 * (plan == "basic") - 0.8
+    odds += {
+        None: 0,
+        "a slope grows": 0.8 * x[1],
+        "a slope reverses": -x[2],
+        "a category shifts": 1.5 * (plan == "plus"),
+    }[change]
+    others = {"plan": plan, "region": rng.choice(list("nsew"), rows), "y": (rng.random(rows) < expit(odds)) * 1}
+    return pd.DataFrame(x.T).add_prefix("x").assign(**others)
 
 
 def stream(drift, rows, seed):

@@ -140,6 +140,8 @@ def flat():
         mixed(rows, file)
     measure(*CHURNGATE, "run", "some.csv", "--target", "y", "--id", "id")
     yield row("predict on 10M rows, GB", predict("10m.csv")[1], "1M rows", predict("1m.csv")[1])
+    measure(*CHURNGATE, "run", "some.csv", "--target", "y", "--top", "5%", "--change-policy")
+    yield row("a list of 10M rows, GB", predict("10m.csv")[1], "1M rows", predict("1m.csv")[1])
 
 
 def one_row():

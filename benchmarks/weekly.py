@@ -1,16 +1,16 @@
-"""A year of weekly releases: 52 retrains as a table grows from a quarter to the whole, at a budget of 1%."""
+"""A year of weekly releases: 52 retrains as a table grows from a quarter to the whole, under each policy."""
 
 import timeit
+from itertools import chain, pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.common import each, parser, retrain, show, shuffled
+from benchmarks.common import POLICIES, SharedFits, each, moved, parser, retrain, show, shuffled
 from churngate.model import store
-
-BUDGET = 0.01
+from churngate.model.lists import tie_order
 
 
 def size(model):
@@ -20,40 +20,48 @@ def size(model):
 
 
 def seconds(model, frame):
-    return min(timeit.repeat(lambda: model.predict(frame), number=1, repeat=5))
+    return min(timeit.repeat(lambda: model.predict(frame), number=1, repeat=3))
 
 
 def year(name):
-    """Every candidate becomes the champion. A fifth of the rows is set aside first, and no run ever reads it."""
+    """Every candidate becomes the champion. A fifth of the rows is set aside first, and no run learns from it."""
     frame = shuffled(name, 0)
-    untouched, frame = frame.head(len(frame) // 5), frame.tail(-(len(frame) // 5))
-    run, before, churns, plain_churns = None, None, [], []
+    aside, frame = frame.head(len(frame) // 5), frame.tail(-(len(frame) // 5))
+    aside, runs, served = aside.iloc[tie_order(aside, "id")], {}, {policy: [] for policy in POLICIES}
     for rows in np.linspace(len(frame) / 4, len(frame), 52).astype(int):
-        run = retrain(frame.head(rows), run, target="y", id="id", max_churn=BUDGET)
-        champion = run.model
-        now = champion.predict(untouched)["decision"], run.baseline.predict(untouched)["decision"]
-        if before:
-            churns.append((now[0] != before[0]).mean())
-            plain_churns.append((now[1] != before[1]).mean())
-        before = now
-    ours, plain = (
-        ((model.predict(untouched)["probability"] - untouched["y"]) ** 2).mean() for model in (champion, run.baseline)
+        options = {"target": "y", "id": "id", "runtime": SharedFits()}
+        for policy, (settings, _) in POLICIES.items():
+            population = aside.drop(columns="y") if "population" in policy else None
+            run = runs[policy] = retrain(
+                frame.head(rows), runs.get(policy), population=population, **options, **settings
+            )
+            served[policy].append([model.score(aside) for model in (run.model, run.baseline)])
+    return [{"table": name} | summary(policy, runs[policy], served[policy], aside) for policy in POLICIES]
+
+
+def summary(policy, run, served, aside):
+    ours, plain = zip(*served, strict=True)
+    own, plains = (np.array([moved(policy, *pair) for pair in pairwise(weeks)]) for weeks in (ours, plain))
+    brier, precision = (
+        [np.mean([measure(week) for week in weeks]) for weeks in (ours, plain)]
+        for measure in (lambda p: np.mean((p.probability - aside["y"]) ** 2), lambda p: aside["y"][p.decision].mean())
     )
-    batch = untouched.sample(200_000, replace=True, random_state=0)
+    batch = aside.sample(200_000, replace=True, random_state=0)
     return {
-        "table": name,
-        "steps within budget": int(np.sum(np.array(churns) <= BUDGET)),
-        "mean churn": np.mean(churns),
-        "worst churn": max(churns),
-        "plain mean churn": np.mean(plain_churns),
-        "Brier / plain": ours / plain,
-        "links": len(champion.links),
-        "scoring / single": seconds(champion, batch) / seconds(run.baseline, batch),
-        "size / single": size(champion) / size(run.baseline),
+        "policy": policy,
+        "steps within budget": int(np.sum(own <= POLICIES[policy][1])),
+        "mean": own.mean(),
+        "worst": own.max(),
+        "plain mean": plains.mean(),
+        "Brier / plain": brier[0] / brier[1],
+        "precision - plain": precision[0] - precision[1],
+        "links": len(run.model.links),
+        "scoring / single": seconds(run.model, batch) / seconds(run.baseline, batch),
+        "size / single": size(run.model) / size(run.baseline),
     }
 
 
 if __name__ == "__main__":
     options = parser(__doc__).parse_args()
     rows = each(year, [("adult",), ("magic",)])
-    show({"a year": pd.DataFrame(rows)}, options.json)
+    show({"a year": pd.DataFrame(chain(*rows))}, options.json)

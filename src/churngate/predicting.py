@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
@@ -13,8 +13,10 @@ from churngate.core.data.release import Release
 from churngate.core.monitoring.drift import Profile
 from churngate.model.cells import Dialect, normalize_name, read_ids
 from churngate.model.columns import cells_of, has_columns
+from churngate.model.lists import tie_keys
 from churngate.model.predictor import Predictor
 from churngate.model.scoring import Model
+from churngate.pipeline.ranking import ranked, with_link_scores
 from churngate.pipeline.reading import with_header
 from churngate.progress import say, warn
 from churngate.tables import Table, read_batches, write_table
@@ -42,10 +44,15 @@ class BatchScorer:
     def score(self, frame: pd.DataFrame, *, inspect: bool = False) -> tuple[pd.DataFrame, list[str]]:
         """Return the id, where there is one, and the results; and, on request, what looks wrong with the rows."""
         notes: list[str] = []
-        if inspect and self.profile and isinstance(self.predictor, Model):
-            rows = self.predictor.read(frame)
-            results = self.predictor.score_rows(rows).to_frame(frame.index)
-            notes += self.profile.oddities(rows)
+        if isinstance(model := self.predictor, Model):
+            rows = model.read(frame)
+            notes += self.profile.oddities(rows) if inspect and self.profile else []
+            if model.policy.kind == "list":
+                # The whole table settles the list, in `finished`. Until then the newest link's results stand in.
+                results = replace(model, links=model.links[:1]).score_rows(rows).to_frame(frame.index)
+                results = with_link_scores(results, model, rows, tie_keys(frame, self.id))
+            else:
+                results = model.score_rows(rows).to_frame(frame.index)
         else:
             results = self.predictor.predict(frame)
         if self.id and has_columns(frame, [self.id]):
@@ -56,6 +63,11 @@ class BatchScorer:
             notes.append(f'the id column "{self.id}" is not in the table, so the results have none')
         return results, notes
 
+    def finished(self, batches: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        """Return a whole table's results. A list cannot be given until every batch has been scored."""
+        is_list = isinstance(self.predictor, Model) and self.predictor.policy.kind == "list"
+        return ranked(batches, self.predictor) if is_list else batches  # type: ignore[arg-type]
+
 
 def load_served(name: str, version: int | None = None) -> Release:
     """Load a version by number, or else the champion."""
@@ -65,7 +77,14 @@ def load_served(name: str, version: int | None = None) -> Release:
 
 def scored_batches(release: Release, source: str | pd.DataFrame, settings: Settings) -> Iterator[pd.DataFrame]:
     """Yield the results of each batch, in order."""
-    scorer, done, spoke = BatchScorer.of(release, settings), 0, time.monotonic()
+    scorer = BatchScorer.of(release, settings)
+    return scorer.finished(_scored(scorer, release, source, settings))
+
+
+def _scored(
+    scorer: BatchScorer, release: Release, source: str | pd.DataFrame, settings: Settings
+) -> Iterator[pd.DataFrame]:
+    done, spoke = 0, time.monotonic()
 
     def opened(reading: Reading, expected: list[str]) -> Iterator[Table]:
         batches = read_batches(source, reading, expected)

@@ -11,7 +11,7 @@ from churngate import api
 from churngate.config import Settings
 from churngate.config.settings import refuse_password
 from churngate.errors import DataError, shorten
-from churngate.report.text import aligned
+from churngate.report.text import aligned, wrapped
 from churngate.servers.embedded import orchestration
 
 BREACH_EXIT_CODE = 5
@@ -51,6 +51,15 @@ def predict(options: Namespace, settings: Settings) -> int:
     return 0
 
 
+def flips(options: Namespace, settings: Settings) -> int:
+    """Write who flipped, and why."""
+    settings.require("data")
+    from churngate.flipping import write_flips
+
+    print(write_flips(settings, options.old, options.new, options.output, held=options.held), file=sys.stderr)
+    return 0
+
+
 def monitor(options: Namespace, settings: Settings) -> int:
     """Check the champion, and print the largest drifts."""
     health = _flow("monitor", settings, settings.require("data"))
@@ -73,6 +82,12 @@ def monitor(options: Namespace, settings: Settings) -> int:
                 ],
             )
         print(health.summary, aligned([["check", "found", "limit", "result"], *rows]), sep="\n\n")
+        from churngate.report.decisions import band_table, list_health
+
+        if health.bands:
+            print(f"\n{aligned(band_table(health.bands), left=(0, 1))}")
+        if health.top:
+            print(f"\n{wrapped(list_health(health.top))}")
     return BREACH_EXIT_CODE if health.breaches else 0
 
 

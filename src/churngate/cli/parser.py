@@ -26,16 +26,20 @@ _NOT_REPLAYED = (
     "unseen",
     "dry_run",
     "sign_off",
+    "change_policy",
 )
 _GATE = (
     "target", "positive", "id", "weight", "prior", "threshold", "max_churn", "max_calibration_error", "max_brier_loss",
     "max_negative_flips", "max_ece", "min_auc", "max_error", "segment", "gate_segments", "max_segment_churn",
+    "top", "bands", "band_names", "max_turnover", "value", "offer_cost", "offer_success",
 )  # fmt: skip
 _METAVARS = {
     **dict.fromkeys(("target", "id", "time", "weight", "unseen", "drop", "keep", "categorical"), "COL"),
     **dict.fromkeys(("segment", "champion_scores", "value"), "COL"),
     **dict.fromkeys(("suite", "population"), "FILE"),
     **dict.fromkeys(("model", "compare", "challenger"), "MODEL"),
+    **dict.fromkeys(("bands", "band_names"), "A,B,..."),
+    "top": "SIZE",
 }
 
 
@@ -174,6 +178,15 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     predict.add_argument(
         "--output", type=Path, required=True, metavar="FILE", help="A .csv, .tsv, .parquet or .xlsx file."
     )
+    flips = command(
+        "flips", "Write the rows that two versions decide differently, and why.", ("name", "id"), table=True
+    )
+    flips.add_argument("--from", dest="old", type=_number, metavar="N", help="Default: the version that --to replaced.")
+    flips.add_argument("--to", dest="new", type=_number, metavar="N", help="Default: the champion.")
+    flips.add_argument("--held", action="store_true", help="Also list the rows that the newer version holds.")
+    flips.add_argument(
+        "--output", type=Path, required=True, metavar="FILE", help="A .csv, .tsv, .parquet or .xlsx file."
+    )
     command("history", "List every version, its verdict, and every move of the alias.", ("name",), json=True)
     command(
         "monitor",
@@ -220,7 +233,7 @@ def _add_flags(parser: Parser, keys: Iterable[str], group: Any = None) -> None:
             options["metavar"] = "|".join(choices) or _METAVARS.get(key, "X")
             if field.default == ():
                 options["action"] = "append"
-                text += "" if key == "columns" else " Repeatable."
+                text += "" if "commas" in text else " Repeatable."
             elif field.default is not None:
                 text += f" Default: {field.default}."
         parser.add_argument(f"--{key.replace('_', '-')}", group=group, help=text.replace("%", "%%"), **options)

@@ -5,6 +5,7 @@ import json
 import re
 from dataclasses import fields
 from datetime import UTC, datetime
+from itertools import pairwise
 from typing import Annotated, Literal, Self, TypeVar, get_args
 from zoneinfo import available_timezones
 
@@ -12,7 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 
 from churngate.config.hyperparameters import Forest, LightGBM, Linear, Network, Trees, XGBoost
 from churngate.config.reading import Reading
-from churngate.config.strict import Text, Texts, as_list
+from churngate.config.strict import Text, Texts, as_list, by_commas
 from churngate.errors import SettingsError, shorten
 
 T = TypeVar("T")
@@ -27,7 +28,15 @@ _OUTSIDE_DIGEST = (
     "data", "target", "positive", "name", "id", "time", "drop", "keep", "categorical", "suite", "redraft", "scheduler",
     "population", "champion_scores", "cron", "timezone", "max_drift", "retrain_on_breach", "prefect_port",
     "mlflow_port", "retarget", "catch_up", "weight", "challenger", "unseen", "dry_run", "sign_off",
+    "change_policy",
 )  # fmt: skip
+
+_MOST_EDGES = 50
+_CONFLICTS = {
+    **dict.fromkeys(("bands", "threshold", "offer_cost"), "each says how to decide, so give one of them"),
+    **dict.fromkeys(("weight", "prior"), "a list counts rows, so the table must hold them as they come"),
+    "max_turnover": "bands have no list, so use max_churn",
+}
 
 
 def holds_password(source: str) -> bool:
@@ -99,6 +108,9 @@ class Settings(Reading):
 
     method: Method = Field("auto", description="How to meet the budget; `baseline` gates the plain retrain.")
     max_churn: float = Field(0.025, ge=0, le=1, description="The budget: the share of decisions that may flip.")
+    max_turnover: float | None = Field(
+        None, ge=0, description="Limit on the share of the champion's yes-list that changes. Default with `top`: 0.1."
+    )
     population: str | None = Field(None, description="Unlabelled rows that will be scored; churn is counted on them.")
     pin: bool = Field(
         True, description="Move a held row's probability to the threshold, so that it agrees with the decision."
@@ -110,6 +122,16 @@ class Settings(Reading):
 
     threshold: float = Field(
         0.5, gt=0, lt=1, description="A probability from here up is a yes, unless the row is held."
+    )
+    top: Text | None = Field(None, description="Act on a list instead: the top so many rows, as in 500 or 5%.")
+    bands: Annotated[tuple[float, ...], BeforeValidator(by_commas)] = Field(
+        (), description="Act by bands of risk instead: their rising edges, separated by commas, as in 0.1,0.3."
+    )
+    band_names: Annotated[tuple[Text, ...], BeforeValidator(by_commas)] = Field(
+        (), description="A name for each band, from the lowest up, separated by commas."
+    )
+    change_policy: bool = Field(
+        False, description="Let the threshold, list or bands differ from the champion's, outside the budget."
     )
     value: Text | None = Field(None, description="What a row is worth: a column, or a multiple as in 12*monthly.")
     offer_cost: Text | None = Field(None, description="What acting costs: a number, a column or a multiple.")
@@ -169,6 +191,29 @@ class Settings(Reading):
             raise ValueError(f'"{delay}" is not a delay; write hours, days or weeks, as in 36h, 90d or 12w')
         return delay
 
+    @field_validator("top")
+    @classmethod
+    def _valid_top(cls, top: str | None) -> str | None:
+        if top is None:
+            return None
+        size = top.replace(" ", "")
+        is_share = re.fullmatch(r"(\d*\.)?\d+%", size, re.ASCII) and 0 < float(size[:-1]) < 100
+        if not (is_share or re.fullmatch(r"[1-9]\d{0,11}", size, re.ASCII)):
+            raise ValueError(
+                f'"{shorten(top)}" is not the size of a list; write a count such as 500, or a share such as 5%'
+            )
+        return size
+
+    @field_validator("bands")
+    @classmethod
+    def _rising_edges(cls, edges: tuple[float, ...]) -> tuple[float, ...]:
+        if not all(low < high for low, high in pairwise([0, *edges, 1])) or len(edges) > _MOST_EDGES:
+            raise ValueError(
+                f"needs up to {_MOST_EDGES} edges that rise, between 0 and 1, as in 0.05,0.1,0.5; "
+                f"got {shorten(','.join(f'{edge:g}' for edge in edges))}"
+            )
+        return edges
+
     @field_validator("cron")
     @classmethod
     def _valid_cron(cls, cron: str | None) -> str | None:
@@ -204,6 +249,22 @@ class Settings(Reading):
             raise ValueError("a challenger is not trained, so it cannot go with compare or method standalone")
         if both := set(self.drop) & set(self.keep):
             raise ValueError(f'"{min(both)}" is in both drop and keep')
+        return self
+
+    @model_validator(mode="after")
+    def _one_policy(self) -> Self:
+        conflicts = {
+            "top": ("bands", "threshold", "weight", "prior") if self.top else (),
+            "bands": ("offer_cost", "max_turnover") if self.bands else (),
+        }
+        for key, others in conflicts.items():
+            for other in others:
+                if getattr(self, other) != Settings.model_fields[other].default:
+                    raise ValueError(f"{key} cannot go with {other}: {_CONFLICTS[other]}")
+        if self.bands and self.threshold not in (0.5, *self.bands):
+            raise ValueError("with bands, threshold must be one of their edges: the bands from it up are a yes")
+        if (names := self.band_names) and not (len(names) == len(set(names) - {""}) == len(self.bands) + 1 > 1):
+            raise ValueError("band_names needs bands, and a different name for each band: one more than the edges")
         return self
 
     def require(self, key: Literal["data", "target"]) -> str:

@@ -16,6 +16,14 @@ def as_list(value: object) -> object:
     return [value] if isinstance(value, str | int | float) else value
 
 
+def by_commas(value: object) -> object:
+    """Take "a,b" as the list of both."""
+    values = as_list(value)
+    if not isinstance(values, list | tuple):
+        return values
+    return [part for one in values for part in (map(str.strip, one.split(",")) if isinstance(one, str) else [one])]
+
+
 Text = Annotated[str, BeforeValidator(_as_text)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
 

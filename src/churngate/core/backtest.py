@@ -46,9 +46,9 @@ class Strategy:
         """Return a metric in each period, or NaN where it has none, as churn has none in the first."""
         return [result.metrics.get(metric, np.nan) for result in self.results]
 
-    def periods_over(self, budget: float) -> int:
-        """Count the periods that began with more flips than a budget."""
-        return sum(churn > budget for churn in self.series("churn"))
+    def periods_over(self, budget: float, metric: str = "churn") -> int:
+        """Count the periods that began with more flips, or more turnover, than a budget."""
+        return sum(value > budget for value in self.series(metric))
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,7 @@ class Backtest:
     strategies: tuple[Strategy, ...]
     with_population: bool = False
     notes: tuple[str, ...] = ()
+    max_turnover: float | None = None
 
     def mean(self, strategy: Strategy, metric: str) -> float:
         """Return a metric's mean over the periods, each weighted by its rows."""

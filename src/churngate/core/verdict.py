@@ -44,6 +44,9 @@ class Verdict:
     metrics: dict[str, dict[str, float]] = field(default_factory=dict)
     churn: dict[str, float] = field(default_factory=dict)
     backlog: dict[str, float] = field(default_factory=dict)
+    policy: str | None = None
+    policy_change: dict[str, float] = field(default_factory=dict)
+    bands: dict[str, Any] = field(default_factory=dict)
     profit: dict[str, dict[str, float]] = field(default_factory=dict)
     segments: tuple[Segment, ...] = ()
     notes: tuple[str, ...] = ()

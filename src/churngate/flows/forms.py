@@ -19,7 +19,7 @@ _FIXED_IF_URL = ("data", "population")
 _NOT_FOR_ONE_RUN = ("name", "cron", "timezone", "retrain_on_breach", "prefect_port", "mlflow_port")
 
 _READING = [key for key in Reading.model_fields if key not in _FIXED]
-_FIRST = ["data", "max_churn", "method", "model", "threshold", "redraft"]
+_FIRST = ["data", "max_churn", "method", "model", "threshold", "top", "max_turnover", "bands", "redraft"]
 _ELSEWHERE = {*_FIRST, *_READING, *_FIXED, *_NOT_FOR_ONE_RUN, "max_drift"}
 # The settings in each flow's form, in order.
 _SHOWN: dict[str, list[str]] = {

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from .calibration import Calibration
-from .cells import Flags, Floats
+from .cells import Floats
 from .columns import Column, Rows
 from .encoder import Encoder
-from .policy import Policy
+from .lists import ListPolicy
+from .policy import Actions, Policy
 from .predictor import Predictions
 
 # Matrix products can differ in the last bit with the size of the batch; rounding takes that out.
@@ -76,7 +77,8 @@ class Provenance:
 class Link:
     """One version in a chain.
 
-    Closer than `band` to its threshold, the next link decides for it. A standalone model has no band, but may `lean`.
+    Closer than `band` to its threshold or to an edge, the next link decides for it; in a list, `band` is the bonus of
+    the next link's rows. A standalone model has no band, but may `lean`.
     An adopted model may be one that `decides_itself`, by a rule that need not be a threshold.
     """
 
@@ -107,14 +109,27 @@ def score_chain(links: Sequence[Link], rows: Rows) -> Predictions:
     policy, raw = link.policy, link.scorer.scores(rows)
     probability = link.scorer.calibrate(raw)
     if link.decides_itself and (own := link.scorer.estimator.decide(link.scorer.encoder.matrix(rows))) is not None:
-        return Predictions(probability, own, np.zeros_like(own), probability, raw)
-    decision = policy.lean(probability, rows, link.lean)
-    if ancestors and len(inside := np.flatnonzero(np.abs(policy.margin(probability, rows)) < link.band)):
+        return Predictions(probability, own, np.zeros_like(own), probability, raw, own)
+    action = policy.lean(probability, rows, link.lean)
+    if ancestors and len(inside := np.flatnonzero(policy.may_hold(probability, rows, link.band))):
         near = rows.take(inside)
-        decision[inside] = policy.hold(probability[inside], near, link.band, chain_decisions(ancestors, near))
-    return replace(Predictions.of(policy, probability, rows, decision), raw=raw)
+        action[inside] = policy.hold(probability[inside], near, link.band, chain_actions(ancestors, near))
+    return replace(Predictions.of(policy, probability, rows, action), raw=raw)
 
 
-def chain_decisions(links: Sequence[Link], rows: Rows) -> Flags:
-    """Return a chain's decisions."""
-    return score_chain(links, rows).decision
+def chain_actions(links: Sequence[Link], rows: Rows) -> Actions:
+    """Return what a chain does with each row."""
+    return score_chain(links, rows).action
+
+
+def with_cutoffs(links: Sequence[Link], rows: Rows) -> tuple[Link, ...]:
+    """Give each link of a list the cut-offs with which a server would make the same list of these rows."""
+    done, listed = list[Link](), np.zeros(len(rows), dtype=bool)
+    for link in reversed(links):
+        if isinstance(policy := link.policy, ListPolicy):
+            scores = policy.ranking(link.scorer.probability(rows), rows)
+            held = scores + link.band * listed
+            cutoffs = policy.cutoff(scores, rows.whole), policy.cutoff(held, rows.whole)
+            link, listed = replace(link, policy=replace(policy, cutoffs=cutoffs)), held >= cutoffs[1]
+        done.insert(0, link)
+    return tuple(done)

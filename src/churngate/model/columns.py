@@ -57,10 +57,14 @@ class Contract:
 
 @dataclass(frozen=True, repr=False)
 class Rows:
-    """Rows read by a contract. The key is the column, so two versions can read one name in two ways."""
+    """Rows read by a contract. The key is the column, so two versions can read one name in two ways.
+
+    Where they are a sample, `whole` is the number of rows that they stand for, which a list of fixed size must know.
+    """
 
     values: dict[Column, Any]
     count: int
+    whole: int | None = None
 
     def __len__(self) -> int:
         return self.count
@@ -79,7 +83,7 @@ class Rows:
 
     def take(self, positions: Indices) -> "Rows":
         """Return the rows at these positions."""
-        return Rows({column: values[positions] for column, values in self.values.items()}, len(positions))
+        return Rows({column: values[positions] for column, values in self.values.items()}, len(positions), self.whole)
 
 
 def find(frame: pd.DataFrame, names: Iterable[str], hint: str | None = None) -> list[Any]:

@@ -32,30 +32,34 @@ _TRIAL_ROWS = 20
 
 @dataclass(frozen=True, repr=False)
 class Foreign(Predictor):
-    """Such a model as it is, with no calibration. Without a `threshold` it makes its own decisions."""
+    """Such a model as it is, with no calibration. Without a `rule` it makes its own decisions."""
 
     estimator: Packed
-    threshold: float | None = None
+    rule: Policy | None = None
     dialect: Dialect = field(default_factory=Dialect)
     link: Link | None = None
 
     @property
     def policy(self) -> Policy:
-        return Policy(self.threshold or 0.5)
+        return self.rule or Policy()
 
     def chain(self) -> tuple[Link, ...]:
         return (self.link,) if self.link else ()
 
-    def score(self, frame: pd.DataFrame) -> Predictions:
+    def score(self, frame: pd.DataFrame, whole: int | None = None) -> Predictions:
         chain = self.chain() or self.for_table(frame, self.dialect).chain()
-        return score_chain(chain, read_rows(frame, chain[0].scorer.columns))
+        return score_chain(chain, replace(read_rows(frame, chain[0].columns), whole=whole))
+
+    def with_policy(self, policy: Policy) -> Self:
+        link = self.link and replace(self.link, policy=policy, decides_itself=False)
+        return replace(self, rule=policy, link=link)
 
     def with_flags(self, flags: Dialect) -> Self:
         return replace(self, dialect=flags)
 
     def for_table(self, frame: pd.DataFrame, dialect: Dialect) -> Self:
         scorer = foreign_scorer(self.estimator, frame, dialect)
-        return replace(self, link=Link(scorer, self.policy, decides_itself=self.threshold is None))
+        return replace(self, link=Link(scorer, self.policy, decides_itself=self.rule is None))
 
 
 def inputs_of(estimator: Packed) -> dict[str, str | None]:

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from .bands import BandPolicy
 from .cells import Dialect
 from .chain import Provenance
 from .columns import Column, Contract
 from .encoder import Encoder, Feature
+from .lists import ListPolicy
 from .packed import Packed
 from .policy import Amount, Policy
 
@@ -77,7 +79,12 @@ def policy_to_json(policy: Policy) -> Json:
     def amount(found: Amount | None) -> Json | None:
         return {"factor": found.factor, "column": found.column and column_to_json(found.column)} if found else None
 
-    return {
+    own: Json = {}
+    if isinstance(policy, ListPolicy):
+        own["list"] = {"count": policy.count, "share": policy.share, "cutoffs": policy.cutoffs}
+    if isinstance(policy, BandPolicy):
+        own["bands"] = {"edges": policy.edges, "names": policy.names}
+    return own | {
         "threshold": policy.threshold,
         "value": amount(policy.value),
         "cost": amount(policy.cost),
@@ -90,9 +97,12 @@ def policy_from_json(stored: Json, shared: Dialect) -> Policy:
     def amount(found: Json | None) -> Amount | None:
         return Amount(found["factor"], found["column"] and column_from_json(found["column"], shared)) if found else None
 
-    return Policy(
-        stored["threshold"], amount(stored["value"]), amount(stored["cost"]), stored["success"], stored.get("pin", True)
-    )
+    common = stored["threshold"], amount(stored["value"]), amount(stored["cost"]), stored["success"]
+    if top := stored.get("list"):
+        return ListPolicy(*common, count=top["count"], share=top["share"], cutoffs=tuple(top["cutoffs"]))
+    if bands := stored.get("bands"):
+        return BandPolicy(*common, edges=tuple(bands["edges"]), names=tuple(bands["names"]))
+    return Policy(*common, pin=stored.get("pin", True))
 
 
 def encoder_to_json(encoder: Encoder) -> Json:

@@ -1,12 +1,20 @@
-"""From a probability to a decision, and to money. No other file compares a probability with a threshold."""
+"""From a probability to an action, and to money.
+
+This policy has a threshold; `lists.py` and `bands.py` have the others. No other file makes a decision.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .cells import Flags, Floats
+from .cells import Dialect, Flags, Floats
 from .columns import Column, Rows
+
+# What is done with each row: yes or no, or the number of its band.
+Actions = NDArray[Any]
 
 # How far past the threshold a pinned probability is put: enough to survive a spreadsheet's 15 digits.
 _STEP = 1e-6
@@ -32,6 +40,7 @@ class Policy:
     whose decision is held is also served a probability that agrees with it.
     """
 
+    kind: ClassVar[str] = "threshold"
     threshold: float = 0.5
     value: Amount | None = None
     cost: Amount | None = None
@@ -42,6 +51,25 @@ class Policy:
     def columns(self) -> list[Column]:
         """The columns that the amounts come from."""
         return [amount.column for amount in (self.value, self.cost) if amount and amount.column]
+
+    @property
+    def levels(self) -> int:
+        """The number of different actions."""
+        return 2
+
+    @property
+    def widest(self) -> float:
+        """The width at which `hold` holds every decision that can be."""
+        return 1.0
+
+    @property
+    def rule(self) -> "Policy":
+        """Only what shapes its actions, so that two policies that act alike are equal."""
+        return replace(self.in_no_dialect(), pin=True) if self.cost else Policy(self.threshold)
+
+    def is_like(self, other: "Policy") -> bool:
+        """Tell whether two policies have the same kind of actions, which can be compared and held."""
+        return (self.kind, self.levels) == (other.kind, other.levels)
 
     def thresholds(self, rows: Rows | None = None) -> Floats:
         """Return the threshold, or each row's. It is infinite where nothing is at stake or an amount is missing."""
@@ -55,18 +83,38 @@ class Policy:
         """Return how far each probability is above its threshold."""
         return probability - self.thresholds(rows)
 
-    def decide(self, probability: Floats, rows: Rows | None = None) -> Flags:
+    def decide(self, probability: Floats, rows: Rows | None = None) -> Actions:
         """Return yes for each probability that reaches its threshold."""
         return self.margin(probability, rows) >= 0
 
-    def hold(self, probability: Floats, rows: Rows | None, band: float, champion: Flags) -> Flags:
-        """Return the champion's decision for the probabilities that lie within the band, and their own for the rest."""
+    def is_yes(self, actions: Actions) -> Flags:
+        """Return the yes or no of each action."""
+        return actions
+
+    def ranking(self, probability: Floats, rows: Rows | None) -> Floats:
+        """Return the score by which the rows would be put in order."""
+        return probability
+
+    def outputs(self, probability: Floats, rows: Rows | None, actions: Actions) -> dict[str, Any]:
+        """Return any columns that this kind of policy adds to the results."""
+        return {}
+
+    def may_hold(self, probability: Floats, rows: Rows | None, width: float) -> Flags:
+        """Tell for which rows `hold` needs the champion's actions."""
+        return np.abs(self.margin(probability, rows)) < width
+
+    def widths(self, probability: Floats, rows: Rows | None, champion: Actions) -> Floats:
+        """Return, for each flip, the least width at which `hold` prevents it."""
+        return np.nextafter(np.abs(self.margin(probability, rows))[self.decide(probability, rows) != champion], np.inf)
+
+    def hold(self, probability: Floats, rows: Rows | None, width: float, champion: Actions) -> Actions:
+        """Return the champion's action for the probabilities within `width` of the threshold, and else their own."""
         target = self._just_past(rows, champion)
         # No probability reaches a threshold outside (0, 1), so such a row's decision cannot be held.
-        inside = (np.abs(self.margin(probability, rows)) < band) & (target > 0) & (target < 1)
+        inside = self.may_hold(probability, rows, width) & (target > 0) & (target < 1)
         return np.where(inside, champion, self.decide(probability, rows))
 
-    def lean(self, probability: Floats, rows: Rows | None, lean: float) -> Flags:
+    def lean(self, probability: Floats, rows: Rows | None, lean: float) -> Actions:
         """Say yes also to the probabilities less than `lean` below the threshold; if it is negative, the reverse."""
         return self.hold(probability, rows, abs(lean), np.array(lean > 0)) if lean else self.decide(probability, rows)
 
@@ -91,7 +139,11 @@ class Policy:
         cost = self.cost.of(rows) if self.cost else 0.0
         return np.where(decision, np.nan_to_num(saved - cost), 0.0)
 
-    def with_columns(self, change: Callable[[Column], Column]) -> "Policy":
+    def in_no_dialect(self) -> Self:
+        """Return the policy without the way in which its table is written."""
+        return self.with_columns(lambda column: column.read_by(Dialect()))
+
+    def with_columns(self, change: Callable[[Column], Column]) -> Self:
         """Return the policy with each of its columns changed."""
 
         def amount(old: Amount | None) -> Amount | None:

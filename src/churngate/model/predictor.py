@@ -6,6 +6,7 @@ The gate, `predict` and the server know a version through this class alone, so t
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,15 +14,16 @@ import pandas as pd
 
 from .cells import Dialect, Flags, Floats
 from .columns import Rows, read_rows
-from .policy import Policy
+from .policy import Actions, Policy
 
 
 @dataclass(frozen=True, repr=False)
 class Predictions:
     """A probability and a decision for each row.
 
-    A `held` row has another decision than its `calibrated` probability gives; where the policy pins, its `probability`
-    is moved to agree. `raw` is the score before any calibration.
+    `action` is what the policy does with the row, one of so many `levels`, and `decision` is its yes or no. A `held`
+    row has another action than its `calibrated` probability gives; where the policy pins, its `probability` is moved
+    to agree. `raw` is the score before any calibration.
     """
 
     probability: Floats
@@ -29,21 +31,36 @@ class Predictions:
     held: Flags
     calibrated: Floats
     raw: Floats
+    action: Actions
+    levels: int = 2
     money: dict[str, Floats] = field(default_factory=dict)
+    outputs: Callable[[], dict[str, Any]] = dict
 
     @classmethod
-    def of(cls, policy: Policy, calibrated: Floats, rows: Rows | None = None, decision: Flags | None = None) -> Self:
-        """Return what a policy makes of probabilities, or what it serves with decisions that are already made."""
+    def of(cls, policy: Policy, calibrated: Floats, rows: Rows | None = None, action: Actions | None = None) -> Self:
+        """Return what a policy makes of probabilities, or what it serves with actions that are already chosen."""
         own = policy.decide(calibrated, rows)
-        decision = own if decision is None else decision
-        held = decision != own
-        return cls(policy.served(calibrated, rows, decision, held), decision, held, calibrated, calibrated)
+        action = own if action is None else action
+        held, decision, outputs = (
+            action != own,
+            policy.is_yes(action),
+            partial(policy.outputs, calibrated, rows, action),
+        )
+        served = policy.served(calibrated, rows, decision, held)
+        return cls(served, decision, held, calibrated, calibrated, action, policy.levels, outputs=outputs)
+
+    def differs_from(self, other: "Predictions") -> Flags:
+        """Tell which rows flip. Actions of different kinds can be compared only by their yes or no."""
+        return self.action != other.action if self.levels == other.levels else self.decision != other.decision
+
+    def is_above(self, other: "Predictions") -> Flags:
+        """Tell which rows flip to a yes, or to a higher band."""
+        return self.action > other.action if self.levels == other.levels else self.decision > other.decision
 
     def to_frame(self, index: pd.Index) -> pd.DataFrame:
         """Return the columns that a user gets."""
         columns = {"probability": self.probability, "decision": self.decision.astype(np.int64), **self.money}
-        columns["held"] = self.held.astype(np.int64)
-        return pd.DataFrame(columns, index=index)
+        return pd.DataFrame(columns | {"held": self.held.astype(np.int64)} | self.outputs(), index=index)
 
 
 class Predictor(ABC):
@@ -55,8 +72,12 @@ class Predictor(ABC):
         """The rule behind its decisions."""
 
     @abstractmethod
-    def score(self, frame: pd.DataFrame) -> Predictions:
-        """Score a raw table: one row out for each row in, in order."""
+    def score(self, frame: pd.DataFrame, whole: int | None = None) -> Predictions:
+        """Score a raw table: one row out for each row in, in order. A sample stands for `whole` rows."""
+
+    @abstractmethod
+    def with_policy(self, policy: Policy) -> Self:
+        """Return it with the same probabilities, decided by another policy."""
 
     @abstractmethod
     def with_flags(self, flags: Dialect) -> Self:
@@ -87,8 +108,12 @@ class ExternalScores(Predictor):
     def policy(self) -> Policy:
         return self.rule
 
-    def score(self, frame: pd.DataFrame) -> Predictions:
-        return Predictions.of(self.rule, self.scores(frame, self.dialect), read_rows(frame, self.rule.columns))
+    def score(self, frame: pd.DataFrame, whole: int | None = None) -> Predictions:
+        rows = replace(read_rows(frame, self.rule.columns), whole=whole)
+        return Predictions.of(self.rule, self.scores(frame, self.dialect), rows)
+
+    def with_policy(self, policy: Policy) -> Self:
+        return replace(self, rule=policy)
 
     def with_flags(self, flags: Dialect) -> Self:
         return replace(self, dialect=flags)

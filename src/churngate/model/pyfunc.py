@@ -31,7 +31,7 @@ class Served:
 def _load_pyfunc(path: str) -> Served:
     if server := sys.modules.get("mlflow.pyfunc.scoring_server"):
         _accept_csv(server)
-    return Served(load(Path(path)))
+    return Served(load(Path(path)).for_server())
 
 
 def _accept_csv(server: Any) -> None:

@@ -11,6 +11,7 @@ from ..errors import DataError
 from .cells import Dialect, canonical_text, locate, normalize_name
 from .chain import Link, score_chain
 from .columns import Column, Contract, Rows, read_rows
+from .lists import ListPolicy
 from .notation import column_for_table, in_plain_notation, is_plain_table
 from .policy import Policy
 from .predictor import Predictions, Predictor
@@ -45,8 +46,24 @@ class Model(Predictor):
         rows = read_rows(frame, map(in_plain_notation, self.columns))
         return Rows({column: rows.values[in_plain_notation(column)] for column in self.columns}, len(rows))
 
-    def score(self, frame: pd.DataFrame) -> Predictions:
-        return self.score_rows(self.read(frame))
+    def score(self, frame: pd.DataFrame, whole: int | None = None) -> Predictions:
+        return self.score_rows(replace(self.read(frame), whole=whole))
+
+    def with_policy(self, policy: Policy) -> Self:
+        """Its ancestors go on holding, unless the new actions, or the units of a list's score, are of another kind."""
+        is_alike = policy.is_like(self.policy) and (
+            policy.kind != "list" or bool(policy.value) == bool(self.policy.value)
+        )
+        links = self.links if is_alike else (replace(self.links[0], band=0.0),)
+        return replace(self, links=tuple(replace(one, policy=policy, lean=0.0, decides_itself=False) for one in links))
+
+    def for_server(self) -> Self:
+        """Return it as it decides each row by itself. Only a list differs: it then uses its stored cut-offs."""
+        links = (
+            replace(link, policy=replace(link.policy, one_by_one=True)) if isinstance(link.policy, ListPolicy) else link
+            for link in self.links
+        )
+        return replace(self, links=tuple(links))
 
     def score_rows(self, rows: Rows) -> Predictions:
         """Score rows that have been read."""

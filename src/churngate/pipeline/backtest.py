@@ -15,6 +15,8 @@ from churngate.core.backtest import Backtest, Period, Result, Strategy
 from churngate.core.data.dataset import Dataset, refuse_leaks
 from churngate.core.data.label_timing import time_text
 from churngate.core.data.release import Release
+from churngate.core.gate.limits import Limits
+from churngate.core.gate.turnover import turnover
 from churngate.core.metrics.probabilities import summarise
 from churngate.core.metrics.weights import RowWeights
 from churngate.core.splitting.keys import row_keys
@@ -25,6 +27,7 @@ from churngate.core.training.fits import Distillation, Fit, SubmitFit, TrainingD
 from churngate.errors import DataError, SettingsError, shorten
 from churngate.model.cells import Floats
 from churngate.model.chain import Link
+from churngate.model.lists import ListPolicy
 from churngate.model.predictor import Predictions, Predictor
 from churngate.model.scoring import Model
 from churngate.pipeline import cluster, steps
@@ -101,6 +104,12 @@ def backtest(
     refuse_partly_labelled(table, settings)
     refuse_leaks(table)
     starts = _starts(table, periods)
+    if isinstance(table.policy, ListPolicy) and table.policy.count and not with_population:
+        # A retrain cannot know that its list will be taken from one period's rows, so it is told their share.
+        period = (table.rows.numbers(table.time) >= starts[0]).sum() / len(starts)  # type: ignore[arg-type]
+        if table.policy.count >= period:
+            raise SettingsError(f"--top {settings.top} would take all of a period's {period:,.0f} rows", "give a share")
+        settings = settings.model_copy(update={"top": f"{100 * table.policy.count / period:.6f}%"})
     found, results = list[Period](), list[list[Result]]()
     for step in _replay(table, _as_of_then(settings, table), models, budgets, starts, with_population=with_population):
         found.append(period := step.period)
@@ -117,6 +126,7 @@ def backtest(
         tuple(replace(one, results=own) for one, own in zip(strategies, zip(*results, strict=True), strict=True)),
         with_population,
         (*fewer, *table.notes),
+        settings.select(Limits).turnover,
     )
 
 
@@ -220,5 +230,6 @@ def _serve(release: Release, result: Result, earlier: Release | None, rows: Data
         metrics["profit"] = (len(rows.labels) if rows.counts is None else rows.counts.sum()) * weights.mean(profits)
     if earlier:
         before = predictions if earlier is release else earlier.predictor.score(rows.frame)
-        metrics["churn"] = weights.mean(before.decision != predictions.decision)
+        metrics["churn"] = weights.mean(predictions.differs_from(before))
+        metrics["turnover"] = turnover(before.decision, predictions.decision, weights)
     return Served(release, predictions, replace(result, metrics=metrics))

@@ -8,6 +8,7 @@ import pandas as pd
 from churngate.config import Settings
 from churngate.core.data.inference import category_column
 from churngate.core.data.labels import known_labels, read_labels
+from churngate.core.data.policy import PolicyOptions, build_policy, described
 from churngate.core.data.release import Release
 from churngate.core.data.row_marks import as_counts, read_weights
 from churngate.core.gate.assessment import compare
@@ -18,8 +19,10 @@ from churngate.core.splitting.splits import Part
 from churngate.core.verdict import Verdict
 from churngate.errors import SettingsError
 from churngate.model.cells import Dialect, Floats
-from churngate.model.columns import Contract, cells_of, has_columns, read_rows
+from churngate.model.columns import Column, Contract, cells_of, has_columns, read_rows
 from churngate.model.foreign import Foreign
+from churngate.model.lists import tie_order
+from churngate.model.policy import Policy
 from churngate.model.predictor import Predictor
 from churngate.pipeline.reading import TableSource, read_frame
 from churngate.report.comparison import write_comparison
@@ -36,13 +39,37 @@ def gate(old: Release, new: Release, source: TableSource, settings: Settings, na
     counts = read_weights(frame, settings.weight, dialect) if settings.weight else None
     if counts is not None:
         frame, counts = frame[counts > 0], as_counts(counts[counts > 0])
-    labels, positive = _labels(frame, settings, dialect, contract)
-    before, after = (_bound(release, positive, dialect) for release in (old, new))
-    segments = [category_column(name, cells_of(frame, name, "check --segment"), dialect) for name in settings.segment]
     id_name = settings.id or (contract.id if contract and contract.id and has_columns(frame, [contract.id]) else None)
+    if is_list := bool(settings.top) or "list" in (old.predictor.policy.kind, new.predictor.policy.kind):
+        order = tie_order(frame, id_name)
+        frame, counts = frame.iloc[order], None if counts is None else counts[order]
+    labels, positive = _labels(frame, settings, dialect, contract)
+    policy = build_policy(
+        settings.select(PolicyOptions), list(frame), lambda name: Column(name, "number").read_by(dialect)
+    )
+    before, after = (_bound(release, positive, dialect, policy) for release in (old, new))
+    if not before.policy.is_like(after.policy):
+        # Whichever has the list or the bands gives them to the other, unless that one is served with its own.
+        if old.contract and new.contract:
+            found = f"the old model decides by {described(before.policy)}, and the new by {described(after.policy)}"
+            raise SettingsError(
+                found, "their decisions cannot be compared; `churngate flips` compares their yes and no"
+            )
+        before, after = (
+            (before, after.with_policy(before.policy)) if old.contract else (before.with_policy(after.policy), after)
+        )
+    segments = [category_column(name, cells_of(frame, name, "check --segment"), dialect) for name in settings.segment]
     groups = groups_of(keys_of_ids(checked_ids(cells_of(frame, id_name, "check --id")))) if id_name else None
     weights = RowWeights.of(labels, settings.prior, groups, counts)
-    rows = Part(frame, np.arange(len(frame)), read_rows(frame, segments), labels, weights, before, counts=counts)
+    rows = Part(
+        frame,
+        np.arange(len(frame)),
+        replace(read_rows(frame, segments), whole=len(frame)),
+        labels,
+        weights,
+        before,
+        counts=counts,
+    )
     labelled = None
     if (known := ~np.isnan(labels)).any():
         labelled = rows if known.all() else rows.take(np.flatnonzero(known))
@@ -50,11 +77,12 @@ def gate(old: Release, new: Release, source: TableSource, settings: Settings, na
         own = RowWeights.of(labelled.labels, settings.prior, labelled.weights.groups, labelled.counts)
         labelled = replace(labelled, weights=own)
     notes = ["some rows have no label, so churn is not weighted to --prior"] * bool(settings.prior and not known.all())
-    if before.policy.threshold != after.policy.threshold:
-        notes.append(
-            f"the old model's threshold is {before.policy.threshold:g}, and the new one's {after.policy.threshold:g}"
-        )
-    return write_comparison(compare(rows, labelled, after, settings.select(Limits), segments), len(rows), name, notes)
+    limits = replace(
+        settings.select(Limits), top=described(after.policy) if is_list and after.policy.kind == "list" else None
+    )
+    if before.policy.rule != after.policy.rule:
+        notes.append(f"the old model decides by {described(before.policy)}, and the new by {described(after.policy)}")
+    return write_comparison(compare(rows, labelled, after, limits, segments), len(rows), name, notes)
 
 
 def _labels(
@@ -73,9 +101,11 @@ def _labels(
     return labels.values, labels.positive
 
 
-def _bound(release: Release, positive: str | None, dialect: Dialect) -> Predictor:
-    """Tell a predictor how the table is written, and an unregistered foreign one which label is positive."""
+def _bound(release: Release, positive: str | None, dialect: Dialect, policy: Policy) -> Predictor:
+    """Tell a predictor how the table is written. One from elsewhere also learns the positive label and the policy."""
     predictor = release.predictor
+    if release.contract is None and (policy.kind != "threshold" or policy.cost):
+        predictor = predictor.with_policy(policy)
     if isinstance(predictor, Foreign) and release.number is None and positive:
         predictor = replace(predictor, estimator=replace(predictor.estimator, positive=positive))
     return predictor.with_flags(dialect)

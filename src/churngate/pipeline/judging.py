@@ -10,6 +10,7 @@ from churngate.core.data.release import Release
 from churngate.core.gate.assessment import Assessment, assess
 from churngate.core.gate.checks import serving_check
 from churngate.core.gate.limits import Limits
+from churngate.core.gate.outcomes import policy_change
 from churngate.core.monitoring.drift import Profile
 from churngate.core.monitoring.memory import Memory, row_hashes
 from churngate.core.splitting.splits import Part, Splits
@@ -27,8 +28,8 @@ _PROFILED_ROWS = 100_000
 
 
 def recipe_of(table: ValidTable, settings: Settings) -> str:
-    """Return a digest of the data and of every setting but the budget."""
-    return f"{table.digest}-{settings.digest('max_churn')}"
+    """Return a digest of the data and of every setting but the budgets."""
+    return f"{table.digest}-{settings.digest('max_churn', 'max_turnover')}"
 
 
 def log_model(
@@ -67,7 +68,9 @@ def gate(
     serving = serving_check(assessment.served.probability[:_SERVED_ROWS], runtime.serve(model, request))
     checks = (*assessment.checks, replace(serving, judged="challenger" if dataset.champion else "baseline"))
     say(f"gated it: {sum(check.status == 'pass' for check in checks)} of {len(checks)} checks pass")
-    return replace(assessment, checks=checks)
+    served = dataset.served_champion
+    change = policy_change(rows, served, dataset.policy, assessment.served) if served else {}
+    return replace(assessment, checks=checks, policy_change=change)
 
 
 def _first_champion(champion: Release, rows: Part, dialect: Dialect, runtime: Runtime) -> Predictions | None:
@@ -75,7 +78,7 @@ def _first_champion(champion: Release, rows: Part, dialect: Dialect, runtime: Ru
     if (first := runtime.first_champion()) is None or first.number == champion.number:
         return rows.champion if first else None
     try:
-        return first.predictor.for_table(rows.frame, dialect).score(rows.frame)
+        return rows.score(first.predictor.for_table(rows.frame, dialect))
     except ChurngateError:
         say(
             f"note: churn against version {first.number}, the first champion, is not reported: it cannot read the table"

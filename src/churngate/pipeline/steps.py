@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import pandas as pd
+
 from churngate.config import Settings
 from churngate.core.data.challenger import refuse_shared_scores
 from churngate.core.data.dataset import Dataset, prepare
@@ -21,10 +23,11 @@ from churngate.core.training.examples import FitSpec
 from churngate.core.training.fits import Fit, SubmitFit, TrainingData
 from churngate.core.training.own import takes_weights
 from churngate.core.training.recency import age_weights, choose_half_life
-from churngate.errors import DataError
+from churngate.errors import DataError, SettingsError
 from churngate.model.cells import Dialect
-from churngate.model.chain import Link, Scorer
+from churngate.model.chain import Link, Scorer, with_cutoffs
 from churngate.model.columns import names_of
+from churngate.model.lists import ListPolicy
 from churngate.model.packed import Packed
 from churngate.model.scoring import Model
 from churngate.pipeline.reading import TableSource, read_frame
@@ -59,18 +62,34 @@ def split(
     splits = divide(dataset, table.keys, settings.prior, refit=settings.refit)
     say(f"split it: {len(splits.train):,} rows to train, {len(splits.gate):,} to gate")
     notes = list(overlap_notes(dataset, table.keys, splits))
-    if dataset.champion and population is not None:
+    # A first model has no churn to count, but its list still needs to know how many rows it is taken from.
+    needs_population = dataset.champion is not None or dataset.policy.kind == "list"
+    if needs_population and population is not None:
         frame = read_frame(population, settings, champion, names_of(dataset.scored_columns))
         splits = replace(splits, population=as_population(frame, dataset))
-    elif dataset.champion and (waiting := waiting_rows(dataset, splits.gate)) is not None:
+    elif needs_population and (waiting := waiting_rows(dataset, splits.gate)) is not None:
         try:
             splits = replace(splits, population=as_population(waiting, dataset))
-            notes.append(f"churn is counted on the {len(waiting):,} rows that have no label yet")
+            what = "churn is counted" if dataset.champion else "the list is sized"
+            notes.append(f"{what} on the {len(waiting):,} rows that have no label yet")
         except DataError as error:
             notes.append(f"the rows with no label do not serve as the population: {error.message}")
     if splits.population:
         say(f"the population has {len(splits.population):,} rows")
+    if isinstance(dataset.policy, ListPolicy):
+        splits = splits.standing_for(_rows_listed_from(table, splits, dataset.policy))
     return replace(table, dataset=replace(dataset, notes=(*notes, *dataset.notes))), splits
+
+
+def _rows_listed_from(table: ValidTable, splits: Splits, policy: ListPolicy) -> int:
+    """Return how many rows a list will be taken from: the population's, or else as many as the table has ids."""
+    whole = len(splits.population or (pd.unique(table.keys.unit) if table.dataset.contract.id else table.keys.unit))
+    if (policy.count or 0) >= whole:
+        raise SettingsError(
+            f"--top {policy.count} would take all {whole:,} rows that it is taken from",
+            "give a smaller list or a share, as in 5%; or name the rows that you will score with --population",
+        )
+    return whole
 
 
 def train_baseline(table: ValidTable, splits: Splits, specs: Sequence[FitSpec], submit: SubmitFit) -> Trained:
@@ -119,14 +138,17 @@ def train_challenger(
 ) -> Candidate:
     """Meet the churn budget."""
     dataset, limits = table.dataset, settings.select(Limits)
-    budget = Budget(splits, Segments(splits.gate, dataset.segments, limits), limits, floor=floor)
+    budget = Budget(splits, Segments(splits.gate, dataset.segments, limits), limits, floor=floor, policy=dataset.policy)
     ancestors = dataset.champion_links if dataset.champion and dataset.champion.chain() else ()
     candidate = choose_candidate(baseline, ancestors, settings.method, budget, submit)
     if chosen := candidate.chosen:
         who = "the rehearsal" if splits.refit and baseline.train is splits.train else "the challenger"
         how = "is the baseline, and" if chosen.method == "baseline" else f"by {candidate.method}"
         say(f"{who} {how} flips {chosen.churn:.2%} of decisions; a plain retrain flips {candidate.trials[0].churn:.2%}")
-    return candidate
+    if dataset.policy.kind != "list":
+        return candidate
+    model = replace(candidate.model, links=with_cutoffs(candidate.model.links, splits.churn_rows.sample.rows))
+    return replace(candidate, model=model)
 
 
 def refit(

@@ -15,8 +15,11 @@ _COLUMNS = {
     "error": ("error", ".2%"),
     "k": ("K", ".3f"),
     "profit": ("profit", ",.0f"),
+    "precision": ("precision", ".1%"),
+    "turnover": ("turnover", ".1%"),
     "churn": ("flips", ".2%"),
 }
+_OF_A_LIST = {"precision": "precision of the list", "turnover": "turnover of the list"}
 _PANELS = {
     "main": {"brier": "Brier score (lower is better)", "churn": "decisions flipped"},
     "more": {
@@ -60,6 +63,12 @@ def findings(backtest: Backtest) -> list[str]:
             f"{plain.periods_over(budget)}. Of its decisions {backtest.mean(strategy, 'error'):.1%} are wrong, against "
             f"{backtest.mean(plain, 'error'):.1%}."
         )
+        if (limit := backtest.max_turnover) is not None:
+            sentences[-1] += (
+                f" Its list's turnover is over {limit:.1%} in {strategy.periods_over(limit, 'turnover')} retrains, "
+                f"against {plain.periods_over(limit, 'turnover')}, at a precision of "
+                f"{backtest.mean(strategy, 'precision'):.1%} against {backtest.mean(plain, 'precision'):.1%}."
+            )
     return sentences
 
 
@@ -120,7 +129,8 @@ def as_text(backtest: Backtest) -> str:
 
 def picture(backtest: Backtest, panels: str = "main") -> bytes:
     """Draw the Brier score and the flips in each period, or with `more` the other metrics."""
-    return backtest_figure(backtest, [label(strategy) for strategy in backtest.strategies], _PANELS[panels])
+    titles = _PANELS[panels] | (_OF_A_LIST if panels == "main" and backtest.max_turnover is not None else {})
+    return backtest_figure(backtest, [label(strategy) for strategy in backtest.strategies], titles)
 
 
 def as_page(backtest: Backtest) -> str:
@@ -137,7 +147,8 @@ def as_page(backtest: Backtest) -> str:
 
 
 def _metrics(backtest: Backtest) -> list[str]:
-    return [metric for metric in _COLUMNS if metric in backtest.strategies[0].results[-1].metrics]
+    known = backtest.strategies[0].results[-1].metrics.keys() - (_OF_A_LIST if backtest.max_turnover is None else ())
+    return [metric for metric in _COLUMNS if metric in known]
 
 
 def _written(value: float, style: str) -> str:

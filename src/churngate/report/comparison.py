@@ -22,6 +22,8 @@ def write_comparison(assessment: Assessment, rows: int, name: str, notes: Sequen
         churn_rows=rows,
         metrics=assessment.metrics,
         churn=assessment.churn,
+        policy=assessment.policy.kind,
+        bands=assessment.bands,
         segments=assessment.segments,
         notes=(*_notes(assessment, rows), *notes),
     )

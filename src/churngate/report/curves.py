@@ -6,10 +6,15 @@ import numpy as np
 import pandas as pd
 
 from churngate.core.gate.checks import lower_share, upper_share
-from churngate.core.metrics.probabilities import probability_bins
+from churngate.core.metrics.probabilities import list_metrics, probability_bins
 from churngate.core.metrics.weights import RowWeights
+from churngate.core.splitting.splits import Part
 from churngate.core.stability.search import Trial
 from churngate.model.cells import Floats
+from churngate.model.policy import Policy
+from churngate.model.predictor import Predictions
+
+_LIST_SHARES = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 0.9)
 
 
 def reliability(labels: Floats, probability: Floats, weights: RowWeights) -> pd.DataFrame:
@@ -29,3 +34,16 @@ def trade_off(trials: Sequence[Trial], chosen: Trial | None) -> pd.DataFrame:
     columns = ["method", "strength", "churn", "error", "brier", "within_budget"]
     table = pd.DataFrame([[getattr(trial, name) for name in columns] for trial in trials], columns=columns)
     return table.assign(chosen=[trial == chosen for trial in trials])
+
+
+def by_threshold(gate: Part, judged: Predictions, policy: Policy) -> pd.DataFrame:
+    """Return what lists of several sizes would give on the gate rows: each is the rows from some score up."""
+    scores, points = policy.ranking(judged.calibrated, gate.rows), []
+    cuts = np.quantile(scores, 1 - np.array(_LIST_SHARES), weights=gate.weights.values, method="inverted_cdf")
+    for threshold in dict.fromkeys(cuts.tolist()):
+        listed = scores >= threshold
+        point = {"threshold": threshold} | list_metrics(gate.labels, listed, gate.weights)
+        if policy.value:
+            point["profit"] = gate.total * gate.weights.mean(policy.profit(gate.rows, gate.labels, listed))
+        points.append(point)
+    return pd.DataFrame(points)

@@ -1,12 +1,17 @@
 """The figures and tables of a run, as files."""
 
+from typing import Any
+
 import pandas as pd
 
+from churngate.core.data.dataset import Dataset
+from churngate.core.explaining.release import concentrations, reliance_table
 from churngate.core.gate.assessment import Assessment
+from churngate.core.splitting.splits import Splits
 from churngate.core.stability.challenger import Candidate
 from churngate.core.stability.search import Trial
-from churngate.report.curves import reliability, trade_off
-from churngate.report.figures import calibration_figure, roc_figure, trade_off_figure
+from churngate.report.curves import by_threshold, reliability, trade_off
+from churngate.report.figures import calibration_figure, roc_figure, threshold_figure, trade_off_figure
 
 
 def exhibits(assessment: Assessment, candidate: Candidate, budget: float) -> dict[str, bytes]:
@@ -23,6 +28,12 @@ def exhibits(assessment: Assessment, candidate: Candidate, budget: float) -> dic
             {"champion": gate.champion.probability} if gate.champion else {}
         )
         files["roc.png"] = roc_figure(gate.labels, gate.weights.values, ranked)
+        table = by_threshold(gate, assessment.judged, policy := assessment.policy)
+        score = "expected gain" if policy.kind == "list" and policy.value else "probability"
+        files |= {
+            "thresholds.png": threshold_figure(table, score),
+            "thresholds.csv": table.to_csv(index=False).encode(),
+        }
     if candidate.chosen:
         metrics = assessment.metrics["champion"]
         champion = Trial("champion", 0.0, 0.0, metrics["error"], metrics["brier"], within_budget=True)
@@ -30,3 +41,14 @@ def exhibits(assessment: Assessment, candidate: Candidate, budget: float) -> dic
         files["trade-off.png"] = trade_off_figure(table, budget)
         files["trade-off.csv"] = table.to_csv(index=False).encode()
     return files
+
+
+def explanation(dataset: Dataset, splits: Splits, candidate: Candidate, assessment: Assessment) -> dict[str, Any]:
+    """Return the columns that the candidate and the champion rely on, and the groups in which the flips are."""
+    scorer, rows = candidate.model.links[0].scorer, splits.churn_rows
+    chain = dataset.champion.chain() if dataset.champion else ()
+    flips = assessment.served.differs_from(rows.champion) if rows.champion else None
+    return {
+        "reliance": reliance_table(scorer, chain[0].scorer if chain else None, splits.gate.rows),
+        "concentrations": [] if flips is None else concentrations(rows, scorer.columns, flips),
+    }

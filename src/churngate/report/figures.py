@@ -113,6 +113,26 @@ def trade_off_figure(table: pd.DataFrame, budget: float) -> bytes:
     return _png(figure)
 
 
+def threshold_figure(table: pd.DataFrame, score: str) -> bytes:
+    """Draw precision, recall and the size of the list against the lowest `score` on it; and any profit beside them."""
+    has_money = "profit" in table
+    figure = Figure(figsize=(9 if has_money else 6, 3.4), layout="constrained")
+    panels = figure.subplots(1, 1 + has_money, squeeze=False)[0]
+    for key, label, colour in [
+        ("precision", "precision", _BLUE),
+        ("recall", "recall", _ORANGE),
+        ("flagged", "rows listed", _GREY),
+    ]:
+        panels[0].plot(table["threshold"], table[key], "o-", color=colour, markersize=3, label=label)
+    panels[0].set(xlabel=f"threshold on the {score}", ylim=(0, 1.03))
+    panels[0].yaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(loc="outside upper center", ncols=3, frameon=False)
+    if has_money:
+        panels[1].plot(table["threshold"], table["profit"], "o-", color=_GREEN, markersize=3)
+        panels[1].set(xlabel=f"threshold on the {score}", ylabel="profit on the gate rows")
+    return _png(figure)
+
+
 def backtest_figure(backtest: Backtest, labels: Sequence[str], panels: dict[str, str]) -> bytes:
     """Draw each strategy's metrics, period by period. `panels` gives each metric's title."""
     figure = Figure(figsize=(9, 0.5 + 1.55 * len(panels)), layout="constrained")
@@ -130,7 +150,7 @@ def backtest_figure(backtest: Backtest, labels: Sequence[str], panels: dict[str,
         axes.set_title(title, fontsize=11)
         axes.set(xlabel="period", xlim=(0.6, len(periods) + 0.4))
         axes.xaxis.set_major_locator(MaxNLocator(12, integer=True))
-        if metric in ("churn", "error", "held"):
+        if metric in ("churn", "error", "held", "turnover", "precision"):
             axes.yaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False)
     return _png(figure)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from churngate.core.data.dataset import Dataset
+from churngate.core.data.policy import described
 from churngate.core.gate.assessment import Assessment
 from churngate.core.gate.checks import CALIBRATION_LIMIT, Check, round_up, upper_share
 from churngate.core.gate.limits import Limits
@@ -11,10 +12,12 @@ from churngate.core.splitting.splits import Splits
 from churngate.core.stability.budget import rows_for_budget
 from churngate.core.stability.challenger import Candidate
 from churngate.errors import listing, shorten
-from churngate.model.cells import Dialect, normalize_name
+from churngate.model.cells import normalize_name
 from churngate.model.columns import names_of
-from churngate.model.policy import Policy
-from churngate.model.predictor import Predictions
+from churngate.model.lists import ListPolicy
+
+# A budget above this share of the rows with a yes says little about that list.
+_LARGE_BUDGET = 0.25
 
 
 def on_budget(candidate: Candidate, splits: Splits, smallest: float | None, limits: Limits) -> Iterator[str]:
@@ -102,32 +105,45 @@ def on_model(dataset: Dataset, candidate: Candidate, assessment: Assessment) -> 
         yield (
             f"the ancestors inside this model still read {listing(older)}; --method standalone gives one that does not"
         )
-    champion = assessment.gate.champion
-    if (
-        dataset.champion
-        and champion
-        and (_rule(dataset.champion.policy) != _rule(dataset.policy) or _has_own_rule(dataset, champion))
-    ):
-        yield (
-            "the threshold is not the champion's, so its change counts as churn; "
-            "--method baseline and approve let it through"
-        )
-    if dataset.policy.cost and (never := int((dataset.policy.thresholds(assessment.gate.rows) == math.inf).sum())):
+    has_offers = dataset.policy.cost and dataset.policy.kind == "threshold"
+    if has_offers and (never := int((dataset.policy.thresholds(assessment.gate.rows) == math.inf).sum())):
         yield f"{never:,} gate rows get no offer, since their value or cost is missing or nothing is at stake"
 
 
-def _has_own_rule(dataset: Dataset, champion: Predictions) -> bool:
-    """Tell whether an adopted champion's own decisions are other than today's threshold would give."""
-    links = dataset.champion_links
-    return bool(
-        links
-        and links[0].decides_itself
-        and (links[0].policy.decide(champion.probability) != champion.decision).mean() > 0.01
+def on_policy(
+    dataset: Dataset, splits: Splits, candidate: Candidate, assessment: Assessment, limits: Limits
+) -> Iterator[str]:
+    """Say where the budget does not protect what it may seem to, and how a list is served."""
+    policy, rows = candidate.model.policy, splits.churn_rows
+    if assessment.policy_change and dataset.champion is dataset.served_champion:
+        what = {"threshold": "threshold is", "list": "list's size or score is", "bands": "edges are"}[policy.kind]
+        yield (
+            f"the {what} not the champion's, so that change counts against the budget; "
+            "--change-policy lets it through, and holds only the model to the budget"
+        )
+    elif assessment.policy_change:
+        yield f"the budget is counted against the champion as it would decide with {described(policy)}"
+    flagged = rows.weights.mean((rows.champion or assessment.served).decision)
+    if policy.kind == "threshold" and limits.turnover is None and limits.max_churn > _LARGE_BUDGET * flagged > 0:
+        yield (
+            f"only {flagged:.1%} of rows get a yes, so a budget of {limits.max_churn:.2%} lets "
+            f"{limits.max_churn / flagged:.0%} of that list change; --max-turnover limits that"
+        )
+    if isinstance(policy, ListPolicy):
+        yield from _on_list(policy, splits)
+
+
+def _on_list(policy: ListPolicy, splits: Splits) -> Iterator[str]:
+    whole, sample = splits.gate.rows.whole or 1, splits.churn_rows.sample
+    size = policy.size(whole)
+    if policy.count and not splits.population:
+        yield (
+            f"the list is taken to be {size:,} of {whole:,} rows, or {size / whole:.1%}; if you score another "
+            "number of rows, give them as --population, or give --top as a share"
+        )
+    # Both the cut-off and a new table's count above it vary as binomial counts do.
+    spread = 1.96 * size * math.sqrt((1 - size / whole) * (1 / size + 1 / policy.size(len(sample), whole)))
+    yield (
+        f"`predict` marks exactly {size:,} of {whole:,} rows. A server uses a stored cut-off instead, and of as many "
+        f"similar rows would mark {size:,} give or take {spread:,.0f}"
     )
-
-
-def _rule(policy: Policy) -> Policy:
-    """Return only what shapes a policy's decisions."""
-    if not policy.cost:
-        return Policy(policy.threshold)
-    return Policy(0.5, policy.value, policy.cost, policy.success).with_columns(lambda column: column.read_by(Dialect()))

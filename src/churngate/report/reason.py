@@ -1,16 +1,19 @@
 """A verdict's reason, in plain words."""
 
+import math
 from dataclasses import replace
 
 from churngate.core.gate.assessment import Assessment
 from churngate.core.gate.checks import Check
 from churngate.errors import shorten
 
-SHARES = ("churn", "population_churn", "negative_flips", "error")
+SHARES = ("churn", "population_churn", "turnover", "population_turnover", "negative_flips", "error")
 
 _FINDINGS = {
     "churn": "it flips {estimate:.2%} of the champion's decisions, against a budget of {limit:.2%}",
     "population_churn": "it flips {estimate:.2%} of the population's decisions, against a budget of {limit:.2%}",
+    "turnover": "it changes {estimate:.2%} of the champion's list, against a limit of {limit:.2%}",
+    "population_turnover": "it changes {estimate:.2%} of the population's list, against a limit of {limit:.2%}",
     "negative_flips": "{it} turns {estimate:.2%} of decisions from right to wrong, against a limit of {limit:.2%}",
     "calibration": "{its} calibration error is {estimate:.3f}, against a limit of {limit:.3f}",
     "quality": "{its} Brier score is {size:.4f} {direction} than the {reference}'s",
@@ -27,8 +30,9 @@ def figure_style(kind: str, *, signed: bool) -> str:
 
 
 def distinct_checks(checks: tuple[Check, ...]) -> list[Check]:
-    """Leave out `population_churn` where `churn` is the very same count."""
-    return [check for check in checks if check.name != "population_churn" or replace(check, name="churn") not in checks]
+    """Leave out `population_churn` where `churn` is the very same count, and likewise for turnover."""
+    repeated = [replace(check, name=f"population_{check.name}") for check in checks]
+    return [check for check in checks if check not in repeated]
 
 
 def reason_for(assessment: Assessment) -> str:
@@ -43,12 +47,15 @@ def reason_for(assessment: Assessment) -> str:
         return f"The candidate fails the gate: {say(failed)}."
     if unsettled := [check for check in checks if check.status == "inconclusive"]:
         return f"{len(assessment.gate):,} gate rows cannot settle it: {say(unsettled)}."
-    main = [check for check in checks if check.name in ("churn", "calibration", "quality")]
+    budget = "turnover" if any(check.name == "turnover" for check in checks) else "churn"
+    main = [check for check in checks if check.name in (budget, "calibration", "quality")]
     return f"The candidate passes every check: {say(main)}."
 
 
 def _finding(check: Check, *, has_champion: bool) -> str:
     name, _, segment = check.name.partition("[")
+    if name.endswith("turnover") and math.isnan(check.estimate):
+        return "the champion says yes to none of these rows, so turnover cannot be measured"
     rehearsed = check.judged == "rehearsal"
     text = _FINDINGS[name].format(
         estimate=check.estimate,

@@ -7,12 +7,14 @@ from collections.abc import Sequence
 from churngate.core.gate.checks import Check
 from churngate.core.verdict import Verdict
 from churngate.errors import shorten
+from churngate.report.decisions import band_table, decision_facts
 from churngate.report.reason import distinct_checks, figure_style
 from churngate.report.text import aligned, wrapped
 
 # The metric that each check is about, where the other models have it too.
 _METRIC = {
     "churn": "churn",
+    "turnover": "turnover",
     "calibration": "k",
     "quality": "brier",
     "ece": "ece",
@@ -56,7 +58,8 @@ def check_table(verdict: Verdict, checks: Sequence[Check] | None = None) -> list
     for check in distinct_checks(verdict.checks) if checks is None else checks:
         key, is_change = _METRIC.get(check.name, ""), check.name == "quality"
         before = [
-            None if (model, key) == ("champion", "churn") else verdict.metrics[model].get(key) for model in others
+            None if model == "champion" and key in ("churn", "turnover") else verdict.metrics[model].get(key)
+            for model in others
         ]
         estimate = verdict.metrics[candidate]["brier"] if is_change else check.estimate
         bound = None if check.name == "serving" else check.bound
@@ -73,7 +76,7 @@ def check_table(verdict: Verdict, checks: Sequence[Check] | None = None) -> list
 
 
 def facts(verdict: Verdict) -> list[str]:
-    """Return a line on which rows judged which model, in time order, and one on the backlog."""
+    """Return a line each on which rows judged which model in time order, on the decisions, and on the backlog."""
     lines, timeline, backlog = [], verdict.timeline, verdict.backlog
     if timeline:
         line = f"gate rows: {verdict.rows['gate']:,}, from {timeline['gate_from']} to {timeline['gate_to']}"
@@ -85,6 +88,7 @@ def facts(verdict: Verdict) -> list[str]:
         if timeline["half_life"]:
             line += f". A row's weight halves with every {timeline['half_life']:,} newer ones"
         lines.append(line)
+    lines += decision_facts(verdict)
     if backlog.get("held"):
         cost = f"{backlog['error']:+.2%} in error"
         if "profit" in backlog:
@@ -103,6 +107,8 @@ def as_text(verdict: Verdict) -> str:
         shown = [check for check in distinct_checks(verdict.checks) if "[" not in check.name]
         shown += [check for check in verdict.checks if "[" in check.name and check.status != "pass"][:5]
         lines += ["", aligned(check_table(verdict, shown)), ""]
+    if verdict.bands:
+        lines += [aligned(band_table(verdict.bands["rates"]), left=(0, 1)), ""]
     lines += map(wrapped, facts(verdict))
     if money := verdict.profit.get("calibrated"):
         lines.append(f"on the gate rows: {money['offers']:,.0f} offers, for a profit of {money['profit']:,.0f}")

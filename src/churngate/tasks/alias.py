@@ -10,10 +10,10 @@ from mlflow.exceptions import MlflowException
 from churngate.config import Settings
 from churngate.config.file import build_settings
 from churngate.core.data.labels import choose_positive
-from churngate.core.metrics.churn import churn_rate
 from churngate.errors import ChurngateError, SettingsError, listing
 from churngate.model.cells import Dialect
 from churngate.model.foreign import inputs_of, own_threshold
+from churngate.model.lists import tie_order
 from churngate.pipeline.reading import read_frame
 from churngate.pipeline.sources import pack_folder
 from churngate.progress import say, warn
@@ -121,12 +121,13 @@ def _measure(
             settings = _settings_of(registry, current)
         old, new = (load_version(registry.client, version) for version in (current, target))
         frame = read_frame(settings.require("data"), settings, old, [settings.target])
-        flags = settings.select(Dialect)
-        before, after = (release.predictor.with_flags(flags).score(frame).decision for release in (old, new))
+        contract, flags = old.contract or new.contract, settings.select(Dialect)
+        frame = frame.iloc[tie_order(frame, contract.id if contract else None)]
+        before, after = (release.predictor.with_flags(flags).score(frame) for release in (old, new))
     except (ChurngateError, MlflowException, OSError) as error:
         warn(f"the flips could not be counted, for which --data names a table: {getattr(error, 'message', error)}")
         return None, None
-    return churn_rate(champion=before, challenger=after), len(frame)
+    return float(after.differs_from(before).mean()), len(frame)
 
 
 def _settings_of(registry: Registry, version: Version) -> Settings:

@@ -57,13 +57,10 @@ def fit_submitter(scheduler: str) -> Iterator[SubmitFit]:
 
 def score_on_cluster(release: Release, settings: Settings, output: Path) -> int:
     """Score each file of a Parquet folder on a worker, which must see the folder at the same path."""
-    folder = Path(settings.require("data")).resolve()
+    folder, batch_scorer = Path(settings.require("data")).resolve(), BatchScorer.of(release, settings)
 
     def results(client: Any) -> Iterator[pd.DataFrame]:
-        scorer, parts = (
-            ship(client, BatchScorer.of(release, settings)),
-            deque(enumerate(parquet_parts(folder))),
-        )
+        scorer, parts = ship(client, batch_scorer), deque(enumerate(parquet_parts(folder)))
         # Results are written in order, so only so many may wait in the workers' memory.
         window, pending = 2 * max(1, sum(client.nthreads().values())), deque[Any]()
         while parts or pending:
@@ -76,7 +73,7 @@ def score_on_cluster(release: Release, settings: Settings, output: Path) -> int:
                 yield scored[0]
 
     with connect(str(settings.scheduler), _CLIENT) as client:
-        return write_table(results(client), output, inputs=[str(folder)])
+        return write_table(batch_scorer.finished(results(client)), output, inputs=[str(folder)])
 
 
 def _submit(client: Any, job: Any, *arguments: Any) -> Any:

@@ -1,5 +1,6 @@
 """The steps that register, promote and report."""
 
+import json
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from churngate.core.verdict import Verdict, to_json_value
 from churngate.errors import DataError
 from churngate.pipeline.retrain import Retrain
 from churngate.progress import say
-from churngate.report.exhibits import exhibits
+from churngate.report.exhibits import exhibits, explanation
 from churngate.report.page import page
 from churngate.report.summary import as_markdown, headline
 from churngate.report.verdict import not_promoted, numbered
@@ -32,6 +33,8 @@ _UNCONFIRMED = (
 def log_evidence(result: Retrain, budget: float, run: Run) -> dict[str, bytes]:
     """Log the metrics, the figures and their tables."""
     files = exhibits(result.assessment, result.judged, budget)
+    explained = explanation(result.dataset, result.splits, result.candidate, result.assessment)
+    files["explanation.json"] = json.dumps(to_json_value(explained), indent=2).encode()
     run.log_metrics(result.verdict, result.candidate.trials)
     run.log_files(files)
     return files
@@ -49,7 +52,7 @@ def register(result: Retrain, registry: Registry, run: Run, *, sign_off: bool) -
         method=verdict.method,
         judged_against=verdict.judged_against,
         checks=[to_json_value(asdict(check)) for check in verdict.checks if "[" not in check.name],
-        churn=verdict.churn.get("churn"),
+        churn=_served_churn(verdict),
         gate_rows=verdict.churn_rows or verdict.rows["gate"],
         fingerprint=result.release.fingerprint,
         waits=bool(why_waiting),
@@ -60,6 +63,11 @@ def register(result: Retrain, registry: Registry, run: Run, *, sign_off: bool) -
     run.log_json("verdict.json", (unconfirmed if verdict.outcome == "promoted" else verdict).to_dict())
     say(f"registered version {verdict.version}")
     return verdict
+
+
+def _served_churn(verdict: Verdict) -> float | None:
+    """Return the share of served decisions that a move flips, a change of policy included."""
+    return verdict.policy_change.get("total", verdict.churn.get("churn"))
 
 
 def _why_waiting(registry: Registry, *, sign_off: bool) -> str | None:
@@ -79,7 +87,7 @@ def promote(verdict: Verdict, registry: Registry) -> Verdict:
         verdict.version,
         "It passed the gate.",
         current_user(),
-        churn=verdict.churn.get("churn"),
+        churn=_served_churn(verdict),
         rows=verdict.churn_rows or verdict.rows["gate"],
     )
     try:

@@ -84,7 +84,7 @@ def _open_folder(folder: Path, threshold: float | None, positive: str | None = N
     if (folder / STORED).is_dir():
         return _open(folder / STORED, None)
     inputs_of(estimator := replace(pack_folder(folder), positive=positive or "1"))
-    return Release(Foreign(estimator, threshold))
+    return Release(Foreign(estimator, Policy(threshold) if threshold else None))
 
 
 def _open(folder: Path, version: Version | None) -> Release:

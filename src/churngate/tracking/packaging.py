@@ -17,6 +17,7 @@ from mlflow.types.schema import AnyType, ColSpec, Schema
 import churngate.errors
 import churngate.model
 from churngate.model import store
+from churngate.model.bands import BandPolicy
 from churngate.model.cells import Floats
 from churngate.model.columns import names_of
 from churngate.model.packed import Packed
@@ -36,6 +37,8 @@ def package(model: Model, extras: dict[str, Any], scratch: Path) -> Path:
     outputs = [ColSpec("double", "probability"), ColSpec("long", "decision")]
     outputs += [ColSpec("double", name) for name in ("value_at_risk", "expected_gain") if model.policy.value]
     outputs.append(ColSpec("long", "held"))
+    if isinstance(model.policy, BandPolicy):
+        outputs.append(ColSpec("string" if model.policy.names else "long", "band"))
     # Every stricter type refuses some honest input, such as integers with a missing value.
     inputs = [ColSpec(AnyType(), name) for name in names_of(model.columns)]
     mlflow.pyfunc.save_model(

@@ -14,7 +14,7 @@ from churngate.core.stability.search import MULTIPLIERS, Trial, best, search
 from churngate.core.training.estimators import fit_estimator
 from churngate.core.training.examples import Examples, FitSpec
 from churngate.core.training.weighting import fit_weighted
-from churngate.model.chain import chain_decisions
+from churngate.model.chain import chain_actions
 from churngate.model.scoring import Model
 from churngate.subscribers import subscribers
 from tests.support.pipeline import retrain
@@ -129,7 +129,7 @@ def test_a_full_chain_loses_the_link_that_matters_least_and_not_the_oldest():
     links, rows = [replace(trees, band=0.1), *middle, network], chain().read(FRESH)
     kept = prune(links, [rows])
     assert [link.scorer.kind for link in kept] == ["trees", "forest", "linear", "network"]
-    assert (chain_decisions(kept, rows) == chain_decisions(links, rows)).all()
+    assert (chain_actions(kept, rows) == chain_actions(links, rows)).all()
 
 
 def test_ancestry_stays_bounded_and_within_budget():

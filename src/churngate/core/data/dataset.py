@@ -10,7 +10,7 @@ from churngate.core.data.challenger import challenger_scorer, score_columns
 from churngate.core.data.inference import ColumnTyper, infer_date_order, inherited_dialect
 from churngate.core.data.label_timing import parse_delay, partly_labelled, time_text
 from churngate.core.data.labels import read_labels
-from churngate.core.data.policy import PolicyOptions, build_policy
+from churngate.core.data.policy import PolicyOptions, build_policy, to_compare_with
 from churngate.core.data.release import Release, logged_scores
 from churngate.core.data.roles import DROPPED_BEFORE, NOT_FEATURES, ColumnOptions, assign_roles, is_same_target
 from churngate.core.data.row_marks import as_counts, read_unseen, read_weights
@@ -42,6 +42,7 @@ class Dataset:
     `champion` is what today's candidate is judged against, and `champion_links` are its links, if it has any.
     `unlabelled` has the raw rows with no label, or too young for one. `partly_labelled` is a message and a hint.
     `counts` are the rows' weights. `challenger` is a model trained elsewhere, and `unseen` marks rows new to it.
+    `served_champion` is the champion with its own policy, where that may not be today's.
     """
 
     frame: pd.DataFrame
@@ -63,6 +64,7 @@ class Dataset:
     counts: Floats | None = None
     challenger: Scorer | None = None
     unseen: Flags | None = None
+    served_champion: Predictor | None = None
 
     @property
     def scored_columns(self) -> list[Column]:
@@ -169,11 +171,19 @@ def prepare(
     predictor = champion.predictor if champion else None
     if options.champion_scores:
         predictor = _stand_in(frame, options.champion_scores, dialect, predictor, policy, notes)
-        if champion and not champion.contract:
+        if champion and not champion.contract and policy.kind == "threshold":
             notes.append(
                 f"the adopted champion's logged scores are taken as a yes from {predictor.policy.threshold:g}; if it "
                 "decides by another rule, give its logged decisions, as 0 and 1"
             )
+    served = (
+        predictor
+        if predictor and (predictor.policy.rule != policy.rule or (links and links[0].decides_itself))
+        else None
+    )
+    if served:
+        predictor = to_compare_with(served, policy, change=policy_options.change_policy, is_ours=known is not None)
+        links = replace(champion, predictor=predictor).links or links if champion else links
     return Dataset(
         frame=frame,
         rows=Rows({column: values for column, values in rows.values.items() if column in used}, len(rows)),
@@ -194,6 +204,7 @@ def prepare(
         counts=as_counts(read_weights(frame, weight_name, dialect)) if weight_name else None,
         challenger=scorer,
         unseen=read_unseen(frame, options.unseen) if options.unseen else None,
+        served_champion=served,
     )
 
 
@@ -234,7 +245,9 @@ def _stand_in(
             "today's rule, and the churn is not that of its real decisions"
         )
         policy = todays
-    stand_in = logged_scores(name, policy if policy.cost else replace(policy, value=None)).for_table(frame, dialect)
+    stand_in = logged_scores(name, policy if policy.rule.value else replace(policy, value=None)).for_table(
+        frame, dialect
+    )
     # Scoring every row now finds a bad cell wherever it is.
     stand_in.score(frame)
     return stand_in

@@ -1,14 +1,17 @@
 """The gate. It compares predictors on raw rows and knows nothing of their insides, so it measures what is served."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from churngate.core.gate import checks
 from churngate.core.gate.backlog import backlog
 from churngate.core.gate.checks import ALPHA, Check
 from churngate.core.gate.flips import churn_checks, flips_of, negative_flip_checks
 from churngate.core.gate.limits import Limits
+from churngate.core.gate.outcomes import band_rates, migration
 from churngate.core.gate.segments import Segment, Segments
+from churngate.core.gate.turnover import turnover
 from churngate.core.metrics.probabilities import summarise
 from churngate.core.splitting.splits import Part, Splits
 from churngate.model.columns import Column
@@ -26,11 +29,10 @@ class Contender:
 
     def score(self, part: Part) -> dict[str, Predictions]:
         """Return each model's predictions, the candidate's last. With no champion the baseline is the candidate."""
-        frame = part.frame
-        unconstrained = self.baseline.score(frame)
+        unconstrained = part.score(self.baseline)
         if part.champion is None:
             return {"baseline": unconstrained}
-        challenger = unconstrained if self.candidate is self.baseline else self.candidate.score(frame)
+        challenger = unconstrained if self.candidate is self.baseline else part.score(self.candidate)
         return {"champion": part.champion, "baseline": unconstrained, "challenger": challenger}
 
 
@@ -48,6 +50,9 @@ class Assessment:
     profit: dict[str, dict[str, float]]
     segments: tuple[Segment, ...]
     champion_calibration: Check | None
+    policy: Policy
+    bands: dict[str, Any]
+    policy_change: dict[str, float] = field(default_factory=dict)
 
 
 def assess(
@@ -74,19 +79,21 @@ def assess(
     with_labels = [*_label_checks(splits, judged, limits), *segments.gated(calibration)]
     without_labels, segment_churn, churn, champion_calibration = [], [], {}, None
     if gate.champion:
-        decisions = [scored[name].decision for scored in (on_gate, on_population) if scored]
+        decisions = [scored[name].action for scored in (on_gate, on_population) if scored]
         without_labels = churn_checks(splits, decisions, segments, limits, final.alpha)
         with_labels[:0] = negative_flip_checks(gate, judged.decision, limits, (rehearsal or final).alpha)
         segment_churn = segments.churn(flips_of(gate, decisions[0]), final.alpha)
         churn = _by_direction(splits.churn_rows, served) | _by_merit(gate, judged)
         if first:
-            churn["against_first"] = splits.churn_rows.weights.mean(first.decision != served.decision)
+            churn["against_first"] = splits.churn_rows.weights.mean(served.differs_from(first))
         # Churn on the training rows is only reported, so a sample of them will do.
         train = splits.train.sample
         for suffix, part, scored in [("", splits.churn_rows, on_churn_rows), ("_train", train, final.score(train))]:
             for key, predictions in scored.items():
-                share = part.weights.mean(flips_of(part, predictions.decision))
+                share = part.weights.mean(flips_of(part, predictions.action))
                 metrics[key] |= {f"churn{suffix}": share, f"churn_violation{suffix}": share - limits.max_churn}
+        for key, predictions in on_churn_rows.items():
+            metrics[key]["turnover"] = _by_direction(splits.churn_rows, predictions)["turnover"]
         champion_calibration = checks.calibration_check(
             gate.labels, gate.champion.probability, gate.weights, limits.max_calibration_error
         )
@@ -104,6 +111,8 @@ def assess(
         profit=_profits(policy, gate, judged),
         segments=segments.results(calibration, segment_churn),
         champion_calibration=champion_calibration,
+        policy=policy,
+        bands=_bands(policy, gate, judged, splits.churn_rows, served),
     )
 
 
@@ -112,37 +121,48 @@ def compare(
 ) -> Assessment:
     """Check a predictor against the rows' champion: churn on all `rows`, and the rest on the `labelled` ones."""
     assert rows.champion is not None
-    judged = served = new.score(rows.frame)
+    judged = served = rows.score(new)
     segments, results = Segments(rows, segment_columns, limits), tuple[Segment, ...]()
-    found = churn_checks(Splits(rows, rows), [served.decision], segments, limits)
+    found = churn_checks(Splits(rows, rows), [served.action], segments, limits)
     churn, metrics = _by_direction(rows, served), {"champion": dict[str, float](), "challenger": {}}
     if labelled and labelled.champion:
         if labelled is not rows:
-            judged, segments = new.score(labelled.frame), Segments(labelled, segment_columns, limits)
+            judged, segments = labelled.score(new), Segments(labelled, segment_columns, limits)
         calibration = segments.calibration(judged.probability)
         found += negative_flip_checks(labelled, judged.decision, limits)
         found += [*_label_checks(Splits(labelled, labelled), judged, limits), *segments.gated(calibration)]
-        results = segments.results(calibration, segments.churn(flips_of(labelled, judged.decision)))
+        results = segments.results(calibration, segments.churn(flips_of(labelled, judged.action)))
         churn |= _by_merit(labelled, judged)
         for key, own in (("champion", labelled.champion), ("challenger", judged)):
             metrics[key] = summarise(labelled.labels, own.probability, own.decision, labelled.weights)
-    metrics["challenger"]["churn"] = churn["churn"]
+    metrics["challenger"] |= {key: churn[key] for key in ("churn", "turnover")}
+    bands = _bands(new.policy, labelled or rows, judged, rows, served)
     ordered = sorted((replace(check, judged="challenger") for check in found), key=lambda check: "[" in check.name)
-    return Assessment(labelled or rows, judged, served, tuple(ordered), metrics, churn, {}, {}, results, None)
+    return Assessment(
+        labelled or rows, judged, served, tuple(ordered), metrics, churn, {}, {}, results, None, new.policy, bands
+    )
 
 
 def _by_direction(rows: Part, served: Predictions) -> dict[str, float]:
-    flips = flips_of(rows, served.decision)
+    champion = rows.champion
+    assert champion is not None
     return {
-        "churn": rows.weights.mean(flips),
-        "to_positive": rows.weights.mean(flips & served.decision),
-        "to_negative": rows.weights.mean(flips & ~served.decision),
+        "churn": rows.weights.mean(flips_of(rows, served.action)),
+        "to_positive": rows.weights.mean(served.is_above(champion)),
+        "to_negative": rows.weights.mean(champion.is_above(served)),
+        "turnover": turnover(champion.decision, served.decision, rows.weights),
     }
 
 
 def _by_merit(gate: Part, judged: Predictions) -> dict[str, float]:
-    flips, right = flips_of(gate, judged.decision), judged.decision == gate.labels
+    assert gate.champion is not None
+    flips, right = judged.decision != gate.champion.decision, judged.decision == gate.labels
     return {"negative_flips": gate.weights.mean(flips & ~right), "positive_flips": gate.weights.mean(flips & right)}
+
+
+def _bands(policy: Policy, gate: Part, judged: Predictions, rows: Part, served: Predictions) -> dict[str, Any]:
+    rates = band_rates(policy, judged, gate.labels, gate.weights)
+    return {"rates": rates, "migration": migration(rows, served)} if rates else {}
 
 
 def _label_checks(splits: Splits, judged: Predictions, limits: Limits) -> list[Check]:
@@ -172,7 +192,7 @@ def _label_checks(splits: Splits, judged: Predictions, limits: Limits) -> list[C
 def _profits(policy: Policy, gate: Part, judged: Predictions) -> dict[str, dict[str, float]]:
     if not policy.value:
         return {}
-    acting = {"raw": policy.decide(judged.raw, gate.rows), "calibrated": judged.decision}
+    acting = {"raw": policy.is_yes(policy.decide(judged.raw, gate.rows)), "calibrated": judged.decision}
     acting |= {"champion": gate.champion.decision} if gate.champion else {}
     return {
         name: {

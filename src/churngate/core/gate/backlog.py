@@ -10,7 +10,7 @@ from churngate.model.predictor import Predictions
 def backlog(part: Part, served: Predictions, policy: Policy) -> dict[str, float]:
     """Return the share of rows held, and the cost that the calibrated probabilities expect. No label is used."""
     probability, weights, held = served.calibrated, part.weights, served.held
-    unheld = served.decision ^ held
+    unheld = policy.is_yes(policy.decide(probability, part.rows))
     wrong, wrong_unheld = (np.where(decision, 1 - probability, probability) for decision in (served.decision, unheld))
     gaps = np.abs(served.probability - probability)
     found = {

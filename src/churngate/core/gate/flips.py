@@ -6,18 +6,20 @@ from dataclasses import replace
 from churngate.core.gate.checks import ALPHA, Check, count_check, share_check
 from churngate.core.gate.limits import Limits
 from churngate.core.gate.segments import Segments
+from churngate.core.gate.turnover import turnover_check, turnover_count
 from churngate.core.splitting.splits import Part, Splits
 from churngate.model.cells import Flags
+from churngate.model.policy import Actions
 
 
-def flips_of(part: Part, decision: Flags) -> Flags:
-    """Tell which of a part's decisions are not the champion's."""
+def flips_of(part: Part, action: Actions) -> Flags:
+    """Tell which of a part's actions are not the champion's."""
     assert part.champion is not None
-    return decision != part.champion.decision
+    return action != part.champion.action
 
 
 def churn_checks(
-    splits: Splits, decisions: Sequence[Flags], segments: Segments, limits: Limits, alpha: float = ALPHA
+    splits: Splits, decisions: Sequence[Actions], segments: Segments, limits: Limits, alpha: float = ALPHA
 ) -> list[Check]:
     """Run the checks that need no label. `decisions` are those of the gate rows, and then of any population."""
     gate, population = splits.gate, splits.population
@@ -28,6 +30,8 @@ def churn_checks(
             "population_churn", flips_of(population, decisions[1]), population.counts, limits.max_churn
         )
         results = [replace(counted, name="churn") if splits.churn_rows is population else results[0], counted]
+    if limits.turnover is not None:
+        results += _turnover_checks(splits, decisions, limits.turnover, alpha)
     return results + (segments.gated(segments.churn(flips, alpha)) if limits.gate_segments else [])
 
 
@@ -35,5 +39,18 @@ def negative_flip_checks(gate: Part, decision: Flags, limits: Limits, alpha: flo
     """Check the decisions that the champion had right and that are now wrong, if there is a limit on them."""
     if limits.max_negative_flips is None:
         return []
-    negative = flips_of(gate, decision) & (decision != gate.labels)
+    assert gate.champion is not None
+    negative = (decision != gate.champion.decision) & (decision != gate.labels)
     return [share_check("negative_flips", negative, gate.weights, limits.max_negative_flips, alpha)]
+
+
+def _turnover_checks(splits: Splits, decisions: Sequence[Flags], limit: float, alpha: float) -> list[Check]:
+    gate, population = splits.gate, splits.population
+    assert gate.champion is not None
+    results = [turnover_check(gate.champion.decision, decisions[0], gate.weights, limit, alpha)]
+    if population and population.champion:
+        counted = turnover_count(
+            "population_turnover", population.champion.decision, decisions[1], population.weights, limit
+        )
+        results = [replace(counted, name="turnover") if splits.churn_rows is population else results[0], counted]
+    return results

@@ -8,6 +8,8 @@ class Limits:
     """Each is the setting of the same name. A limit of None adds no check, or for calibration takes the default."""
 
     max_churn: float = 0.025
+    max_turnover: float | None = None
+    top: str | None = None
     max_negative_flips: float | None = None
     max_calibration_error: float | None = None
     max_brier_loss: float = 0.0
@@ -16,6 +18,11 @@ class Limits:
     max_error: float | None = None
     gate_segments: bool = False
     max_segment_churn: float | None = None
+
+    @property
+    def turnover(self) -> float | None:
+        """The limit on turnover, which a list always has."""
+        return 0.1 if self.max_turnover is None and self.top else self.max_turnover
 
     @property
     def segment_churn(self) -> float:

@@ -83,9 +83,16 @@ def auc_with_error(labels: Floats, probability: Floats, weights: RowWeights) -> 
     return auc, weights.standard_error((placement - auc) / np.where(labels == 1, rate, 1 - rate))
 
 
+def list_metrics(labels: Floats, listed: Flags, weights: RowWeights) -> dict[str, float]:
+    """Return the share of rows with a yes, and their precision, recall and lift. Any of the three may be NaN."""
+    flagged, rate, hits = weights.mean(listed), weights.mean(labels), weights.mean(labels * listed)
+    precision, recall = hits / (flagged or np.nan), hits / (rate or np.nan)
+    return {"flagged": flagged, "precision": precision, "recall": recall, "lift": precision / (rate or np.nan)}
+
+
 def summarise(labels: Floats, probability: Floats, decision: Flags, weights: RowWeights) -> dict[str, float]:
     """Return the metrics that are logged for every model."""
-    return {
+    return list_metrics(labels, decision, weights) | {
         "error": weights.mean(decision != labels),
         "auc": auc_with_error(labels, probability, weights)[0],
         "log_loss": log_loss(labels, probability, weights),

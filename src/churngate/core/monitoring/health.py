@@ -1,6 +1,6 @@
 """The champion on fresh rows: drift and, where there are labels, calibration."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,15 @@ import pandas as pd
 from churngate.core.data.labels import known_labels
 from churngate.core.data.row_marks import read_weights
 from churngate.core.gate.checks import Check, calibration_check
+from churngate.core.gate.outcomes import band_rates
+from churngate.core.metrics.probabilities import list_metrics
 from churngate.core.metrics.weights import RowWeights
 from churngate.core.monitoring.drift import Drift, Profile
 from churngate.core.splitting.keys import checked_ids, groups_of, keys_of_ids
 from churngate.core.verdict import to_json_value
 from churngate.errors import listing
-from churngate.model.cells import Dialect, Floats
-from churngate.model.columns import Contract, cells_of, has_columns
+from churngate.model.cells import Dialect, Flags, Floats, Indices
+from churngate.model.columns import Contract, Rows, cells_of, has_columns
 from churngate.model.scoring import Model
 
 FORMAT = 1
@@ -32,6 +34,8 @@ class Health:
     scores: Drift
     features: list[Drift]
     calibration: Check | None
+    bands: list[dict[str, Any]] = field(default_factory=list)
+    top: dict[str, float] = field(default_factory=dict)
 
     @property
     def summary(self) -> str:
@@ -61,11 +65,18 @@ def examine(
 ) -> Health:
     """Check a version against fresh rows."""
     rows = model.read(frame)
-    probability = model.score_rows(rows).probability
+    served = model.score_rows(rows)
+    probability = served.probability
     features, scores = Profile.from_dict(profile, model.links[0].scorer.columns).drift(
         rows, probability, options.max_drift
     )
-    calibration = _calibration(model.contract, frame, probability, options)
+    (labels, counts), calibration = _labels(model.contract, frame, options), None
+    if (known := ~np.isnan(labels)).any():
+        own = None if counts is None else counts[known]
+        weights = RowWeights.of(labels[known], options.prior, _groups(model.contract, frame[known]), own)
+        calibration = calibration_check(labels[known], probability[known], weights, options.max_calibration_error)
+    bands = band_rates(model.policy, served, labels, RowWeights.of(labels, options.prior, None, counts))
+    top = _top(model, rows, served.decision, labels) if model.policy.kind == "list" else {}
     breaches = []
     if drifted := [drift.column for drift in features if drift.breach]:
         breaches.append(f"drift in {listing(drifted, 5)}")
@@ -73,22 +84,29 @@ def examine(
         breaches.append("drift in the probabilities")
     if calibration and calibration.status == "fail":
         breaches.append(f"calibration error {calibration.estimate:.3f}, against a limit of {calibration.limit:.3f}")
-    return Health(options.model_name, version, len(frame), breaches, scores, features, calibration)
+    return Health(options.model_name, version, len(frame), breaches, scores, features, calibration, bands, top)
 
 
-def _calibration(contract: Contract, frame: pd.DataFrame, probability: Floats, options: MonitorOptions) -> Check | None:
-    if not has_columns(frame, [contract.target]):
-        return None
-    marks = Dialect(missing=contract.dialect.missing + options.missing)
-    labels = known_labels(cells_of(frame, contract.target), marks, contract)
-    counts = None
+def _labels(contract: Contract, frame: pd.DataFrame, options: MonitorOptions) -> tuple[Floats, Floats | None]:
+    """Return the labels, NaN where there is none or the row weighs nothing, and any weights."""
+    labels, counts = np.full(len(frame), np.nan), None
+    if has_columns(frame, [contract.target]):
+        marks = Dialect(missing=contract.dialect.missing + options.missing)
+        labels = known_labels(cells_of(frame, contract.target), marks, contract)
     if contract.weight and has_columns(frame, [contract.weight]):
         counts = read_weights(frame, contract.weight, contract.dialect)
         labels = np.where(counts > 0, labels, np.nan)
-    if not (known := ~np.isnan(labels)).any():
+    return labels, counts
+
+
+def _groups(contract: Contract, frame: pd.DataFrame) -> Indices | None:
+    if not (contract.id and has_columns(frame, [contract.id])):
         return None
-    groups = None
-    if contract.id and has_columns(frame, [contract.id]):
-        groups = groups_of(keys_of_ids(checked_ids(cells_of(frame, contract.id)[known])))
-    weights = RowWeights.of(labels[known], options.prior, groups, None if counts is None else counts[known])
-    return calibration_check(labels[known], probability[known], weights, options.max_calibration_error)
+    return groups_of(keys_of_ids(checked_ids(cells_of(frame, contract.id))))
+
+
+def _top(model: Model, rows: Rows, listed: Flags, labels: Floats) -> dict[str, float]:
+    """Return the list's size, how many rows a server would mark, and with labels its precision and lift."""
+    found = {"size": int(listed.sum()), "by_cutoff": int(model.for_server().score_rows(rows).decision.sum())}
+    known = ~np.isnan(labels)
+    return found | (list_metrics(labels[known], listed[known], RowWeights.uniform(known.sum())) if known.any() else {})

@@ -8,10 +8,13 @@ from churngate.core.data.row_marks import as_counts, read_weights
 from churngate.core.metrics.weights import RowWeights
 from churngate.core.splitting.splits import SMALLEST_POPULATION, Part
 from churngate.model.columns import cells_of, has_columns, parse_column, read_rows
+from churngate.model.lists import tie_order
 
 
 def as_population(frame: pd.DataFrame, dataset: Dataset) -> Part:
     """Read raw rows as a population. They are weighted where they have the table's weight column."""
+    if dataset.policy.kind == "list":
+        frame = frame.iloc[tie_order(frame, dataset.contract.id)]
     weight, counts = dataset.contract.weight, None
     if weight and has_columns(frame, [weight]):
         counts = read_weights(frame, weight, dataset.contract.dialect)
@@ -20,7 +23,7 @@ def as_population(frame: pd.DataFrame, dataset: Dataset) -> Part:
     weights = RowWeights.of(labels, counts=counts)
     part = Part(frame, np.arange(len(frame)), rows, labels, weights, dataset.champion, counts=counts)
     # Scoring the rows now finds any that the champion cannot read.
-    assert part.champion is not None
+    assert part.champion is not None or dataset.champion is None
     return part
 
 

@@ -53,7 +53,11 @@ class Part:
     @cached_property
     def champion(self) -> Predictions | None:
         """What the champion serves for these rows."""
-        return self.champion_predictor.score(self.frame) if self.champion_predictor else None
+        return self.score(self.champion_predictor) if self.champion_predictor else None
+
+    def score(self, predictor: Predictor) -> Predictions:
+        """Give a predictor the raw rows."""
+        return predictor.score(self.frame, self.rows.whole)
 
     @property
     def sample(self) -> "Part":
@@ -62,7 +66,8 @@ class Part:
 
     @cached_property
     def _head(self) -> "Part":
-        return self.take(np.arange(_SAMPLE_ROWS))
+        head = self.take(np.arange(_SAMPLE_ROWS))
+        return replace(head, rows=replace(head.rows, whole=self.rows.whole or len(self)))
 
     def take(self, at: Indices) -> "Part":
         """Return some of the rows."""
@@ -98,6 +103,14 @@ class Splits:
     def churn_rows(self) -> Part:
         """The rows on which `churn` is judged: the population where it is large enough, or else the gate's."""
         return self.population if self.population and len(self.population) >= SMALLEST_POPULATION else self.gate
+
+    def standing_for(self, whole: int) -> "Splits":
+        """Return the splits as samples of so many rows."""
+        train, gate, refit = (
+            part and replace(part, rows=replace(part.rows, whole=whole)) for part in (self.train, self.gate, self.refit)
+        )
+        assert train and gate
+        return Splits(train, gate, refit, self.population)
 
 
 def divide(dataset: Dataset, keys: RowKeys, prior: float | None, *, refit: bool = True) -> Splits:

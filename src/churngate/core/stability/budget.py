@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from scipy.stats import betabinom
 
@@ -11,14 +11,14 @@ from churngate.core.gate.flips import churn_checks, negative_flip_checks
 from churngate.core.gate.limits import Limits
 from churngate.core.gate.segments import Segments
 from churngate.core.splitting.splits import Part, Splits
-from churngate.model.cells import Flags
+from churngate.model.policy import Actions, Policy
 
 # The chance with which a model that just meets its aim goes on to pass a check on new rows.
 CONFIDENCE = 0.975
 # An aim that even no flip at all does not meet: the rows are too few to be sure of anything.
 UNREACHABLE = -1.0
-# In time order the budget is meant for the next period, whose own luck comes on top of the gate rows'.
-_ALPHA_IN_TIME = 0.01
+# In time order, and for a list or bands, the budget is meant for the next table, whose own luck comes on top.
+_ALPHA_FOR_NEXT_TABLE = 0.01
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,17 +30,20 @@ class Budget:
     limits: Limits
     alpha: float = ALPHA
     floor: float = 0.0
+    policy: Policy = field(default_factory=Policy)
 
     @property
     def parts(self) -> list[Part]:
         """The rows that decisions are needed for: the gate's, and then any population."""
         return [part for part in (self.splits.gate, self.splits.population) if part]
 
-    def is_met(self, decisions: Sequence[Flags]) -> bool:
+    def is_met(self, decisions: Sequence[Actions]) -> bool:
         """Tell whether these decisions, an array for each part, pass every check."""
-        alpha = min(self.alpha, _ALPHA_IN_TIME) if self.splits.in_time else self.alpha
+        alpha = self.alpha
+        if self.splits.in_time or self.policy.kind != "threshold":
+            alpha = min(alpha, _ALPHA_FOR_NEXT_TABLE)
         results = churn_checks(self.splits, decisions, self.segments, self.limits, alpha)
-        results += negative_flip_checks(self.splits.gate, decisions[0], self.limits, self.alpha)
+        results += negative_flip_checks(self.splits.gate, self.policy.is_yes(decisions[0]), self.limits, self.alpha)
         return all(check.status == "pass" for check in results)
 
 

@@ -15,8 +15,9 @@ from churngate.core.stability.hold import Bands, holding, prune
 from churngate.core.stability.search import MULTIPLIERS, Trial, best, least_lean, matching_lean, search
 from churngate.core.training.fits import Distillation, SubmitFit, Target, TrainingData, calibrate
 from churngate.errors import SettingsError
-from churngate.model.cells import Flags, Floats
+from churngate.model.cells import Floats
 from churngate.model.chain import Link
+from churngate.model.policy import Actions
 from churngate.model.predictor import Predictions
 from churngate.model.scoring import Model
 
@@ -86,7 +87,7 @@ def choose_candidate(
 
 
 def _trial(
-    method: str, strength: float, links: tuple[Link, ...], own: Floats, decisions: Sequence[Flags], budget: Budget
+    method: str, strength: float, links: tuple[Link, ...], own: Floats, decisions: Sequence[Actions], budget: Budget
 ) -> Trial:
     """Measure some decisions. The error and the Brier score are for the report: no choice depends on them."""
     gate, rows = budget.splits.gate, budget.splits.churn_rows
@@ -134,12 +135,15 @@ def _standalone_trials(baseline: Baseline, budget: Budget, unconstrained: Trial,
                 found = _trial(f"standalone ({target})", multiplier, links, own[0], decisions, budget)
                 return replace(found, loss=fit.brier)
 
+            # A list already says yes as often as the champion, and bands have no one direction to lean in.
+            if policy.kind != "threshold":
+                return leaning(0.0)
             margins = policy.margin(fit.scorer.probability(sample.rows), sample.rows)
             return least_lean(leaning, matching_lean(margins, champion.decision[: len(sample)], sample.counts))
 
         return search(trial, unconstrained.churn, budget.limits.max_churn / 2, rivals)
 
     trials = searched("soft", [])
-    if data.spec.kind == "linear" or not best(trials).within_budget:
+    if policy.levels == 2 and (data.spec.kind == "linear" or not best(trials).within_budget):
         trials += searched("hard", trials)
     return trials

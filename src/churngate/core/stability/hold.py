@@ -1,4 +1,4 @@
-"""The `hold` method: keep the champion's decision wherever the baseline is too near the threshold to care."""
+"""The `hold` method: keep the champion's decision wherever the baseline is too near the line to care."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -7,32 +7,27 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from churngate.core.stability.budget import Budget
-from churngate.model.cells import Flags, Floats
-from churngate.model.chain import Link, chain_decisions, score_chain
+from churngate.model.cells import Floats
+from churngate.model.chain import Link, chain_actions, score_chain
 from churngate.model.columns import Rows
-from churngate.model.policy import Policy
+from churngate.model.policy import Actions, Policy
 
 # An ancestor can be larger than the newest model: with eight, a year of releases grew past ten times its size.
 MOST_ANCESTORS = 7
-WHOLE_BAND = 1.0
 
 
 def prune(links: Sequence[Link], samples: Sequence[Rows]) -> tuple[Link, ...]:
     """Make room in a full chain: drop the link whose loss changes the fewest decisions, and any that change none."""
     if len(links) <= MOST_ANCESTORS:
         return tuple(links)
-    alone = [[(score_chain([link], rows), rows) for rows in samples] for link in links]
-    own = [np.concatenate([scored.decision for scored, _ in parts]) for parts in alone]
-    defers = [
-        np.concatenate([np.abs(link.policy.margin(scored.probability, rows)) < link.band for scored, rows in parts])
-        for link, parts in zip(links, alone, strict=True)
-    ]
+    alone = [[score_chain([link], rows) for rows in samples] for link in links]
 
-    def decisions(chain: Sequence[int]) -> Flags:
-        decided = own[chain[-1]]
+    def decisions(chain: Sequence[int]) -> Actions:
+        decided = [scored.action for scored in alone[chain[-1]]]
         for at in reversed(chain[:-1]):
-            decided = np.where(defers[at], decided, own[at])
-        return decided
+            parts = zip(alone[at], samples, decided, strict=True)
+            decided = [links[at].policy.hold(own.calibrated, rows, links[at].band, old) for own, rows, old in parts]
+        return np.concatenate(decided)
 
     kept = list(range(len(links)))
     while len(kept) > 1:
@@ -60,7 +55,7 @@ class Bands:
     budget: Budget
     policy: Policy
     own: Sequence[Floats]
-    inherited: Sequence[Flags]
+    inherited: Sequence[Actions]
 
     @classmethod
     def of(
@@ -68,12 +63,12 @@ class Bands:
     ) -> "Bands":
         """Ask the ancestors, unless they are the champion itself, whose decisions are known."""
         inherited = [
-            part.champion.decision if part.champion and not pruned else chain_decisions(ancestors, part.rows)
+            part.champion.action if part.champion and not pruned else chain_actions(ancestors, part.rows)
             for part in budget.parts
         ]
         return cls(budget, policy, own, inherited)
 
-    def decisions(self, band: float) -> list[Flags]:
+    def decisions(self, band: float) -> list[Actions]:
         """Return each part's decisions with a band."""
         return [
             self.policy.hold(own, part.rows, band, inherited)
@@ -82,12 +77,10 @@ class Bands:
 
     def candidates(self) -> Floats:
         """Return, in order, 0 and each band that holds one more decision."""
-        margins = [
-            np.abs(self.policy.margin(own, part.rows))[self.policy.decide(own, part.rows) != inherited]
-            for part, own, inherited in zip(self.budget.parts, self.own, self.inherited, strict=True)
-        ]
-        bands = np.unique(np.append(np.nextafter(np.concatenate(margins), np.inf), 0.0))
-        return bands[bands < WHOLE_BAND]
+        parts = zip(self.budget.parts, self.own, self.inherited, strict=True)
+        widths = [self.policy.widths(own, part.rows, inherited) for part, own, inherited in parts]
+        bands = np.unique(np.append(np.concatenate(widths), 0.0))
+        return bands[bands < self.policy.widest]
 
     def narrowest(self) -> float:
         """Return the narrowest band that meets the budget, or else the whole range.
@@ -98,4 +91,4 @@ class Bands:
         """
         bands = self.candidates().tolist()
         at = bisect_left(bands, True, key=lambda band: self.budget.is_met(self.decisions(band)))
-        return max(bands[at], self.budget.floor) if at < len(bands) else WHOLE_BAND
+        return max(bands[at], self.budget.floor) if at < len(bands) else self.policy.widest

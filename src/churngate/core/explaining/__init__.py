@@ -1,0 +1,1 @@
+"""Say what a model relies on, and why two versions decide differently."""

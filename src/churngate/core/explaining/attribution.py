@@ -1,0 +1,64 @@
+"""Which columns matter to a scorer. Both methods only swap cells between rows, so they work for any model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+
+from churngate.model.cells import Floats, Indices, normalize_name
+from churngate.model.chain import Scorer
+from churngate.model.columns import Rows, names_of
+
+# The rows that one call of a model scores.
+_BATCH = 100_000
+_RELIANCE_CELLS = 30_000
+
+
+def shapley_of_change(old: Scorer, new: Scorer, rows: Rows, chosen: Indices) -> pd.DataFrame:
+    """Return, for the `chosen` rows, each column's Shapley value of the change in log odds from `old` to `new`.
+
+    They are sampled by permutation (Strumbelj and Kononenko, 2014): start from a random row, move its cells to the
+    explained row's one at a time, and credit each step to its column. Each order is also walked backwards.
+    """
+    names, rng = names_of([*new.columns, *old.columns]), np.random.default_rng(0)
+    count, totals = len(names), np.zeros((len(chosen), len(names)))
+    places = [rng.permutation(count) for _ in range(int(np.clip(100 // (count + 1), 3, 8)))]
+    places += [count - 1 - one for one in places]
+    steps, some = np.arange(count + 1)[:, None], max(1, _BATCH // (count + 1))
+    for start in range(0, len(chosen), some):
+        own = chosen[start : start + some]
+        for place in places:
+            others = rng.integers(len(rows), size=len(own))
+            mixed = _mixed(rows, names, [np.where(steps > at, own, others).ravel() for at in place])
+            change = (_log_odds(new, mixed) - _log_odds(old, mixed)).reshape(count + 1, len(own))
+            totals[start : start + some] += np.diff(change, axis=0)[place].T
+    return pd.DataFrame(totals / len(places), columns=names)
+
+
+def reliance(scorer: Scorer, rows: Rows) -> dict[str, float]:
+    """Return how far the probability moves, on average, when each column is shuffled. It needs no labels.
+
+    The first rows are used, so they should be a random sample.
+    """
+    names = names_of(scorer.columns)
+    own = np.arange(min(len(rows), max(200, _RELIANCE_CELLS // len(names))))
+    shuffled, steps = np.random.default_rng(0).permutation(own), np.arange(len(names) + 1)[:, None]
+    mixed = _mixed(rows, names, [np.where(steps == at + 1, shuffled, own).ravel() for at in range(len(names))])
+    probability = scorer.probability(mixed).reshape(len(names) + 1, len(own))
+    return dict(zip(names, np.abs(probability[1:] - probability[0]).mean(axis=1).tolist(), strict=True))
+
+
+def _mixed(rows: Rows, names: Sequence[str], sources: Sequence[Indices]) -> Rows:
+    """Make rows whose cell in each named column comes from the row that its source says."""
+    source = dict(zip(map(normalize_name, names), sources, strict=True))
+    values = {
+        column: cells[source[key]]
+        for column, cells in rows.values.items()
+        if (key := normalize_name(column.name)) in source
+    }
+    return Rows(values, len(sources[0]))
+
+
+def _log_odds(scorer: Scorer, rows: Rows) -> Floats:
+    return logit(np.clip(scorer.probability(rows), 1e-4, 1 - 1e-4))

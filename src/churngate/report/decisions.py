@@ -1,0 +1,59 @@
+"""Lines and tables on what a model's decisions come to: turnover, a list's precision, bands and a change of policy."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from churngate.core.verdict import Verdict
+from churngate.errors import shorten
+
+_MODELS = {"challenger": "challenger", "baseline": "plain retrain", "champion": "champion"}
+
+
+def percent(value: float | None, digits: int = 1) -> str:
+    """Format a share that may be unknown."""
+    return "n/a" if value is None or math.isnan(value) else f"{value:.{digits}%}"
+
+
+def decision_facts(verdict: Verdict) -> Iterator[str]:
+    """Yield a line for the turnover, for a list's precision and for a change of policy, where each applies."""
+    if not math.isnan(found := verdict.churn.get("turnover", math.nan)) and not verdict.bands:
+        plain = verdict.metrics.get("baseline", {}).get("turnover")
+        against = "" if plain is None else f", against {percent(plain)} for a plain retrain"
+        yield f"turnover: {percent(found)} of the champion's yes-list changes{against}"
+    known = {name: words for name, words in _MODELS.items() if "precision" in verdict.metrics.get(name, {})}
+    if verdict.policy == "list" and known:
+        figures = (
+            f"{percent(verdict.metrics[name]['precision'])} ({verdict.metrics[name]['lift']:.2f} times the base rate)"
+            + f" for the {words}" * (len(known) > 1)
+            for name, words in known.items()
+        )
+        yield f"precision of the list: {', '.join(figures)}"
+    if change := verdict.policy_change:
+        yield (
+            f"change of policy: the new rule alone flips {change['policy']:.2%} of the champion's decisions, and the "
+            f"new model then {change['model']:.2%}; together {change['total']:.2%}"
+        )
+
+
+def band_table(rates: Sequence[dict[str, Any]]) -> list[list[str]]:
+    """Return a header and a row for each band."""
+    return [
+        ["band", "probability", "rows", "predicted", "observed"],
+        *(
+            [
+                shorten(rate["band"], 40),
+                f"{rate['from']:g} to {rate['to']:g}",
+                *(percent(rate[key]) for key in ("share", "predicted", "observed")),
+            ]
+            for rate in rates
+        ),
+    ]
+
+
+def list_health(top: dict[str, float]) -> str:
+    """Say what `monitor` found of a list."""
+    line = f"the list has {top['size']:,} of these rows, and a server's cut-off marks {top['by_cutoff']:,}"
+    if "precision" in top:
+        line += f"; its precision is {percent(top['precision'])}, which is {top['lift']:.2f} times the base rate"
+    return line
