@@ -120,8 +120,10 @@ def test_a_released_chain_is_monitored_held_by_a_new_version_and_restored(projec
     before = project.predict("later.csv")
     result = retrain(project, "later.csv", "--set", "trees.max_leaf_nodes=3")
     verdict = result.json
-    assert (result.code, verdict["outcome"]) == (EXIT["done"], "promoted"), verdict["reason"]
-    assert (verdict["method"], verdict["judged_against"], verdict["champion"]) == ("hold", 4, 6)
+    # The release's last move was a rollback, which sticks.
+    assert (result.code, verdict["outcome"]) == (EXIT["done"], "passed"), verdict["reason"]
+    assert (verdict["method"], verdict["judged_against"], verdict["version"]) == ("hold", 4, 6)
+    assert project.command("approve", 6, "--reason", "Checked.").code == EXIT["done"]
     flipped = (project.predict("later.csv")["decision"] != before["decision"]).mean()
     assert 0 < flipped < result.checks["churn"]["limit"] < verdict["metrics"]["baseline"]["churn"]
     assert_scores(project.predict("fresh.csv").drop(columns="subscriber"), serve(client, "subscribers", 6))
@@ -141,7 +143,7 @@ def test_a_released_chain_is_monitored_held_by_a_new_version_and_restored(projec
     assert_has(keys_in(history), SURFACE["json"]["history"])
     assert without_additions(history["moves"][: len(released)], released) == released
     moves = [(move["action"], move["previous"], move["version"]) for move in history["moves"][len(released) :]]
-    assert moves == [("promote", 4, 6), ("rollback", 6, 4), ("rollback", 4, 3)]
+    assert moves == [("approve", 4, 6), ("rollback", 6, 4), ("rollback", 4, 3)]
 
 
 def test_a_model_split_by_time_is_retrained_on_later_rows(project, enter):

@@ -29,7 +29,7 @@ def test_a_flag_wins_over_the_file_whose_paths_are_its_own():
 
 def test_every_setting_has_a_flag():
     flags = {action.dest for command in build_parser()[1].values() for action in command._actions}
-    assert set(Settings.model_fields) - flags == {"trees", "linear", "forest", "network"}
+    assert set(Settings.model_fields) - flags == {"trees", "linear", "forest", "network", "lightgbm", "xgboost"}
 
 
 def test_a_written_file_reads_back_whatever_its_text():
@@ -47,7 +47,7 @@ def test_a_written_file_reads_back_whatever_its_text():
         ("", "run t.csv --target y --max-chrun 1", "did you mean --max-churn?"),
         ("", "run t.csv --target y --max-churn 2.5", "max_churn: should be less than or equal to 1"),
         ("", "run t.csv --target y --threshold nan", "threshold"),
-        ("", "run t.csv --target y --model xgboost", "'trees', 'linear', 'forest' or 'network'"),
+        ("", "run t.csv --target y --model catboost", "lightgbm, xgboost, or your own as FILE.py:NAME"),
         ("", "run t.csv --target y --name a/b", "name: must be"),
         ("", "run t.csv --target y --offer-cost 5", "needs value"),
         ("", "run t.csv", "--target"),

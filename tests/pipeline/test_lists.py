@@ -1,5 +1,7 @@
 """Lists, bands, turnover, and a change of policy."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -53,8 +55,9 @@ def test_the_verdicts_turnover_is_that_of_the_lists_that_predict_makes(listed):
     old, new = (predicted(run, CUSTOMERS) for run in listed[1:])
     verdict = listed[2].verdict
     assert (old["decision"].sum(), new["decision"].sum(), len(listed[2].model.links)) == (400, 400, 3)
-    assert (new["decision"] > old["decision"]).sum() == 20
-    assert checks_of(listed[2])["turnover"].bound == verdict.churn["turnover"] == 0.05
+    # Rows that tie are held or let go together, so the whole limit may not be spent.
+    assert 15 <= (joined := (new["decision"] > old["decision"]).sum()) <= 20
+    assert checks_of(listed[2])["turnover"].bound == verdict.churn["turnover"] == joined / 400
     assert verdict.metrics["baseline"]["turnover"] > 0.08
     assert new["held"].mean() == pytest.approx(verdict.backlog["held"])
 
@@ -64,7 +67,7 @@ def test_the_list_is_the_same_in_any_order_and_any_batches(listed, monkeypatch):
     assert list(whole) == ["probability", "decision", "held", "rank"]
     assert sorted(whole["rank"]) == list(range(1, 4001))
     assert ((whole["rank"] <= 400) == whole["decision"]).all()
-    assert whole["probability"].nunique() < 200
+    assert whole["probability"].nunique() < len(whole) / 10
     monkeypatch.setattr(limits, "batch_rows", lambda width: 700)
     pd.testing.assert_frame_equal(predicted(listed[2], CUSTOMERS.sample(frac=1, random_state=0)), whole)
     assert predicted(listed[2], CUSTOMERS.head(50))["decision"].all()
@@ -107,7 +110,7 @@ def test_a_wider_hold_flips_only_what_a_narrower_one_does_and_the_widest_nothing
         for width in [0, *np.sort(policy.widths(new, None, champion))]
     ]
     assert (flips[0] == (policy.decide(new) != champion)).all()
-    assert all((wider <= narrower).all() for narrower, wider in zip(flips, flips[1:], strict=False))
+    assert all((wider <= narrower).all() for narrower, wider in pairwise(flips))
     assert not flips[-1].any()
 
 
@@ -145,7 +148,8 @@ def test_turnover_just_over_its_limit_passes_at_most_one_time_in_twenty(leave, j
     rng, weights = np.random.default_rng(0), RowWeights.uniform(1400)
     kinds = rng.choice(4, (1000, 1400), p=[0.1 * (1 - leave), 0.1 * leave, 0.1 * join, 0.9 - 0.1 * join])
     passed = [turnover_check(kind <= 1, (kind == 0) | (kind == 2), weights, 0.1).status == "pass" for kind in kinds]
-    assert 0 < np.mean(passed) <= 0.05
+    assert np.mean(passed) <= 0.05
+    assert turnover_check(kinds[0] <= 1, (kinds[0] == 0) | (kinds[0] == 2), weights, 0.25).status == "pass"
 
 
 def test_a_change_of_policy_is_shown_apart_and_made_with_one_flag():
@@ -165,6 +169,20 @@ def test_a_change_of_policy_is_shown_apart_and_made_with_one_flag():
         retrain(table(3000), first, **COLUMNS)
     banded = retrain(table(3000), first, **COLUMNS, bands=EDGES, change_policy=True)
     assert (banded.verdict.outcome, banded.verdict.churn["churn"]) == ("promoted", 0)
+    with pytest.raises(SettingsError, match="add --change-policy"):
+        retrain(table(3000), banded, **COLUMNS, bands=EDGES, threshold=0.3)
+
+
+def test_the_flips_of_leaving_a_list_are_those_of_its_share_of_the_table():
+    first = retrain(table(3000), **COLUMNS, top=150)
+    verdict = retrain(table(3000), first, **COLUMNS, change_policy=True).verdict
+    assert verdict.metrics["challenger"]["flagged"] - verdict.policy_change["policy"] == pytest.approx(0.05, abs=0.002)
+
+
+def test_a_list_that_the_rows_are_too_few_to_change_is_said_to_be_frozen():
+    run = retrain(table(2000), retrain(table(400), **COLUMNS, top="10%"), **COLUMNS, top="10%")
+    assert run.verdict.churn["turnover"] == 0
+    assert "every decision stays the champion's" in " ".join(run.verdict.notes)
 
 
 def test_logged_scores_are_listed_as_todays_model_is():

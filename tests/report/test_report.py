@@ -35,7 +35,7 @@ def test_a_browser_shows_the_verdict_the_figures_and_the_users_text_as_text(proj
         assert f"{COLUMN} = {CATEGORY}" in page.inner_text("#segments")
         assert COLUMN in page.inner_text("#columns")
         assert CATEGORY[:20] in page.inner_text("li:has(.warning)")
-        assert page.eval_on_selector_all("img", "all => all.map(image => image.naturalWidth > 400)") == [True] * 3
+        assert page.eval_on_selector_all("img", "all => all.map(image => image.naturalWidth > 400)") == [True] * 4
         assert page.locator("script").count() == 0
         assert [url for url in requests if not url.startswith("data:")] == [page.url]
 

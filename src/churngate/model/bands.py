@@ -27,6 +27,10 @@ class BandPolicy(Policy):
     def rule(self) -> Policy:
         return BandPolicy(self.threshold, edges=self.edges)
 
+    def is_like(self, other: Policy) -> bool:
+        bands = np.arange(self.levels)
+        return super().is_like(other) and bool((self.is_yes(bands) == other.is_yes(bands)).all())
+
     def decide(self, probability: Floats, rows: Rows | None = None) -> Actions:
         return np.searchsorted(self.edges, probability, side="right")
 

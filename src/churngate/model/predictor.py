@@ -51,7 +51,8 @@ class Predictions:
 
     def differs_from(self, other: "Predictions") -> Flags:
         """Tell which rows flip. Actions of different kinds can be compared only by their yes or no."""
-        return self.action != other.action if self.levels == other.levels else self.decision != other.decision
+        flips = self.decision != other.decision
+        return flips | (self.action != other.action) if self.levels == other.levels else flips
 
     def is_above(self, other: "Predictions") -> Flags:
         """Tell which rows flip to a yes, or to a higher band."""

@@ -80,6 +80,10 @@ def gate(old: Release, new: Release, source: TableSource, settings: Settings, na
     limits = replace(
         settings.select(Limits), top=described(after.policy) if is_list and after.policy.kind == "list" else None
     )
+    if limits.turnover is not None and after.policy.kind == "bands":
+        raise SettingsError("these models decide by bands, which have no list for --max-turnover", "use --max-churn")
+    if any(own.contract and own.predictor.policy.rule != now.policy.rule for own, now in ((old, before), (new, after))):
+        notes.append(f"the models are compared as they would decide with {described(policy)}, not as they are served")
     if before.policy.rule != after.policy.rule:
         notes.append(f"the old model decides by {described(before.policy)}, and the new by {described(after.policy)}")
     return write_comparison(compare(rows, labelled, after, limits, segments), len(rows), name, notes)
@@ -102,9 +106,10 @@ def _labels(
 
 
 def _bound(release: Release, positive: str | None, dialect: Dialect, policy: Policy) -> Predictor:
-    """Tell a predictor how the table is written. One from elsewhere also learns the positive label and the policy."""
+    """Tell a predictor how the table is written. It also gets a list or bands that were asked for."""
     predictor = release.predictor
-    if release.contract is None and (policy.kind != "threshold" or policy.cost):
+    is_asked_for = policy.kind != "threshold" or (policy.cost and release.contract is None and release.number is None)
+    if is_asked_for and predictor.policy.rule != policy.rule:
         predictor = predictor.with_policy(policy)
     if isinstance(predictor, Foreign) and release.number is None and positive:
         predictor = replace(predictor, estimator=replace(predictor.estimator, positive=positive))

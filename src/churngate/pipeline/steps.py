@@ -76,15 +76,14 @@ def split(
             notes.append(f"the rows with no label do not serve as the population: {error.message}")
     if splits.population:
         say(f"the population has {len(splits.population):,} rows")
-    if isinstance(dataset.policy, ListPolicy):
-        splits = splits.standing_for(_rows_listed_from(table, splits, dataset.policy))
+    splits = splits.standing_for(_rows_listed_from(table, splits))
     return replace(table, dataset=replace(dataset, notes=(*notes, *dataset.notes))), splits
 
 
-def _rows_listed_from(table: ValidTable, splits: Splits, policy: ListPolicy) -> int:
+def _rows_listed_from(table: ValidTable, splits: Splits) -> int:
     """Return how many rows a list will be taken from: the population's, or else as many as the table has ids."""
     whole = len(splits.population or (pd.unique(table.keys.unit) if table.dataset.contract.id else table.keys.unit))
-    if (policy.count or 0) >= whole:
+    if isinstance(policy := table.dataset.policy, ListPolicy) and (policy.count or 0) >= whole:
         raise SettingsError(
             f"--top {policy.count} would take all {whole:,} rows that it is taken from",
             "give a smaller list or a share, as in 5%; or name the rows that you will score with --population",

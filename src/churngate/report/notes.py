@@ -8,6 +8,7 @@ from churngate.core.data.policy import described
 from churngate.core.gate.assessment import Assessment
 from churngate.core.gate.checks import CALIBRATION_LIMIT, Check, round_up, upper_share
 from churngate.core.gate.limits import Limits
+from churngate.core.gate.turnover import turnover
 from churngate.core.splitting.splits import Splits
 from churngate.core.stability.budget import rows_for_budget
 from churngate.core.stability.challenger import Candidate
@@ -15,6 +16,9 @@ from churngate.errors import listing, shorten
 from churngate.model.cells import normalize_name
 from churngate.model.columns import names_of
 from churngate.model.lists import ListPolicy
+from churngate.model.predictor import Predictor
+from churngate.model.scoring import Model
+from churngate.report.decisions import percent
 
 # A budget above this share of the rows with a yes says little about that list.
 _LARGE_BUDGET = 0.25
@@ -129,11 +133,16 @@ def on_policy(
             f"only {flagged:.1%} of rows get a yes, so a budget of {limits.max_churn:.2%} lets "
             f"{limits.max_churn / flagged:.0%} of that list change; --max-turnover limits that"
         )
+    if policy.kind != "threshold" and candidate.model.links[0].band >= policy.widest:
+        yield (
+            "the rows are too few to prove that any change is within the budget, so every decision stays the "
+            "champion's and only the probabilities are new; a --population or a larger budget would let some change"
+        )
     if isinstance(policy, ListPolicy):
-        yield from _on_list(policy, splits)
+        yield from _on_list(candidate.model, policy, splits, dataset.served_champion or dataset.champion)
 
 
-def _on_list(policy: ListPolicy, splits: Splits) -> Iterator[str]:
+def _on_list(model: Model, policy: ListPolicy, splits: Splits, champion: Predictor | None) -> Iterator[str]:
     whole, sample = splits.gate.rows.whole or 1, splits.churn_rows.sample
     size = policy.size(whole)
     if policy.count and not splits.population:
@@ -141,9 +150,15 @@ def _on_list(policy: ListPolicy, splits: Splits) -> Iterator[str]:
             f"the list is taken to be {size:,} of {whole:,} rows, or {size / whole:.1%}; if you score another "
             "number of rows, give them as --population, or give --top as a share"
         )
+    marked = model.for_server().score_rows(sample.rows).decision
+    count = marked.mean() * whole
     # Both the cut-off and a new table's count above it vary as binomial counts do.
-    spread = 1.96 * size * math.sqrt((1 - size / whole) * (1 / size + 1 / policy.size(len(sample), whole)))
+    spread = 1.96 * count * math.sqrt((1 - marked.mean()) * (1 / count + 1 / marked.sum()))
+    moved = ""
+    if isinstance(champion, Model):
+        before = sample.score(champion.for_server()).decision
+        moved = f", with a turnover of {percent(turnover(before, marked, sample.weights))} that is not gated"
     yield (
-        f"`predict` marks exactly {size:,} of {whole:,} rows. A server uses a stored cut-off instead, and of as many "
-        f"similar rows would mark {size:,} give or take {spread:,.0f}"
+        f"`predict` marks exactly {size:,} of {whole:,} rows. A server uses a stored cut-off instead{moved}, and of "
+        f"as many similar rows would mark {count:,.0f} give or take {spread:,.0f}"
     )

@@ -19,7 +19,7 @@ OPTIONS = {"target": "y", "model": "linear", "calibration": "none"}
 
 @pytest.fixture(scope="module")
 def versions():
-    """Before and after one plan's customers became likelier to leave. The second holds some of the first's decisions."""
+    """Before and after one plan's customers became likelier to leave. The second holds some decisions."""
     old = retrain(changed_effect(None, 5000, 0), **OPTIONS)
     return old, retrain(changed_effect("a category shifts", 5000, 1), old, **OPTIONS, max_churn=0.06, redraft=True)
 
@@ -66,4 +66,6 @@ def test_the_report_finds_the_group_that_flips_and_the_reliance_that_grew(versio
     assert concentrations(gate, scorer.columns, np.random.default_rng(0).random(len(gate)) < 0.05) == []
     table = reliance_table(scorer, old.model.links[0].scorer, gate.rows)
     assert max(table, key=lambda entry: entry["candidate"] - entry["champion"])["column"] == "plan"
-    assert table[-1]["column"] in ("x6", "x7", "region")
+    assert {"x6", "x7", "region"} <= {
+        entry["column"] for entry in table if entry["candidate"] < table[0]["candidate"] / 5
+    }

@@ -171,6 +171,11 @@ def prepare(
     predictor = champion.predictor if champion else None
     if options.champion_scores:
         predictor = _stand_in(frame, options.champion_scores, dialect, predictor, policy, notes)
+        if len(links) > 1 and not links[0].policy.pin:
+            notes.append(
+                "the champion holds decisions that its probabilities do not show, so churn against logged "
+                "probabilities is understated; if you can, give its logged decisions instead, as 0 and 1"
+            )
         if champion and not champion.contract and policy.kind == "threshold":
             notes.append(
                 f"the adopted champion's logged scores are taken as a yes from {predictor.policy.threshold:g}; if it "

@@ -72,5 +72,5 @@ def described(policy: Policy) -> str:
     if isinstance(policy, ListPolicy):
         return f"--top {policy.count or f'{100 * (policy.share or 0):g}%'}"
     if isinstance(policy, BandPolicy):
-        return f"--bands {','.join(f'{edge:g}' for edge in policy.edges)}"
+        return f"--bands {','.join(f'{edge:g}' for edge in policy.edges)} --threshold {policy.threshold:g}"
     return "--offer-cost" if policy.cost else f"--threshold {policy.threshold:g}"

@@ -10,9 +10,8 @@ from churngate.model.cells import Floats, Indices, normalize_name
 from churngate.model.chain import Scorer
 from churngate.model.columns import Rows, names_of
 
-# The rows that one call of a model scores.
-_BATCH = 100_000
-_RELIANCE_CELLS = 30_000
+# The cells that one call of a model scores, and the shuffled rows over which reliance is spread.
+_BATCH_CELLS, _RELIANCE_ROWS = 2_000_000, 30_000
 
 
 def shapley_of_change(old: Scorer, new: Scorer, rows: Rows, chosen: Indices) -> pd.DataFrame:
@@ -25,7 +24,7 @@ def shapley_of_change(old: Scorer, new: Scorer, rows: Rows, chosen: Indices) -> 
     count, totals = len(names), np.zeros((len(chosen), len(names)))
     places = [rng.permutation(count) for _ in range(int(np.clip(100 // (count + 1), 3, 8)))]
     places += [count - 1 - one for one in places]
-    steps, some = np.arange(count + 1)[:, None], max(1, _BATCH // (count + 1))
+    steps, some = np.arange(count + 1)[:, None], max(1, _BATCH_CELLS // (count + 1) ** 2)
     for start in range(0, len(chosen), some):
         own = chosen[start : start + some]
         for place in places:
@@ -42,11 +41,14 @@ def reliance(scorer: Scorer, rows: Rows) -> dict[str, float]:
     The first rows are used, so they should be a random sample.
     """
     names = names_of(scorer.columns)
-    own = np.arange(min(len(rows), max(200, _RELIANCE_CELLS // len(names))))
-    shuffled, steps = np.random.default_rng(0).permutation(own), np.arange(len(names) + 1)[:, None]
-    mixed = _mixed(rows, names, [np.where(steps == at + 1, shuffled, own).ravel() for at in range(len(names))])
-    probability = scorer.probability(mixed).reshape(len(names) + 1, len(own))
-    return dict(zip(names, np.abs(probability[1:] - probability[0]).mean(axis=1).tolist(), strict=True))
+    own = np.arange(min(len(rows), max(200, _RELIANCE_ROWS // len(names))))
+    shuffled, unshuffled = np.random.default_rng(0).permutation(own), scorer.probability(rows.take(own))
+    moves, some = [], max(1, _BATCH_CELLS // (len(own) * len(names)))
+    for start in range(0, len(names), some):
+        steps = np.arange(len(names))[start : start + some, None]
+        mixed = _mixed(rows, names, [np.where(steps == at, shuffled, own).ravel() for at in range(len(names))])
+        moves += np.abs(scorer.probability(mixed).reshape(len(steps), -1) - unshuffled).mean(axis=1).tolist()
+    return dict(zip(names, moves, strict=True))
 
 
 def _mixed(rows: Rows, names: Sequence[str], sources: Sequence[Indices]) -> Rows:
