@@ -166,6 +166,7 @@ def test_whole_weights_give_what_repeated_rows_would():
     assert weighted.churn_ == pytest.approx(repeated.churn_)
 
 
+@pytest.mark.slow
 def test_the_estimators_and_metrics_import_no_orchestrator():
     code = (
         "import sys; from churngate import ChurnConstrainedClassifier, Calibrator, churn_rate, calibration_error;"

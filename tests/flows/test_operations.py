@@ -159,6 +159,7 @@ def test_a_pyfunc_is_adopted(project, output):
     )
 
 
+@pytest.mark.exhaustive
 def test_logged_scores_free_a_project_whose_champion_needs_a_lost_column(project):
     project.promote(table(1500), "--model", "linear")
     frame = table(20_000).assign(logged=project.predict(table(20_000))["probability"]).drop(columns="region")

@@ -76,6 +76,7 @@ def test_a_first_model_a_challenger_and_a_repeat(project):
     assert int(project.registry.entry().aliases["challenger"]) == 3
 
 
+@pytest.mark.slow
 def test_a_candidate_that_is_not_served_as_it_was_judged_is_rejected_and_cannot_be_approved(project, monkeypatch):
     project.promote(table(3000), "--model", "linear")
     save = store.save
@@ -128,6 +129,7 @@ def test_the_same_data_and_settings_in_two_new_homes_give_the_same_probabilities
     assert probabilities("one").equals(probabilities("an other (100%)"))
 
 
+@pytest.mark.slow
 def test_predict_keeps_ids_exact_and_warns_of_a_changed_unit(project):
     project.promote(table(4000))
     rows = table(100)
@@ -148,6 +150,7 @@ def test_predict_keeps_ids_exact_and_warns_of_a_changed_unit(project):
     assert Path("out.csv").read_bytes() == written
 
 
+@pytest.mark.slow
 def test_the_python_api_takes_a_dataframe(project):
     frame = table(4000).set_index("subscriber")
     verdict = churngate.run(frame, target="left", id="subscriber", name=project.name, model="linear", linear={"C": 0.5})
@@ -173,6 +176,7 @@ def test_the_demo_tells_its_story_under_a_name_that_is_free(project):
     ]
 
 
+@pytest.mark.slow
 def test_mlflows_server_gives_the_model_a_csv_request_as_its_exact_text(project):
     rows = table(5000).replace({"region": {"north": "None", "south": "007", "east": "7", "west": None}})
     project.promote(rows, "--categorical", "region", "--model", "linear")
@@ -187,6 +191,7 @@ def test_mlflows_server_gives_the_model_a_csv_request_as_its_exact_text(project)
         answer('a,b\n"1')
 
 
+@pytest.mark.slow
 def test_predict_reads_respelt_categories_and_names_unseen_ones(project):
     project.promote(table(5000), "--model", "linear")
     rows = table(20)

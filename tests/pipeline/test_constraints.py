@@ -58,6 +58,7 @@ def test_a_limit_on_negative_flips_is_aimed_for(champion):
     assert limited.churn["negative_flips"] < 0.01 < free.churn["negative_flips"]
 
 
+@pytest.mark.slow
 def test_segments_are_reported_with_caveats_and_wider_bounds(champion):
     frame = table(20_000)
     frame["group"] = np.select(

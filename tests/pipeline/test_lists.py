@@ -214,6 +214,7 @@ def test_monitor_gives_the_lists_precision_and_the_bands_rates(listed):
     assert [rate["observed"] for rate in rates] == pytest.approx([rate["predicted"] for rate in rates], abs=0.06)
 
 
+@pytest.mark.slow
 def test_a_backtest_holds_each_periods_list():
     options = Settings(target="y", time="t", model="linear", top=100, max_turnover=0.05)
     _, plain, ours = backtest(stream("gradual", 4000, 0), options, periods=3, with_population=True).strategies

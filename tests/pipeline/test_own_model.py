@@ -71,6 +71,7 @@ def test_boosters_split_on_categories_and_stop_early():
     assert booster.num_trees() < 100
 
 
+@pytest.mark.slow
 def test_it_works_in_a_new_process_once_its_files_are_gone(folder):
     run = retrain(table(1500), **COLUMNS, model="models.py:pipeline")
     store.save(run.model, folder / "stored")
@@ -104,6 +105,7 @@ def test_it_gets_the_tables_names_and_spellings_in_the_same_types_for_any_rows()
     assert model.links[0].scorer.encoder.matrix(model.read(frame))["joined"][1] == pd.Timestamp("2024-03-09")
 
 
+@pytest.mark.slow
 def test_a_change_to_its_code_or_parameters_is_a_change_of_settings_and_a_comment_is_not(folder):
     def digest():
         return load_models(Settings(model="models.py:pipeline"), Runtime()).digest

@@ -135,7 +135,7 @@ def test_a_model_remembers_how_its_numbers_are_written():
         first.model.predict(german.astype(str))
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.exhaustive) for seed in (1, 2))])
 def test_a_table_of_few_different_rows_is_proved_with_a_bound_that_holds(seed):
     frame, cells = few_distinct_rows(20_000, seed)
     first = retrain(frame.head(5000), target="y")

@@ -120,6 +120,7 @@ def retrained(project, name, *flags):
     return facts, project.predict(table(2_000), "--version", 2).to_dict()
 
 
+@pytest.mark.exhaustive
 def test_fits_equal_the_local_ones_with_the_data_sent_once(project, cluster, shared_home, monkeypatch):
     name, prefect, encoded = project.name, PrefectApi(shared_home[1]), []
     local = retrained(project, f"{name}-local")
@@ -157,6 +158,15 @@ def test_a_backtest_is_the_same_with_its_fits_on_the_cluster(cluster):
     assert remote.to_dict() == backtest(frame, Settings(**settings), periods=2).to_dict()
 
 
+@pytest.mark.exhaustive
+def test_a_list_from_a_parquet_folder_is_the_local_one(project, cluster):
+    project.promote(table(ROWS), *easy(), "--top", 100)
+    folder = parquet_folder(project, table(ROWS))
+    remote = project.predict(folder, "--scheduler", cluster.address)
+    pd.testing.assert_frame_equal(remote, project.predict(folder), check_exact=True)
+    assert remote["decision"].sum() == 100
+
+
 def test_a_users_model_is_fitted_on_workers_that_do_not_have_its_files(project, cluster):
     write_models(project.folder)
     flags = ("--model", "models.py:pipeline", "--dry-run")
@@ -172,7 +182,8 @@ def parquet_folder(project, rows):
     return project.folder / "parts"
 
 
-@pytest.mark.parametrize("worker_dies", [False, pytest.param(True, marks=pytest.mark.exhaustive)])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("worker_dies", [False, True])
 def test_a_parquet_folder_is_scored_as_it_is_locally(project, cluster, worker_dies):
     project.promote(table(ROWS), *easy(model="trees"), "--set", "trees.max_iter=20")
     folder = parquet_folder(project, table(ROWS))

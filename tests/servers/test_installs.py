@@ -169,7 +169,7 @@ def test_the_readmes_demo_sets_itself_up_in_a_fresh_clone(clone, tmp_path):
     assert run("git", "status", "--porcelain", cwd=clone) == ""
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_model_scores_with_only_its_logged_requirements(project, tmp_path):
     easy_promotion(project)
     promote_hold_model(project)

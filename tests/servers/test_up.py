@@ -116,6 +116,7 @@ def test_a_run_from_before_up_shows_in_both_uis_which_link_to_each_other(tmp_pat
         expect(page.get_by_text(f"read {ROWS:,} rows").first).to_be_visible()
 
 
+@pytest.mark.exhaustive
 def test_a_budget_changed_in_the_form_is_in_the_verdict_and_mlflow_shows_the_run(site, project, page):
     page.goto(f"{site.prefect_ui}/v2/deployments/deployment/{site.prefect.deployment('retrain', 'subs')['id']}/run")
     page.get_by_role("spinbutton", name="Max Churn").fill("0.375")
@@ -162,7 +163,9 @@ def test_the_server_refuses_a_form_with_a_setting_that_is_code(site, up, key):
 @pytest.mark.parametrize(
     ("flow", "form", "refused"),
     [
-        ("retrain", {"checked": False, "settings": {"query": "select 1"}}, "query"),
+        pytest.param(
+            "retrain", {"checked": False, "settings": {"query": "select 1"}}, "query", marks=pytest.mark.exhaustive
+        ),
         ("retrain", {"checked": False, "settings": {"compare": ["os:abort"]}}, "a model that is code"),
         pytest.param("monitor", {"data": "sqlite:///other.db"}, "data to a URL", marks=pytest.mark.exhaustive),
     ],
@@ -174,7 +177,8 @@ def test_so_does_the_flow_when_the_form_is_sent_unchecked(site, project, flow, f
     assert len(mlflow_runs(project)) == before
 
 
-@pytest.mark.parametrize("started_by", ["command line", pytest.param("deployment", marks=pytest.mark.exhaustive)])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("started_by", ["command line", "deployment"])
 def test_a_rejection_completes_and_invalid_data_fails_with_no_retry(site, project, started_by):
     def start(data, **settings):
         if started_by == "deployment":
@@ -194,6 +198,7 @@ def test_a_rejection_completes_and_invalid_data_fails_with_no_retry(site, projec
     assert project.champion == champion
 
 
+@pytest.mark.exhaustive
 def test_a_breach_starts_a_retrain(site, project):
     before = {run["id"] for run in site.prefect.runs_of("retrain", "subs")}
     drifted = table(ROWS).assign(contract="monthly")

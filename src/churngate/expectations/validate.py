@@ -36,9 +36,9 @@ def validate(dataset: Dataset, suite: Suite, only: Set[str] | None = None) -> Va
     frame = suite_view(dataset, used, spellings)
     # Great Expectations reports a missing column at each expectation's own severity, where a warning would hide it.
     findings = [Finding("critical", name, f'column "{shorten(name)}" is missing') for name in used if name not in frame]
-    batch = _batch(frame)
     runnable = [e for e in expectations if all(name in frame for name in _columns(e))]
     if runnable:
+        batch = _batch(frame)
         results = batch.validate(gx.ExpectationSuite("churngate", runnable), result_format="BOOLEAN_ONLY").results
         # Finding the rows at fault is the slow part, so it is done for the failures alone.
         for failed in (result.expectation for result in results if not result.success):

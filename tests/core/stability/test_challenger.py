@@ -49,7 +49,7 @@ def chain():
     ("kind", "budget"),
     [
         ("linear", 0.04),
-        pytest.param("trees", 0.05, marks=pytest.mark.slow),
+        pytest.param("trees", 0.05, marks=pytest.mark.exhaustive),
         pytest.param("forest", 0.085, marks=pytest.mark.exhaustive),
         pytest.param("network", 0.05, marks=pytest.mark.exhaustive),
     ],
@@ -85,6 +85,7 @@ def test_auto_keeps_a_baseline_that_is_within_budget():
         {"method": "auto", "segment": "plan", "gate_segments": True},
     ],
 )
+@pytest.mark.slow
 def test_the_gate_rows_labels_change_no_fitted_parameter(more):
     champion = retrain(table(2000), **COLUMNS)
     first = retrain(table(8000), champion, **COLUMNS, **more)
@@ -132,6 +133,7 @@ def test_a_full_chain_loses_the_link_that_matters_least_and_not_the_oldest():
     assert (chain_actions(kept, rows) == chain_actions(links, rows)).all()
 
 
+@pytest.mark.slow
 def test_ancestry_stays_bounded_and_within_budget():
     run, churns, lengths = retrain(table(5000), **COLUMNS, model="linear"), [], []
     for step in range(11):
