@@ -9,7 +9,7 @@ from benchmarks.common import TABLES, by_side, each, parser, retrain, show, shuf
 from churngate.config import Settings
 from churngate.core.gate.checks import share_check
 from churngate.core.training import fits
-from churngate.model.policy import Policy
+from churngate.model.policies.policy import Policy
 from churngate.model.predictor import Predictions
 from churngate.pipeline.models import fit_spec
 

@@ -15,9 +15,9 @@ from churngate.core.metrics.weights import RowWeights
 from churngate.core.splitting.splits import Part, Splits
 from churngate.core.stability.budget import Budget
 from churngate.core.stability.hold import Bands
-from churngate.model.columns import Rows
-from churngate.model.policy import Policy
+from churngate.model.policies.policy import Policy
 from churngate.model.predictor import ExternalScores
+from churngate.model.reading.columns import Rows
 
 JUST = 1.02
 

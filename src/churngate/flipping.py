@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 
 from churngate.config import Settings
+from churngate.core.data.policy import described
 from churngate.core.data.release import Release
 from churngate.core.explaining.flips import explain_flips
 from churngate.errors import SettingsError
-from churngate.model.cells import Dialect, read_ids
-from churngate.model.columns import cells_of, has_columns
-from churngate.model.lists import tie_order
+from churngate.model.policies.lists import tie_order
 from churngate.model.predictor import Predictor
+from churngate.model.reading.cells import Dialect, read_ids
+from churngate.model.reading.columns import cells_of, has_columns
 from churngate.pipeline.reading import read_frame
 from churngate.progress import say
 from churngate.tables import write_table
@@ -32,6 +33,8 @@ def write_flips(settings: Settings, old: int | None, new: int | None, output: Pa
     releases = [load_version(registry.client, version) for version in (earlier, later)]
     frame = read_frame(data, settings, releases[1], [settings.target])
     say(f"comparing version {earlier.number} with version {later.number} on {len(frame):,} rows")
+    if (rules := [described(one.predictor.policy) for one in releases])[0] != rules[1]:
+        say(f"note: the policy changed from {rules[0]} to {rules[1]}, and the reasons do not explain those flips")
     table = flips_table(releases[0], releases[1], frame, settings, held=held)
     write_table([table], output, inputs=[data])
     also = f", and {(table['flipped'] == 0).sum():,} more are held" * held

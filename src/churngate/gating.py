@@ -10,7 +10,7 @@ from churngate.core.data.release import Release, logged_scores
 from churngate.core.verdict import Verdict
 from churngate.errors import SettingsError
 from churngate.model.foreign import Foreign
-from churngate.model.policy import Policy
+from churngate.model.policies.policy import Policy
 from churngate.pipeline import comparing
 from churngate.pipeline.sources import column_in
 from churngate.tables import describe_source

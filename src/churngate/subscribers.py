@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from churngate.model.cells import Floats
+from churngate.model.reading.cells import Floats
 
 
 def subscribers(count: int, seed: int = 0) -> tuple[pd.DataFrame, Floats]:

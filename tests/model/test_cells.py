@@ -8,9 +8,9 @@ import pytest
 from churngate.core.data.dataset import refuse_leaks
 from churngate.core.data.inference import infer_column
 from churngate.errors import DataError, SettingsError
-from churngate.model.cells import Dialect, read_ids
-from churngate.model.columns import Column, read_column
-from churngate.model.dates import date_parts
+from churngate.model.reading.cells import Dialect, read_ids
+from churngate.model.reading.columns import Column, read_column
+from churngate.model.reading.dates import date_parts
 from tests.support.pipeline import dataset, retrain
 from tests.support.project import table
 

@@ -6,9 +6,9 @@ import pytest
 
 from churngate.model.calibration import Calibration
 from churngate.model.chain import Link, Scorer
-from churngate.model.columns import Column, Contract
 from churngate.model.encoder import Encoder, Feature
-from churngate.model.policy import Policy
+from churngate.model.policies.policy import Policy
+from churngate.model.reading.columns import Column, Contract
 from churngate.model.scoring import Model
 
 ROWS = pd.DataFrame(

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from churngate.model.columns import Column, Rows
-from churngate.model.policy import Amount, Policy
+from churngate.model.policies.policy import Amount, Policy
+from churngate.model.reading.columns import Column, Rows
 from churngate.subscribers import subscribers
 from tests.support.pipeline import checks_of, retrain, served_churn
 from tests.support.project import table

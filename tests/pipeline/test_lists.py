@@ -17,8 +17,8 @@ from churngate.core.metrics.weights import RowWeights
 from churngate.core.monitoring.health import MonitorOptions, examine
 from churngate.errors import SettingsError
 from churngate.model import store
-from churngate.model.bands import BandPolicy
-from churngate.model.lists import ListPolicy
+from churngate.model.policies.bands import BandPolicy
+from churngate.model.policies.lists import ListPolicy
 from churngate.pipeline import retrain as pipeline
 from churngate.pipeline.backtest import backtest
 from churngate.predicting import scored_batches

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from benchmarks.generated import few_distinct_rows, noise
 from churngate.errors import DataError, SettingsError
 from churngate.model import store
-from churngate.model.cells import Dialect
+from churngate.model.reading.cells import Dialect
 from tests.support.pipeline import checks_of, dataset, full_retrain, retrain, served_churn
 from tests.support.project import table
 from tests.support.public import public_table

@@ -77,7 +77,7 @@ def init(options: Namespace, settings: Settings) -> int:
 def _describe(dataset: "Dataset", name: str) -> list[str]:
     import numpy as np
 
-    from churngate.model.cells import normalize_name
+    from churngate.model.reading.cells import normalize_name
 
     row = [shorten(name, 40), dataset.roles[name]]
     if name == dataset.contract.target:

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 from churngate.core.calibration.fit import fit_calibration
 from churngate.core.metrics.weights import checked_weights
 from churngate.model.calibration import FLOOR
-from churngate.model.cells import Floats
+from churngate.model.reading.cells import Floats
 
 
 class Calibrator(ClassifierMixin, BaseEstimator):

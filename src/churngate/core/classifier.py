@@ -22,10 +22,10 @@ from churngate.core.stability.search import Trial, best, least_lean, matching_le
 from churngate.core.training.examples import Examples, take_rows
 from churngate.core.training.fits import Distillation, Target
 from churngate.core.training.weighting import fit_weighted, gives_probabilities, require_weights
-from churngate.model.cells import Floats, Indices
 from churngate.model.chain import calibrated, raw_scores
-from churngate.model.policy import Policy
+from churngate.model.policies.policy import Policy
 from churngate.model.predictor import Predictions
+from churngate.model.reading.cells import Floats, Indices
 
 
 class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):

@@ -11,8 +11,8 @@ import numpy as np
 
 from churngate.core.data.dataset import Dataset
 from churngate.expectations.suite import Suite, new_suite, positive_column
-from churngate.model.cells import Categories, Floats
-from churngate.model.columns import Column, Rows
+from churngate.model.reading.cells import Categories, Floats
+from churngate.model.reading.columns import Column, Rows
 
 _MOST_NAMES = 100
 # Fewer rows than this are no ground for stopping a run.

@@ -18,8 +18,8 @@ from churngate.core.data.validation import Finding, Validation
 from churngate.errors import SettingsError, listing, shorten
 from churngate.expectations.suite import FORMAT, Suite, positive_column
 from churngate.expectations.view import suite_view
-from churngate.model.cells import normalize_name
-from churngate.model.columns import examples
+from churngate.model.reading.cells import normalize_name
+from churngate.model.reading.columns import examples
 
 _COLUMN_KEYS = ("column", "column_A", "column_B")
 

@@ -10,9 +10,9 @@ from churngate.core.data.dataset import Dataset
 from churngate.core.data.inference import category_column, infer_column
 from churngate.errors import DataError
 from churngate.expectations.suite import positive_column
-from churngate.model.cells import Categories, canonical_text, locate, normalize_name, read_ids
-from churngate.model.columns import Column, read_column
-from churngate.model.dates import as_times
+from churngate.model.reading.cells import Categories, canonical_text, locate, normalize_name, read_ids
+from churngate.model.reading.columns import Column, read_column
+from churngate.model.reading.dates import as_times
 
 
 def suite_view(dataset: Dataset, used: Container[str], spellings: Sequence[tuple[str, list[Any]]]) -> pd.DataFrame:

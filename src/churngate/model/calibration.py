@@ -22,7 +22,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 
-from .cells import Floats
+from .reading.cells import Floats
 
 # No probability is nearer than this to 0 or 1.
 FLOOR = 1e-6

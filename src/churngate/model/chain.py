@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from .calibration import Calibration
-from .cells import Floats
-from .columns import Column, Rows
 from .encoder import Encoder
-from .lists import ListPolicy
-from .policy import Actions, Policy
+from .policies.lists import ListPolicy
+from .policies.policy import Actions, Policy
 from .predictor import Predictions
+from .reading.cells import Floats
+from .reading.columns import Column, Rows
 
 # Matrix products can differ in the last bit with the size of the batch; rounding takes that out.
 _DECIMALS = 10

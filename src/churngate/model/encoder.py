@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .cells import Floats, Indices, locate
-from .columns import Column, Rows
-from .dates import date_parts
 from .frames import from_numbers, from_slots, from_text
+from .reading.cells import Floats, Indices, locate
+from .reading.columns import Column, Rows
+from .reading.dates import date_parts
 
 Layout = Literal["rates", "scaled", "codes", "frame"]
 

@@ -9,14 +9,14 @@ import pandas as pd
 
 from ..errors import DataError, SettingsError
 from .calibration import Calibration
-from .cells import Dialect, Flags, Indices, distinct
 from .chain import AS_IT_IS, Link, Scorer, score_chain
-from .columns import Column, Kind, find, read_rows
 from .encoder import Encoder, Feature
-from .numbers import read_numbers
 from .packed import WAY_OUT, Packed
-from .policy import Policy
+from .policies.policy import Policy
 from .predictor import Predictions, Predictor
+from .reading.cells import Dialect, Flags, Indices, distinct
+from .reading.columns import Column, Kind, find, read_rows
+from .reading.numbers import read_numbers
 
 # The texts that `pandas.read_csv` reads as missing.
 PANDAS_MARKS = frozenset([

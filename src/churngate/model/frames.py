@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .cells import TRUTH, Categories, Floats, Indices
-from .dates import as_times
+from .reading.cells import TRUTH, Categories, Floats, Indices
+from .reading.dates import as_times
 
 _WHOLE = {"long": np.int64, "integer": np.int32}
 _BOOLEANS = {word: digit == "1" for word, digit in (TRUTH | {"0": "0", "1": "1"}).items()}

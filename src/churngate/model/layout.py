@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from .bands import BandPolicy
-from .cells import Dialect
 from .chain import Provenance
-from .columns import Column, Contract
 from .encoder import Encoder, Feature
-from .lists import ListPolicy
 from .packed import Packed
-from .policy import Amount, Policy
+from .policies.bands import BandPolicy
+from .policies.lists import ListPolicy
+from .policies.policy import Amount, Policy
+from .reading.cells import Dialect
+from .reading.columns import Column, Contract
 
 Json = dict[str, Any]
 

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ChurngateError, DataError, SettingsError, StoredModelError, cause_of, listing
-from .cells import Flags, Floats, canonical_text, match_key
 from .opening import OPENERS, Opened
+from .reading.cells import Flags, Floats, canonical_text, match_key
 
 Storage = Literal["lightgbm", "xgboost", "pickle", "mlflow", "column"]
 

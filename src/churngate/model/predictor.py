@@ -12,9 +12,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from .cells import Dialect, Flags, Floats
-from .columns import Rows, read_rows
-from .policy import Actions, Policy
+from .policies.policy import Actions, Policy
+from .reading.cells import Dialect, Flags, Floats
+from .reading.columns import Rows, read_rows
 
 
 @dataclass(frozen=True, repr=False)

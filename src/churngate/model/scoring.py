@@ -8,13 +8,13 @@ from typing import Self
 import pandas as pd
 
 from ..errors import DataError
-from .cells import Dialect, canonical_text, locate, normalize_name
 from .chain import Link, score_chain
-from .columns import Column, Contract, Rows, read_rows
-from .lists import ListPolicy
-from .notation import column_for_table, in_plain_notation, is_plain_table
-from .policy import Policy
+from .policies.lists import ListPolicy
+from .policies.policy import Policy
 from .predictor import Predictions, Predictor
+from .reading.cells import Dialect, canonical_text, locate, normalize_name
+from .reading.columns import Column, Contract, Rows, read_rows
+from .reading.notation import column_for_table, in_plain_notation, is_plain_table
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,12 @@ import skops.io
 from ..errors import ChurngateError, StoredModelError
 from . import layout
 from .calibration import Calibration
-from .cells import Categories
 from .chain import Link, Scorer
-from .columns import Column, Contract, Rows
 from .encoder import Encoder
 from .packed import WAY_OUT, Packed
-from .policy import Policy
+from .policies.policy import Policy
+from .reading.cells import Categories
+from .reading.columns import Column, Contract, Rows
 from .scoring import Model
 
 FORMAT = 2

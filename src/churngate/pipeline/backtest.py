@@ -25,10 +25,10 @@ from churngate.core.splitting.timeline import period_starts
 from churngate.core.training import fits
 from churngate.core.training.fits import Distillation, Fit, SubmitFit, TrainingData
 from churngate.errors import DataError, SettingsError, shorten
-from churngate.model.cells import Floats
 from churngate.model.chain import Link
-from churngate.model.lists import ListPolicy
+from churngate.model.policies.lists import ListPolicy
 from churngate.model.predictor import Predictions, Predictor
+from churngate.model.reading.cells import Floats
 from churngate.model.scoring import Model
 from churngate.pipeline import cluster, steps
 from churngate.pipeline.models import Models, load_models

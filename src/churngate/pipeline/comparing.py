@@ -18,12 +18,12 @@ from churngate.core.splitting.keys import checked_ids, groups_of, keys_of_ids
 from churngate.core.splitting.splits import Part
 from churngate.core.verdict import Verdict
 from churngate.errors import SettingsError
-from churngate.model.cells import Dialect, Floats
-from churngate.model.columns import Column, Contract, cells_of, has_columns, read_rows
 from churngate.model.foreign import Foreign
-from churngate.model.lists import tie_order
-from churngate.model.policy import Policy
+from churngate.model.policies.lists import tie_order
+from churngate.model.policies.policy import Policy
 from churngate.model.predictor import Predictor
+from churngate.model.reading.cells import Dialect, Floats
+from churngate.model.reading.columns import Column, Contract, cells_of, has_columns, read_rows
 from churngate.pipeline.reading import TableSource, read_frame
 from churngate.report.comparison import write_comparison
 

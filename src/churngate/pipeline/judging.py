@@ -16,8 +16,8 @@ from churngate.core.monitoring.memory import Memory, row_hashes
 from churngate.core.splitting.splits import Part, Splits
 from churngate.core.stability.challenger import Candidate
 from churngate.errors import ChurngateError
-from churngate.model.cells import Dialect
 from churngate.model.predictor import Predictions
+from churngate.model.reading.cells import Dialect
 from churngate.pipeline.runtime import Runtime
 from churngate.pipeline.validation import ValidTable
 from churngate.progress import say

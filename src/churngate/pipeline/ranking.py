@@ -8,8 +8,8 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from churngate.model.columns import Rows
-from churngate.model.lists import ListPolicy, ranks
+from churngate.model.policies.lists import ListPolicy, ranks
+from churngate.model.reading.columns import Rows
 from churngate.model.scoring import Model
 from churngate.progress import warn
 

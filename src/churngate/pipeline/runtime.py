@@ -14,8 +14,8 @@ from churngate.core.data.validation import Validation
 from churngate.core.training.fits import SubmitFit, submit_locally
 from churngate.expectations.suite import Suite, users_suite
 from churngate.model import store
-from churngate.model.cells import Floats
 from churngate.model.packed import Packed
+from churngate.model.reading.cells import Floats
 from churngate.model.scoring import Model
 from churngate.pipeline.sources import open_local
 

@@ -24,11 +24,11 @@ from churngate.core.training.fits import Fit, SubmitFit, TrainingData
 from churngate.core.training.own import takes_weights
 from churngate.core.training.recency import age_weights, choose_half_life
 from churngate.errors import DataError, SettingsError
-from churngate.model.cells import Dialect
 from churngate.model.chain import Link, Scorer, with_cutoffs
-from churngate.model.columns import names_of
-from churngate.model.lists import ListPolicy
 from churngate.model.packed import Packed
+from churngate.model.policies.lists import ListPolicy
+from churngate.model.reading.cells import Dialect
+from churngate.model.reading.columns import names_of
 from churngate.model.scoring import Model
 from churngate.pipeline.reading import TableSource, read_frame
 from churngate.pipeline.validation import ValidTable

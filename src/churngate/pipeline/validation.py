@@ -13,7 +13,7 @@ from churngate.core.splitting.keys import RowKeys, fingerprint, row_keys
 from churngate.errors import DataError, shorten
 from churngate.expectations.draft import draft
 from churngate.expectations.suite import Suite, positive_column, share_expectations
-from churngate.model.cells import normalize_name
+from churngate.model.reading.cells import normalize_name
 from churngate.pipeline.runtime import Runtime
 from churngate.progress import say, warn
 

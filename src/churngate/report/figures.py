@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.metrics import roc_curve
 
 from churngate.core.backtest import Backtest
-from churngate.model.cells import Floats
+from churngate.model.reading.cells import Floats
 
 _BLUE, _ORANGE, _GREEN, _GREY = "#1f6fb2", "#d9730d", "#2a8a5b", "#6b7280"
 _METHODS = {

@@ -13,10 +13,10 @@ from churngate.core.splitting.splits import Splits
 from churngate.core.stability.budget import rows_for_budget
 from churngate.core.stability.challenger import Candidate
 from churngate.errors import listing, shorten
-from churngate.model.cells import normalize_name
-from churngate.model.columns import names_of
-from churngate.model.lists import ListPolicy
+from churngate.model.policies.lists import ListPolicy
 from churngate.model.predictor import Predictor
+from churngate.model.reading.cells import normalize_name
+from churngate.model.reading.columns import names_of
 from churngate.model.scoring import Model
 from churngate.report.decisions import percent
 

@@ -14,7 +14,7 @@ from churngate.report.decisions import band_table, percent
 from churngate.report.summary import check_table, facts, figure, headline
 
 TEMPLATES = Environment(
-    loader=PackageLoader("churngate.report", "."),
+    loader=PackageLoader("churngate.report"),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,

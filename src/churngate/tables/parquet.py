@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from churngate.errors import DataError, listing, shorten
-from churngate.model.cells import normalize_name
+from churngate.model.reading.cells import normalize_name
 from churngate.tables import limits
 from churngate.tables.sources import PARQUET_SUFFIXES
 from churngate.tables.table import Table, check_cells, column_names, row_numbers, without_empty_unnamed

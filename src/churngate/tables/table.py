@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from churngate.errors import DataError, listing
-from churngate.model.cells import normalize_name
+from churngate.model.reading.cells import normalize_name
 from churngate.tables import limits
 
 

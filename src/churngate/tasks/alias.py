@@ -11,9 +11,9 @@ from churngate.config import Settings
 from churngate.config.file import build_settings
 from churngate.core.data.labels import choose_positive
 from churngate.errors import ChurngateError, SettingsError, listing
-from churngate.model.cells import Dialect
 from churngate.model.foreign import inputs_of, own_threshold
-from churngate.model.lists import tie_order
+from churngate.model.policies.lists import tie_order
+from churngate.model.reading.cells import Dialect
 from churngate.pipeline.reading import read_frame
 from churngate.pipeline.sources import pack_folder
 from churngate.progress import say, warn

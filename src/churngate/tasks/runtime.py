@@ -13,8 +13,8 @@ from churngate.core.data.release import Release
 from churngate.core.data.validation import Validation
 from churngate.core.training.fits import SubmitFit
 from churngate.errors import shorten
-from churngate.model.cells import Floats
 from churngate.model.packed import Packed
+from churngate.model.reading.cells import Floats
 from churngate.model.scoring import Model
 from churngate.pipeline.runtime import P, R, Runtime
 from churngate.pipeline.sources import is_uri, pack_folder

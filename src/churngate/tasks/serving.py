@@ -8,7 +8,7 @@ from churngate.config import Settings
 from churngate.core.data.release import Release
 from churngate.core.monitoring.health import Health, MonitorOptions, examine
 from churngate.errors import SettingsError
-from churngate.model.cells import Dialect
+from churngate.model.reading.cells import Dialect
 from churngate.pipeline.reading import read_frame
 from churngate.predicting import load_served, predict_to_file
 from churngate.progress import say

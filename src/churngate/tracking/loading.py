@@ -15,7 +15,7 @@ from churngate.core.data.release import Release, logged_scores
 from churngate.errors import SettingsError, StoredModelError, shorten
 from churngate.model import store
 from churngate.model.foreign import Foreign, inputs_of
-from churngate.model.policy import Policy
+from churngate.model.policies.policy import Policy
 from churngate.pipeline.sources import is_uri, pack_folder
 from churngate.tables import describe_source
 from churngate.tracking.client import connect, download

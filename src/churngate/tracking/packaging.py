@@ -15,12 +15,11 @@ from mlflow.models import ModelSignature
 from mlflow.types.schema import AnyType, ColSpec, Schema
 
 import churngate.errors
-import churngate.model
 from churngate.model import store
-from churngate.model.bands import BandPolicy
-from churngate.model.cells import Floats
-from churngate.model.columns import names_of
 from churngate.model.packed import Packed
+from churngate.model.policies.bands import BandPolicy
+from churngate.model.reading.cells import Floats
+from churngate.model.reading.columns import names_of
 from churngate.model.scoring import Model
 
 STORED = "data/churngate"
@@ -79,15 +78,12 @@ def _copy_code(scratch: Path) -> Path:
 
     Python would silently prefer an already imported package of the same name, be it churngate or another model's copy.
     """
-    errors, sources = (
-        Path(churngate.errors.__file__),
-        sorted(Path(churngate.model.__file__).parent.glob("*.py")),
-    )
-    digest = hashlib.sha256(b"".join(file.read_bytes() for file in (errors, *sources))).hexdigest()[:12]
+    root = Path(churngate.errors.__file__).parent
+    sources = [root / "errors.py", *sorted(root.glob("model/**/*.py"))]
+    digest = hashlib.sha256(b"".join(file.read_bytes() for file in sources)).hexdigest()[:12]
     code = scratch / f"churngate_scoring_{digest}"
-    (code / "model").mkdir(parents=True)
-    (code / "__init__.py").touch()
-    shutil.copyfile(errors, code / errors.name)
     for file in sources:
-        shutil.copyfile(file, code / "model" / file.name)
+        (copy := code / file.relative_to(root)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
+    (code / "__init__.py").touch()
     return code

@@ -7,7 +7,7 @@ from churngate.core.splitting.keys import fingerprint, keys_of_ids, keys_of_rows
 from churngate.core.splitting.splits import divide, is_gate_key
 from churngate.core.splitting.timeline import period_starts, split_by_time
 from churngate.errors import DataError
-from churngate.model.columns import Column, read_rows
+from churngate.model.reading.columns import Column, read_rows
 from tests.support.pipeline import dataset, retrain
 from tests.support.project import table
 

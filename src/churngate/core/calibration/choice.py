@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from churngate.core.calibration.curves import FITS, Tally
-from churngate.model.cells import Flags, Floats, Indices
+from churngate.model.reading.cells import Flags, Floats, Indices
 
 _FOLDS = 5
 # Log losses, summed over the rows, tie within this. A wider tie cost log loss on the public tables.

@@ -9,7 +9,7 @@ from scipy.optimize import isotonic_regression, nnls
 from scipy.special import expit, logit
 
 from churngate.model.calibration import Calibration, integrate_slopes
-from churngate.model.cells import Floats, Indices
+from churngate.model.reading.cells import Floats, Indices
 
 _CELLS = 400
 _SMALLEST_CLIP = 1e-15

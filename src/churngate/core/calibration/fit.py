@@ -11,7 +11,7 @@ from scipy.special import logit
 from churngate.core.calibration.choice import choose
 from churngate.core.calibration.curves import FITS, tally_rows
 from churngate.model.calibration import FLOOR, Calibration
-from churngate.model.cells import Floats
+from churngate.model.reading.cells import Floats
 
 
 def fit_calibration(

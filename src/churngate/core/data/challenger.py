@@ -6,11 +6,11 @@ from dataclasses import replace
 import pandas as pd
 
 from churngate.errors import DataError, SettingsError, shorten
-from churngate.model.cells import Dialect, normalize_name
 from churngate.model.chain import Link, Scorer
-from churngate.model.columns import find
 from churngate.model.foreign import foreign_scorer
 from churngate.model.packed import Packed
+from churngate.model.reading.cells import Dialect, normalize_name
+from churngate.model.reading.columns import find
 
 
 def score_columns(challenger: Packed | None, frame: pd.DataFrame) -> tuple[str, ...]:

@@ -7,18 +7,22 @@ import numpy as np
 import pandas as pd
 
 from churngate.core.data.challenger import challenger_scorer, score_columns
+from churngate.core.data.champion import columns_needed, may_decide_otherwise, stand_in, to_compare_with
 from churngate.core.data.inference import ColumnTyper, infer_date_order, inherited_dialect
 from churngate.core.data.label_timing import parse_delay, partly_labelled, time_text
 from churngate.core.data.labels import read_labels
-from churngate.core.data.policy import PolicyOptions, build_policy, to_compare_with
-from churngate.core.data.release import Release, logged_scores
+from churngate.core.data.policy import PolicyOptions, build_policy
+from churngate.core.data.release import Release
 from churngate.core.data.roles import DROPPED_BEFORE, NOT_FEATURES, ColumnOptions, assign_roles, is_same_target
 from churngate.core.data.row_marks import as_counts, read_unseen, read_weights
 from churngate.core.data.screening import screen
 from churngate.errors import DataError, listing, shorten
-from churngate.model.cells import Dialect, Flags, Floats, Indices, normalize_name
 from churngate.model.chain import Link, Scorer
-from churngate.model.columns import (
+from churngate.model.packed import Packed
+from churngate.model.policies.policy import Policy
+from churngate.model.predictor import Predictor
+from churngate.model.reading.cells import Dialect, Flags, Floats, Indices, normalize_name
+from churngate.model.reading.columns import (
     Column,
     Contract,
     Rows,
@@ -30,9 +34,6 @@ from churngate.model.columns import (
     parse_column,
     read_rows,
 )
-from churngate.model.packed import Packed
-from churngate.model.policy import Policy
-from churngate.model.predictor import Predictor
 
 
 @dataclass(frozen=True, repr=False)
@@ -139,7 +140,7 @@ def prepare(
     earlier_split = earlier_split if has_columns(frame, [column.name for column in earlier_split]) else ()
     others = [*policy.columns, *segments, *filter(None, [time]), *earlier_split]
     others += [
-        *([] if options.champion_scores else _champions_columns(frame, links)),
+        *([] if options.champion_scores else columns_needed(frame, links)),
         *(scorer.columns if scorer else ()),
     ]
     rows = read_rows(frame, [*typed.values(), *others])
@@ -170,25 +171,11 @@ def prepare(
     roles |= screened.roles
     predictor = champion.predictor if champion else None
     if options.champion_scores:
-        predictor = _stand_in(frame, options.champion_scores, dialect, predictor, policy, notes)
-        if len(links) > 1 and not links[0].policy.pin:
-            notes.append(
-                "the champion holds decisions that its probabilities do not show, so churn against logged "
-                "probabilities is understated; if you can, give its logged decisions instead, as 0 and 1"
-            )
-        if champion and not champion.contract and policy.kind == "threshold":
-            notes.append(
-                f"the adopted champion's logged scores are taken as a yes from {predictor.policy.threshold:g}; if it "
-                "decides by another rule, give its logged decisions, as 0 and 1"
-            )
-    served = (
-        predictor
-        if predictor and (predictor.policy.rule != policy.rule or (links and links[0].decides_itself))
-        else None
-    )
+        predictor = stand_in(frame, options.champion_scores, dialect, champion, policy, notes)
+    served = predictor if predictor and may_decide_otherwise(predictor, policy) else None
     if served:
         predictor = to_compare_with(served, policy, change=policy_options.change_policy, is_ours=known is not None)
-        links = replace(champion, predictor=predictor).links or links if champion else links
+        links = (champion and replace(champion, predictor=predictor).links) or links
     return Dataset(
         frame=frame,
         rows=Rows({column: values for column, values in rows.values.items() if column in used}, len(rows)),
@@ -227,35 +214,6 @@ def refuse_leaks(dataset: Dataset) -> None:
 def as_request(frame: pd.DataFrame, columns: Sequence[Column]) -> pd.DataFrame:
     """Return raw rows as a server is sent them: only a model's columns, under its names for them."""
     return pd.DataFrame({name: cells_of(frame, name).array for name in names_of(columns)})
-
-
-def _champions_columns(frame: pd.DataFrame, links: Sequence[Link]) -> list[Column]:
-    columns = [column for link in links for column in link.columns]
-    hint = (
-        "the champion needs it. If it is gone for good, put the champion's logged scores in a column and add "
-        "--champion-scores COL; if this is another project, use another --name"
-    )
-    find(frame, [column.name for column in columns], hint)
-    return columns
-
-
-def _stand_in(
-    frame: pd.DataFrame, name: str, dialect: Dialect, champion: Predictor | None, todays: Policy, notes: list[str]
-) -> Predictor:
-    """Return the logged scores as a predictor. They decide as the champion does, or with none as today's model."""
-    policy = champion.policy if champion else todays
-    if not has_columns(frame, [column.name for column in policy.columns]):
-        notes.append(
-            "the champion decided by amounts that the table no longer has, so its logged scores are decided by "
-            "today's rule, and the churn is not that of its real decisions"
-        )
-        policy = todays
-    stand_in = logged_scores(name, policy if policy.rule.value else replace(policy, value=None)).for_table(
-        frame, dialect
-    )
-    # Scoring every row now finds a bad cell wherever it is.
-    stand_in.score(frame)
-    return stand_in
 
 
 def _without_young(cells: pd.Series, time: Column, labels: Floats, delay: float, notes: list[str]) -> Floats:

@@ -7,11 +7,11 @@ from dataclasses import replace
 import pandas as pd
 
 from churngate.errors import DataError, listing, shorten
-from churngate.model.cells import MISSING_MARKS, Dialect, canonical_text, distinct, normalize_name
-from churngate.model.columns import Column, cells_of, examples
-from churngate.model.dates import looks_like_date, possible_orders
-from churngate.model.notation import is_plain_table
-from churngate.model.numbers import CURRENCY
+from churngate.model.reading.cells import MISSING_MARKS, Dialect, canonical_text, distinct, normalize_name
+from churngate.model.reading.columns import Column, cells_of, examples
+from churngate.model.reading.dates import looks_like_date, possible_orders
+from churngate.model.reading.notation import is_plain_table
+from churngate.model.reading.numbers import CURRENCY
 from churngate.model.scoring import Model
 
 _SAMPLE = 2_000

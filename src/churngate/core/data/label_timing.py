@@ -9,8 +9,8 @@ import pandas as pd
 from scipy.special import logit
 
 from churngate.errors import SettingsError, shorten
-from churngate.model.cells import Floats, Indices, canonical_text, distinct
-from churngate.model.columns import Column, cells_of, parse_column
+from churngate.model.reading.cells import Floats, Indices, canonical_text, distinct
+from churngate.model.reading.columns import Column, cells_of, parse_column
 
 _DAYS = {"h": 1 / 24, "d": 1.0, "w": 7.0}
 _MOST_PERIODS = 60

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from churngate.errors import DataError, SettingsError, listing, shorten
-from churngate.model.cells import Dialect, Floats, canonical_text, locate, match_key, read_categories
-from churngate.model.columns import Contract, examples
+from churngate.model.reading.cells import Dialect, Floats, canonical_text, locate, match_key, read_categories
+from churngate.model.reading.columns import Contract, examples
 
 
 @dataclass(frozen=True)

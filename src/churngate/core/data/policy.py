@@ -4,13 +4,11 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from churngate.errors import SettingsError
-from churngate.model.bands import BandPolicy
-from churngate.model.cells import normalize_name
-from churngate.model.columns import Column
-from churngate.model.lists import ListPolicy
-from churngate.model.policy import Amount, Policy
-from churngate.model.predictor import Predictor
+from churngate.model.policies.bands import BandPolicy
+from churngate.model.policies.lists import ListPolicy
+from churngate.model.policies.policy import Amount, Policy
+from churngate.model.reading.cells import normalize_name
+from churngate.model.reading.columns import Column
 
 _AMOUNT = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:\*\s*(.+))?")
 
@@ -49,22 +47,6 @@ def build_policy(options: PolicyOptions, header: list[str], number_column: Calla
         threshold = options.threshold if options.threshold in edges else edges[-1]
         return BandPolicy(threshold, *money, edges=edges, names=options.band_names)
     return Policy(options.threshold, *money, options.pin)
-
-
-def to_compare_with(champion: Predictor, policy: Policy, *, change: bool, is_ours: bool) -> Predictor:
-    """Return the champion that the budget is counted against: as it is served, or else decided by today's policy.
-
-    A model that churngate did not train has no list or bands of its own, so it is taken to be used as today's is.
-    """
-    is_alike = champion.policy.is_like(policy)
-    if change or not (is_alike or is_ours):
-        return champion.with_policy(policy)
-    if not is_alike:
-        raise SettingsError(
-            f"the champion decides by {described(champion.policy)}, and this run by {described(policy)}",
-            "give the champion's settings, or add --change-policy if the change is meant",
-        )
-    return champion
 
 
 def described(policy: Policy) -> str:

@@ -6,11 +6,11 @@ from typing import Any
 import pandas as pd
 
 from churngate.errors import DataError, shorten
-from churngate.model.cells import Dialect, Floats
 from churngate.model.chain import Link
-from churngate.model.columns import Column, Contract, cells_of, examples, read_column
-from churngate.model.policy import Policy
+from churngate.model.policies.policy import Policy
 from churngate.model.predictor import ExternalScores, Predictor
+from churngate.model.reading.cells import Dialect, Floats
+from churngate.model.reading.columns import Column, Contract, cells_of, examples, read_column
 from churngate.model.scoring import Model
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 from churngate.errors import SettingsError, shorten
-from churngate.model.cells import normalize_name
-from churngate.model.columns import Contract, find, has_columns
+from churngate.model.reading.cells import normalize_name
+from churngate.model.reading.columns import Contract, find, has_columns
 
 DROPPED_BEFORE = "dropped, as for the champion"
 NOT_FEATURES = ("dropped", DROPPED_BEFORE, "champion scores", "unseen rows")

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from churngate.errors import DataError, shorten
-from churngate.model.cells import Dialect, Flags, Floats, match_key, read_categories
-from churngate.model.columns import Column, cells_of, examples, parse_column
+from churngate.model.reading.cells import Dialect, Flags, Floats, match_key, read_categories
+from churngate.model.reading.columns import Column, cells_of, examples, parse_column
 
 # Beyond this, a sum of weights loses whole rows to rounding.
 _HEAVIEST = 1e12

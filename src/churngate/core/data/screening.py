@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from churngate.errors import shorten
-from churngate.model.cells import Floats, Indices, normalize_name
-from churngate.model.columns import Column, Rows
+from churngate.model.reading.cells import Floats, Indices, normalize_name
+from churngate.model.reading.columns import Column, Rows
 
 _SAMPLE = 50_000
 # The strongest honest column of the six public tables removes less than half of the uncertainty.

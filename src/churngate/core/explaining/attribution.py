@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from churngate.model.cells import Floats, Indices, normalize_name
 from churngate.model.chain import Scorer
-from churngate.model.columns import Rows, names_of
+from churngate.model.reading.cells import Floats, Indices, normalize_name
+from churngate.model.reading.columns import Rows, names_of
 
 # The cells that one call of a model scores, and the shuffled rows over which reliance is spread.
 _BATCH_CELLS, _RELIANCE_ROWS = 2_000_000, 30_000

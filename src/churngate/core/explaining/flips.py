@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from churngate.core.explaining.attribution import shapley_of_change
-from churngate.model.cells import Indices, read_ids
-from churngate.model.columns import Rows, cells_of, read_rows
 from churngate.model.predictor import Predictor
+from churngate.model.reading.cells import Indices, read_ids
+from churngate.model.reading.columns import Rows, cells_of, read_rows
 from churngate.model.scoring import Model
 
 REASONS = 3

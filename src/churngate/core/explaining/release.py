@@ -8,9 +8,9 @@ import numpy as np
 from churngate.core.data.label_timing import time_text
 from churngate.core.explaining.attribution import reliance
 from churngate.core.splitting.splits import Part
-from churngate.model.cells import Flags, normalize_name
 from churngate.model.chain import Scorer
-from churngate.model.columns import Column, Rows
+from churngate.model.reading.cells import Flags, normalize_name
+from churngate.model.reading.columns import Column, Rows
 
 _MOST_GROUPS, _FEWEST_FLIPS = 5, 5
 # So many groups are looked at that a smaller excess, in standard errors, would often be chance.

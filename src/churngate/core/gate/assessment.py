@@ -14,9 +14,9 @@ from churngate.core.gate.segments import Segment, Segments
 from churngate.core.gate.turnover import turnover
 from churngate.core.metrics.probabilities import summarise
 from churngate.core.splitting.splits import Part, Splits
-from churngate.model.columns import Column
-from churngate.model.policy import Policy
+from churngate.model.policies.policy import Policy
 from churngate.model.predictor import Predictions, Predictor
+from churngate.model.reading.columns import Column
 
 
 @dataclass(frozen=True, repr=False)

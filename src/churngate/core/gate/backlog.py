@@ -3,7 +3,7 @@
 import numpy as np
 
 from churngate.core.splitting.splits import Part
-from churngate.model.policy import Policy
+from churngate.model.policies.policy import Policy
 from churngate.model.predictor import Predictions
 
 

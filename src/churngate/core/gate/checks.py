@@ -11,7 +11,7 @@ from scipy.special import betaincinv, ndtri, stdtrit
 
 from churngate.core.metrics.probabilities import ECE_BINS, auc_with_error, brier, ece, largest_gap
 from churngate.core.metrics.weights import RowWeights
-from churngate.model.cells import Flags, Floats
+from churngate.model.reading.cells import Flags, Floats
 
 Status = Literal["pass", "fail", "inconclusive"]
 # The status of a check, were the gate split so many times larger and its estimate the same.

@@ -8,8 +8,8 @@ from churngate.core.gate.limits import Limits
 from churngate.core.gate.segments import Segments
 from churngate.core.gate.turnover import turnover_check, turnover_count
 from churngate.core.splitting.splits import Part, Splits
-from churngate.model.cells import Flags
-from churngate.model.policy import Actions
+from churngate.model.policies.policy import Actions
+from churngate.model.reading.cells import Flags
 
 
 def flips_of(part: Part, action: Actions) -> Flags:

@@ -7,10 +7,10 @@ import numpy as np
 
 from churngate.core.metrics.weights import RowWeights
 from churngate.core.splitting.splits import Part
-from churngate.model.bands import BandPolicy
-from churngate.model.cells import Floats
-from churngate.model.policy import Policy
+from churngate.model.policies.bands import BandPolicy
+from churngate.model.policies.policy import Policy
 from churngate.model.predictor import Predictions, Predictor
+from churngate.model.reading.cells import Floats
 
 
 def band_rates(policy: Policy, served: Predictions, labels: Floats, weights: RowWeights) -> list[dict[str, Any]]:

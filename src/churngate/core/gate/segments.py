@@ -9,8 +9,8 @@ from churngate.core.gate.checks import ALPHA, Check, calibration_check, share_ch
 from churngate.core.gate.limits import Limits
 from churngate.core.splitting.splits import Part
 from churngate.errors import SettingsError, shorten
-from churngate.model.cells import Flags, Floats
-from churngate.model.columns import Column
+from churngate.model.reading.cells import Flags, Floats
+from churngate.model.reading.columns import Column
 
 MOST_SEGMENTS = 100
 # Below this the default calibration limit stops widening, and a sound model would often not pass.

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from churngate.core.gate.checks import ALPHA, Check, share_check
 from churngate.core.metrics.weights import RowWeights
-from churngate.model.cells import Flags
+from churngate.model.reading.cells import Flags
 
 
 def turnover(old: Flags, new: Flags, weights: RowWeights) -> float:

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from scipy.special import xlogy
 
 from churngate.core.metrics.weights import RowWeights, checked_weights
-from churngate.model.cells import Flags, Floats, Indices
+from churngate.model.reading.cells import Flags, Floats, Indices
 
 ECE_BINS = 10
 # A mean of probabilities in single precision can land this far outside [0, 1].

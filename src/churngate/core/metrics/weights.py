@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from churngate.model.cells import Flags, Floats, Indices
+from churngate.model.reading.cells import Flags, Floats, Indices
 
 
 @dataclass(frozen=True, repr=False)

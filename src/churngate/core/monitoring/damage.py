@@ -11,8 +11,8 @@ import numpy as np
 
 from churngate.core.monitoring.histogram import Histogram, sizes_of
 from churngate.errors import listing
-from churngate.model.cells import Floats
-from churngate.model.columns import Column, Rows
+from churngate.model.reading.cells import Floats
+from churngate.model.reading.columns import Column, Rows
 
 FEWEST_ROWS = 50
 # The share of rows that damage must reach to be gross.

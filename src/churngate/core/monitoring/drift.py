@@ -10,8 +10,8 @@ from scipy.special import chdtri
 from churngate.core.monitoring.damage import usual_signs
 from churngate.core.monitoring.histogram import Histogram, sizes_of
 from churngate.errors import listing, shorten
-from churngate.model.cells import Floats
-from churngate.model.columns import Column, Rows
+from churngate.model.reading.cells import Floats
+from churngate.model.reading.columns import Column, Rows
 
 _ROWS_TO_COMPARE = 50
 # The chance, over all columns, that sampling alone raises an alarm.

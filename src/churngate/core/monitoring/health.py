@@ -16,8 +16,8 @@ from churngate.core.monitoring.drift import Drift, Profile
 from churngate.core.splitting.keys import checked_ids, groups_of, keys_of_ids
 from churngate.core.verdict import to_json_value
 from churngate.errors import listing
-from churngate.model.cells import Dialect, Flags, Floats, Indices
-from churngate.model.columns import Contract, Rows, cells_of, has_columns
+from churngate.model.reading.cells import Dialect, Flags, Floats, Indices
+from churngate.model.reading.columns import Contract, Rows, cells_of, has_columns
 from churngate.model.scoring import Model
 
 FORMAT = 1

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from churngate.model.cells import Floats, Indices, locate
-from churngate.model.columns import Column, Rows
+from churngate.model.reading.cells import Floats, Indices, locate
+from churngate.model.reading.columns import Column, Rows
 
 _MOST_NAMES = 20
 _FEWEST_ROWS = 5

@@ -12,8 +12,8 @@ from churngate.core.data.dataset import Dataset
 from churngate.core.metrics.probabilities import auc_with_error
 from churngate.core.splitting.keys import RowKeys, content_keys, mix
 from churngate.core.splitting.splits import Part
-from churngate.model.cells import Flags, Floats
-from churngate.model.columns import Column
+from churngate.model.reading.cells import Flags, Floats
+from churngate.model.reading.columns import Column
 
 Hashes = NDArray[np.uint32]
 

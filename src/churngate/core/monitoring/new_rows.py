@@ -23,8 +23,8 @@ from churngate.core.splitting.timeline import split_by_time
 from churngate.core.training.examples import FitSpec
 from churngate.core.training.fits import encode, fit
 from churngate.errors import DataError, shorten
-from churngate.model.cells import Flags, Indices, normalize_name
-from churngate.model.columns import Column
+from churngate.model.reading.cells import Flags, Indices, normalize_name
+from churngate.model.reading.columns import Column
 
 _MOST_ROWS = 20_000
 # The AUC that a champion is taken to have had, where that is not known.

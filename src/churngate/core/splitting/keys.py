@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from churngate.core.data.dataset import Dataset
 from churngate.errors import DataError, shorten
-from churngate.model.cells import Floats, Indices, id_keys, match_key, normalize_name, read_ids
-from churngate.model.columns import Column, Rows, cells_of, examples
+from churngate.model.reading.cells import Floats, Indices, id_keys, match_key, normalize_name, read_ids
+from churngate.model.reading.columns import Column, Rows, cells_of, examples
 
 Keys = NDArray[np.uint64]
 

@@ -7,8 +7,8 @@ from churngate.core.data.dataset import Dataset
 from churngate.core.data.row_marks import as_counts, read_weights
 from churngate.core.metrics.weights import RowWeights
 from churngate.core.splitting.splits import SMALLEST_POPULATION, Part
-from churngate.model.columns import cells_of, has_columns, parse_column, read_rows
-from churngate.model.lists import tie_order
+from churngate.model.policies.lists import tie_order
+from churngate.model.reading.columns import cells_of, has_columns, parse_column, read_rows
 
 
 def as_population(frame: pd.DataFrame, dataset: Dataset) -> Part:

@@ -7,9 +7,9 @@ import numpy as np
 from churngate.core.data.dataset import Dataset
 from churngate.core.splitting.keys import Keys, RowKeys, content_keys, mix
 from churngate.core.splitting.splits import Part, Splits
-from churngate.model.cells import Flags
 from churngate.model.chain import Link, Provenance
-from churngate.model.columns import Column
+from churngate.model.reading.cells import Flags
+from churngate.model.reading.columns import Column
 
 _REMEMBERED = 256
 # Rows with equal values can meet by chance. A fresh draw of the splits puts a fifth of the old rows in the gate.

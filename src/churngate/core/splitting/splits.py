@@ -11,9 +11,9 @@ from churngate.core.metrics.weights import RowWeights
 from churngate.core.splitting.keys import Keys, RowKeys, groups_of, uniform
 from churngate.core.splitting.timeline import split_by_time
 from churngate.errors import DataError
-from churngate.model.cells import Flags, Floats, Indices
-from churngate.model.columns import Rows
 from churngate.model.predictor import Predictions, Predictor
+from churngate.model.reading.cells import Flags, Floats, Indices
+from churngate.model.reading.columns import Rows
 
 _GATE_START = 0.8
 _SAMPLE_ROWS = 50_000

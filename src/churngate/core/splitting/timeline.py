@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from churngate.model.cells import Flags, Floats
+from churngate.model.reading.cells import Flags, Floats
 
 _GATE_SHARE, _LARGEST_SHARE = 0.2, 0.4
 # The gate takes more than half of the fresh rows, where that is what it takes to reach this many.

@@ -11,7 +11,7 @@ from churngate.core.gate.flips import churn_checks, negative_flip_checks
 from churngate.core.gate.limits import Limits
 from churngate.core.gate.segments import Segments
 from churngate.core.splitting.splits import Part, Splits
-from churngate.model.policy import Actions, Policy
+from churngate.model.policies.policy import Actions, Policy
 
 # The chance with which a model that just meets its aim goes on to pass a check on new rows.
 CONFIDENCE = 0.975

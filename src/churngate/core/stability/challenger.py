@@ -15,10 +15,10 @@ from churngate.core.stability.hold import Bands, holding, prune
 from churngate.core.stability.search import MULTIPLIERS, Trial, best, least_lean, matching_lean, search
 from churngate.core.training.fits import Distillation, SubmitFit, Target, TrainingData, calibrate
 from churngate.errors import SettingsError
-from churngate.model.cells import Floats
 from churngate.model.chain import Link
-from churngate.model.policy import Actions
+from churngate.model.policies.policy import Actions
 from churngate.model.predictor import Predictions
+from churngate.model.reading.cells import Floats
 from churngate.model.scoring import Model
 
 _CURVE_POINTS = 12

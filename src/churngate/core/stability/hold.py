@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from churngate.core.stability.budget import Budget
-from churngate.model.cells import Floats
 from churngate.model.chain import Link, chain_actions, score_chain
-from churngate.model.columns import Rows
-from churngate.model.policy import Actions, Policy
+from churngate.model.policies.policy import Actions, Policy
+from churngate.model.reading.cells import Floats
+from churngate.model.reading.columns import Rows
 
 # An ancestor can be larger than the newest model: with eight, a year of releases grew past ten times its size.
 MOST_ANCESTORS = 7

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from churngate.model.cells import Flags, Floats
+from churngate.model.reading.cells import Flags, Floats
 
 MULTIPLIERS = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 9.0, 19.0, 49.0)
 

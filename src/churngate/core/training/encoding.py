@@ -12,9 +12,9 @@ from churngate.core.training.examples import FitSpec
 from churngate.core.training.folds import FOLDS
 from churngate.core.training.own import takes_dates, takes_missing_categories
 from churngate.errors import DataError
-from churngate.model.cells import Floats, Indices, canonical_text, normalize_name
-from churngate.model.columns import Column, cells_of
 from churngate.model.encoder import Encoder, Feature
+from churngate.model.reading.cells import Floats, Indices, canonical_text, normalize_name
+from churngate.model.reading.columns import Column, cells_of
 
 # A name seen less often is too rare to learn from, and might identify a training row.
 _FEWEST_ROWS = 3

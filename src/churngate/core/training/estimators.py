@@ -21,8 +21,8 @@ from churngate.core.training.boosters import BOOSTERS, fit_booster, tree_count
 from churngate.core.training.examples import Examples, FitSpec
 from churngate.core.training.own import fit_own
 from churngate.core.training.weighting import fit_weighted
-from churngate.model.cells import Floats
 from churngate.model.encoder import Layout
+from churngate.model.reading.cells import Floats
 
 _LAYOUTS: dict[str, Layout] = {
     "trees": "rates", "forest": "rates", "linear": "scaled", "network": "scaled", **dict.fromkeys(BOOSTERS, "codes"),

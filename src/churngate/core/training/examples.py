@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from churngate.model.cells import Flags, Floats, Indices
 from churngate.model.packed import Packed
+from churngate.model.reading.cells import Flags, Floats, Indices
 
 
 @dataclass(frozen=True)

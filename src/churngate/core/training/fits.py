@@ -15,11 +15,11 @@ from churngate.core.training.examples import Examples, FitSpec
 from churngate.core.training.folds import assign_folds, folds_to_hold_out, needs_refit
 from churngate.errors import DataError, SettingsError
 from churngate.model.calibration import Calibration
-from churngate.model.cells import Floats, Indices
 from churngate.model.chain import Scorer, calibrated, raw_scores
-from churngate.model.columns import Column
 from churngate.model.encoder import Encoder
 from churngate.model.predictor import Predictions
+from churngate.model.reading.cells import Floats, Indices
+from churngate.model.reading.columns import Column
 
 Target = Literal["hard", "soft"]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from churngate.model.cells import Floats, Indices
+from churngate.model.reading.cells import Floats, Indices
 
 FOLDS = 5
 # More held-out rows than this make a calibrator no better, and each further fold costs a fit.

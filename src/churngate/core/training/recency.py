@@ -12,9 +12,9 @@ from churngate.core.training.examples import FitSpec
 from churngate.core.training.fits import SubmitFit, encode
 from churngate.core.training.own import UnweightedModelError
 from churngate.errors import DataError
-from churngate.model.cells import Floats
 from churngate.model.chain import Scorer
-from churngate.model.columns import Column
+from churngate.model.reading.cells import Floats
+from churngate.model.reading.columns import Column
 
 # The half-lives that are tried beside none, as shares of the training rows.
 _SHARES = (1 / 4, 1 / 12)

@@ -13,7 +13,7 @@ from python_calamine import CalamineError, CalamineWorkbook, PasswordError
 
 from churngate.config import Reading
 from churngate.errors import DataError, SettingsError, listing, shorten
-from churngate.model.cells import normalize_name
+from churngate.model.reading.cells import normalize_name
 from churngate.tables.excel.scan import has_values, scan_sheet, sheet_members
 from churngate.tables.layout.body import data_rows
 from churngate.tables.layout.header import find_header

@@ -9,7 +9,7 @@ import pandas as pd
 
 from churngate.config import Reading
 from churngate.errors import DataError, shorten
-from churngate.model.cells import normalize_name
+from churngate.model.reading.cells import normalize_name
 from churngate.tables import limits
 from churngate.tables.layout.header import Header
 from churngate.tables.table import Table, is_blank, pluralize

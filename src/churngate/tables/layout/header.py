@@ -6,7 +6,7 @@ from statistics import median_high
 
 from churngate.config import Reading
 from churngate.errors import DataError, SettingsError, shorten
-from churngate.model.cells import normalize_name
+from churngate.model.reading.cells import normalize_name
 from churngate.tables.layout.preview import MAX_TITLE_ROWS, Preview, Row
 from churngate.tables.table import column_names, pluralize
 

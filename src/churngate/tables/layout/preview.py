@@ -6,7 +6,7 @@ from statistics import median_high
 from typing import NamedTuple
 
 from churngate.errors import listing
-from churngate.model.cells import Dialect, normalize_name
+from churngate.model.reading.cells import Dialect, normalize_name
 
 PREVIEW_ROWS = 200
 MAX_TITLE_ROWS = 50

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
-from churngate.model.cells import normalize_name
+from churngate.model.reading.cells import normalize_name
 from churngate.tables.layout.preview import MAX_TITLE_ROWS, NUMBER_OR_DATE, PREVIEW_ROWS
 
 # The first wins a tie. ";" comes before "," because in "1,5;2,5" the commas are decimal marks.

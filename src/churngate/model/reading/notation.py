@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ..errors import DataError, shorten
+from ...errors import DataError, shorten
 from .cells import Dialect, Floats, normalize_name
 from .columns import Column, examples, parse_column
 

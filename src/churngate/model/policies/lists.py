@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .cells import Flags, Floats, Indices, id_keys, normalize_name, read_ids
-from .columns import Rows, cells_of, has_columns
+from ..reading.cells import Flags, Floats, Indices, id_keys, normalize_name, read_ids
+from ..reading.columns import Rows, cells_of, has_columns
 from .policy import Actions, Policy
 
 # The widest bonus in money, and the score of a row with a missing amount. Single cents survive being added to either.

@@ -10,8 +10,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .cells import Dialect, Flags, Floats
-from .columns import Column, Rows
+from ..reading.cells import Dialect, Flags, Floats
+from ..reading.columns import Column, Rows
 
 # What is done with each row: yes or no, or the number of its band.
 Actions = NDArray[Any]

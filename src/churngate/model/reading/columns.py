@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ..errors import DataError, listing, nearest, shorten
+from ...errors import DataError, listing, nearest, shorten
 from .cells import Categories, Dialect, Flags, Floats, Indices, normalize_name, read_categories, read_verbatim
 from .dates import possible_orders, read_dates
 from .numbers import number_hint, read_numbers

@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .cells import Flags, Floats
-from .columns import Rows
+from ..reading.cells import Flags, Floats
+from ..reading.columns import Rows
 from .policy import Actions, Policy
 
 

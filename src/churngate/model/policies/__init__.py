@@ -1,0 +1,1 @@
+"""Turn probabilities into actions: by a threshold, as a list, or in bands."""

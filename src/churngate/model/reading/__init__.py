@@ -1,0 +1,1 @@
+"""Read raw cells as numbers, dates and categories, by rules that each column carries."""
