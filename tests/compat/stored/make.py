@@ -32,6 +32,11 @@ if __name__ == "__main__":
             frame, second, **SMALL, model="linear", calibration="logistic", method="hold", max_churn=0.06, pin=False
         ).model,
     }
+    for name, policy in {"list": {"top": "20%"}, "bands": {"bands": "0.2,0.5", "band_names": "A,B,C"}}.items():
+        options = SMALL | policy | {"model": "linear", "max_churn": 0.05}
+        models[name] = retrain(frame, retrain(frame.head(500), **options), **options).model
+    models["lightgbm"] = retrain(frame, **SMALL, model="lightgbm", lightgbm={"n_estimators": 5}).model
+    assert len(models["list"].links) == len(models["bands"].links) == 2
     assert models["standalone"].links[0].lean
     assert len(models["hold"].links) == 3
     rows = frame.tail(60).reset_index(drop=True)
