@@ -28,7 +28,9 @@ def test_a_stored_model_scores_as_it_did_and_survives_being_stored_again(folder,
     rows, expected = pd.read_csv(folder.parent / "rows.csv"), pd.read_csv(folder / "expected.csv")
     store.save(store.load(folder), tmp_path)
     for place in (folder, tmp_path):
-        pd.testing.assert_frame_equal(store.load(place).predict(rows)[list(expected)], expected, check_dtype=False, rtol=0, atol=1e-6)
+        pd.testing.assert_frame_equal(
+            store.load(place).predict(rows)[list(expected)], expected, check_dtype=False, rtol=0, atol=1e-6
+        )
     assert all(
         name.endswith((".json", ".npy"))
         for file in folder.glob("*.skops")

@@ -1,6 +1,7 @@
 """The gate. It compares predictors on raw rows and knows nothing of their insides, so it measures what is served."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -74,9 +75,9 @@ def assess(
     on_churn_rows = on_gate if splits.churn_rows is gate else on_population
     labelled = rehearsal.score(gate) if rehearsal else on_gate
     judged, served = labelled[name], on_churn_rows[name]
-    metrics = {key: summarise(gate.labels, p.probability, p.decision, gate.weights) for key, p in labelled.items()}
+    metrics = _summaries(gate, labelled)
     calibration = segments.calibration(judged.probability)
-    with_labels = [*_label_checks(splits, judged, limits), *segments.gated(calibration)]
+    with_labels = [*_label_checks(splits, judged, metrics[name]["k"], limits), *segments.gated(calibration)]
     without_labels, segment_churn, churn, champion_calibration = [], [], {}, None
     if gate.champion:
         decisions = [scored[name].action for scored in (on_gate, on_population) if scored]
@@ -128,19 +129,30 @@ def compare(
     if labelled and labelled.champion:
         if labelled is not rows:
             judged, segments = labelled.score(new), Segments(labelled, segment_columns, limits)
+        metrics = _summaries(labelled, {"champion": labelled.champion, "challenger": judged})
         calibration = segments.calibration(judged.probability)
         found += negative_flip_checks(labelled, judged.decision, limits)
-        found += [*_label_checks(Splits(labelled, labelled), judged, limits), *segments.gated(calibration)]
+        found += [
+            *_label_checks(Splits(labelled, labelled), judged, metrics["challenger"]["k"], limits),
+            *segments.gated(calibration),
+        ]
         results = segments.results(calibration, segments.churn(flips_of(labelled, judged.action)))
         churn |= _by_merit(labelled, judged)
-        for key, own in (("champion", labelled.champion), ("challenger", judged)):
-            metrics[key] = summarise(labelled.labels, own.probability, own.decision, labelled.weights)
     metrics["challenger"] |= {key: churn[key] for key in ("churn", "turnover")}
     bands = _bands(new.policy, labelled or rows, judged, rows, served)
     ordered = sorted((replace(check, judged="challenger") for check in found), key=lambda check: "[" in check.name)
     return Assessment(
         labelled or rows, judged, served, tuple(ordered), metrics, churn, {}, {}, results, None, new.policy, bands
     )
+
+
+def _summaries(gate: Part, scored: dict[str, Predictions]) -> dict[str, dict[str, float]]:
+    """Return each model's metrics. Most of the work is sorting, which threads can do side by side."""
+    with ThreadPoolExecutor() as pool:
+        found = pool.map(
+            lambda own: summarise(gate.labels, own.probability, own.decision, gate.weights), scored.values()
+        )
+        return dict(zip(scored, found, strict=True))
 
 
 def _by_direction(rows: Part, served: Predictions) -> dict[str, float]:
@@ -165,16 +177,16 @@ def _bands(policy: Policy, gate: Part, judged: Predictions, rows: Part, served: 
     return {"rates": rates, "migration": migration(rows, served)} if rates else {}
 
 
-def _label_checks(splits: Splits, judged: Predictions, limits: Limits) -> list[Check]:
+def _label_checks(splits: Splits, judged: Predictions, k: float, limits: Limits) -> list[Check]:
     gate = splits.gate
     labels, probability, weights = gate.labels, judged.probability, gate.weights
     reference = gate.champion.probability if gate.champion else None
     # Under drift no model stays inside a fixed limit, and a gate that insists on one keeps the stalest model.
     drifting = splits.in_time and reference is not None
-    calibration = checks.calibration_check(labels, probability, weights, limits.max_calibration_error)
+    calibration = checks.calibration_check(labels, probability, weights, limits.max_calibration_error, known=k)
     if drifting and reference is not None and limits.max_calibration_error is None and calibration.status != "pass":
         limit = max(calibration.limit, checks.limit_from_champion(labels, probability, reference, weights))
-        calibration = replace(checks.calibration_check(labels, probability, weights, limit), rule="drift")
+        calibration = replace(checks.calibration_check(labels, probability, weights, limit, known=k), rule="drift")
     by_bound = drifting and not limits.max_brier_loss
     results = [
         calibration,

@@ -90,9 +90,10 @@ def calibration_check(
     *,
     rarer_share: float | None = None,
     alpha: float = ALPHA,
+    known: float | None = None,
 ) -> Check:
-    """Check K against `limit`, or against the default limit for these rows."""
-    k = largest_gap(labels, probability, weights.values)
+    """Check K against `limit`, or against the default limit for these rows. A `known` K saves sorting them."""
+    k = largest_gap(labels, probability, weights.values) if known is None else known
     error = _residual_error(labels, probability, weights)
     rarer = rarer_share if rarer_share is not None else min(weights.mean(labels), weights.mean(1 - labels))
     z = float(ndtri(1 - alpha))

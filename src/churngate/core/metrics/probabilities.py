@@ -1,8 +1,9 @@
 """How good probabilities are. Each function takes 0/1 labels, probabilities and the rows' weights."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import xlogy
 
 from churngate.core.metrics.weights import RowWeights, checked_weights
 from churngate.model.reading.cells import Flags, Floats, Indices
@@ -10,6 +11,24 @@ from churngate.model.reading.cells import Flags, Floats, Indices
 ECE_BINS = 10
 # A mean of probabilities in single precision can land this far outside [0, 1].
 _ROUNDING = 1e-6
+
+
+class Ties(NamedTuple):
+    """The `order` that sorts some probabilities, and where in it each run of equal ones `starts`."""
+
+    order: Indices
+    starts: Indices
+
+    @classmethod
+    def of(cls, probability: Floats) -> "Ties":
+        """Sort them."""
+        ordered = probability[order := np.argsort(probability)]
+        return cls(order, np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1])))
+
+    def sums(self, values: Floats) -> Floats:
+        """Add up the rows' values for each different probability, in rising order."""
+        ordered = values[self.order]
+        return ordered if len(self.starts) == len(ordered) else np.add.reduceat(ordered, self.starts)
 
 
 def calibration_error(y_true: ArrayLike, probability: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
@@ -31,9 +50,11 @@ def calibration_error(y_true: ArrayLike, probability: ArrayLike, *, sample_weigh
 
 def largest_gap(labels: Floats, probability: Floats, weights: Floats) -> float:
     """Return K of any numbers. It is NaN where one of them is, which no check passes."""
-    ranks = np.unique(probability, return_inverse=True)[1]
-    path = np.cumsum(np.bincount(ranks, weights=weights * (labels - probability))) / weights.sum()
-    return float(np.ptp(np.append(path, 0.0)))
+    return _range_of_path(Ties.of(probability).sums(weights * (labels - probability))) / float(weights.sum())
+
+
+def _range_of_path(steps: Floats) -> float:
+    return float(np.ptp(np.append(np.cumsum(steps), 0.0)))
 
 
 def probability_bins(probability: Floats) -> Indices:
@@ -63,7 +84,7 @@ def brier(labels: Floats, probability: Floats, weights: RowWeights) -> float:
 def log_loss(labels: Floats, probability: Floats, weights: RowWeights) -> float:
     """Return the mean of `-log p` for the true class, with p kept off 0 and 1."""
     p = np.clip(probability, 1e-15, 1 - 1e-15)
-    return -weights.mean(xlogy(labels, p) + xlogy(1 - labels, 1 - p))
+    return -weights.mean(np.log(np.where(labels == 1, p, 1 - p)))
 
 
 def auc_with_error(labels: Floats, probability: Floats, weights: RowWeights) -> tuple[float, float]:
@@ -92,11 +113,17 @@ def list_metrics(labels: Floats, listed: Flags, weights: RowWeights) -> dict[str
 
 def summarise(labels: Floats, probability: Floats, decision: Flags, weights: RowWeights) -> dict[str, float]:
     """Return the metrics that are logged for every model."""
+    # One sort serves both the AUC and K.
+    ties = Ties.of(probability)
+    positives = ties.sums(weights.values * labels)
+    mass = ties.sums(weights.values)
+    pairs = positives.sum() * (negatives := mass - positives).sum()
+    is_ranked = labels.min() < labels.max() and not np.isnan(probability).any()
     return list_metrics(labels, decision, weights) | {
         "error": weights.mean(decision != labels),
-        "auc": auc_with_error(labels, probability, weights)[0],
+        "auc": float(np.sum(positives * (np.cumsum(negatives) - negatives / 2)) / pairs) if is_ranked else np.nan,
         "log_loss": log_loss(labels, probability, weights),
         "brier": brier(labels, probability, weights),
         "ece": ece(labels, probability, weights),
-        "k": largest_gap(labels, probability, weights.values),
+        "k": _range_of_path(positives - mass * probability[ties.order[ties.starts]]),
     }
