@@ -49,6 +49,7 @@ def expected_failures(estimator):
     return always | failures if estimator.champion else always
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:max_churn")
 @parametrize_with_checks(
     [ChurnConstrainedClassifier(), ChurnConstrainedClassifier(champion=FirstColumn(), max_churn=0.6)],

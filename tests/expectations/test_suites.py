@@ -67,7 +67,7 @@ def test_a_column_divided_by_a_hundred_is_stopped_too():
     assert [finding.column for finding in found.findings if finding.severity == "critical"] == ["usage_hours"]
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_failure_names_the_column_the_count_and_lines_and_trains_nothing(project):
     project.promote(table(5000))
     broken = table(5000)

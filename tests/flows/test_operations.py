@@ -173,6 +173,7 @@ def test_logged_scores_free_a_project_whose_champion_needs_a_lost_column(project
     assert (decisions != (frame["logged"] >= 0.5)).mean() <= 0.05
 
 
+@pytest.mark.exhaustive
 def test_monitor_tells_drift_and_stale_calibration_from_a_new_sample(project):
     project.promote(table(10_000))
 

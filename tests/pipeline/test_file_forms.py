@@ -139,6 +139,7 @@ def test_the_form_gives_the_clean_files_model_and_predictions(form, tmp_path):
     assert_as_clean(write(SAME[form], tmp_path / (form if form.startswith("t.") else "table")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ASKED)
 def test_the_form_is_named_with_the_flag_that_settles_it(form, tmp_path):
     content, message, flags = ASKED[form]

@@ -90,7 +90,7 @@ def test_a_run_from_a_notebook_returns_its_verdict_and_loses_no_record(project, 
     assert [task["state_type"] for task in tasks] == ["COMPLETED"] * len(STEPS)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_live_run_is_not_taken_for_dead(project, prefect):
     paused = driven_run(project, stops=["after gate"]).reach("after gate")
     easy_promotion(project)
@@ -102,7 +102,7 @@ def test_a_live_run_is_not_taken_for_dead(project, prefect):
 @pytest.mark.parametrize(
     "rounds",
     [
-        pytest.param(["shared"], id="once", marks=pytest.mark.slow),
+        pytest.param(["shared"], id="once", marks=pytest.mark.exhaustive),
         pytest.param(["own", "own", "own", "shared"], id="at length", marks=pytest.mark.exhaustive),
     ],
 )

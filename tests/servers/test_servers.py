@@ -100,6 +100,7 @@ def test_a_request_with_no_login_is_refused(stack):
     assert httpx.post(f"{prefect}/flow_runs/filter", timeout=PATIENCE).status_code == 401
 
 
+@pytest.mark.exhaustive
 def test_logins_may_be_in_the_urls(stack, named):
     environment = dict.fromkeys(("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD", "PREFECT_API_AUTH_STRING"), "")
     for variable, server, path in [("MLFLOW_TRACKING_URI", "mlflow", ""), ("PREFECT_API_URL", "prefect", "/api")]:
