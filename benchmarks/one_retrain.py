@@ -27,7 +27,7 @@ def distilled(run, settings):
     """Fit to a target that is 95% the champion's probability."""
     train = run.splits.train
     data = fits.encode(fit_spec(settings, settings.model), train, run.dataset.features)
-    return fits.calibrate(data, fits.fit(data, fits.Distillation(train.champion, 19.0))).scorer
+    return fits.calibrate(data, fits.fit(data, fits.Distillation.towards(train.champion, 19.0))).scorer
 
 
 def one_case(name, seed):

@@ -100,7 +100,7 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
         def trial(multiplier: float) -> Trial:
             is_warm = fitted and type(fitted[-1]) is LogisticRegression
             estimator = copy.deepcopy(fitted[-1]).set_params(warm_start=True) if is_warm else clone(self._base())
-            goal = Distillation(champion, multiplier, target).blend(labels) if champion else labels
+            goal = Distillation.towards(champion, multiplier, target).blend(labels) if champion else labels
             fitted.append(fit_weighted(estimator, Examples(X_train, goal[train], train_weights, labels[train])))
             scores = raw_scores(estimator, X_validation)
             calibration = fit_calibration(scores, labels[validation], self.calibration, weights=held_weights)

@@ -126,7 +126,7 @@ def _standalone_trials(baseline: Baseline, budget: Budget, unconstrained: Trial,
 
     def searched(target: Target, rivals: Sequence[Trial]) -> list[Trial]:
         def trial(multiplier: float) -> Trial:
-            fit = calibrate(data, submit(data, Distillation(champion, multiplier, target))())
+            fit = calibrate(data, submit(data, Distillation.towards(champion, multiplier, target))())
             own = [fit.scorer.probability(part.rows) for part in budget.parts]
 
             def leaning(lean: float) -> Trial:

@@ -39,16 +39,19 @@ class TrainingData:
 
 @dataclass(frozen=True, repr=False)
 class Distillation:
-    """A pull towards the champion: towards its decisions (hard) or its probabilities (soft)."""
+    """A pull towards the champion. It holds one number for each row, since it goes to a worker with each fit."""
 
-    champion: Predictions
+    champion: Floats
     multiplier: float
-    target: Target = "soft"
+
+    @classmethod
+    def towards(cls, champion: Predictions, multiplier: float, target: Target = "soft") -> "Distillation":
+        """Pull towards its decisions (hard) or its probabilities (soft)."""
+        return cls(champion.decision.astype(np.float64) if target == "hard" else champion.probability, multiplier)
 
     def blend(self, labels: Floats) -> Floats:
         """Return `(y + multiplier x champion) / (1 + multiplier)`, the target whose fit minimises the Lagrangian."""
-        pull = self.champion.decision if self.target == "hard" else self.champion.probability
-        return (labels + self.multiplier * pull) / (1 + self.multiplier)
+        return (labels + self.multiplier * self.champion) / (1 + self.multiplier)
 
 
 @dataclass(frozen=True, repr=False)
