@@ -127,7 +127,7 @@ def test_init_writes_settings_and_a_suite_whose_edits_are_obeyed(project):
     assert 'column "age" is missing' in run_with(absent).err
     assert run_with({"type": "expect_magic", "kwargs": {}}).code == 2
     unique = {"type": "expect_column_values_to_be_unique", "kwargs": {"column": "subscriber"}}
-    labels = {"type": "expect_column_values_to_be_in_set", "kwargs": {"column": "left", "value_set": ["Yes", "No"]}}
+    labels = {"type": "expect_column_values_to_be_in_set", "kwargs": {"column": "left", "value_set": ["yes", "no"]}}
     warned = run_with(young | {"severity": "warning"}, unique, labels)
     assert warned.code == 0, warned.err
     assert warned.err.count("warning:") == 1

@@ -52,7 +52,13 @@ def _column(column: Column, rows: Rows) -> Iterator[Expectation]:
 
 
 def _expect(what: str, severity: str, why: str, **kwargs: Any) -> Expectation:
-    return {"type": f"expect_{what}", "kwargs": kwargs, "severity": severity, "description": why}
+    return {
+        "type": f"expect_{what}",
+        "kwargs": kwargs,
+        "severity": severity,
+        "description": why,
+        "meta": {"as_read": True},
+    }
 
 
 def _rounded(value: float) -> float:

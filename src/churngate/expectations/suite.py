@@ -9,12 +9,33 @@ from churngate.errors import SettingsError
 
 Suite = dict[str, Any]
 
-FORMAT = 1
+FORMAT = 2
+# Format 1 has no mark on a drafted expectation, which is known there by its description.
+_DRAFTED_IN_FORMAT_1 = (
+    "the export may be cut short", "the table has shrunk", "the model was trained on it", "the labels may be swapped",
+    "the positive rate has moved", "the column has gone empty", "more values are missing", "there are new categories",
+    "the range is wider", "its unit may have changed",
+)  # fmt: skip
 
 
 def new_suite(expectations: list[dict[str, Any]]) -> Suite:
     """Wrap expectations as a suite."""
     return {"name": "churngate", "expectations": expectations, "meta": {"churngate_format": FORMAT}}
+
+
+def format_of(suite: Suite) -> int | None:
+    """Return the format in which churngate drafted a suite; None for one that was written elsewhere."""
+    return (suite.get("meta") or {}).get("churngate_format")
+
+
+def is_as_read(expectation: Any, suite: Suite) -> bool:
+    """Tell whether an expectation is about the cells as churngate read them, as every drafted one is."""
+    match expectation:
+        case {"meta": {"as_read": marked}}:
+            return bool(marked)
+        case {"description": description}:
+            return format_of(suite) in (None, 1) and description in _DRAFTED_IN_FORMAT_1
+    return False
 
 
 def positive_column(dataset: Dataset) -> str:

@@ -1,114 +1,74 @@
-"""Run a suite on a dataset, and say what it found."""
+"""Run a suite on a dataset: drafted rules on the cells as churngate read them, and a user's as pandas would."""
 
-from collections.abc import Set
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator, Set
+from dataclasses import replace
 
-import great_expectations as gx
-import numpy as np
 import pandas as pd
-from great_expectations.data_context.types.base import (
-    DataContextConfig,
-    InMemoryStoreBackendDefaults,
-    ProgressBarsConfig,
-)
-from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
 from churngate.core.data.dataset import Dataset
 from churngate.core.data.validation import Finding, Validation
-from churngate.errors import SettingsError, listing, shorten
-from churngate.expectations.suite import FORMAT, Suite, positive_column
-from churngate.expectations.view import suite_view
+from churngate.errors import SettingsError, shorten
+from churngate.expectations.as_pandas import PandasView
+from churngate.expectations.as_read import as_read_view
+from churngate.expectations.engine import Outcome, run_rules
+from churngate.expectations.findings import finding
+from churngate.expectations.rule import Rule, build_rule
+from churngate.expectations.suite import FORMAT, Suite, format_of, is_as_read, positive_column
 from churngate.model.reading.cells import normalize_name
-from churngate.model.reading.columns import examples
 
-_COLUMN_KEYS = ("column", "column_A", "column_B")
+_HOLDS_AS_READ = '. It holds on the cells as churngate reads them: to check those, give it "meta": {"as_read": true}'
 
 
 def validate(dataset: Dataset, suite: Suite, only: Set[str] | None = None) -> Validation:
     """Run every expectation, or those on the table and on `only` these columns, given by their normalized names."""
-    if (suite.get("meta") or {}).get("churngate_format", FORMAT) > FORMAT:
+    if (format_of(suite) or FORMAT) > FORMAT:
         raise SettingsError("the suite was written by a newer churngate", "upgrade churngate")
     names = {normalize_name(name): name for name in (*dataset.frame, positive_column(dataset))}
-    expectations = [_build(stored, names) for stored in suite["expectations"]]
-    expectations = [e for e in expectations if only is None or set(map(normalize_name, _columns(e))) <= only]
-    used = dict.fromkeys(name for expectation in expectations for name in _columns(expectation))
-    spellings = [(e.column, e.value_set) for e in expectations if isinstance(getattr(e, "value_set", None), list)]
-    frame = suite_view(dataset, used, spellings)
+    rules = [build_rule(stored, names, as_read=is_as_read(stored, suite)) for stored in suite["expectations"]]
+    rules = [rule for rule in rules if only is None or set(map(normalize_name, rule.columns)) <= only]
     # Great Expectations reports a missing column at each expectation's own severity, where a warning would hide it.
-    findings = [Finding("critical", name, f'column "{shorten(name)}" is missing') for name in used if name not in frame]
-    runnable = [e for e in expectations if all(name in frame for name in _columns(e))]
-    if runnable:
-        batch = _batch(frame)
-        results = batch.validate(gx.ExpectationSuite("churngate", runnable), result_format="BOOLEAN_ONLY").results
-        # Finding the rows at fault is the slow part, so it is done for the failures alone.
-        for failed in (result.expectation for result in results if not result.success):
-            findings.append(_finding(failed, batch.validate(failed, result_format="SUMMARY"), dataset))
-    return Validation(len(expectations), tuple(sorted(findings, key=lambda f: (f.severity != "critical", f.message))))
+    absent = {name for rule in rules for name in rule.columns} - set(names.values())
+    findings = [Finding("critical", name, f'column "{shorten(name)}" is missing') for name in absent]
+    runnable = [rule for rule in rules if absent.isdisjoint(rule.columns)]
+    findings += _findings(dataset, runnable, lenient=format_of(suite) == 1)
+    return Validation(len(rules), tuple(sorted(findings, key=lambda f: (f.severity != "critical", f.message))))
 
 
-def _build(stored: Any, names: dict[str, str]) -> Any:
-    """Make an expectation, with its columns named as today's table names them."""
-    try:
-        kwargs = {k: names.get(normalize_name(v), v) if k in _COLUMN_KEYS else v for k, v in stored["kwargs"].items()}
-        fields: dict[str, Any] = {key: value for key, value in stored.items() if key != "id"} | {"kwargs": kwargs}
-        return ExpectationConfiguration(**fields).to_domain_obj()
-    except Exception as error:
-        cause = " ".join(str(error.__cause__ or error).split())
-        raise SettingsError(
-            f"the suite has an expectation that is not valid: {shorten(str(stored), 150)}", shorten(cause, 200)
-        ) from None
+def _findings(dataset: Dataset, rules: list[Rule], *, lenient: bool) -> Iterator[Finding]:
+    """In format 1 every rule ran on the cells as read, so with `lenient` one that holds there stops no run."""
+    in_pandas = _run_in_pandas(dataset, [rule for rule in rules if not rule.as_read])
+    unsettled = [rule for rule in rules if rule.as_read or not _holds(in_pandas[rule])]
+    as_read = run_rules(unsettled, as_read_view(dataset, rules)) if unsettled else {}
+    for rule, outcome in as_read.items():
+        first = in_pandas.get(rule)
+        # A rule that checks nothing with pandas' types may have been written for churngate's.
+        if first is None or (outcome.was_checked and not first.was_checked):
+            if not _holds(outcome):
+                yield finding(rule, outcome, dataset.frame)
+            continue
+        found = finding(rule, first, dataset.table)
+        if _holds(outcome) and _has_same_rows(dataset, first.rows, outcome.rows):
+            severity = "warning" if lenient and found.severity == "critical" else found.severity
+            found = replace(found, severity=severity, message=found.message + _HOLDS_AS_READ)
+        yield found
 
 
-def _columns(expectation: Any) -> list[str]:
-    named = [getattr(expectation, key, None) for key in _COLUMN_KEYS]
-    about_header = "columns_to_match" in expectation.expectation_type
-    return [name for name in (*named, *(() if about_header else getattr(expectation, "column_list", ()))) if name]
+def _run_in_pandas(dataset: Dataset, rules: list[Rule]) -> dict[Rule, Outcome]:
+    view, groups = PandasView(dataset), defaultdict(list)
+    for rule in rules:
+        groups[view.changes_for(rule)].append(rule)
+    outcomes: dict[Rule, Outcome] = {}
+    for changes, group in groups.items():
+        outcomes |= run_rules(group, view.frame(group, changes))
+    return outcomes
 
 
-def _batch(frame: pd.DataFrame) -> Any:
-    config = DataContextConfig(
-        store_backend_defaults=InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
-        progress_bars=ProgressBarsConfig(globally=False),
-        analytics_enabled=False,
-    )
-    source = gx.get_context(project_config=config, mode="ephemeral").data_sources.add_pandas("table")
-    return (
-        source.add_dataframe_asset("rows").add_batch_definition_whole_dataframe("all").get_batch({"dataframe": frame})
-    )
+def _holds(outcome: Outcome) -> bool:
+    return outcome.success and outcome.was_checked
 
 
-def _finding(expectation: Any, result: Any, dataset: Dataset) -> Finding:
-    column = next(iter(_columns(expectation)), None)
-    subject = f'column "{shorten(column)}"' if column else "the table"
-    found, wanted = result.result, expectation.configuration.kwargs
-    rule = (
-        expectation.expectation_type.removeprefix("expect_")
-        .removeprefix("column_")
-        .removeprefix("table_")
-        .replace("_", " ")
-    )
-    limits = ", ".join(
-        f"{key} {listing(value, 4) if isinstance(value, list) else shorten(str(value))}"
-        for key, value in wanted.items()
-        if key not in (*_COLUMN_KEYS, "batch_id", "result_format") and (key, value) != ("mostly", 1)
-    )
-    if "unexpected_count" in found:
-        seen = f"{found['unexpected_count']:,} of {found['element_count']:,} rows do not"
-        if column in dataset.frame and (positions := found.get("partial_unexpected_index_list")):
-            seen += f": {examples(dataset.frame[column], np.isin(np.arange(len(dataset.frame)), positions))}"
-    elif "observed_value" in found:
-        value = found["observed_value"]
-        seen = f"found {value:.4g}" if isinstance(value, float) else f"found {shorten(str(value))}"
-    else:
-        errors = [
-            info.get("exception_message")
-            for info in (result.exception_info, *result.exception_info.values())
-            if hasattr(info, "get")
-        ]
-        seen = f"it could not be checked: {shorten(str(next(filter(None, errors), 'no result')), 150)}"
-    why = f"{shorten(expectation.description, 200)}: " if expectation.description else ""
-    return Finding(
-        expectation.severity.value,
-        column,
-        f"{subject}: {why}expected {rule}{f' ({limits})' if limits else ''}; {seen}",
-    )
+def _has_same_rows(dataset: Dataset, in_table: pd.Index, in_frame: pd.Index) -> bool:
+    """Tell whether a condition selects the same labelled rows in both views."""
+    lines = dataset.table.index[in_table]
+    return lines[lines.isin(dataset.frame.index)].equals(dataset.frame.index[in_frame])

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import TypeAlias, TypeVar
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
 
 import pandas as pd
+import pyarrow.parquet as pq
 
 from churngate.config import Reading
 from churngate.core.data.release import Release
@@ -24,6 +26,19 @@ def read_frame(
     for note in table.notes:
         say(f"note: {note}")
     return table.frame
+
+
+def pandas_dtypes(source: TableSource) -> dict[str, Any]:
+    """Return the types that a source has in pandas and loses in reading, such as `category` and `Int64`."""
+    if isinstance(source, pd.DataFrame):
+        return {str(name).strip(): dtype for name, dtype in source.dtypes.items()}
+    if not (isinstance(source, str) and source.endswith(".parquet") and Path(source).is_file()):
+        return {}
+    dtypes = pq.read_schema(source).empty_table().to_pandas().dtypes
+    # By name, since a table with no rows has no categories.
+    return {
+        str(name).strip(): dtype.name for name, dtype in dtypes.items() if pd.api.types.is_extension_array_dtype(dtype)
+    }
 
 
 def with_header(

@@ -30,7 +30,7 @@ from churngate.model.policies.lists import ListPolicy
 from churngate.model.reading.cells import Dialect
 from churngate.model.reading.columns import names_of
 from churngate.model.scoring import Model
-from churngate.pipeline.reading import TableSource, read_frame
+from churngate.pipeline.reading import TableSource, pandas_dtypes, read_frame
 from churngate.pipeline.validation import ValidTable
 from churngate.progress import say
 from churngate.tables import describe_source
@@ -51,7 +51,7 @@ def read(
     frame = read_frame(source, settings, champion, [settings.require("target")])
     say(f"read {len(frame):,} rows and {frame.shape[1]} columns from {describe_source(source)}")
     options = settings.select(ColumnOptions), settings.select(PolicyOptions), settings.select(Dialect)
-    return prepare(frame, *options, champion, challenger)
+    return replace(prepare(frame, *options, champion, challenger), dtypes=pandas_dtypes(source))
 
 
 def split(

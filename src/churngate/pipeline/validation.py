@@ -81,7 +81,8 @@ def _new_rows_findings(dataset: Dataset, keys: RowKeys, stored: Suite | None, ow
     name, at = next(iter(sets.items()))
     if own and name != "rows" and len(at) >= _ROWS_FOR_A_SHARE:
         found = run_suite(dataset.take(at), share_expectations(own)).findings
-        findings += [replace(finding, message=f"in {len(at):,} {name}, {finding.message}") for finding in found]
+        broken = [finding for finding in found if finding.severity == "critical"]
+        findings += [replace(finding, message=f"in {len(at):,} {name}, {finding.message}") for finding in broken]
     return findings
 
 

@@ -1,7 +1,8 @@
 """From a raw table to typed rows, labels and a choice of features."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -44,8 +45,10 @@ class Dataset:
     `unlabelled` has the raw rows with no label, or too young for one. `partly_labelled` is a message and a hint.
     `counts` are the rows' weights. `challenger` is a model trained elsewhere, and `unseen` marks rows new to it.
     `served_champion` is the champion with its own policy, where that may not be today's.
+    `table` has every raw row, and `dtypes` the types that pandas gives its columns, where the source has types.
     """
 
+    table: pd.DataFrame
     frame: pd.DataFrame
     rows: Rows
     labels: Floats
@@ -66,6 +69,7 @@ class Dataset:
     challenger: Scorer | None = None
     unseen: Flags | None = None
     served_champion: Predictor | None = None
+    dtypes: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def scored_columns(self) -> list[Column]:
@@ -83,7 +87,7 @@ class Dataset:
         """Return some of the rows."""
         frame, rows, labels = self.frame.iloc[at], self.rows.take(at), self.labels[at]
         counts, unseen = (None if marks is None else marks[at] for marks in (self.counts, self.unseen))
-        return replace(self, frame=frame, rows=rows, labels=labels, counts=counts, unseen=unseen)  # type: ignore[arg-type]
+        return replace(self, table=frame, frame=frame, rows=rows, labels=labels, counts=counts, unseen=unseen)  # type: ignore[arg-type]
 
 
 def prepare(
@@ -105,7 +109,7 @@ def prepare(
     )
     same_target = known is not None and is_same_target(options, known)
     dialect = inherited_dialect(frame, flags, known.dialect, model.columns if model else ()) if known else flags
-    notes = []
+    table, notes = frame, []
     if weight_name and not (counted := read_weights(frame, weight_name, dialect) > 0).all():
         notes.append(f"{(~counted).sum():,} rows have a weight of 0 and are left out")
         frame = frame[counted]
@@ -177,6 +181,7 @@ def prepare(
         predictor = to_compare_with(served, policy, change=policy_options.change_policy, is_ours=known is not None)
         links = (champion and replace(champion, predictor=predictor).links) or links
     return Dataset(
+        table=table,
         frame=frame,
         rows=Rows({column: values for column, values in rows.values.items() if column in used}, len(rows)),
         labels=y[labelled],

@@ -1,0 +1,99 @@
+"""Run rules on a frame in Great Expectations."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Any
+
+import great_expectations as gx
+import pandas as pd
+from great_expectations.data_context.types.base import (
+    DataContextConfig,
+    InMemoryStoreBackendDefaults,
+    ProgressBarsConfig,
+)
+from great_expectations.execution_engine import PandasExecutionEngine
+
+from churngate.expectations.rule import Rule
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a rule came to. `rows` are the positions that it applied to, and `error` is what it raised."""
+
+    success: bool
+    rows: pd.Index
+    found: dict[str, Any]
+    error: str | None = None
+
+    @property
+    def was_checked(self) -> bool:
+        """Whether any row was held to the rule."""
+        return self.error is None and len(self.rows) > 0
+
+
+def run_rules(rules: Sequence[Rule], frame: pd.DataFrame) -> dict[Rule, Outcome]:
+    """Return each rule's outcome."""
+    if not rules:
+        return {}
+    # Results come back in another order, so each expectation carries its place.
+    expectations = [
+        rule.expectation.copy(update={"meta": {"place": at}, **_date_bounds(rule, frame)})
+        for at, rule in enumerate(rules)
+    ]
+    batch, outcomes = _batch(frame), {}
+    results = batch.validate(gx.ExpectationSuite("churngate", expectations), result_format="BOOLEAN_ONLY").results
+    passed = {result.expectation_config.meta["place"] for result in results if result.success}
+    for at, rule in enumerate(rules):
+        if at in passed:
+            outcomes[rule] = Outcome(True, _selected(rule, frame), {})
+            continue
+        # Finding the rows at fault is the slow part, so it is done for the failures alone.
+        result = batch.validate(expectations[at], result_format="SUMMARY")
+        error = _error(result)
+        rows = frame.index if error else _selected(rule, frame)
+        outcomes[rule] = Outcome(bool(result.success), rows, result.result, error)
+    return outcomes
+
+
+def _batch(frame: pd.DataFrame) -> Any:
+    config = DataContextConfig(
+        store_backend_defaults=InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
+        progress_bars=ProgressBarsConfig(globally=False),
+        analytics_enabled=False,
+    )
+    source = gx.get_context(project_config=config, mode="ephemeral").data_sources.add_pandas("table")
+    return (
+        source.add_dataframe_asset("rows").add_batch_definition_whole_dataframe("all").get_batch({"dataframe": frame})
+    )
+
+
+def _date_bounds(rule: Rule, frame: pd.DataFrame) -> dict[str, datetime]:
+    """Return a rule's bounds as times in UTC, like its column: pandas compares no other kind. A date is a whole day."""
+    bounds = {}
+    if (name := rule.kwargs.get("column")) and frame[name].dtype.kind == "M":
+        for side in ("min", "max"):
+            if isinstance(bound := getattr(rule.expectation, f"{side}_value", None), date):
+                time = pd.to_datetime(bound, utc=True).tz_localize(None).to_pydatetime()
+                to_end_of_day = (side == "max") != getattr(rule.expectation, f"strict_{side}", False)
+                is_day = not isinstance(bound, datetime)
+                bounds[f"{side}_value"] = (
+                    datetime.combine(time, datetime.max.time()) if is_day and to_end_of_day else time
+                )
+    return bounds
+
+
+def _selected(rule: Rule, frame: pd.DataFrame) -> pd.Index:
+    if not rule.condition:
+        return frame.index
+    try:
+        return PandasExecutionEngine(batch_data_dict={"all": frame}).get_domain_records(rule.condition).index
+    except Exception:
+        # A rule on a column's type or on the header passes without ever evaluating its condition.
+        return frame.index[:0]
+
+
+def _error(result: Any) -> str | None:
+    infos = [info for info in (result.exception_info, *result.exception_info.values()) if hasattr(info, "get")]
+    raised = [info.get("exception_message") or "an error" for info in infos if info.get("raised_exception")]
+    return " ".join(str(raised[0]).split()) if raised else None

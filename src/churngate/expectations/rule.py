@@ -1,0 +1,88 @@
+"""One expectation of a suite, and what it needs of a table."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
+
+from churngate.errors import SettingsError, shorten
+from churngate.model.reading.cells import normalize_name
+
+COLUMN_KEYS = ("column", "column_A", "column_B")
+# Words in the names of the expectations that order their values or do arithmetic on them.
+_MEASURES = (
+    "column_values_to_be_between", "_min_", "_max_", "_mean_", "_median_", "_sum_", "_stdev_", "_quantile_",
+    "_z_scores_", "_outliers", "_increasing", "_decreasing", "_greater_than_b",
+)  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """An expectation. One that is `as_read` is about the cells as churngate read them, not as pandas would."""
+
+    expectation: Any
+    as_read: bool
+
+    @cached_property
+    def kwargs(self) -> dict[str, Any]:
+        """Its arguments, as they are stored."""
+        return dict(self.expectation.configuration.kwargs)
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """The columns that it checks."""
+        named = [self.kwargs.get(key) for key in COLUMN_KEYS]
+        about_header = "columns_to_match" in self.expectation.expectation_type
+        return [name for name in (*named, *(() if about_header else self.kwargs.get("column_list", ()))) if name]
+
+    @property
+    def condition(self) -> dict[str, Any]:
+        """The arguments that select its rows; none where it is about them all."""
+        keys = ("row_condition", "condition_parser") if self.kwargs.get("row_condition") else ()
+        return {key: self.kwargs.get(key) for key in keys}
+
+    @property
+    def measured(self) -> list[str]:
+        """The columns whose values it takes for numbers or dates."""
+        listed = self.kwargs.get("value_set")
+        lists_numbers = isinstance(listed, list) and {type(value) for value in listed} in ({int}, {float}, {int, float})
+        is_measure = any(word in self.expectation.expectation_type for word in _MEASURES)
+        return self.columns if lists_numbers or is_measure else []
+
+    def mentions(self, name: str) -> bool:
+        """Tell whether a column's name is anywhere in its arguments, as it is in a condition written as a query."""
+        return any(name in text for text in _texts(self.kwargs))
+
+    def orders_rows_by(self, name: str) -> bool:
+        """Tell whether its condition compares a column by size."""
+        return _orders_by(self.kwargs.get("row_condition"), name)
+
+
+def build_rule(stored: Any, names: dict[str, str], *, as_read: bool) -> Rule:
+    """Make a rule, with its columns named as today's table names them."""
+    try:
+        kwargs = {k: names.get(normalize_name(v), v) if k in COLUMN_KEYS else v for k, v in stored["kwargs"].items()}
+        fields: dict[str, Any] = {key: value for key, value in stored.items() if key != "id"} | {"kwargs": kwargs}
+        return Rule(ExpectationConfiguration(**fields).to_domain_obj(), as_read)
+    except Exception as error:
+        cause = " ".join(str(error.__cause__ or error).split())
+        raise SettingsError(
+            f"the suite has an expectation that is not valid: {shorten(str(stored), 150)}", shorten(cause, 200)
+        ) from None
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+
+
+def _orders_by(condition: Any, name: str) -> bool:
+    if isinstance(condition, dict) and "conditions" in condition:
+        return any(_orders_by(part, name) for part in condition["conditions"])
+    texts = list(_texts(condition))
+    return any(name in text for text in texts) and any("<" in text or ">" in text for text in texts)
