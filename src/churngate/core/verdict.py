@@ -20,6 +20,15 @@ EXIT_CODES: dict[Outcome, int] = {
 }
 
 
+@dataclass(frozen=True)
+class LeakWarning:
+    """A sign that the model has learnt from what is known only after the outcome. It changes no outcome."""
+
+    kind: str
+    columns: tuple[str, ...]
+    message: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Verdict:
     """A run's outcome and the evidence for it. `docs/formats.md` describes each field."""
@@ -49,6 +58,7 @@ class Verdict:
     bands: dict[str, Any] = field(default_factory=dict)
     profit: dict[str, dict[str, float]] = field(default_factory=dict)
     segments: tuple[Segment, ...] = ()
+    warnings: tuple[LeakWarning, ...] = ()
     notes: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:

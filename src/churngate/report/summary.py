@@ -103,6 +103,7 @@ def facts(verdict: Verdict) -> list[str]:
 def as_text(verdict: Verdict) -> str:
     """Return the verdict for a terminal, on one screen: of the segments' checks, only the first that do not pass."""
     lines = [headline(verdict), wrapped(verdict.reason)]
+    lines += [wrapped(f"warning: {warning.message}", " " * 9) for warning in verdict.warnings]
     if verdict.checks:
         shown = [check for check in distinct_checks(verdict.checks) if "[" not in check.name]
         shown += [check for check in verdict.checks if "[" in check.name and check.status != "pass"][:5]
@@ -122,6 +123,8 @@ def as_text(verdict: Verdict) -> str:
 def as_markdown(verdict: Verdict) -> str:
     """Return the verdict for a Prefect artifact."""
     lines = [f"## {_literal(headline(verdict))}", "", _literal(verdict.reason), ""]
+    for warning in verdict.warnings:
+        lines += [f"**Warning:** {_literal(warning.message)}", ""]
     if verdict.checks:
         header, *rows = ("| " + " | ".join(map(_literal, row)) + " |" for row in check_table(verdict))
         lines += [header, "|" + " --- |" * len(check_table(verdict)[0]), *rows, ""]

@@ -29,13 +29,14 @@ def challenger_scorer(challenger: Packed, frame: pd.DataFrame, dialect: Dialect,
 
 def refuse_shared_scores(challenger: Scorer, champion: Sequence[Link]) -> None:
     """Stop where the champion is made from the same column of scores: they would be compared with themselves."""
-    if (name := _scores_read(challenger)) and name in (_scores_read(link.scorer) for link in champion):
+    if (name := scores_read(challenger)) and name in (scores_read(link.scorer) for link in champion):
         raise SettingsError(
             f'the champion reads the column "{shorten(name)}" too, so a change in it would not count as churn',
             "keep the champion's scores in that column, and give the challenger's another name",
         )
 
 
-def _scores_read(scorer: Scorer) -> str | None:
+def scores_read(scorer: Scorer) -> str | None:
+    """Return the normalized name of the column that a scorer is, where it is only a column of scores."""
     is_column = isinstance(scorer.estimator, Packed) and scorer.estimator.storage == "column"
     return normalize_name(scorer.columns[0].name) if is_column else None

@@ -7,13 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from churngate.core.data.leaks import leak_reason
 from churngate.errors import shorten
-from churngate.model.reading.cells import Floats, Indices, normalize_name
+from churngate.model.reading.cells import Floats, normalize_name
 from churngate.model.reading.columns import Column, Rows
 
-_SAMPLE = 50_000
-# The strongest honest column of the six public tables removes less than half of the uncertainty.
-_LEAK = 0.8
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|unnamed\w*|row_?(number|num|no)))$|[a-z](Id|ID)$")
 
 
@@ -69,45 +67,3 @@ def unfit_reason(column: Column, rows: Rows) -> str | None:
         if (counter or _ID_NAME.search(column.name)) and len(pd.unique(values)) > 0.98 * present:
             return "looks like an id"
     return None
-
-
-def leak_reason(column: Column, rows: Rows, labels: Floats) -> str | None:
-    """Say how a column nearly gives the target away, if it does."""
-    if min(labels.sum(), (1 - labels).sum()) < 10:
-        return None
-    if len(rows) > _SAMPLE:
-        some = np.random.default_rng(0).choice(len(rows), _SAMPLE, replace=False)
-        rows, labels = Rows({column: rows.values[column]}, len(rows)).take(some), labels[some]
-    missing = rows.is_missing(column)
-    if _explained(missing.astype(np.int64), labels) > _LEAK:
-        return "nearly gives the target by being missing"
-    if column.kind == "category":
-        explained = _explained(rows.categories(column).codes + 1, labels)
-    else:
-        explained = _explained_by_number(rows.numbers(column), missing, labels)
-    return "nearly gives the target by its values" if explained > _LEAK else None
-
-
-def _explained_by_number(values: Floats, missing: np.ndarray, labels: Floats) -> float:
-    """Bin by each class's own quantiles, so that a rare class gets bins to itself."""
-    steps = np.linspace(0, 1, 11)
-    edges = [
-        np.quantile(part, steps, method="lower")
-        for label in (0, 1)
-        if len(part := values[~missing & (labels == label)])
-    ]
-    if not edges:
-        return 0.0
-    cuts = np.unique(np.concatenate(edges))
-    # A value on a cut has a bin of its own, which tells a column of zeros and amounts apart.
-    bins = 1 + np.searchsorted(cuts, values, side="left") + np.searchsorted(cuts, values, side="right")
-    return _explained(np.where(missing, 0, bins), labels)
-
-
-def _explained(bins: Indices, labels: Floats) -> float:
-    """Return the share of the base rate's Brier score that the bins remove, each row judged by the others."""
-    rate = labels.mean()
-    others = np.bincount(bins)[bins] - 1
-    positives = np.bincount(bins, weights=labels)[bins] - labels
-    guess = np.where(others > 0, positives / np.maximum(others, 1), rate)
-    return float(1 - np.mean((labels - guess) ** 2) / max(rate * (1 - rate), 1e-12))
