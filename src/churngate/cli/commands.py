@@ -10,8 +10,8 @@ from typing import Any
 from churngate import api
 from churngate.config import Settings
 from churngate.config.settings import refuse_password
-from churngate.errors import DataError, shorten
-from churngate.report.text import aligned, wrapped
+from churngate.errors import DataError
+from churngate.report.text import aligned
 from churngate.servers.embedded import orchestration
 
 BREACH_EXIT_CODE = 5
@@ -61,33 +61,14 @@ def flips(options: Namespace, settings: Settings) -> int:
 
 
 def monitor(options: Namespace, settings: Settings) -> int:
-    """Check the champion, and print the largest drifts."""
+    """Check the champion, and print what was found."""
     health = _flow("monitor", settings, settings.require("data"))
     if options.json:
         print(json.dumps(health.to_dict(), allow_nan=False))
     else:
-        drifts = [(f"drift of {shorten(drift.column, 40)}", drift) for drift in (health.scores, *health.features[:8])]
-        rows = [
-            [name, f"{drift.index:.3f}", f"{settings.max_drift:.3f}", "breach" if drift.breach else "ok"]
-            for name, drift in drifts
-        ]
-        if check := health.calibration:
-            rows.insert(
-                0,
-                [
-                    "calibration (K)",
-                    f"{check.estimate:.3f}",
-                    f"{check.limit:.3f}",
-                    "breach" if check.status == "fail" else check.status,
-                ],
-            )
-        print(health.summary, aligned([["check", "found", "limit", "result"], *rows]), sep="\n\n")
-        from churngate.report.decisions import band_table, list_health
+        from churngate.report.monitor import health_text
 
-        if health.bands:
-            print(f"\n{aligned(band_table(health.bands), left=(0, 1))}")
-        if health.top:
-            print(f"\n{wrapped(list_health(health.top))}")
+        print(health_text(health, settings.max_drift))
     return BREACH_EXIT_CODE if health.breaches else 0
 
 

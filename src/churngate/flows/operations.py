@@ -37,7 +37,7 @@ def score(settings: Settings, data: str, output: str, version: Number | None = N
 
 @flow(name="monitor", persist_result=False)
 def monitor(settings: Settings, data: str) -> Any:
-    """Check the champion on fresh rows: drift and, where they have labels, calibration.
+    """Check the champion on fresh rows: drift, expected results and, where they have labels, real ones.
 
     Args:
         settings: The limits, and how to read the table.

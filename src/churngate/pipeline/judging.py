@@ -13,6 +13,7 @@ from churngate.core.gate.limits import Limits
 from churngate.core.gate.outcomes import policy_change
 from churngate.core.monitoring.drift import Profile
 from churngate.core.monitoring.memory import Memory, row_hashes
+from churngate.core.monitoring.references import references_of
 from churngate.core.splitting.splits import Part, Splits
 from churngate.core.stability.challenger import Candidate
 from churngate.errors import ChurngateError
@@ -41,8 +42,12 @@ def log_model(
     order = np.argsort(dataset.rows.numbers(dataset.time), kind="stable") if dataset.time else np.arange(count)
     rows = dataset.rows.take(order[:: max(1, count // _PROFILED_ROWS)])
     on_gate = judged.model.score_rows(gate.rows)
-    # `monitor` expects the probabilities of rows like the profiled ones, which in time order the gate's are not.
-    profile = Profile.of(rows, columns, (model.score_rows(rows) if dataset.time else on_gate).probability).to_dict()
+    references = references_of(dataset, table.keys, splits, model, on_gate.raw, settings.prior)
+    rate, plain = (
+        float(np.average(dataset.labels, weights=dataset.counts)),
+        Profile.of(rows, columns, on_gate.probability),
+    )
+    profile = replace(plain, references=references, rate=rate, prior=settings.prior).to_dict()
     memory = Memory.of(row_hashes(dataset, table.keys, columns), gate, on_gate.calibrated)
     profile |= {"memory": memory.to_dict(), "recipe": recipe_of(table, settings)}
     release = Release(model, None, model.contract, table.suite, profile, f"{table.digest}-{settings.digest()}")

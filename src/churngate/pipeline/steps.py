@@ -23,7 +23,7 @@ from churngate.core.training.examples import FitSpec
 from churngate.core.training.fits import Fit, SubmitFit, TrainingData
 from churngate.core.training.own import takes_weights
 from churngate.core.training.recency import age_weights, choose_half_life
-from churngate.errors import DataError, SettingsError
+from churngate.errors import ChurngateError, DataError, SettingsError
 from churngate.model.chain import Link, Scorer, with_cutoffs
 from churngate.model.packed import Packed
 from churngate.model.policies.lists import ListPolicy
@@ -64,9 +64,14 @@ def split(
     notes = list(overlap_notes(dataset, table.keys, splits))
     # A first model has no churn to count, but its list still needs to know how many rows it is taken from.
     needs_population = dataset.champion is not None or dataset.policy.kind == "list"
-    if needs_population and population is not None:
-        frame = read_frame(population, settings, champion, names_of(dataset.scored_columns))
-        splits = replace(splits, population=as_population(frame, dataset))
+    if population is not None:
+        try:
+            frame = read_frame(population, settings, champion, names_of(dataset.scored_columns))
+            splits = replace(splits, population=as_population(frame, dataset))
+        except ChurngateError as error:
+            if needs_population:
+                raise
+            notes.append(f"the population cannot be read, so `monitor` will not know it: {error.message}")
     elif needs_population and (waiting := waiting_rows(dataset, splits.gate)) is not None:
         try:
             splits = replace(splits, population=as_population(waiting, dataset))

@@ -1,19 +1,24 @@
 """The steps that use the champion: scoring a table and monitoring."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from prefect.artifacts import create_table_artifact
 
 from churngate.config import Settings
+from churngate.config.environment import home
 from churngate.core.data.release import Release
 from churngate.core.monitoring.health import Health, MonitorOptions, examine
+from churngate.core.monitoring.history import PastCheck
 from churngate.errors import SettingsError
 from churngate.model.reading.cells import Dialect
 from churngate.pipeline.reading import read_frame
 from churngate.predicting import load_served, predict_to_file
 from churngate.progress import say
+from churngate.report.monitor import health_page
 from churngate.tasks.events import announce
 from churngate.tasks.step import step
+from churngate.tracking.checks import earlier_checks, log_check
 from churngate.tracking.runs import Run
 
 
@@ -38,7 +43,7 @@ def score(release: Release, settings: Settings, output: Path) -> int:
 
 @step
 def check_champion(release: Release, settings: Settings, run: Run) -> Health:
-    """Examine the champion on fresh rows, log what was found, and emit an event on a breach."""
+    """Examine the champion on fresh rows, write its page, log what was found, and emit an event on a breach."""
     if not (release.trained_model and release.profile and release.number):
         raise SettingsError(
             "an adopted champion has no profile of its training rows to compare with", "retrain once first"
@@ -46,13 +51,15 @@ def check_champion(release: Release, settings: Settings, run: Run) -> Health:
     frame = read_frame(settings.require("data"), settings, release, [settings.target])
     model = release.trained_model.with_flags(settings.select(Dialect))
     health = examine(model, release.profile, frame, settings.select(MonitorOptions), release.number)
-    run.log_json("monitor.json", health.to_dict())
-    run.log_tags({"outcome": health.to_dict()["outcome"]})
-    figures = {
-        "monitor/score_drift": health.scores.index,
-        "monitor/feature_drift": max((d.index for d in health.features), default=0.0),
-    }
-    run.log_values(figures | ({"monitor/k": health.calibration.estimate} if health.calibration else {}))
+    earlier = earlier_checks(run)
+    check = PastCheck.of(health, earlier)
+    page = health_page(health, settings.max_drift, [check, *earlier]).encode()
+    # Two checks that race get one number, so the run's id keeps their pages apart.
+    path = home(create=True) / "reports" / f"{health.name}-monitor-{check.number}-{run.id[:6]}.html"
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(page)
+    health = replace(health, report=str(path))
+    log_check(run, check, health, page)
     drifts = [
         {"column": d.column, "index": round(d.index, 4), "breach": d.breach} for d in (health.scores, *health.features)
     ]

@@ -81,10 +81,10 @@ class Run:
                 Path(scratch, name).write_bytes(content)
             self.log_folder(Path(scratch))
 
-    def log_values(self, values: Mapping[str, float], steps: Iterable[Mapping[str, float]] = ()) -> None:
-        """Log metrics, and others that take a value at each step."""
+    def log_values(self, values: Mapping[str, float], steps: Iterable[Mapping[str, float]] = (), at: int = 0) -> None:
+        """Log metrics `at` one step, and others that take a value at each step."""
         now = int(time.time() * 1000)
-        points = [(key, value, step) for step, some in [(0, values), *enumerate(steps)] for key, value in some.items()]
+        points = [(key, value, step) for step, some in [(at, values), *enumerate(steps)] for key, value in some.items()]
         self.client.log_batch(
             self.id,
             [Metric(key, float(value), now, step) for key, value, step in points if math.isfinite(value)],

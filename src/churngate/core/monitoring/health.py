@@ -1,31 +1,38 @@
-"""The champion on fresh rows: drift and, where there are labels, calibration."""
+"""The champion on fresh rows: drift, the results to expect and, where there are labels, the real ones."""
 
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from churngate.core.data.labels import known_labels
-from churngate.core.data.row_marks import read_weights
 from churngate.core.gate.checks import Check, calibration_check
 from churngate.core.gate.outcomes import band_rates
 from churngate.core.metrics.probabilities import list_metrics
 from churngate.core.metrics.weights import RowWeights
-from churngate.core.monitoring.drift import Drift, Profile
-from churngate.core.splitting.keys import checked_ids, groups_of, keys_of_ids
+from churngate.core.monitoring.distance import Comparison, Drift
+from churngate.core.monitoring.drift import Profile
+from churngate.core.monitoring.fresh import Marks
+from churngate.core.monitoring.performance import ASSUMES, performance
+from churngate.core.monitoring.references import Reference
 from churngate.core.verdict import to_json_value
 from churngate.errors import listing
-from churngate.model.reading.cells import Dialect, Flags, Floats, Indices
-from churngate.model.reading.columns import Contract, Rows, cells_of, has_columns
+from churngate.model.predictor import Predictions
+from churngate.model.reading.cells import Flags, Floats
+from churngate.model.reading.columns import Rows
 from churngate.model.scoring import Model
 
 FORMAT = 1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Health:
-    """What `monitor` found. `breaches` says in words what is past its limit, and is empty where all is well."""
+    """What `monitor` found. `breaches` says in words what is past its limit, and is empty where all is well.
+
+    Drift is measured from the `reference`. The `expected` results are of all rows, and the `observed` ones of those
+    with labels, so it is `expected_where_labelled` that they should match.
+    """
 
     name: str
     champion: int
@@ -34,8 +41,21 @@ class Health:
     scores: Drift
     features: list[Drift]
     calibration: Check | None
-    bands: list[dict[str, Any]] = field(default_factory=list)
-    top: dict[str, float] = field(default_factory=dict)
+    bands: list[dict[str, Any]]
+    top: dict[str, float]
+    reference: str
+    labelled_rows: int
+    expected: dict[str, float]
+    expected_where_labelled: dict[str, float]
+    observed: dict[str, float]
+    assumes: str = ASSUMES
+    notes: list[str]
+    report: str | None = None
+
+    @property
+    def outcome(self) -> str:
+        """The finding in one word."""
+        return "breach" if self.breaches else "healthy"
 
     @property
     def summary(self) -> str:
@@ -45,8 +65,9 @@ class Health:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the object that `monitor --json` prints."""
-        return {"format": FORMAT, "outcome": "breach" if self.breaches else "healthy"} | to_json_value(asdict(self))
+        """Return the object that `monitor --json` prints. The bins are only for the page."""
+        fields = asdict(self, dict_factory=lambda pairs: {key: value for key, value in pairs if key != "bins"})
+        return {"format": FORMAT, "outcome": self.outcome} | to_json_value(fields)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,49 +81,85 @@ class MonitorOptions:
     missing: tuple[str, ...]
 
 
-def examine(
-    model: Model, profile: dict[str, Any], frame: pd.DataFrame, options: MonitorOptions, version: int
-) -> Health:
-    """Check a version against fresh rows."""
-    rows = model.read(frame)
-    served = model.score_rows(rows)
-    probability = served.probability
-    features, scores = Profile.from_dict(profile, model.links[0].scorer.columns).drift(
-        rows, probability, options.max_drift
+def examine(model: Model, stored: dict[str, Any], frame: pd.DataFrame, options: MonitorOptions, version: int) -> Health:
+    """Check a version, with its `stored` profile, against fresh rows."""
+    rows, profile = model.read(frame), Profile.from_dict(stored, model.links[0].scorer.columns)
+    served, marks = model.score_rows(rows), Marks.read(frame, model.contract, options.missing)
+    labels, known, prior = marks.labels, marks.known, options.prior
+    if not prior and profile.prior and profile.rate and marks.is_sampled_like(profile.rate, profile.prior):
+        prior = profile.prior
+    weights = marks.weights(prior)
+    drift = _nearest(profile, rows, served, marks, prior, options.max_drift)
+
+    def results(outcome: Floats, chosen: Flags) -> dict[str, float]:
+        if not len(at := np.flatnonzero(chosen)):
+            return {}
+        some = rows.take(at), served.decision[at], outcome[at], weights.where(at), marks.total(chosen)
+        return performance(model.policy, *some)
+
+    calibration, limit = None, options.max_calibration_error
+    if known.any():
+        calibration = calibration_check(labels[known], served.probability[known], weights.where(known), limit)
+    return Health(
+        name=options.model_name,
+        champion=version,
+        rows=len(frame),
+        breaches=list(_breaches(drift, calibration)),
+        scores=drift.scores,
+        features=drift.features,
+        calibration=calibration,
+        bands=band_rates(model.policy, served, labels, weights),
+        top=_top(model, rows, served.decision, labels) if model.policy.kind == "list" else {},
+        reference=drift.reference.rows,
+        labelled_rows=int(known.sum()),
+        # A held row's served probability is pinned to the threshold, and says nothing of its risk.
+        expected=results(served.calibrated, np.ones_like(known)),
+        expected_where_labelled=results(served.calibrated, known),
+        observed=results(labels, known),
+        notes=list(_notes(profile, marks, prior, options)),
     )
-    (labels, counts), calibration = _labels(model.contract, frame, options), None
-    if (known := ~np.isnan(labels)).any():
-        own = None if counts is None else counts[known]
-        weights = RowWeights.of(labels[known], options.prior, _groups(model.contract, frame[known]), own)
-        calibration = calibration_check(labels[known], probability[known], weights, options.max_calibration_error)
-    bands = band_rates(model.policy, served, labels, RowWeights.of(labels, options.prior, None, counts))
-    top = _top(model, rows, served.decision, labels) if model.policy.kind == "list" else {}
-    breaches = []
-    if drifted := [drift.column for drift in features if drift.breach]:
-        breaches.append(f"drift in {listing(drifted, 5)}")
-    if scores.breach:
-        breaches.append("drift in the probabilities")
+
+
+def _nearest(
+    profile: Profile, rows: Rows, served: Predictions, marks: Marks, prior: float | None, limit: float
+) -> Comparison:
+    """Compare the rows with the reference that they are most like, over all columns together."""
+    references, probability = profile.references, served.calibrated
+    if not references:
+        # Format 1 describes its table as it stands, whatever its weights and prior, and the probabilities as served.
+        references = [Reference("table", False, profile.features, [profile.scores])]
+        probability, prior = served.probability, None
+    if marks.counts is not None:
+        with_weights = {reference.rows for reference in references if reference.weighted}
+        references = [one for one in references if one.weighted or one.rows not in with_weights]
+    comparisons = (
+        Comparison.of(one, rows, probability, marks.weights(prior, weighted=one.weighted), limit) for one in references
+    )
+    return min(comparisons, key=lambda comparison: comparison.total)
+
+
+def _breaches(drift: Comparison, calibration: Check | None) -> Iterator[str]:
+    if drifted := [feature.column for feature in drift.features if feature.breach]:
+        yield f"drift in {listing(drifted, 5)}"
+    if drift.scores.breach:
+        yield "drift in the probabilities"
     if calibration and calibration.status == "fail":
-        breaches.append(f"calibration error {calibration.estimate:.3f}, against a limit of {calibration.limit:.3f}")
-    return Health(options.model_name, version, len(frame), breaches, scores, features, calibration, bands, top)
+        yield f"calibration error {calibration.estimate:.3f}, against a limit of {calibration.limit:.3f}"
 
 
-def _labels(contract: Contract, frame: pd.DataFrame, options: MonitorOptions) -> tuple[Floats, Floats | None]:
-    """Return the labels, NaN where there is none or the row weighs nothing, and any weights."""
-    labels, counts = np.full(len(frame), np.nan), None
-    if has_columns(frame, [contract.target]):
-        marks = Dialect(missing=contract.dialect.missing + options.missing)
-        labels = known_labels(cells_of(frame, contract.target), marks, contract)
-    if contract.weight and has_columns(frame, [contract.weight]):
-        counts = read_weights(frame, contract.weight, contract.dialect)
-        labels = np.where(counts > 0, labels, np.nan)
-    return labels, counts
-
-
-def _groups(contract: Contract, frame: pd.DataFrame) -> Indices | None:
-    if not (contract.id and has_columns(frame, [contract.id])):
-        return None
-    return groups_of(keys_of_ids(checked_ids(cells_of(frame, contract.id))))
+def _notes(profile: Profile, marks: Marks, prior: float | None, options: MonitorOptions) -> Iterator[str]:
+    if not profile.references:
+        yield (
+            "this version's profile is from an earlier release. It leaves out dates, weights and the prior, and can "
+            "miss a change in a column with few values; the next version's will not"
+        )
+    if prior and not options.prior:
+        yield (
+            f"these rows have the positive rate of the champion's table, {profile.rate:.1%}, which was sampled by "
+            f"class, so they are weighted to its prior of {prior:g}. If their rate is real, give it as --prior"
+        )
+    elif prior and marks.known.any():
+        yield f"the labelled rows are weighted to a positive rate of {prior:g}, so a change in that rate cannot show"
 
 
 def _top(model: Model, rows: Rows, listed: Flags, labels: Floats) -> dict[str, float]:

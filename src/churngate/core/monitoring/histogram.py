@@ -4,7 +4,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from churngate.core.metrics.weights import RowWeights
+from churngate.core.monitoring.bins import date_edges, date_labels, number_edges, number_labels
+from churngate.errors import shorten
 from churngate.model.reading.cells import Floats, Indices, locate
 from churngate.model.reading.columns import Column, Rows
 
@@ -29,29 +33,38 @@ class Histogram:
     column: Column
     edges: list[float] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
-    counts: list[int] = field(default_factory=list)
+    counts: list[float] = field(default_factory=list)
     sizes: list[float] = field(default_factory=list)
     extent: list[float] = field(default_factory=list)
     zeros: float = 0.0
     usual_signs: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, column: Column, rows: Rows) -> "Histogram":
-        """Bin a column: by its deciles, or by its commonest names."""
-        empty = cls(column)
+    def of(cls, column: Column, rows: Rows, weights: RowWeights | None = None) -> "Histogram":
+        """Bin a column. With `weights`, the counts add up to the number of independent rows that these are worth."""
+        empty, mass = cls(column), np.ones(len(rows)) if weights is None else weights.values
+        present = ~rows.is_missing(column)
         if column.kind == "category":
             cells = rows.categories(column)
-            counts = cells.counts()
-            common = np.argsort(-counts, kind="stable")[:_MOST_NAMES]
-            empty = cls(column, names=[cells.names[at] for at in common if counts[at] >= _FEWEST_ROWS])
-        elif len(values := rows.numbers(column)[~rows.is_missing(column)]):
-            edges = np.unique(np.quantile(values, np.linspace(0.1, 0.9, 9), method="lower")).tolist()
+            seen = np.flatnonzero(cells.counts() >= _FEWEST_ROWS)
+            shares = np.bincount(cells.codes[present], mass[present], len(cells.names))[seen]
+            empty = cls(
+                column, names=[cells.names[at] for at in seen[np.argsort(-shares, kind="stable")[:_MOST_NAMES]]]
+            )
+        elif column.kind == "date":
+            empty = cls(column, date_edges(rows.numbers(column)))
+        elif len(values := rows.numbers(column)[present]):
             # Three digits, so that no row's exact value is stored.
             extent = [float(f"{end:.3g}") for end in np.clip([values.min(), values.max()], -1e300, 1e300)]
-            empty = cls(
-                column, edges, sizes=sizes_of(values), extent=extent, zeros=float(np.sum(values == 0) / len(rows))
-            )
-        return replace(empty, counts=empty.count(rows).tolist())
+            zeros = float(np.sum(values == 0) / len(rows))
+            empty = cls(column, number_edges(values, mass[present]), sizes=sizes_of(values), extent=extent, zeros=zeros)
+        return replace(empty, counts=empty.count(rows, weights).tolist())
+
+    def labels(self) -> list[str]:
+        """Return the words for each bin."""
+        if self.column.kind == "category":
+            return [*(f'"{shorten(name, 40)}"' for name in self.names), "other categories", "missing"]
+        return [*(date_labels if self.column.kind == "date" else number_labels)(self.edges), "missing"]
 
     def bins(self, rows: Rows) -> Indices:
         """Return each row's bin."""
@@ -62,9 +75,10 @@ class Histogram:
         values = rows.numbers(self.column)
         return np.where(np.isnan(values), len(self.edges) + 1, np.searchsorted(self.edges, values))
 
-    def count(self, rows: Rows) -> Indices:
-        """Return the number of rows in each bin."""
-        return np.bincount(self.bins(rows), minlength=len(self.edges) + len(self.names) + 2)
+    def count(self, rows: Rows, weights: RowWeights | None = None) -> NDArray[Any]:
+        """Return the number of rows in each bin, or with `weights` its share of their effective number."""
+        mass = None if weights is None else weights.values * weights.effective_size
+        return np.bincount(self.bins(rows), mass, minlength=len(self.edges) + len(self.names) + 2)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the histogram as JSON values."""

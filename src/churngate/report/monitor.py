@@ -1,0 +1,125 @@
+"""What `monitor` found, for the terminal and as a page."""
+
+from collections.abc import Iterator, Sequence
+
+from churngate.core.monitoring.distance import Drift
+from churngate.core.monitoring.health import Health
+from churngate.core.monitoring.history import PastCheck
+from churngate.errors import listing, shorten
+from churngate.report.decisions import band_table, list_health, percent
+from churngate.report.page import TEMPLATES
+from churngate.report.text import aligned, wrapped
+
+_REFERENCES = {
+    "table": "the rows of the champion's table",
+    "newest": "the newest rows of the champion's table",
+    "population": "the population that the champion was made for",
+}
+_SHARES = {
+    "positive_rate": "positive rows",
+    "flagged": "decided yes",
+    "error": "error",
+    "precision": "precision",
+    "recall": "recall",
+}
+_MONEY = {"value_at_risk": "value at risk", "profit": "profit"}
+_IN_TERMINAL, _PICTURED, _MOST_PICTURED = 8, 2, 8
+
+
+def health_text(health: Health, limit: float) -> str:
+    """Return the finding for a terminal. `limit` is the one on drift."""
+    drifts = [health.scores, *health.features[:_IN_TERMINAL]]
+    checks = [["check", "found", "limit", "result"]]
+    if check := health.calibration:
+        result = "breach" if check.status == "fail" else check.status
+        checks.append(["calibration (K)", f"{check.estimate:.3f}", f"{check.limit:.3f}", result])
+    checks += [
+        [f"drift of {shorten(d.column, 40)}", f"{d.index:.3f}", f"{limit:.3f}", _result(d, limit)] for d in drifts
+    ]
+    changes = [f"{shorten(drift.column, 40)}: {drift.change}" for drift in drifts if drift.breach]
+    blocks = [
+        health.summary,
+        aligned(checks),
+        "\n".join([f"compared with {_REFERENCES[health.reference]}", *changes]),
+        aligned(_results_table(health), left=(0,)),
+        wrapped(_assumptions(health)),
+    ]
+    blocks += [aligned(band_table(health.bands), left=(0, 1))] if health.bands else []
+    blocks += [wrapped(list_health(health.top))] if health.top else []
+    notes = [wrapped(f"note: {note}", "      ") for note in health.notes]
+    return "\n\n".join([*blocks, "\n".join([*notes, f"report: {health.report}"])])
+
+
+def health_page(health: Health, limit: float, checks: Sequence[PastCheck]) -> str:
+    """Render the page. `checks` are this one and those before it."""
+    shown = min(max(_PICTURED, sum(drift.breach for drift in health.features)), _MOST_PICTURED)
+    return TEMPLATES.get_template("monitor.html").render(
+        health=health,
+        headline=f"{health.name}: version {health.champion} "
+        + ("needs a look" if health.breaches else "shows no breach"),
+        findings=list(_findings(health, limit)),
+        results=_results_table(health),
+        assumptions=_assumptions(health),
+        reference=_REFERENCES[health.reference],
+        limit=limit,
+        drifts=[(drift, _result(drift, limit)) for drift in (health.scores, *health.features)],
+        pictured=[*health.features[:shown], health.scores],
+        bands=band_table(health.bands) if health.bands else [],
+        top=list_health(health.top) if health.top else "",
+        checks=checks,
+        percent=percent,
+    )
+
+
+def _result(drift: Drift, limit: float) -> str:
+    if drift.breach:
+        return "breach: stuck" if drift.stuck and drift.index <= limit else "breach"
+    return "ok: may be chance" if drift.index > limit else "ok"
+
+
+def _results_table(health: Health) -> list[list[str]]:
+    """Return a header and a row for each result. Where only some rows have labels, those get a column of their own."""
+    columns = {"expected": health.expected}
+    if 0 < health.labelled_rows < health.rows:
+        columns = {"expected, all rows": health.expected, "expected, labelled": health.expected_where_labelled}
+    columns |= {"real": health.observed} if health.observed else {}
+    rows = [[words, *(percent(one[key]) for one in columns.values())] for key, words in _SHARES.items()]
+    money = {key: words for key, words in _MONEY.items() if key in health.expected}
+    rows += [[words, *(f"{one[key]:,.0f}" for one in columns.values())] for key, words in money.items()]
+    return [["result", *columns], *rows]
+
+
+def _assumptions(health: Health) -> str:
+    text = health.assumes
+    if "profit" in health.expected:
+        text += " Profit, real or expected, also takes the offer's cost and success rate from the settings."
+    if health.calibration and health.calibration.status == "fail":
+        return f"{text} Here the labels do show it."
+    drifted = any(drift.breach for drift in health.features)
+    return text + " They are less sure here, since columns have drifted or broken." * drifted
+
+
+def _findings(health: Health, limit: float) -> Iterator[str]:
+    """Yield the sentences at the top of the page."""
+    if drifted := [drift.column for drift in health.features if drift.breach]:
+        yield f"These {health.rows:,} rows differ from those that the model was made for, in {listing(drifted, 5)}."
+    elif any(drift.index > limit for drift in health.features):
+        yield f"Some columns look different, but on {health.rows:,} rows that may be chance. Check more rows."
+    else:
+        yield f"The columns of these {health.rows:,} rows look like those that the model was made for."
+    if health.scores.breach:
+        yield f"The model's probabilities have shifted: {health.scores.change}."
+    expected = f"The model should be wrong on about {percent(health.expected['error'])} of the rows"
+    if not (check := health.calibration):
+        yield f"{expected}, if its probabilities still hold. There are no labels yet to confirm that."
+    else:
+        real, same = (percent(one["error"]) for one in (health.observed, health.expected_where_labelled))
+        verdict = {
+            "pass": "Its probabilities still match what happened.",
+            "fail": "Its probabilities no longer match what happened.",
+            "inconclusive": "The labels do not yet settle whether its probabilities still hold.",
+        }[check.status]
+        yield f"It was wrong on {real} of the {health.labelled_rows:,} labelled rows, against {same} expected."
+        yield verdict
+    if health.breaches:
+        yield "First check that the export is right. If the change is real, retrain on a table with recent rows."
