@@ -190,7 +190,7 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     command("history", "List every version, its verdict, and every move of the alias.", ("name",), json=True)
     command(
         "monitor",
-        "Check the champion on fresh rows.",
+        "Check the champion on fresh rows, with or without labels.",
         ("name", "max_drift", "max_calibration_error", "prior"),
         table=True,
         json=True,

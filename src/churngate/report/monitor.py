@@ -91,12 +91,13 @@ def _results_table(health: Health) -> list[list[str]]:
 
 def _assumptions(health: Health) -> str:
     text = health.assumes
-    if "profit" in health.expected:
-        text += " Profit, real or expected, also takes the offer's cost and success rate from the settings."
     if health.calibration and health.calibration.status == "fail":
-        return f"{text} Here the labels do show it."
-    drifted = any(drift.breach for drift in health.features)
-    return text + " They are less sure here, since columns have drifted or broken." * drifted
+        text += " Here the labels do show it."
+    elif any(drift.breach for drift in health.features):
+        text += " Here they are less sure, since columns have drifted or broken."
+    if "profit" in health.expected:
+        text += " Profit, real or expected, also assumes the offer's cost and success rate that the model was given."
+    return text
 
 
 def _findings(health: Health, limit: float) -> Iterator[str]:
@@ -115,7 +116,7 @@ def _findings(health: Health, limit: float) -> Iterator[str]:
     else:
         real, same = (percent(one["error"]) for one in (health.observed, health.expected_where_labelled))
         verdict = {
-            "pass": "Its probabilities still match what happened.",
+            "pass": "Its probabilities match what happened, within the limit.",
             "fail": "Its probabilities no longer match what happened.",
             "inconclusive": "The labels do not yet settle whether its probabilities still hold.",
         }[check.status]

@@ -198,6 +198,8 @@ def test_only_labels_show_a_changed_relation_and_they_are_compared_with_their_ow
     assert health.expected_where_labelled == pytest.approx(check(plain(), some.drop(columns="y")).expected)
     assert {key: health.observed[key] for key in counted(plain(), some)} == pytest.approx(counted(plain(), some))
     assert (health.calibration.status, drifted(health)) == ("fail", [])
+    assert "the real error is well above the expected one" in health.notes[0]
+    assert check(plain(), FRESH).notes == []
 
 
 def test_held_rows_are_expected_at_their_own_risk_and_not_the_pinned_one():

@@ -67,11 +67,12 @@ class Comparison(NamedTuple):
 
 def _drift(histogram: Histogram, rows: Rows, weights: RowWeights, limit: float, alpha: float) -> Drift:
     every = np.array([histogram.counts, histogram.count(rows, weights)], dtype=float)
-    counts = every[:, every.any(axis=0)]
+    used = np.asarray(every.any(axis=0))
+    counts = every[:, used]
     then, now = (counts + 0.5) / (counts + 0.5).sum(axis=1, keepdims=True)
     index = float(np.sum((now - then) * np.log(now / then)))
     shares = every / every.sum(axis=1, keepdims=True)
-    bins = [Bin(label, *shares[:, at].tolist()) for at, label in enumerate(histogram.labels()) if every[:, at].any()]
+    bins = [Bin(label, *shares[:, at].tolist()) for at, label in enumerate(histogram.labels(used)) if used[at]]
     # What rows have moved to says more than what they have left, so a gain wins a near tie.
     most = max(bins, key=lambda one: max(one.now - one.before, 0.5 * (one.before - one.now)))
     change = f"{most.label} in {most.now:.1%} of rows, against {most.before:.1%} before"

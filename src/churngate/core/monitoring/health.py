@@ -14,7 +14,7 @@ from churngate.core.metrics.weights import RowWeights
 from churngate.core.monitoring.distance import Comparison, Drift
 from churngate.core.monitoring.drift import Profile
 from churngate.core.monitoring.fresh import Marks
-from churngate.core.monitoring.performance import ASSUMES, performance
+from churngate.core.monitoring.performance import ASSUMES, errs_more_than_expected, performance
 from churngate.core.monitoring.references import Reference
 from churngate.core.verdict import to_json_value
 from churngate.errors import listing
@@ -98,8 +98,13 @@ def examine(model: Model, stored: dict[str, Any], frame: pd.DataFrame, options: 
         return performance(model.policy, *some)
 
     calibration, limit = None, options.max_calibration_error
+    notes = list(_notes(profile, marks, prior, options))
     if known.any():
         calibration = calibration_check(labels[known], served.probability[known], weights.where(known), limit)
+        if errs_more_than_expected(
+            served.decision[known], labels[known], served.calibrated[known], weights.where(known)
+        ):
+            notes.append("the real error is well above the expected one, so do not rely on the expected figures")
     return Health(
         name=options.model_name,
         champion=version,
@@ -116,7 +121,7 @@ def examine(model: Model, stored: dict[str, Any], frame: pd.DataFrame, options: 
         expected=results(served.calibrated, np.ones_like(known)),
         expected_where_labelled=results(served.calibrated, known),
         observed=results(labels, known),
-        notes=list(_notes(profile, marks, prior, options)),
+        notes=notes,
     )
 
 

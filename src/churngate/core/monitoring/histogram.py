@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from churngate.core.metrics.weights import RowWeights
 from churngate.core.monitoring.bins import date_edges, date_labels, number_edges, number_labels
 from churngate.errors import shorten
-from churngate.model.reading.cells import Floats, Indices, locate
+from churngate.model.reading.cells import Flags, Floats, Indices, locate
 from churngate.model.reading.columns import Column, Rows
 
 _MOST_NAMES = 20
@@ -60,11 +60,19 @@ class Histogram:
             empty = cls(column, number_edges(values, mass[present]), sizes=sizes_of(values), extent=extent, zeros=zeros)
         return replace(empty, counts=empty.count(rows, weights).tolist())
 
-    def labels(self) -> list[str]:
-        """Return the words for each bin."""
+    def labels(self, used: Flags) -> list[str]:
+        """Return the words for each bin, of which some are `used` by any row."""
         if self.column.kind == "category":
             return [*(f'"{shorten(name, 40)}"' for name in self.names), "other categories", "missing"]
-        return [*(date_labels if self.column.kind == "date" else number_labels)(self.edges), "missing"]
+        if self.column.kind == "date":
+            return [*date_labels(self.edges), "missing"]
+        labels = number_labels(self.edges)
+        # The outermost edges are far from any real value, so they go unsaid unless some row is beyond them.
+        if len(self.edges) > 2 and not used[0]:
+            labels[1] = number_labels(self.edges[1:2])[0]
+        if len(self.edges) > 2 and not used[-2]:
+            labels[-2] = number_labels(self.edges[-2:-1])[1]
+        return [*labels, "missing"]
 
     def bins(self, rows: Rows) -> Indices:
         """Return each row's bin."""

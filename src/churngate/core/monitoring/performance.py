@@ -15,6 +15,13 @@ ASSUMES = (
 )
 
 
+def errs_more_than_expected(decision: Flags, labels: Floats, probability: Floats, weights: RowWeights) -> bool:
+    """Tell whether the real error is above the expected one by a fifth, and by three standard errors."""
+    expected = weights.mean(np.abs(decision - probability))
+    excess = weights.mean(np.abs(decision - labels)) - expected
+    return excess > max(expected / 5, 3 * weights.worst_error(probability * (1 - probability)))
+
+
 def performance(
     policy: Policy, rows: Rows, decision: Flags, outcome: Floats, weights: RowWeights, total: float
 ) -> dict[str, float]:
