@@ -23,7 +23,7 @@ from churngate.tracking.moves import moves_of
 from churngate.tracking.registry import Registry, Version
 
 
-def write_flips(settings: Settings, old: int | None, new: int | None, output: Path, *, held: bool) -> str:
+def write_flips(settings: Settings, old: int | None, new: int | None, output: str | Path, *, held: bool) -> str:
     """Write the file, and return a line on what is in it. By default `new` is the champion."""
     registry, data = Registry(connect(create=False), settings.model_name), settings.require("data")
     later = registry.served(new)

@@ -103,7 +103,7 @@ def _scored(
         yield results
 
 
-def predict_to_file(release: Release, settings: Settings, output: Path) -> int:
+def predict_to_file(release: Release, settings: Settings, output: str | Path) -> int:
     """Score the settings' table into a file, and return the number of rows."""
     data = settings.require("data")
     return write_table(scored_batches(release, data, settings), output, inputs=[data])

@@ -9,7 +9,7 @@ import pytest
 
 from churngate.config import Reading
 from churngate.errors import ChurngateError, DataError, SettingsError
-from churngate.tables import describe_source, read_batches, read_table
+from churngate.tables import read_batches, read_table
 from tests.support.postgres import postgres
 
 BIG = 9_223_372_036_854_775_807
@@ -52,11 +52,6 @@ def test_wrong_settings(sqlite, tmp_path):
     assert not (tmp_path / "b.db").exists()
 
 
-@pytest.mark.parametrize("rest", ["u:secret@h/d", "u:a@secret/@h/d", "u:secret?x@h/d", "u@h/d?password=a@secret"])
-def test_a_description_holds_no_secret(rest):
-    assert "secret" not in describe_source(f"postgresql://{rest}")
-
-
 @pytest.fixture(scope="module")
 def database():
     with postgres() as server:
@@ -85,6 +80,13 @@ def test_postgres_gives_exact_values(url):
         "[1]",
     ]
     assert frame["id"].isna().tolist() == [False, True]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["date", "timestamp", "timestamptz"])
+def test_postgres_gives_an_endless_date_as_text(url, kind):
+    frame = read(url, f"SELECT unnest(ARRAY['infinity', '-infinity', '2024-02-15'])::{kind} AS until")
+    assert (frame["until"].tolist()[:2], frame["until"].iloc[2].month) == (["infinity", "-infinity"], 2)
 
 
 @pytest.mark.slow

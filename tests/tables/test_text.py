@@ -4,14 +4,15 @@ import csv
 import gzip
 import io
 import random
+import zipfile
 
 import pandas as pd
 import pytest
 
 from churngate.config import Reading
 from churngate.errors import DataError, SettingsError
-from churngate.tables import NoHeaderError, limits, read_batches, read_table
-from churngate.tables.text import delimited
+from churngate.tables import NoHeaderError, limits, read_batches, read_table, write_table
+from churngate.tables.text import delimited, records
 from tests.support.needs import shared
 
 NAMES = ["id", "full name", "spend", "churn"]
@@ -35,6 +36,14 @@ def cells(table):
     return [[cell.strip() for cell in row] for row in table.frame.to_numpy().tolist()]
 
 
+def zipped(members):
+    out = io.BytesIO()
+    with zipfile.ZipFile(out, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content, zipfile.ZIP_DEFLATED)
+    return out.getvalue()
+
+
 HEAD, BODY = text([NAMES]), text(ROWS)
 CLEAN = HEAD + BODY
 
@@ -54,8 +63,7 @@ def parser(request, monkeypatch):
     """Run a test with the whole table in the preview, and again with most rows in many small blocks and batches."""
     if request.param == "blocks":
         monkeypatch.setattr(delimited, "PREVIEW_ROWS", 5)
-        monkeypatch.setattr(delimited, "PREVIEW_CHARACTERS", 1)
-        monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 60)
+        monkeypatch.setattr(records, "BLOCK_CHARACTERS", 60)
         monkeypatch.setattr(limits, "BATCH_ROWS", 8)
 
 
@@ -76,6 +84,7 @@ FORMS = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators in the header": HEAD.replace("\n", ",,\n") + BODY,
     "trailing separators in the rows": HEAD + BODY.replace("\n", ",\n"),
+    "zip": zipped({"data/": "", "data/t.csv": CLEAN, "__MACOSX/data/._t.csv": "x", "README.txt": "Rows"}),
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
 }
 
@@ -105,6 +114,10 @@ FAULTS = {
     "quote open on the last line": (CLEAN + '1,Al,3,"no', "line 8 has a quote"),
     "quote closed by another": (CLEAN + '1,"Al,3,no\n2,"Bo",4,no\n', "line 8 has a quote"),
     "cut gzip": (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
+    "zip of two tables": (zipped({"a.csv": CLEAN, "b.txt": CLEAN}), 'table.data holds 2 files: "a.csv", "b.txt"'),
+    "zip of no table": (zipped({"README.md": "Rows"}), "holds no table"),
+    "cut zip": (zipped({"a.csv": CLEAN})[:-30], "cannot be read as .* a zip archive"),
+    "encoding in a zip": (zipped({"a.csv": CLEAN.encode("cp1252")}), "line 4 of .*table.data/a.csv is not UTF-8"),
     "empty": ("", "is empty"),
     "blank": ("\n \n", "is empty"),
     "header alone": (HEAD, "has no rows"),
@@ -181,6 +194,7 @@ def test_wrong_columns_are_refused(read):
         ("age,y\nforty,no\n7,yes\n8,no\n", ["y"], ["age", "y"], ["forty", "no"]),
         ("a,b,c,d\n1,,,\n1,2,3,4\n5,6,7,8\n", (), ["a", "b", "c", "d"], ["1", "", "", ""]),
         ("full name\nAnn Lee\nBo Li\n", ["full name"], ["full name"], ["Ann Lee"]),
+        ("a b c\n1  3\n4 5 6\n7  8 9\n", (), ["a", "b", "c"], ["1", "", "3"]),
         ("a,b\n1,2\n", (), ["a", "b"], ["1", "2"]),
     ],
 )
@@ -214,21 +228,35 @@ def test_batches_are_the_same_rows(tmp_path):
     assert pd.concat(batches)["a"].astype(int).tolist() == list(range(400_000))
 
 
+@pytest.mark.parametrize("change", ["cut at a line's end", "cut within a line", "overwritten"])
+def test_an_input_that_changes_while_it_is_read_writes_nothing(tmp_path, monkeypatch, change):
+    monkeypatch.setattr(records, "BLOCK_CHARACTERS", 10_000)
+    monkeypatch.setattr(limits, "BATCH_ROWS", 1_000)
+    path, content = tmp_path / "in.csv", "a,b\n" + "1,x\n" * 50_000
+    path.write_text(content)
+    changed = {"cut at a line's end": content[:100_000], "cut within a line": content[:100_001]}
+
+    def frames():
+        batches = read_batches(path, Reading())
+        yield next(batches).frame
+        path.write_text(changed.get(change, content.replace("1", "2")))
+        yield from (table.frame for table in batches)
+
+    with pytest.raises(DataError, match=r"in\.csv changed while it was being read"):
+        write_table(frames(), tmp_path / "out.csv")
+    assert list(tmp_path.iterdir()) == [path]
+
+
 def test_a_missing_file_suggests_its_neighbour(tmp_path):
     (tmp_path / "customers.csv").write_text(CLEAN)
     with pytest.raises(DataError, match=r"does not exist\nhint: did you mean .*customers\.csv"):
         read_table(tmp_path / "custmers.csv", Reading())
 
 
-def test_limits(read):
+def test_the_columns_are_limited_but_not_a_cell(read):
     with pytest.raises(DataError, match="10,001 columns"):
         read(",".join(f"c{n}" for n in range(10_001)) + "\n" + "1," * 10_000 + "1\n")
-    with pytest.raises(DataError, match=r"line 30,?002.* 1,000,000"):
-        read("a,b\n" + "1,x\n" * 30_000 + "2," + "x" * 1_000_001 + "\n")
-    with pytest.raises(DataError, match="line 2 is longer"):
-        read(gzip.compress(b"a,b\n" + b"x" * 9_000_000, 1))
-    with pytest.raises(DataError, match="unpack to"):
-        read(gzip.compress(b"a,b\n") + gzip.compress((b"1," + b"0" * 1000 + b"\n") * 1000) * 5000)
+    assert len(read("a,b\n" + "1,x\n" * 500 + "2," + "x" * 1_000_001 + "\n").frame["b"].iloc[-1]) == 1_000_001
 
 
 @pytest.mark.parametrize(
@@ -239,6 +267,7 @@ def test_limits(read):
         ("magic/magic04.data", None, (19_020, 11), "h"),
         ("german_credit/german.data", None, (1_000, 21), "1"),
         ("telco/Telco-Customer-Churn.csv", "Churn", (7_043, 21), "No"),
+        ("hotel_bookings/hotel_bookings.csv.zip", "is_canceled", (119_390, 32), "0"),
         ("bank_marketing/bank-full.csv", "y", (45_211, 17), "no"),
         ("online_shoppers/online_shoppers_intention.csv", "Revenue", (12_330, 18), "FALSE"),
         (

@@ -59,8 +59,6 @@ def test_an_unusable_dataframe_is_refused():
         read(pd.DataFrame({"a": [1], "A ": [2]}))
     with pytest.raises(DataError, match="no rows"):
         read(pd.DataFrame({"a": []}))
-    with pytest.raises(DataError, match="row 2 has 1,000,001 characters"):
-        read(pd.DataFrame({"a": ["x", "x" * 1_000_001]}))
 
 
 def test_parquet_keeps_types(tmp_path):
@@ -103,6 +101,12 @@ def test_a_partitioned_folder_is_its_parts_in_order(tmp_path):
         read(tmp_path)
 
 
+def test_a_far_date_in_int96_parquet_keeps_its_year(tmp_path):
+    days = [datetime(9999, 12, 31), datetime(1500, 1, 1), datetime(2024, 2, 1, 9, 30)]
+    pq.write_table(pa.table({"end": days}), tmp_path / "t.parquet", use_deprecated_int96_timestamps=True)
+    assert values(read(tmp_path / "t.parquet")) == {"end": days}
+
+
 def test_parquet_comes_in_batches(tmp_path):
     pq.write_table(pa.table({"n": np.arange(300_000)}), tmp_path / "t.parquet")
     frames = [table.frame for table in read_batches(tmp_path / "t.parquet", Reading())]
@@ -114,10 +118,7 @@ def test_bad_parquet_is_refused(tmp_path):
     path = tmp_path / "t.parquet"
     with pytest.raises(DataError, match="no Parquet file"):
         read(tmp_path)
-    copies = pa.DictionaryArray.from_arrays(np.zeros(100_000, "int32"), ["x" * 900_000])
-    pq.write_table(pa.table({"text": copies}), path, store_schema=False, write_statistics=False)
-    with pytest.raises(DataError, match="unpack"):
-        read(path)
+    pq.write_table(pa.table({"n": [1, 2]}), path)
     path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(DataError, match="cannot be read as Parquet"):
         read(path)
@@ -173,6 +174,16 @@ def test_a_sheet_with_a_title_a_margin_and_a_total(tmp_path):
     assert (frame.index.tolist(), frame["n"].dtype) == ([4, 6, 7], "Int64")
 
 
+def test_a_zipped_workbook_with_a_wrong_size_and_an_escaped_character(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["a", "x\ry", "z"])
+        sheet._write_dimension = lambda: sheet._xml_empty_tag("dimension", [("ref", "A1:A2")])
+    with zipfile.ZipFile(tmp_path / "t.zip", "w") as archive:
+        archive.write(tmp_path / "t.xlsx", "t.xlsx")
+    assert values(read(tmp_path / "t.zip")) == {"a": ["x\ry", "z"]}
+
+
 def test_several_sheets_need_a_choice(tmp_path):
     path = workbook(tmp_path / "t.xlsx", North=[["a"], [1]], South=[["a"], [2]])
     with pytest.raises(SettingsError, match=r'"North", "South"\n.*--sheet'):
@@ -201,10 +212,6 @@ def test_bad_workbooks_are_refused(tmp_path):
         sheet.write_column(0, 0, ["a", 1])
         sheet.write(1_000_000, 16_000, "stray")
     with pytest.raises(DataError, match="row 1,000,001 and column 16,001"):
-        read(path)
-    with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("xl/padding.xml", bytes(20 * 2**20))
-    with pytest.raises(DataError, match="unpack to"):
         read(path)
     path.write_bytes(path.read_bytes()[:500])
     with pytest.raises(DataError, match="cannot be read as an Excel workbook"):

@@ -9,7 +9,7 @@ from typing import Any
 
 from churngate import api
 from churngate.config import Settings
-from churngate.config.settings import refuse_password
+from churngate.config.urls import public_url, refuse_secret
 from churngate.errors import DataError
 from churngate.report.text import aligned
 from churngate.servers.embedded import orchestration
@@ -41,8 +41,9 @@ def run(options: Namespace, settings: Settings) -> int:
 def predict(options: Namespace, settings: Settings) -> int:
     """Score a table into a file."""
     data = settings.require("data")
+    refuse_secret(options.output)
     if settings.scheduler and Path(data).is_dir():
-        rows = _flow("score", settings, data, str(options.output), options.version)
+        rows = _flow("score", settings, data, options.output, options.version)
     else:
         from churngate.predicting import load_served, predict_to_file
 
@@ -62,7 +63,7 @@ def flips(options: Namespace, settings: Settings) -> int:
 
 def monitor(options: Namespace, settings: Settings) -> int:
     """Check the champion, and print what was found."""
-    health = _flow("monitor", settings, settings.require("data"))
+    health = _flow("monitor", settings, public_url(settings.require("data")))
     if options.json:
         print(json.dumps(health.to_dict(), allow_nan=False))
     else:
@@ -87,7 +88,7 @@ def rollback(options: Namespace, settings: Settings) -> int:
 def adopt(options: Namespace, settings: Settings) -> int:
     """Make an existing model the champion."""
     print(
-        _flow("adopt", settings, refuse_password(options.uri), options.reason, options.by).describe(settings.model_name)
+        _flow("adopt", settings, refuse_secret(options.uri), options.reason, options.by).describe(settings.model_name)
     )
     return 0
 

@@ -7,12 +7,12 @@ from contextlib import redirect_stdout
 
 from churngate.cli.outputs import check_output
 from churngate.config import Settings
-from churngate.config.settings import refuse_password
+from churngate.config.urls import refuse_secret
 
 
 def gate(options: Namespace, settings: Settings) -> int:
     """Run the gate, and exit as its verdict says."""
-    data, models = settings.require("data"), [refuse_password(options.old), refuse_password(options.new)]
+    data, models = settings.require("data"), [refuse_secret(options.old), refuse_secret(options.new)]
     if options.markdown:
         check_output(options.markdown, "--markdown", inputs=[data])
     from churngate import gating

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from churngate.config import Settings
 from churngate.config.file import DEFAULT_FILE, settings_text
+from churngate.config.urls import public_url
 from churngate.errors import SettingsError, listing, shorten
 from churngate.report.text import aligned, wrapped
 
@@ -70,6 +71,8 @@ def init(options: Namespace, settings: Settings) -> int:
     ]:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")
+    if any(url and public_url(url) != url for url in (settings.data, settings.population)):
+        print(f"note: {file} leaves out the URL's options that could hold a secret; add back those that do not")
     print(f"wrote {file} and {suite}. Next: churngate run" + (f" --config {file}" if options.config else ""))
     return 0
 

@@ -176,7 +176,7 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
         "--version", type=_number, metavar="N", help="The version to score with. Default: the champion."
     )
     predict.add_argument(
-        "--output", type=Path, required=True, metavar="FILE", help="A .csv, .tsv, .parquet or .xlsx file."
+        "--output", required=True, metavar="FILE", help="A .csv, .tsv, .parquet or .xlsx file, here or at s3://."
     )
     flips = command(
         "flips", "Write the rows that two versions decide differently, and why.", ("name", "id"), table=True
@@ -185,7 +185,7 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     flips.add_argument("--to", dest="new", type=_number, metavar="N", help="Default: the champion.")
     flips.add_argument("--held", action="store_true", help="Also list the rows that the newer version holds.")
     flips.add_argument(
-        "--output", type=Path, required=True, metavar="FILE", help="A .csv, .tsv, .parquet or .xlsx file."
+        "--output", required=True, metavar="FILE", help="A .csv, .tsv, .parquet or .xlsx file, here or at s3://."
     )
     command("history", "List every version, its verdict, and every move of the alias.", ("name",), json=True)
     command(

@@ -9,11 +9,20 @@ from itertools import pairwise
 from typing import Annotated, Literal, Self, TypeVar, get_args
 from zoneinfo import available_timezones
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from churngate.config.hyperparameters import Forest, LightGBM, Linear, Network, Trees, XGBoost
 from churngate.config.reading import Reading
 from churngate.config.strict import Text, Texts, as_list, by_commas
+from churngate.config.urls import holds_password, is_database, is_store, public_url
 from churngate.errors import SettingsError, shorten
 
 T = TypeVar("T")
@@ -31,24 +40,13 @@ _OUTSIDE_DIGEST = (
     "change_policy",
 )  # fmt: skip
 
+TABLE_KEYS = ("data", "population")
 _MOST_EDGES = 50
 _CONFLICTS = {
     **dict.fromkeys(("bands", "threshold", "offer_cost"), "each says how to decide, so give one of them"),
     **dict.fromkeys(("weight", "prior"), "a list counts rows, so the table must hold them as they come"),
     "max_turnover": "bands have no list, so use max_churn",
 }
-
-
-def holds_password(source: str) -> bool:
-    """Tell whether a URL has a password in it."""
-    return bool(re.search(r"://[^/@:]*:.*@|://.*[?&;](password|passwd|pwd)\b", source, re.IGNORECASE))
-
-
-def refuse_password(model: str) -> str:
-    """Return a model's name, unless it is a URI with a password in it."""
-    if holds_password(model):
-        raise SettingsError("the model's URI must not hold a password", "put it in the environment")
-    return model
 
 
 def _model_name(name: str) -> str:
@@ -65,7 +63,9 @@ ModelName = Annotated[str, AfterValidator(_model_name)]
 class Settings(Reading):
     """Everything that one project's runs can be told."""
 
-    data: str | None = Field(None, description="The table: a file, a Parquet folder or a database URL.")
+    data: str | None = Field(
+        None, description="The table: a file or a Parquet folder, here or at s3://, or a database URL."
+    )
     target: Text | None = Field(None, description="The column to predict.")
     positive: Text | None = Field(
         None, description="The label that counts as positive. Inferred for 0/1, true/false and yes/no."
@@ -170,12 +170,21 @@ class Settings(Reading):
 
     @field_validator("data", "population", "suite", "scheduler", "challenger", mode="before")
     @classmethod
-    def _no_password(cls, source: object) -> object:
+    def _no_password(cls, source: object, field: ValidationInfo) -> object:
         if source is None:
             return None
-        if holds_password(str(source)):
+        text = str(source)
+        is_query = field.field_name in TABLE_KEYS and is_database(text)
+        if holds_password(text) and not is_store(text):
             raise ValueError("a URL must not hold a password; put it in CHURNGATE_DB_PASSWORD")
-        return str(source) if hasattr(source, "__fspath__") else source
+        if not is_query and public_url(text) != text:
+            raise ValueError("an address must not hold a password, a key or options; put them in the environment")
+        return text if hasattr(source, "__fspath__") else source
+
+    @field_serializer(*TABLE_KEYS, when_used="json-unless-none")
+    def _no_secret_option(self, source: str) -> str:
+        """Whatever stores the settings takes them as JSON: MLflow, Prefect and `churngate.toml`."""
+        return public_url(source)
 
     @field_validator("name")
     @classmethod

@@ -9,7 +9,8 @@ from prefect.runtime import deployment
 from churngate.config import Reading, Settings
 from churngate.config.environment import PROJECT_VARIABLE
 from churngate.config.file import build_settings, load_settings
-from churngate.config.settings import KINDS
+from churngate.config.settings import KINDS, TABLE_KEYS
+from churngate.config.urls import public_url
 from churngate.errors import SettingsError
 
 # SQL is code, a suite can hold expressions, and a challenger and a scheduler's replies are unpickled.
@@ -56,17 +57,22 @@ def _models(project: Settings) -> list[str]:
     return list(dict.fromkeys([*KINDS, project.model, *project.compare]))
 
 
+def _with_whole_urls(values: dict[str, Any], known: Settings) -> dict[str, Any]:
+    """Put back the options that a URL lost on its way through Prefect, which stores a flow's parameters."""
+    urls = {key: url for key in TABLE_KEYS if (url := getattr(known, key))}
+    return values | {key: url for key, url in urls.items() if values.get(key) == public_url(url)}
+
+
 def within_project(settings: Settings, **changes: Any) -> Settings:
     """Return the settings for a flow. Under a deployment they are the project's, with what the form may change."""
     given = settings.model_dump(mode="json", exclude_unset=True) | changes
     if not deployment.id:
-        return build_settings(given)
+        return build_settings(_with_whole_urls(given, settings))
     stored = os.environ.get(PROJECT_VARIABLE)
     project = Settings.model_validate_json(stored) if stored else load_settings({})
     # The form sends an emptied field as "".
-    merged = build_settings(
-        project.model_dump(mode="json") | {key: None if value == "" else value for key, value in given.items()}
-    )
+    given = project.model_dump(mode="json") | {key: None if value == "" else value for key, value in given.items()}
+    merged = build_settings(_with_whole_urls(given, project))
     for key in (*_FIXED, *_FIXED_IF_URL):
         value = getattr(merged, key)
         if value not in (None, getattr(project, key)) and (key in _FIXED or "://" in value):

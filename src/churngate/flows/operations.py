@@ -1,9 +1,9 @@
 """The flows around a champion: score, monitor, approve, roll back and adopt."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 from prefect import flow
+from prefect.runtime import deployment
 from prefect.states import Completed
 from pydantic import Field
 
@@ -31,8 +31,10 @@ def score(settings: Settings, data: str, output: str, version: Number | None = N
         version: The version to score with. Default: the champion.
     """
     settings = within_project(settings, data=data)
+    if deployment.id and "://" in output:
+        raise SettingsError("a form cannot set output to a URL", "use churngate predict")
     with alive():
-        return serving.score(serving.load(settings, version), settings, Path(output))
+        return serving.score(serving.load(settings, version), settings, output)
 
 
 @flow(name="monitor", persist_result=False)

@@ -35,7 +35,7 @@ def up(settings: Settings, on_ready: Callable[[dict[str, str]], None]) -> None:
         addresses.with_suffix(".new").write_text(json.dumps(own))
         addresses.with_suffix(".new").replace(addresses)
         environment = {
-            PROJECT_VARIABLE: settings.model_dump_json(),
+            PROJECT_VARIABLE: json.dumps(settings.model_dump()),
             "CHURNGATE_HOME": str(home()),
             "PREFECT_API_URL": prefect_server() or f"{own['prefect']}/api",
             "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "INFO",

@@ -1,18 +1,14 @@
 """A DataFrame from Python."""
 
-from collections.abc import Iterator
-
 import pandas as pd
 import pyarrow as pa
 
-from churngate.tables import limits
-from churngate.tables.table import Table, column_names, row_numbers
-from churngate.tables.values import column_from_arrow, column_from_values, frame_from_columns, split_batches
+from churngate.tables.table import column_names, row_numbers
+from churngate.tables.values import column_from_arrow, column_from_values, frame_from_columns
 
 
-def _whole_frame(source: pd.DataFrame) -> pd.DataFrame:
+def read_frame(source: pd.DataFrame) -> pd.DataFrame:
     """Return the rows with a named index as columns. Copy-on-write keeps the caller's frame as it is."""
-    limits.check_shape(*source.shape)
     # After `set_index(drop=False)` an index level is a column already, and must not be added twice.
     levels = [at for at, name in enumerate(source.index.names) if name is not None and name not in source]
     labels = [source.index.names[at] for at in levels] + list(source.columns)
@@ -20,11 +16,6 @@ def _whole_frame(source: pd.DataFrame) -> pd.DataFrame:
     columns += [column for _, column in source.items()]
     names = column_names("_".join(filter(None, map(str, n))) if isinstance(n, tuple) else n for n in labels)
     return frame_from_columns(names, [_standard_dtype(column) for column in columns], row_numbers(1, len(source)))
-
-
-def read_frame(source: pd.DataFrame, *, batched: bool) -> Iterator[Table]:
-    frame = _whole_frame(source)
-    return map(Table, split_batches(frame) if batched else [frame])
 
 
 def _standard_dtype(column: pd.Series) -> pd.Series:

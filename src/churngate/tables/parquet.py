@@ -7,14 +7,14 @@ from urllib.parse import unquote
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from churngate.errors import DataError, listing, shorten
 from churngate.model.reading.cells import normalize_name
 from churngate.tables import limits
 from churngate.tables.sources import PARQUET_SUFFIXES
-from churngate.tables.table import Table, check_cells, column_names, row_numbers, without_empty_unnamed
+from churngate.tables.stores import unchanged
+from churngate.tables.table import Table, column_names, row_numbers, without_empty_unnamed
 from churngate.tables.values import column_from_arrow, concat_batches, frame_from_columns, rebatch
 
 
@@ -49,9 +49,8 @@ def _is_parquet(path: Path) -> bool:
 
 def read_part(folder: str | Path, part: str | Path) -> Table:
     """Return one file's rows, numbered from 1, with the partition columns that its path gives."""
-    frame = concat_batches(list(_frames(Path(folder), Path(part), 1)))
-    check_cells(frame)
-    return Table(without_empty_unnamed(frame))
+    with unchanged(str(part)):
+        return Table(without_empty_unnamed(concat_batches(list(_frames(Path(folder), Path(part), 1)))))
 
 
 def read_parquet(path: Path) -> Iterator[Table]:
@@ -100,41 +99,20 @@ def _frames(folder: Path, part: Path, first: int) -> Iterator[pd.DataFrame]:
 
 
 def _batches(part: Path) -> Iterator[pa.RecordBatch]:
-    """Yield a file's batches, at least one, each once its unpacked size is known to be within the limits."""
-    metadata, packed = pq.read_metadata(part), part.stat().st_size
-    limits.check_shape(metadata.num_rows, metadata.num_columns)
-    groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
-    limits.check_unpacked(sum(g.total_byte_size for g in groups), packed, ratio=limits.MAX_PARQUET_RATIO)
-    values = sum(group.column(at).num_values for group in groups for at in range(group.num_columns))
-    _check_expanded(8 * values, packed)
-    schema = metadata.schema.to_arrow_schema()
-    indexes = (schema.pandas_metadata or {}).get("index_columns", [])
-    unnamed = [name for name in schema.names if re.fullmatch(r"__index_level_\d+__", name)]
-    # pandas stores an index of evenly spaced ids as metadata alone.
-    ranges = [index for index in indexes if isinstance(index, dict) and index["name"] not in (None, *schema.names)]
-    # Text is read dictionary-encoded, so that its expanded size can be checked before the memory is allocated.
-    texts = [column.path for column in metadata.schema if column.physical_type == "BYTE_ARRAY"]
-    rows = text_bytes = 0
-    with pq.ParquetFile(part, metadata=metadata, read_dictionary=texts, pre_buffer=False) as file:
-        empty = [pa.RecordBatch.from_pylist([], schema)] if not metadata.num_rows else []
-        for batch in empty or file.iter_batches(limits.batch_rows(metadata.num_columns)):
-            text_bytes += sum(map(_text_bytes, batch.columns))
-            _check_expanded(text_bytes, packed)
+    """Yield a file's batches, at least one."""
+    # In nanoseconds, the default, the INT96 times of Spark and Hive wrap round after the year 2262.
+    with pq.ParquetFile(part, pre_buffer=False, coerce_int96_timestamp_unit="us") as file:
+        schema, total, rows = file.schema_arrow, file.metadata.num_rows, 0
+        unnamed = [name for name in schema.names if re.fullmatch(r"__index_level_\d+__", name)]
+        # pandas stores an index of evenly spaced ids as metadata alone.
+        indexes = (schema.pandas_metadata or {}).get("index_columns", [])
+        ranges = [index for index in indexes if isinstance(index, dict) and index["name"] not in (None, *schema.names)]
+        for batch in (
+            file.iter_batches(limits.batch_rows(len(schema))) if total else [pa.RecordBatch.from_pylist([], schema)]
+        ):
             for index in ranges:
                 ids = range(index["start"], index["stop"], index["step"])
-                if len(ids) == metadata.num_rows:
+                if len(ids) == total:
                     batch = batch.add_column(0, str(index["name"]), pa.array(ids[rows : rows + len(batch)]))
             rows += len(batch)
             yield batch.drop_columns(unnamed)
-
-
-def _check_expanded(size: int, packed: int) -> None:
-    limits.check_unpacked(size, packed, ratio=limits.MAX_PARQUET_RATIO, exempt=limits.PARQUET_RATIO_EXEMPT_BYTES)
-
-
-def _text_bytes(array: pa.Array) -> int:
-    if isinstance(array, pa.DictionaryArray) and len(array.dictionary.buffers()) == 3:
-        return pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0
-    if isinstance(array, pa.StructArray):
-        return sum(map(_text_bytes, array.flatten()))
-    return _text_bytes(array.values) if pa.types.is_nested(array.type) else 0

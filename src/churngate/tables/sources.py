@@ -1,41 +1,51 @@
-"""Detect the format of a table's source, and name the source in messages."""
+"""Detect the format of a table's file, unpack a zip, and name a source in messages."""
 
 import re
+import zlib
 from pathlib import Path
 from typing import Literal, TypeAlias
+from zipfile import BadZipFile, ZipFile
 
 import pandas as pd
 
-from churngate.errors import DataError, nearest
+from churngate.config.urls import public_url
+from churngate.errors import DataError, cause_of, listing, nearest
 from churngate.tables.table import Table
 
 Source: TypeAlias = str | Path | pd.DataFrame
-Format = Literal["parquet", "excel", "jsonl", "delimited"]
+Format = Literal["parquet", "xlsx", "xls", "jsonl", "delimited"]
 
-PARQUET_SUFFIXES = {".parquet", ".parq", ".pq"}
+PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 ZIP_MAGIC = b"PK\x03\x04"
 OLE_MAGIC = b"\xd0\xcf\x11\xe0"
 OTHER_COMPRESSION_MAGIC = (b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf")
-
-
-def is_url(source: object) -> bool:
-    return isinstance(source, str) and re.match(r"[A-Za-z][\w+.-]+://", source) is not None
+# What an archive may hold beside its table: folders, the files that macOS adds, and documents.
+NOT_A_TABLE = re.compile(r"/$|(^|/)(__MACOSX/|\.[^./]|(readme|licen[cs]e)(\.txt)?$)|\.(md|pdf|html|names)$", re.I)
 
 
 def describe_source(source: Source | Table) -> str:
-    """Name a source for a message. A URL loses its password and its options, which may hold another."""
+    """Name a source for a message, with no part that can hold a secret."""
     if isinstance(source, pd.DataFrame):
         return "the DataFrame"
-    if isinstance(source, Table):
-        return "the table"
-    if not is_url(source):
-        return str(source)
-    scheme, rest = str(source).split("://", 1)
-    # With an "@" after a "?", the password could be on either side of them, so only the scheme is shown.
-    if re.search(r"\?.*@", rest, re.DOTALL):
-        return f"{scheme}://..."
-    rest = re.sub(r"^([^:/]*):.*@", r"\1@", rest, flags=re.DOTALL)
-    return f"{scheme}://{re.split('[?;]', rest)[0]}"
+    return "the table" if isinstance(source, Table) else public_url(str(source))
+
+
+def unzipped(path: Path, folder: Path) -> Path:
+    """Unpack a zip archive's one table into `folder`. Any other file, or a workbook, is returned as it is."""
+    if detect_format(path) != "xlsx":
+        return path
+    try:
+        with ZipFile(path) as archive:
+            if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
+                return path
+            names = [name for name in archive.namelist() if not NOT_A_TABLE.search(name)]
+            if len(names) != 1:
+                found = f"{len(names)} files: {listing(names)}" if names else "no table"
+                raise DataError(f"{path} holds {found}", "a zip must hold one table; unpack it, and name the one")
+            return Path(archive.extract(names[0], folder))
+    except (BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        message = f"{path} cannot be read as an Excel workbook or a zip archive: {cause_of(error)}"
+        raise DataError(message, "copy it again, or unpack it yourself") from None
 
 
 def detect_format(path: Path) -> Format:
@@ -55,11 +65,11 @@ def detect_format(path: Path) -> Format:
     if start.startswith(b"PAR1\x15"):
         return "parquet"
     if start.startswith((ZIP_MAGIC, OLE_MAGIC)):
-        return "excel"
+        return "xlsx" if start.startswith(ZIP_MAGIC) else "xls"
     if start.startswith(b"SQLite format 3"):
         raise DataError(f"{path} is a SQLite database", f"give it as sqlite:///{path} with --query")
     if start.startswith(OTHER_COMPRESSION_MAGIC):
-        raise DataError(f"{path} is compressed, but not with gzip", "unpack it first")
+        raise DataError(f"{path} is compressed, but not with gzip or zip", "unpack it first")
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in PARQUET_SUFFIXES:
         return "parquet"

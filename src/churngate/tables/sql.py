@@ -4,11 +4,13 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
+from churngate.config.urls import without_secrets
 from churngate.errors import ChurngateError, DataError, SettingsError, shorten
 from churngate.tables import limits
 from churngate.tables.sources import describe_source
@@ -18,6 +20,7 @@ from churngate.tables.values import column_from_values, frame_from_columns, reba
 PASSWORD_VARIABLE = "CHURNGATE_DB_PASSWORD"
 CONNECT_SECONDS = 20
 FETCH_ROWS = 16_384
+NOT_READ_ONLY = "is not opened read-only. Nothing is committed, but use an account that can only read"
 
 
 def read_sql(source: str, query: str | None) -> Iterator[Table]:
@@ -27,7 +30,9 @@ def read_sql(source: str, query: str | None) -> Iterator[Table]:
     try:
         with engine.connect() as connection:
             connected = True
-            yield from map(Table, rebatch(_frames(connection, query or "")))
+            notes = () if engine.name in ("postgresql", "sqlite") else (f"{engine.name} {NOT_READ_ONLY}",)
+            for number, frame in enumerate(rebatch(_frames(connection, query or ""))):
+                yield Table(frame, () if number else notes)
         return
     except (SQLAlchemyError, sqlite3.Error) as error:
         cause = str(getattr(error, "orig", None) or error)
@@ -35,9 +40,7 @@ def read_sql(source: str, query: str | None) -> Iterator[Table]:
     finally:
         engine.dispose()
     # Raise outside the `except` block, or the driver's exception, which can hold the password, would be chained.
-    for secret in filter(None, (engine.url.password, os.environ.get(PASSWORD_VARIABLE))):
-        cause = cause.replace(secret, "***")
-    cause = shorten(cause.strip().partition("\n")[0], 300)
+    cause = shorten(without_secrets(cause, source, os.environ.get(PASSWORD_VARIABLE)).strip().partition("\n")[0], 300)
     if lost and engine.name != "sqlite":
         raise ChurngateError(
             f"{'lost the connection' if connected else 'cannot connect'} to {name}: {cause}",
@@ -64,7 +67,9 @@ def _engine(source: str, name: str, query: str | None) -> sa.Engine:
         hint = "install it; for PostgreSQL, pip install 'churngate[postgres]'"
     except (ArgumentError, ValueError):
         message = f"{name} is not the URL of a database that SQLAlchemy knows"
-        hint = "write it as postgresql://user@host:5432/database; download a remote file first"
+        hint = (
+            "write it as postgresql://user@host:5432/database; or name a file, as a path or at s3://, gs:// or abfs://"
+        )
     raise SettingsError(message, hint)
 
 
@@ -81,9 +86,30 @@ def _sqlite_engine(path: Path) -> sa.Engine:
     return sa.create_engine("sqlite://", creator=connect, poolclass=sa.NullPool)
 
 
+def _keep_endless_dates(connection: Any) -> None:
+    """Give a date that Python cannot hold, such as PostgreSQL's `infinity`, as its text."""
+    import psycopg
+
+    class DateOrText(psycopg.adapt.Loader):
+        def __init__(self, oid: int, context: Any = None) -> None:
+            usual: Any = psycopg.adapters.get_loader(oid, self.format)
+            self.usual = usual(oid, context)
+
+        def load(self, data: Any) -> Any:
+            try:
+                return self.usual.load(data)
+            except psycopg.DataError:
+                return bytes(data).decode()
+
+    for kind in ("date", "timestamp", "timestamptz"):
+        connection.adapters.register_loader(kind, DateOrText)
+
+
 def _frames(connection: sa.Connection, query: str) -> Iterator[pd.DataFrame]:
     if connection.dialect.name == "postgresql":
         connection.execution_options(postgresql_readonly=True)
+    if connection.dialect.driver == "psycopg":
+        _keep_endless_dates(connection.connection.driver_connection)
     result = connection.execution_options(stream_results=True, no_parameters=True).exec_driver_sql(query)
     with result:
         names = column_names(result.keys(), "the query", "give each its own name with AS")

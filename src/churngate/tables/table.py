@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from churngate.errors import DataError, listing
 from churngate.model.reading.cells import normalize_name
@@ -28,7 +26,7 @@ def pluralize(count: int, noun: str) -> str:
 def column_names(cells: Iterable[object], place: str = "the table", hint: str = "rename them") -> list[str]:
     """Return stripped, non-empty names, and refuse any that are repeated."""
     texts = ["" if cell is None else str(cell).strip() for cell in cells]
-    limits.check_shape(0, len(texts))
+    limits.check_width(len(texts))
     names = [text or f"unnamed_{number}" for number, text in enumerate(texts, 1)]
     repeated = pd.Index([normalize_name(name) for name in names]).duplicated(keep=False)
     if repeated.any():
@@ -52,23 +50,6 @@ def without_empty_unnamed(frame: pd.DataFrame, expected: Sequence[str] = ()) -> 
     wanted = {normalize_name(name) for name in expected}
     unnamed = [name for number, name in enumerate(frame, 1) if name == f"unnamed_{number}"]
     return frame.drop(columns=[n for n in unnamed if n not in wanted and is_blank(frame[n]).all()])
-
-
-def check_cells(frame: pd.DataFrame) -> None:
-    """Refuse a cell that is over the limit on length."""
-    for name, column in frame.items():
-        if isinstance(column.dtype, pd.StringDtype):
-            # Arrow knows each cell's length in bytes for free, and a cell has no more characters than bytes.
-            if (pc.max(pc.binary_length(pa.array(column))).as_py() or 0) <= limits.MAX_CELL_LENGTH:
-                continue
-            lengths = column.str.len().fillna(0).to_numpy()
-        elif column.dtype == object:
-            lengths = np.array([len(value) if isinstance(value, str) else 0 for value in column])
-        else:
-            continue
-        if len(lengths):
-            place = f"{frame.index.name} {frame.index[lengths.argmax()]:,}"
-            limits.check_cell(int(lengths.max()), str(name), place)
 
 
 def row_numbers(first: int, count: int) -> pd.RangeIndex:

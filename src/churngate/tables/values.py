@@ -81,11 +81,8 @@ def column_from_arrow(array: pa.Array | pa.ChunkedArray) -> pd.Series:
 
 
 def frame_from_columns(names: Sequence[str], columns: Sequence[pd.Series], index: pd.Index) -> pd.DataFrame:
-    return pd.DataFrame(
-        {name: column.set_axis(index) for name, column in zip(names, columns, strict=True)},
-        index=index,
-        copy=False,
-    )
+    named = {name: column.set_axis(index) for name, column in zip(names, columns, strict=True)}
+    return pd.DataFrame(named, index=index, copy=False)
 
 
 def split_batches(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
@@ -95,14 +92,14 @@ def split_batches(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
 
 
 def rebatch(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-    """Join or cut frames into batches of about the same size, whatever the source reads at a time."""
+    """Join frames until they make about a batch, whatever the source reads at a time."""
     waiting: list[pd.DataFrame] = []
     rows = 0
     for frame in frames:
         waiting.append(frame)
         rows += len(frame)
         if 4 * rows >= 3 * limits.batch_rows(frame.shape[1]) or len(waiting) == MAX_FRAMES_PER_BATCH:
-            yield from split_batches(concat_batches(waiting))
+            yield concat_batches(waiting)
             waiting, rows = [], 0
     if waiting:
         yield concat_batches(waiting)

@@ -1,9 +1,7 @@
 """CSV and Parquet output, a batch at a time."""
 
-import csv
 import gzip
-import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -13,20 +11,11 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from churngate.errors import DataError, listing, shorten
+from churngate.errors import DataError, shorten
 
 FORMULA = r"^(\s*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|[\t\r])"
 # Text such as "-" or "+4412345" is harmless in a spreadsheet, and may be an id, so it is not escaped.
 SIGNED_NUMBER = r"^ *[+-]([\d.,]+([eE][+-]?\d+)?)? *$"
-
-
-def same_columns(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-    names = None
-    for frame in frames:
-        names = list(frame) if names is None else names
-        if list(frame) != names:
-            raise ValueError(f"the columns changed from {listing(names)} to {listing(frame)}")
-        yield frame
 
 
 def _array(column: pd.Series) -> pa.Array | pa.ChunkedArray:
@@ -56,38 +45,33 @@ def _escape_formulas(array: pa.Array | pa.ChunkedArray) -> pa.Array | pa.Chunked
     return pc.if_else(risky, pc.utf8_replace_slice(array, 0, 0, "'"), array)
 
 
-def _lines(table: pa.Table, separator: str, quoting: str) -> pa.Buffer:
+def _lines(columns: list[pa.Array], separator: str) -> pa.Buffer:
+    columns = [_escape_formulas(column) for column in columns]
+    # Arrow's "needed" style quotes every text, so it is kept for the batches in which one does need it.
+    texts = (column for column in columns if column.type == pa.large_string())
+    needed = any(pc.any(pc.match_substring_regex(text, f'["\r\n{separator}]')).as_py() for text in texts)
+    options = pyarrow.csv.WriteOptions(
+        include_header=False, delimiter=separator, quoting_style="needed" if needed else "none"
+    )
     sink = pa.BufferOutputStream()
-    options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=quoting)
-    pyarrow.csv.write_csv(table, sink, options)
+    pyarrow.csv.write_csv(pa.table(columns, names=[""] * len(columns)), sink, options)
     return sink.getvalue()
 
 
-def write_delimited(frames: Iterable[pd.DataFrame], path: Path, *, separator: str, compress: bool) -> int:
-    rows = 0
+def write_delimited(frames: Iterable[pd.DataFrame], path: Path, *, separator: str, compress: bool) -> None:
     with gzip.open(path, "wb", compresslevel=3) if compress else path.open("wb") as file:
-        for number, frame in enumerate(same_columns(frames)):
-            table = _table(frame)
+        for number, table in enumerate(map(_table, frames)):
             if number == 0:
-                header = io.StringIO()
-                names = _escape_formulas(pa.array(table.column_names, pa.large_string())).to_pylist()
-                csv.writer(header, delimiter=separator).writerow(names)
-                file.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
-            table = pa.table([_escape_formulas(column) for column in table.columns], names=table.column_names)
-            # Arrow's "needed" style quotes every string, so it is used only for batches that fail without quotes.
-            try:
-                lines = _lines(table, separator, "none")
-            except pa.ArrowInvalid:
-                lines = _lines(table, separator, "needed")
-            file.write(lines)
-            rows += len(frame)
-    return rows
+                # Each name is a table of its own, so that only a name that needs quotes has them.
+                names = (_lines([pa.array([name], pa.large_string())], separator) for name in table.column_names)
+                file.write(separator.encode().join(name.to_pybytes()[:-1] for name in names) + b"\n")
+            file.write(_lines(table.columns, separator))
 
 
-def write_parquet(frames: Iterable[pd.DataFrame], path: Path) -> int:
+def write_parquet(frames: Iterable[pd.DataFrame], path: Path) -> None:
     rows, writer = 0, None
     with ExitStack() as stack:
-        for frame in same_columns(frames):
+        for frame in frames:
             table = _table(frame)
             writer = writer or stack.enter_context(pq.ParquetWriter(path, table.schema))
             try:
@@ -101,4 +85,3 @@ def write_parquet(frames: Iterable[pd.DataFrame], path: Path) -> int:
             rows += len(frame)
     if writer is None:
         pq.write_table(pa.table({}), path)
-    return rows

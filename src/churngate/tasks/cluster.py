@@ -55,7 +55,7 @@ def fit_submitter(scheduler: str) -> Iterator[SubmitFit]:
             _abandon([future for future in begun if not future.done()])
 
 
-def score_on_cluster(release: Release, settings: Settings, output: Path) -> int:
+def score_on_cluster(release: Release, settings: Settings, output: str | Path) -> int:
     """Score each file of a Parquet folder on a worker, which must see the folder at the same path."""
     folder, batch_scorer = Path(settings.require("data")).resolve(), BatchScorer.of(release, settings)
 

@@ -29,7 +29,7 @@ def load(settings: Settings, version: int | None = None) -> Release:
 
 
 @step
-def score(release: Release, settings: Settings, output: Path) -> int:
+def score(release: Release, settings: Settings, output: str | Path) -> int:
     """Score the settings' table into a file; a Parquet folder on the cluster, where there is one."""
     if settings.scheduler and Path(settings.require("data")).is_dir():
         from churngate.tasks.cluster import score_on_cluster

@@ -12,7 +12,6 @@ from xlsxwriter.exceptions import FileCreateError
 from xlsxwriter.worksheet import Worksheet
 
 from churngate.errors import SettingsError
-from churngate.tables.writers import same_columns
 
 EXCEL_ROWS = 1_048_575
 EXCEL_COLUMNS = 16_384
@@ -48,13 +47,13 @@ def _write(sheet: Worksheet, row: int, column: int, value: Any) -> None:
         sheet.write_string(row, column, text)
 
 
-def write_xlsx(frames: Iterable[pd.DataFrame], path: Path) -> int:
+def write_xlsx(frames: Iterable[pd.DataFrame], path: Path) -> None:
     options = {"constant_memory": True, "tmpdir": path.parent, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
     rows = 0
     try:
         with Workbook(path, options | {"use_zip64": True}) as workbook:
             sheet = workbook.add_worksheet()
-            for frame in same_columns(frames):
+            for frame in frames:
                 if rows + len(frame) > EXCEL_ROWS or frame.shape[1] > EXCEL_COLUMNS:
                     raise SettingsError(
                         f"an Excel sheet holds {EXCEL_ROWS:,} rows of {EXCEL_COLUMNS:,} columns "
@@ -69,4 +68,3 @@ def write_xlsx(frames: Iterable[pd.DataFrame], path: Path) -> int:
                         _write(sheet, rows, column, value)
     except FileCreateError as error:
         raise error.args[0] from None
-    return rows

@@ -92,29 +92,26 @@ def _refuse_repeated_header(frame: pd.DataFrame, header: Header) -> None:
 
 def _refuse_total(frame: pd.DataFrame) -> None:
     for from_end in range(min(FOOTER_ROWS, len(frame) - 1), 0, -1):
-        row, above = frame.iloc[[-from_end]], frame.iloc[:-from_end]
+        row, above = frame.iloc[-from_end], frame.iloc[:-from_end]
         if sign := _total_label(row, above) or _total_amount(row, above):
             raise DataError(
-                f"{frame.index.name} {row.index[0]:,} looks like a total, not data: {sign}",
+                f"{frame.index.name} {row.name:,} looks like a total, not data: {sign}",
                 f"leave it out with --skip-footer {from_end}, or keep it with --skip-footer 0",
             )
 
 
-def _total_label(row: pd.DataFrame, above: pd.DataFrame) -> str | None:
-    for name in row:
-        cell = row[name].iloc[0]
+def _total_label(row: pd.Series, above: pd.DataFrame) -> str | None:
+    for name, cell in row.items():
         if isinstance(cell, str) and TOTAL.fullmatch(normalize_name(cell)) and not (above[name] == cell).any():
             return f'it says "{shorten(cell.strip())}"'
     return None
 
 
-def _total_amount(row: pd.DataFrame, above: pd.DataFrame) -> str | None:
+def _total_amount(row: pd.Series, above: pd.DataFrame) -> str | None:
     """Find a total with no label: a blank cell in an otherwise full column, and a number that sums a column."""
-    gaps = [name for name in row if is_blank(row[name])[0]]
-    if not any(not is_blank(above[name]).any() for name in gaps):
+    if all(is_blank(above[name]).any() for name in row.index[is_blank(row)]):
         return None
-    for name in row:
-        figure = pd.to_numeric(row[name].astype("str"), errors="coerce").iloc[0]
+    for name, figure in pd.to_numeric(row.astype("str"), errors="coerce").items():
         if figure > 0:
             figures = pd.to_numeric(above[name].astype("str"), errors="coerce").astype(float)
             # Only the last batch is in memory, so in a long table it is enough that the number exceeds its sum.

@@ -17,11 +17,11 @@ class NoHeaderError(DataError):
 
 @dataclass(frozen=True)
 class Header:
-    """The names, how many cells a row must have, and the position in the preview of the first data row."""
+    """The names, how many cells a row must have, and the number of the last line or row that is not data."""
 
     names: list[str]
     required: int
-    start: int
+    above: int
     notes: tuple[str, ...]
 
 
@@ -43,7 +43,7 @@ def find_header(rows: Sequence[Row], reading: Reading, expected: Sequence[str], 
     notes = _note_skipped_rows(preview, at, unit, "the header")
     if at + 2 < len(rows) and not preview.votes(at + 1)[1] and preview.votes(at)[0] > 1:
         notes += (f"{unit} {rows[at + 1].number} is read as data, but may be units: {rows[at + 1]}",)
-    return Header(names, row.used_width, at + 1, notes)
+    return Header(names, row.used_width, row.number, notes)
 
 
 def _by_expected_names(preview: Preview, top: range, wanted: set[str]) -> int | None:
@@ -87,7 +87,7 @@ def _from_given_names(preview: Preview, top: range, reading: Reading, unit: str)
     given = [normalize_name(name) for name in reading.columns]
     for at in top:
         if preview.normalized[at][: rows[at].used_width] == given:
-            return Header(names, len(names), at + 1, _note_skipped_rows(preview, at, unit, "the header"))
+            return Header(names, len(names), rows[at].number, _note_skipped_rows(preview, at, unit, "the header"))
     # The file has no header to mark where the data starts, so only lines with no separator are skipped as titles.
     at = next((at for at in top if len(rows[at].cells) > 1 or len(names) == 1), 0)
     if not preview.width <= len(names) <= median_high(len(row.cells) for row in rows[at:]):
@@ -102,7 +102,8 @@ def _from_given_names(preview: Preview, top: range, reading: Reading, unit: str)
             f"leave out --columns; or pass --skip-rows {number} to replace the header, "
             f"or --skip-rows {number - 1} if it is data",
         )
-    return Header(names, len(names), at, _note_skipped_rows(preview, at, unit, "the data"))
+    above = rows[at - 1].number if at else reading.skip_rows or 0
+    return Header(names, len(names), above, _note_skipped_rows(preview, at, unit, "the data"))
 
 
 def _note_skipped_rows(preview: Preview, count: int, unit: str, what: str) -> tuple[str, ...]:

@@ -1,103 +1,92 @@
 """CSV and its relatives, with every cell as its text."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice, tee
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from churngate.config import Reading
 from churngate.errors import DataError
-from churngate.tables import limits
 from churngate.tables.layout.body import data_rows
 from churngate.tables.layout.header import Header, find_header
 from churngate.tables.layout.preview import PREVIEW_ROWS, Row
 from churngate.tables.table import Table, pluralize
 from churngate.tables.text.lines import Lines, open_lines
-from churngate.tables.text.records import frames_from_rows, parse_with_arrow, records
+from churngate.tables.text.records import Records, blocks
 from churngate.tables.text.separator import find_separator, single_spaced_width
-from churngate.tables.values import rebatch
+from churngate.tables.values import TEXT, rebatch
 
-# Large enough to keep Arrow's threads busy. One irregular line sends its whole block to the slower `csv` module.
-BLOCK_CHARACTERS = 2**23
-PREVIEW_CHARACTERS = 2**14
-MAX_PREVIEW_CHARACTERS = 2**22
+NOTHING = pa.scalar("", pa.large_string())
 
 
 def read_delimited(path: Path, reading: Reading, expected: Sequence[str]) -> Iterator[Table]:
     with open_lines(path, reading.encoding) as lines:
-        separator, rows = _start(lines, reading, expected)
-        preview = [row for row in rows if any(map(str.strip, row.cells))][:PREVIEW_ROWS]
-        limits.check_shape(0, max((len(row.cells) for row in preview), default=0))
-        header = find_header(preview, reading, expected, "line")
-        above = preview[header.start - 1].number if header.start else 0
+        start, declared = _start(lines, reading.skip_rows or 0)
+        separator = reading.separator or declared or find_separator(start, expected, reading.columns)
+        doubts: list[int] = []
         ragged: dict[int, int] = {}
-        frames = _frames((row for row in rows if row.number > above), lines, separator, header, ragged)
+        top, body = tee(blocks(start, lines, separator, single_spaced_width(start) if separator == " " else 0, doubts))
+        preview = list(islice(chain.from_iterable(map(_first_rows, top)), PREVIEW_ROWS))
+        # A copy that lags behind would keep every block in memory.
+        del top
+        header = find_header(preview, reading, expected, "line")
+        frames = (_frame(block, header, ragged).loc[header.above + 1 :] for block in body if block)
 
         def check(frame: pd.DataFrame) -> None:
-            if ragged and (line := min(ragged)) <= frame.index[-1]:
+            if line := min((line for line in ragged if header.above < line <= frame.index[-1]), default=0):
                 raise _ragged_error(line, ragged[line], header, int((frame.index >= line).sum()))
 
-        quote_notes: tuple[str, ...] = ()
         for table in data_rows(rebatch(frames), header, reading, check):
-            new = () if quote_notes else _note_stray_quotes(table.frame, separator)
-            quote_notes += new
-            yield Table(table.frame, table.notes + new)
+            here = (line for line in doubts[:1] if line in table.frame.index)
+            notes = (f"a quoted cell on line {n:,} holds what look like whole rows; check its quotes" for n in here)
+            yield Table(table.frame, (*table.notes, *notes))
 
 
-def _start(lines: Lines, reading: Reading, expected: Sequence[str]) -> tuple[str, list[Row]]:
-    """Return the separator, and enough rows to find the header in."""
-    block = lines.read()
-    declared = re.fullmatch(r'"?sep=([^"\n])"?[,;\t ]*\n', block, re.IGNORECASE | re.ASCII)
-    if declared or reading.skip_rows:
-        while lines.count < (reading.skip_rows or 0) and lines.read():
-            pass
-        block = ""
-    first = lines.count + 1 - block.count("\n")
-    while not block.strip() and (block := lines.read(PREVIEW_CHARACTERS)):
-        first = lines.count + 1 - block.count("\n")
-    while block.count("\n") < PREVIEW_ROWS and len(block) < MAX_PREVIEW_CHARACTERS:
-        if not (more := lines.read(PREVIEW_CHARACTERS)):
-            break
-        block += more
-    separator = reading.separator or (declared[1] if declared and declared[1].isascii() else None)
-    separator = separator or find_separator(block, expected, reading.columns)
-    width = single_spaced_width(block) if separator == " " else 0
-    return separator, list(records(block, first, lines, separator, width))
+def _start(lines: Lines, skip: int) -> tuple[str, str | None]:
+    """Return enough lines to find the header in, and the separator if the file declares one, as Excel may."""
+    line = lines.read()
+    declared = re.fullmatch(r'"?sep=((?!")[\t -~])"?[,;\t ]*\n', line, re.IGNORECASE | re.ASCII)
+    while line and (lines.count <= max(skip, bool(declared)) or line.isspace()):
+        line = lines.read()
+    return line + "".join(islice(iter(lines.read, ""), 2 * PREVIEW_ROWS)), declared[1] if declared else None
 
 
-def _frames(
-    start: Iterable[Row], lines: Lines, separator: str, header: Header, ragged: dict[int, int]
-) -> Iterator[pd.DataFrame]:
-    yield from frames_from_rows(start, header, ragged)
-    width = len(header.names)
-    while True:
-        first = lines.count + 1
-        if not (block := lines.read(BLOCK_CHARACTERS)):
-            return
-        if block.isspace():
-            continue
-        frame = parse_with_arrow(block, first, lines.count + 1 - first, separator, header)
-        if frame is None:
-            yield from frames_from_rows(records(block, first, lines, separator, width), header, ragged)
-        else:
-            yield frame
+def _first_rows(block: list[Records]) -> list[Row]:
+    rows: list[Row] = []
+    for lines, cells in block:
+        kept = np.flatnonzero(_is_filled(cells.columns))[:PREVIEW_ROWS]
+        rows += (
+            Row(int(lines[at]), list(row.values())) for at, row in zip(kept, cells.take(kept).to_pylist(), strict=True)
+        )
+    return sorted(rows)
 
 
-def _note_stray_quotes(frame: pd.DataFrame, separator: str) -> tuple[str, ...]:
-    """Warn of a cell that seems to hold whole rows. Two stray quotes cause that, but it is valid CSV."""
-    if frame.shape[1] < 3:
-        return ()
-    multiline = np.flatnonzero(np.diff(frame.index, append=np.inf) > 1)
-    # A gap in the line numbers reveals a row of several lines. The last row has no successor, so its text is checked.
-    if len(multiline) == 1 and "\n" not in "".join(frame.iloc[-1]):
-        return ()
-    for _, cells in frame.iloc[multiline].items():
-        breaks, marks = cells.str.count("\n"), cells.str.count(re.escape(separator))
-        for line in cells.index[(breaks > 0) & (marks == breaks * (frame.shape[1] - 1))]:
-            return (f"a quoted cell on line {line:,} holds what look like whole rows; check its quotes",)
-    return ()
+def _joined(columns: list[pa.ChunkedArray]) -> pa.ChunkedArray:
+    return pc.utf8_trim_whitespace(pc.binary_join_element_wise(*columns, NOTHING))
+
+
+def _is_filled(columns: list[pa.ChunkedArray]) -> np.ndarray:
+    return pc.not_equal(_joined(columns), "").to_numpy()
+
+
+def _frame(block: list[Records], header: Header, ragged: dict[int, int]) -> pd.DataFrame:
+    """Fit records to the header, and put in `ragged` the width of each that does not fit. It may yet be a footer."""
+    width, tables = len(header.names), []
+    for lines, cells in block:
+        columns = cells.columns
+        if misfit := columns if len(columns) < header.required else columns[width:]:
+            ragged |= dict.fromkeys(lines[_is_filled(misfit)].tolist(), len(columns))
+        if len(columns) > width:
+            # A row cut down to blanks would be skipped, and --skip-footer would miscount.
+            columns[width - 1 :] = [pc.binary_join_element_wise(columns[width - 1], _joined(misfit), NOTHING)]
+        tables.append(pa.table(columns + [pa.repeat(NOTHING, len(lines))] * (width - len(columns)), header.names))
+    frame = pa.concat_tables(tables).to_pandas(types_mapper=lambda _: TEXT, use_threads=False)
+    return frame.set_axis(pd.Index(np.concatenate([lines for lines, _ in block]), name="line")).sort_index()
 
 
 def _ragged_error(line: int, cells: int, header: Header, rows_left: int) -> DataError:

@@ -9,7 +9,6 @@ import pandas as pd
 
 from churngate.config import Reading
 from churngate.errors import DataError, listing
-from churngate.tables import limits
 from churngate.tables.table import Table, column_names
 from churngate.tables.text.lines import open_lines
 from churngate.tables.values import column_from_values, frame_from_columns, rebatch
@@ -31,16 +30,13 @@ DECODER = json.JSONDecoder(object_pairs_hook=_object)
 
 
 def _record(line: str, number: int) -> dict[str, Any]:
-    if line.lstrip().startswith("["):
-        raise DataError(f"line {number:,} is not a JSON object but starts an array", HINT)
+    if not line.lstrip().startswith("{"):
+        raise DataError(f"line {number:,} is not a JSON object", HINT)
     try:
-        record = DECODER.decode(line)
+        return DECODER.decode(line)
     except (ValueError, RecursionError) as error:
         cause = f"{error.msg} at character {error.colno}" if isinstance(error, json.JSONDecodeError) else error
         raise DataError(f"line {number:,} is not a JSON object: {cause}", HINT) from None
-    if not isinstance(record, dict):
-        raise DataError(f"line {number:,} is not a JSON object", HINT)
-    return record
 
 
 def read_jsonl(path: Path, reading: Reading) -> Iterator[Table]:
@@ -58,7 +54,5 @@ def _frames(path: Path, reading: Reading) -> Iterator[pd.DataFrame]:
             for record in records.values():
                 keys |= record
             names = column_names(keys)
-            # Keys that few rows have still make whole columns.
-            limits.check_unpacked(8 * len(records) * len(keys), len(block))
             columns = [column_from_values([record.get(key) for record in records.values()]) for key in keys]
             yield frame_from_columns(names, columns, pd.Index(list(records), dtype="int64", name="line"))

@@ -1,123 +1,110 @@
-"""Blocks of delimited text as columns: by Arrow where each line is one regular row, or else by `csv`."""
+"""Delimited text as records, by Arrow. A record is one row's text: a line, or several if a quoted cell spans them."""
 
-import csv
-import io
 import re
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-import pandas as pd
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from churngate.errors import DataError
 from churngate.tables import limits
-from churngate.tables.layout.header import Header
-from churngate.tables.layout.preview import Row
 from churngate.tables.text.lines import Lines
-from churngate.tables.values import column_from_arrow, frame_from_columns
 
-QUOTE_HINT = 'close the quote; a quote inside a quoted cell is written twice, as in "5"" disk"'
-
-
-def records(block: str, first: int, more: Lines, separator: str, width: int) -> Iterator[Row]:
-    """Yield the rows that start in `block`, whose first line is `first`. The last may run on into `more`."""
-    csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_CELL_LENGTH))
-    mark = re.escape(separator)
-    cell = rf' *"(?:[^"]++|"")*+"[ \t]*?|(?! *")[^{mark}\n]*+'
-    well_quoted = re.compile(rf"(?>(?:{cell}){mark})*+(?:{cell})\n")
-    taken: list[str] = []
-
-    def lines() -> Iterator[str]:
-        for line in chain(io.StringIO(block), iter(more.read, "")):
-            taken.append(line)
-            yield line
-
-    reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True)
-    number, end = first, first + block.count("\n")
-    while number < end:
-        try:
-            cells = next(reader)
-        except csv.Error:
-            raise DataError(
-                f"line {number:,} has a quote that is not closed, "
-                f"or a cell over the limit of {limits.MAX_CELL_LENGTH:,} characters",
-                QUOTE_HINT,
-            ) from None
-        # `csv` accepts a stray quote, and would put every row up to the next quote into one cell.
-        if (len(taken) > 1 or (cells and "\n" in cells[-1])) and not well_quoted.fullmatch("".join(taken)):
-            raise DataError(f"line {number:,} has a quote that is not closed", QUOTE_HINT)
-        if separator == " ":
-            # Several spaces count as one separator, unless reading them as empty cells is what completes the row.
-            cells = cells[:-1] if taken[-1].endswith(" \n") else cells
-            if len(cells) < width and len(exact := next(csv.reader(taken, delimiter=" "))) == width:
-                cells = exact
-        elif f"{separator} " in separator + (text := "".join(taken)) and not _has_spaced_quote(text, separator):
-            # Spaces are skipped only for the sake of a quote. Otherwise they are part of the cell, as in Arrow.
-            cells = next(csv.reader(taken, delimiter=separator))
-        yield Row(number, cells)
-        number += len(taken)
-        taken.clear()
+BLOCK_CHARACTERS = 2**23
+MAX_QUOTED_CHARACTERS = 2**23
+QUOTED = r'"(?:[^"]++|"")*+"'
 
 
-def _has_spaced_quote(text: str, separator: str) -> bool:
-    """Tell whether a quoted cell has a space before it, as in `1, "a"`. Arrow does not recognise such a cell."""
-    return '"' in text and bool(re.search(rf' (?<![^{re.escape(separator)}\n] ) *"', text))
+class Records(NamedTuple):
+    """Records with the same number of cells, and the line that each starts on."""
+
+    lines: np.ndarray
+    cells: pa.Table
 
 
-def frames_from_rows(rows: Iterable[Row], header: Header, ragged: dict[int, int]) -> Iterator[pd.DataFrame]:
-    """Fit rows to the header, and record in `ragged` the width of each that does not fit."""
-    width = len(header.names)
-    rows = (row for row in rows if width == 1 or any(map(str.strip, row.cells)))
-    while some := list(islice(rows, limits.batch_rows(width) // 4)):
-        yield _fit_to_header(some, header, ragged)
+def blocks(text: str, more: Lines, separator: str, spaced_width: int, doubts: list[int]) -> Iterator[list[Records]]:
+    """Yield the records of `text` and of the lines after it. `doubts` gets the lines whose quotes may be stray."""
+    width = 1
+    while text:
+        first, count = more.count + 1 - text.count("\n"), text.count("\n")
+        # Blank cells, from the extra line, end the block unless a quote is still open there.
+        text = _without_padding(text, separator, spaced_width) + "\n"
+        groups = _parse(text, separator, width)
+        heights = np.ones(sum(len(positions) for positions, _ in groups), int)
+        tall = len(heights) <= count
+        for positions, cells in groups if tall else ():
+            heights[positions] += sum(pc.count_substring(column, "\n").to_numpy() for column in cells.columns)
+        starts = np.cumsum(heights) - heights
+        lines = text.split("\n") if tall else []
+        for at in np.flatnonzero(heights[:-1] > 1):
+            doubts += _check_quotes(lines[starts[at] : starts[at + 1]], first + starts[at], separator)
+        unfinished = "\n".join(lines[starts[-1] : -1])
+        text = more.read(BLOCK_CHARACTERS)
+        if unfinished and (not text or len(unfinished) > MAX_QUOTED_CHARACTERS):
+            raise _open_quote(first + starts[-1])
+        text = unfinished + text
+        width = max(groups, key=lambda group: len(group[0]))[1].num_columns
+        finished = [(positions[positions < len(heights) - 1], cells) for positions, cells in groups]
+        yield [Records(first + starts[kept], cells[: len(kept)]) for kept, cells in finished if len(kept)]
 
 
-def _fit_to_header(rows: list[Row], header: Header, ragged: dict[int, int]) -> pd.DataFrame:
-    width = len(header.names)
-    fitted = []
-    for row in rows:
-        cells = row.cells
-        if len(cells) != width:
-            if row.used_width > width or 0 < len(cells) < header.required:
-                ragged[row.number] = len(cells)
-                # Drop blank cells first: a row cut down to blanks would be skipped, and --skip-footer would miscount.
-                cells = [cell for cell in cells if cell.strip()]
-            cells = cells[:width] + [""] * (width - len(cells))
-        fitted.append(cells)
-    lists = pa.array(fitted, pa.list_(pa.large_string(), width))
-    columns = [column_from_arrow(pc.list_element(lists, at)) for at in range(width)]
-    return frame_from_columns(header.names, columns, pd.Index([row.number for row in rows], dtype="int64", name="line"))
+def _parse(text: str, separator: str, width: int) -> list[tuple[np.ndarray, pa.Table]]:
+    """Return the records' positions and cells, in a group for each width, since Arrow reads one width at a time."""
+    others: dict[int, dict[int, str]] = defaultdict(dict)
 
+    def set_aside(row: Any) -> str:
+        others[row.actual_columns][row.number - 1] = row.text + "\n"
+        return "skip"
 
-def parse_with_arrow(block: str, first: int, count: int, separator: str, header: Header) -> pd.DataFrame | None:
-    """Parse a block of `count` lines at full speed, or return None if any line is not one regular row."""
-    if separator != " " and _has_spaced_quote(block, separator):
-        return None
-    width = len(next(csv.reader([block[: block.index("\n")][: csv.field_size_limit()]], delimiter=separator)))
-    if not header.required <= width <= limits.MAX_COLUMNS:
-        return None
-    # Padding many short lines to a wide header would take far more memory than the text does.
-    if count * max(width, len(header.names)) > 2 * len(block):
-        return None
-    # Without `newlines_in_values`, Arrow may split a quoted cell between two threads, and read it as two rows.
-    quoted = '"' in block
-    keys = [str(at) for at in range(width)]
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(block.encode()),
-            pyarrow.csv.ReadOptions(column_names=keys),
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False),
+    def read(text: str, width: int) -> pa.Table:
+        limits.check_width(width)
+        data, keys = text.encode(), [str(at) for at in range(width)]
+        # Arrow numbers the rows only when it works on one thread.
+        return pyarrow.csv.read_csv(
+            pa.py_buffer(data),
+            pyarrow.csv.ReadOptions(column_names=keys, use_threads=False, block_size=len(data) + 1),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
+            ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.large_string()), check_utf8=False),
         )
-    except pa.ArrowInvalid:
-        return None
-    if table.num_rows != count or "\n" in table[-1][-1].as_py():
-        return None
-    names = header.names
-    if any(pc.any(pc.not_equal(pc.utf8_trim_whitespace(c), "")).as_py() for c in table.columns[len(names) :]):
-        return None
-    arrays = table.columns[: len(names)] + [pa.repeat("", count) for _ in names[width:]]
-    index = pd.RangeIndex(first, first + count, name="line")
-    return frame_from_columns(names, [column_from_arrow(array) for array in arrays], index)
+
+    usual = read(text, width)
+    aside = [position for rows in others.values() for position in rows]
+    groups = [(np.array(list(rows)), read("".join(rows.values()), cells)) for cells, rows in others.items()]
+    return [(np.delete(np.arange(len(usual) + len(aside)), aside), usual), *groups]
+
+
+def _without_padding(text: str, separator: str, spaced_width: int) -> str:
+    """Remove the spaces that Arrow would misread: those before a quoted cell, and those that align columns."""
+    inside = f"[^{re.escape(separator)}\n]"
+    if separator != " ":
+        padded = '"' in text and re.search(rf' (?<!{inside} ) *"', text)
+        return re.sub(rf"(?<!{inside}) *({QUOTED}?)", r"\1", text) if padded else text
+    quoted = rf"(?<!{inside}){QUOTED}?"
+
+    def squeeze(record: re.Match[str]) -> str:
+        # Several spaces count as one separator, unless reading them as empty cells is what completes the row.
+        complete = re.sub(quoted, "", record[0]).count(" ") + 1 == spaced_width
+        return record[0] if complete else " ".join(re.findall(rf"{quoted}[^ ]*|[^ ]+", record[0]))
+
+    return re.sub(rf"(?:{quoted}|.)++", squeeze, text) if "  " in f" {text}".replace("\n", " ") else text
+
+
+def _check_quotes(lines: list[str], first: int, separator: str) -> list[int]:
+    """Refuse a record that a stray quote has run on. Two such quotes are valid CSV, so return its line as a doubt."""
+    mark = re.escape(separator)
+    cell = rf'{QUOTED}[ \t]*?|(?!")[^{mark}\n]*+'
+    if not re.fullmatch(rf"(?>(?:{cell}){mark})*+(?:{cell})", "\n".join(lines)):
+        raise _open_quote(first)
+    marks = {line.count(separator) for line in lines}
+    return [first] if len(marks) == 1 and min(marks) > 1 else []
+
+
+def _open_quote(line: int) -> DataError:
+    hint = 'close the quote; a quote inside a quoted cell is written twice, as in "5"" disk"'
+    return DataError(f"line {line:,} has a quote that is not closed", hint)

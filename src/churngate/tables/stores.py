@@ -1,0 +1,80 @@
+"""Files on this machine or in an object store such as S3, through Arrow's file systems."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import quote
+
+from pyarrow import ArrowException, fs
+
+from churngate.config.urls import is_store, refuse_secret
+from churngate.errors import ChurngateError, DataError, SettingsError
+
+HINT = "check the address and the credentials: for S3, AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL"
+
+
+def _locate(place: str) -> tuple[fs.FileSystem, str]:
+    if not is_store(place):
+        return fs.LocalFileSystem(), str(Path(place).expanduser().absolute())
+    try:
+        # A key is taken as it is typed, as the stores' own tools take it.
+        return fs.FileSystem.from_uri(quote(refuse_secret(place), safe=":/@"))
+    except ArrowException as error:
+        raise OSError(str(error)) from None
+
+
+def _versions(system: fs.FileSystem, path: str) -> dict[str, tuple[int, int]]:
+    """Return the size and the time of a file, or of each file in a folder."""
+    info = system.get_file_info(path)
+    found = (
+        system.get_file_info(fs.FileSelector(path, recursive=True)) if info.type == fs.FileType.Directory else [info]
+    )
+    return {file.path: (file.size, file.mtime_ns) for file in found if file.is_file}
+
+
+@contextmanager
+def unchanged(place: str) -> Iterator[None]:
+    """Fail if a file or a folder changes meanwhile. That also explains any fault that was found in it."""
+    system, path = _locate(place)
+    before = _versions(system, path)
+    changed = DataError(f"{place} changed while it was being read", "run again once it is completely written")
+    try:
+        yield
+    except Exception:
+        if _versions(system, path) == before:
+            raise
+        raise changed from None
+    if _versions(system, path) != before:
+        raise changed
+
+
+def download(url: str, folder: Path) -> Path:
+    """Copy a file, or every file under a prefix, into `folder`."""
+    system, path = _locate(url)
+    if not (files := _versions(system, path)):
+        raise DataError(f"{url} does not exist", HINT)
+    if any(".." in file.split("/") for file in files):
+        raise DataError(f'{url} holds a file with ".." in its name', "rename it")
+    copy = folder / f"copy-{Path(path).name}"
+    if path not in files:
+        copy.mkdir()
+    fs.copy_files(path, str(copy), system, fs.LocalFileSystem(), chunk_size=2**24)
+    return copy
+
+
+def check_target(url: str, inputs: Sequence[str]) -> None:
+    system, path = _locate(url)
+    if system.get_file_info(path.partition("/")[0]).type == fs.FileType.NotFound:
+        raise SettingsError(f"the bucket of {url} does not exist", "create it, or choose another --output")
+    for source in inputs:
+        if f"{url}/".startswith(f"{source.rstrip('/')}/"):
+            raise SettingsError(f"{url} would be written over or inside the input {source}", "choose another --output")
+
+
+def upload(file: Path, url: str) -> None:
+    """Copy a file to a store, which shows it only once it is whole."""
+    try:
+        system, path = _locate(url)
+        fs.copy_files(str(file), path, fs.LocalFileSystem(), system)
+    except OSError as error:
+        raise ChurngateError(f"cannot write {url}: {error}", HINT) from None
