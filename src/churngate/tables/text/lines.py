@@ -13,7 +13,7 @@ from churngate.errors import DataError
 ENCODING_HINT = "name the file's encoding, as in --encoding cp1252 (Excel's CSV) or --encoding utf-16"
 # No valid text holds a lone surrogate, so one can mark the place of bytes that do not decode.
 UNDECODED = "\ud800"
-codecs.register_error("churngate-mark", lambda error: (UNDECODED, error.end))  # type: ignore[attr-defined]
+codecs.register_error("churngate-mark", lambda error: (UNDECODED, error.end))
 
 
 class Lines:
