@@ -8,6 +8,7 @@ import pandas as pd
 from churngate.config import Settings
 from churngate.core.data.policy import described
 from churngate.core.data.release import Release
+from churngate.core.data.stray_rows import check_rows
 from churngate.core.explaining.flips import explain_flips
 from churngate.errors import SettingsError
 from churngate.model.policies.lists import tie_order
@@ -15,7 +16,7 @@ from churngate.model.predictor import Predictor
 from churngate.model.reading.cells import Dialect, read_ids
 from churngate.model.reading.columns import cells_of, has_columns
 from churngate.pipeline.reading import read_frame
-from churngate.progress import say
+from churngate.progress import say, warn
 from churngate.tables import write_table
 from churngate.tracking.client import connect
 from churngate.tracking.loading import load_version
@@ -45,6 +46,8 @@ def flips_table(old: Release, new: Release, frame: pd.DataFrame, settings: Setti
     """Return the lines in the table's order, each with its id, or else its place in the table."""
     known = [release.contract.id for release in (new, old) if release.contract]
     id_name = settings.id or next((name for name in known if name and has_columns(frame, [name])), None)
+    for note in [] if settings.skip_footer == 0 else check_rows(frame, id_name):
+        warn(note)
     order = tie_order(frame, id_name)
     before, after = (_bound(release, frame, settings.select(Dialect)) for release in (old, new))
     at, table = explain_flips(before, after, frame.iloc[order], held=held)

@@ -1,5 +1,6 @@
 """Score a table with a registered version, a batch at a time. This needs no flow, and so no Prefect."""
 
+import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ import pandas as pd
 
 from churngate.config import Reading, Settings
 from churngate.core.data.release import Release
+from churngate.core.data.stray_rows import check_rows
 from churngate.core.monitoring.drift import Profile
 from churngate.model.policies.lists import tie_keys
 from churngate.model.predictor import Predictor
@@ -32,6 +34,7 @@ class BatchScorer:
     predictor: Predictor
     profile: Profile | None
     id: str | None
+    scores_every_row: bool
 
     @classmethod
     def of(cls, release: Release, settings: Settings) -> "BatchScorer":
@@ -39,14 +42,15 @@ class BatchScorer:
         predictor, profile = release.predictor.with_flags(settings.select(Dialect)), None
         if isinstance(predictor, Model) and release.profile:
             profile = Profile.from_dict(release.profile, predictor.links[0].scorer.columns)
-        return cls(predictor, profile, settings.id or (release.contract.id if release.contract else None))
+        id_name = settings.id or (release.contract.id if release.contract else None)
+        return cls(predictor, profile, id_name, settings.skip_footer == 0)
 
-    def score(self, frame: pd.DataFrame, *, inspect: bool = False) -> tuple[pd.DataFrame, list[str]]:
-        """Return the id, where there is one, and the results; and, on request, what looks wrong with the rows."""
-        notes: list[str] = []
+    def score(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+        """Return the id, where there is one, and the results; and what looks wrong with the rows."""
+        notes = [] if self.scores_every_row else check_rows(frame, self.id)
         if isinstance(model := self.predictor, Model):
             rows = model.read(frame)
-            notes += self.profile.oddities(rows) if inspect and self.profile else []
+            notes += self.profile.oddities(rows) if self.profile else []
             if model.policy.kind == "list":
                 # The whole table settles the list, in `finished`. Until then the newest link's results stand in.
                 results = replace(model, links=model.links[:1]).score_rows(rows).to_frame(frame.index)
@@ -59,7 +63,7 @@ class BatchScorer:
             cells = cells_of(frame, self.id)
             name = f"{self.id}_id" if normalize_name(self.id) in results else self.id
             results.insert(0, name, cells if cells.dtype.kind in "iu" else read_ids(cells))
-        elif self.id and inspect:
+        elif self.id:
             notes.append(f'the id column "{self.id}" is not in the table, so the results have none')
         return results, notes
 
@@ -67,6 +71,23 @@ class BatchScorer:
         """Return a whole table's results. A list cannot be given until every batch has been scored."""
         is_list = isinstance(self.predictor, Model) and self.predictor.policy.kind == "list"
         return ranked(batches, self.predictor) if is_list else batches  # type: ignore[arg-type]
+
+
+class BatchWarnings:
+    """Says each kind of warning about each column once, however many batches of a table show it."""
+
+    def __init__(self) -> None:
+        self.said: set[str] = set()
+        self.rows = 0
+
+    def add(self, notes: list[str], rows: int) -> None:
+        """Take the next batch's warnings."""
+        for note in notes:
+            # What follows the column's name and the first words are figures and examples, which differ by batch.
+            if (kind := re.sub(r'^((?:column ".*?" )?[^\d:]*).*', r"\1", note)) not in self.said:
+                self.said.add(kind)
+                warn(f"among rows {self.rows + 1:,} to {self.rows + rows:,}, {note}" if self.rows else note)
+        self.rows += rows
 
 
 def load_served(name: str, version: int | None = None) -> Release:
@@ -84,18 +105,17 @@ def scored_batches(release: Release, source: str | pd.DataFrame, settings: Setti
 def _scored(
     scorer: BatchScorer, release: Release, source: str | pd.DataFrame, settings: Settings
 ) -> Iterator[pd.DataFrame]:
-    done, spoke = 0, time.monotonic()
+    done, spoke, warnings = 0, time.monotonic(), BatchWarnings()
 
     def opened(reading: Reading, expected: list[str]) -> Iterator[Table]:
         batches = read_batches(source, reading, expected)
         return chain([next(batches)], batches)
 
     for table in with_header(opened, settings, release, [settings.target]):
-        results, notes = scorer.score(table.frame, inspect=not done)
+        results, notes = scorer.score(table.frame)
         for note in table.notes:
             say(f"note: {note}")
-        for note in notes:
-            warn(note)
+        warnings.add(notes, len(results))
         done += len(results)
         if time.monotonic() - spoke > 5:
             say(f"scored {done:,} rows so far")

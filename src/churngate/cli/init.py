@@ -98,7 +98,7 @@ def _describe(dataset: "Dataset", name: str) -> list[str]:
     if missing.all():
         return [*row, ""]
     if column.kind == "category":
-        cells = dataset.rows.categories(column)
+        cells = dataset.rows.categories(column).merged()
         return [
             *row,
             listing([shorten(cells.names[at], 20) for at in np.argsort(-cells.counts(), kind="stable")], 3),

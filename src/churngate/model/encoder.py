@@ -28,6 +28,7 @@ class Feature:
     for a missing value and one for an unseen name. `center` and `scale` have an entry for each part.
     `missing_as` is the name that a missing value stands for, if any. In a DataFrame the column has a `dtype`, and a
     category that was learnt has `levels`: how the table spells each name, a missing value and an unseen name.
+    A value outside the `usual` limits, where there are any, is a placeholder and counts as missing.
     """
 
     column: Column
@@ -38,6 +39,7 @@ class Feature:
     missing_as: str | None = None
     dtype: str = "double"
     levels: tuple[str | None, ...] = ()
+    usual: tuple[float, ...] = ()
 
     @property
     def is_one_hot(self) -> bool:
@@ -57,6 +59,8 @@ class Feature:
         if self.column.kind == "category":
             return [np.array(self.rates or [*range(len(self.names)), np.nan, np.nan])[self.slots(rows)]]
         values = rows.numbers(self.column)
+        if self.usual:
+            values = np.where((values < self.usual[0]) | (values > self.usual[1]), np.nan, values)
         return date_parts(values) if self.column.kind == "date" else [np.clip(values, -_LARGEST, _LARGEST)]
 
     def typed(self, rows: Rows) -> Any:

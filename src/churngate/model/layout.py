@@ -116,6 +116,7 @@ def encoder_to_json(encoder: Encoder) -> Json:
             "missing_as": feature.missing_as,
             "dtype": feature.dtype,
             "levels": feature.levels,
+            "usual": feature.usual,
         }
         for feature in encoder.features
     ]
@@ -133,6 +134,7 @@ def encoder_from_json(stored: Json, shared: Dialect) -> Encoder:
             missing_as=feature["missing_as"],
             dtype=feature.get("dtype", "double"),
             levels=tuple(feature.get("levels", ())),
+            usual=tuple(feature.get("usual", ())),
         )
         for feature in stored["features"]
     )

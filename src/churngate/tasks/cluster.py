@@ -18,8 +18,7 @@ from churngate.core.data.release import Release
 from churngate.core.training.fits import SubmitFit
 from churngate.errors import DataError
 from churngate.pipeline.cluster import Sealed, connect, fits_on, sealed_fit, ship
-from churngate.predicting import BatchScorer
-from churngate.progress import warn
+from churngate.predicting import BatchScorer, BatchWarnings
 from churngate.tables import parquet_parts, read_part, write_table
 
 _CLIENT = "prefect_dask.client:PrefectDaskClient"
@@ -31,10 +30,10 @@ def _fit(data: Sealed, distillation: Sealed) -> Sealed:
 
 
 @task(name="score-part", cache_policy=NO_CACHE, persist_result=False)
-def _score_part(scorer: Sealed, folder: Path, part: Path, inspect: bool) -> Sealed:
+def _score_part(scorer: Sealed, folder: Path, part: Path) -> Sealed:
     frame = read_part(folder, part).frame
     try:
-        return Sealed(scorer.value.score(frame, inspect=inspect) if len(frame) else None)
+        return Sealed(scorer.value.score(frame) if len(frame) else None)
     except DataError as error:
         raise DataError(f"in {part.relative_to(folder)}, {error.message}", error.hint) from None
 
@@ -60,16 +59,15 @@ def score_on_cluster(release: Release, settings: Settings, output: str | Path) -
     folder, batch_scorer = Path(settings.require("data")).resolve(), BatchScorer.of(release, settings)
 
     def results(client: Any) -> Iterator[pd.DataFrame]:
-        scorer, parts = ship(client, batch_scorer), deque(enumerate(parquet_parts(folder)))
+        scorer, parts = ship(client, batch_scorer), deque(parquet_parts(folder))
+        warnings = BatchWarnings()
         # Results are written in order, so only so many may wait in the workers' memory.
         window, pending = 2 * max(1, sum(client.nthreads().values())), deque[Any]()
         while parts or pending:
             while parts and len(pending) < window:
-                number, part = parts.popleft()
-                pending.append(_submit(client, _score_part, scorer, folder, part, number == 0))
+                pending.append(_submit(client, _score_part, scorer, folder, parts.popleft()))
             if scored := pending.popleft().result().value:
-                for note in scored[1]:
-                    warn(note)
+                warnings.add(scored[1], len(scored[0]))
                 yield scored[0]
 
     with connect(str(settings.scheduler), _CLIENT) as client:

@@ -9,9 +9,12 @@ import pandas as pd
 
 from churngate.core.data.challenger import challenger_scorer, score_columns
 from churngate.core.data.champion import columns_needed, may_decide_otherwise, stand_in, to_compare_with
-from churngate.core.data.inference import ColumnTyper, infer_date_order, inherited_dialect
+from churngate.core.data.date_order import date_orders
+from churngate.core.data.doubts import doubt_about
+from churngate.core.data.inference import ColumnTyper, inherited_dialect
 from churngate.core.data.label_timing import parse_delay, partly_labelled, time_text
 from churngate.core.data.labels import read_labels
+from churngate.core.data.placeholders import usual_range
 from churngate.core.data.policy import PolicyOptions, build_policy
 from churngate.core.data.release import Release
 from churngate.core.data.roles import DROPPED_BEFORE, NOT_FEATURES, ColumnOptions, assign_roles, is_same_target
@@ -27,7 +30,6 @@ from churngate.model.reading.columns import (
     Column,
     Contract,
     Rows,
-    cells_of,
     examples,
     find,
     has_columns,
@@ -35,6 +37,7 @@ from churngate.model.reading.columns import (
     parse_column,
     read_rows,
 )
+from churngate.model.reading.dates import today
 
 
 @dataclass(frozen=True, repr=False)
@@ -120,15 +123,20 @@ def prepare(
     if earlier := [name for name in roles if roles[name] == DROPPED_BEFORE]:
         notes.append(f"{listing(earlier)} left out, as for the champion; --keep brings a column back")
     if not labelled.all():
-        notes.append(f"{(~labelled).sum():,} rows have no label and are left out")
+        count = int((~labelled).sum())
+        notes.append(
+            f"{count:,} rows have no label and are left out" if count > 1 else "1 row has no label and is left out"
+        )
         frame = frame[labelled]
 
     typer = ColumnTyper(frame, options.categorical, model, dialect)
     typed = {name: typer.column(name) for name in frame if name not in roles or name == time_name}
-    dates = [c.name for c in (*typed.values(), *typer.known.values()) if c.kind == "date"]
-    dates = [name for name in dict.fromkeys(dates) if has_columns(frame, [name])]
-    dialect = infer_date_order(frame[find(frame, dates)], dialect, known.dialect.date_order if known else None)
-    typed = {name: column.read_by(dialect) for name, column in typed.items()}
+    known_here = [column for column in typer.known.values() if has_columns(frame, [column.name])]
+    dates = {normalize_name(c.name): c for c in (*known_here, *typed.values()) if c.kind == "date"}
+    orders = date_orders(frame, list(dates.values()), flags.date_order, known.dialect.date_order if known else None)
+    dialect = replace(dialect, date_order=orders.usual)
+    typed = {name: column.read_by(replace(dialect, date_order=orders.of(column))) for name, column in typed.items()}
+    notes += orders.notes
     time = typed.pop(time_name) if time_name else None
     y, delay = labels.values, parse_delay(options.label_delay, time)
     if time and time.kind != "category" and delay:
@@ -155,6 +163,10 @@ def prepare(
         typed, rows, y[labelled], {*map(normalize_name, options.keep), *typer.known}, has_id=bool(id_name)
     )
     notes += screened.notes
+    confirmed = set(map(normalize_name, options.keep + options.categorical))
+    for name, column in typed.items():
+        if (key := normalize_name(name)) not in typer.known:
+            notes += filter(None, [doubt_about(column, frame[name], rows, is_confirmed=key in confirmed)])
     if not screened.features:
         raise DataError(
             "no column is left to learn from", "; ".join(notes) or "the table needs a column besides the target"
@@ -218,7 +230,8 @@ def refuse_leaks(dataset: Dataset) -> None:
 
 def as_request(frame: pd.DataFrame, columns: Sequence[Column]) -> pd.DataFrame:
     """Return raw rows as a server is sent them: only a model's columns, under its names for them."""
-    return pd.DataFrame({name: cells_of(frame, name).array for name in names_of(columns)})
+    names = names_of(columns)
+    return frame[find(frame, names)].set_axis(names, axis=1).reset_index(drop=True)
 
 
 def _without_young(cells: pd.Series, time: Column, labels: Floats, delay: float, notes: list[str]) -> Floats:
@@ -256,4 +269,12 @@ def _check_times(cells: pd.Series, time: Column, rows: Rows) -> None:
         raise DataError(
             f'the time column "{shorten(time.name)}" is missing in {missing.sum():,} rows: {examples(cells, missing)}',
             "fill them in or leave those rows out",
+        )
+    times = rows.numbers(time)
+    # Such rows would be the newest for good, so that no later row ever counted as new.
+    if time.kind == "date" and (usual := usual_range(times)) and (far := times > max(usual[1], today())).any():
+        raise DataError(
+            f'the time column "{shorten(time.name)}" is far in the future in {far.sum():,} rows: '
+            + examples(cells, far),
+            "give them their real times or leave those rows out",
         )

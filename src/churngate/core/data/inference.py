@@ -2,20 +2,20 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 import pandas as pd
 
 from churngate.errors import DataError, listing, shorten
 from churngate.model.reading.cells import MISSING_MARKS, Dialect, canonical_text, distinct, normalize_name
 from churngate.model.reading.columns import Column, cells_of, examples
-from churngate.model.reading.dates import looks_like_date, possible_orders
+from churngate.model.reading.dates import looks_like_date
 from churngate.model.reading.notation import is_plain_table
 from churngate.model.reading.numbers import CURRENCY
 from churngate.model.scoring import Model
 
 _SAMPLE = 2_000
 _NUMBER_SHAPE = re.compile(rf"[-+(\u2212]?[{CURRENCY}]? ?-?[.,]?\d[\d.,'\u2019 ]*([eE][-+]?\d+)? ?[{CURRENCY}%]?\)?")
+_PLAIN_NUMBERS = re.compile(r"(?:-?\d++(?:\.\d++)?(?:\||$))++")
 _SEVERAL_POINTS = re.compile(r"\d+(\.\d+){2,}")
 _THOUSANDS_POINTS = re.compile(r"-?\d{1,3}(\.\d{3})*")
 
@@ -64,10 +64,12 @@ def infer_column(name: str, cells: pd.Series, dialect: Dialect) -> Column:
     if cells.dtype.kind in "iufM":
         return Column(name, "date" if cells.dtype.kind == "M" else "number").read_by(dialect)
     texts = _sample(cells, dialect)
-    if sum(map(looks_like_date, texts)) > len(texts) / 2:
+    # One match over all the cells is many times quicker than several for each, which tells on a wide table.
+    is_plain = bool(_PLAIN_NUMBERS.fullmatch("|".join(texts))) and not any("|" in text for text in texts)
+    if not is_plain and sum(map(looks_like_date, texts)) > len(texts) / 2:
         return Column(name, "date").read_by(dialect)
-    numbers = [text for text in texts if _looks_like_number(text)]
-    padded = any(re.fullmatch(r"0\d{2,}", text) for text in numbers) and all(map(str.isdigit, numbers))
+    numbers = texts if is_plain else [text for text in texts if _looks_like_number(text)]
+    padded = all(map(str.isdigit, numbers)) and any(len(text) > 2 and text[0] == "0" for text in numbers)
     if len(numbers) > len(texts) / 2 and not padded:
         _refuse_ambiguous_numbers(name, cells, numbers, dialect)
         return Column(name, "number").read_by(dialect)
@@ -85,18 +87,6 @@ def category_column(name: str, cells: pd.Series, dialect: Dialect) -> Column:
     others = texts - MISSING_MARKS
     codes = bool(others) and all(re.fullmatch(r"[A-Z]{2,5}", text) for text in others)
     return Column(name, "category", keeps_na=codes or texts & MISSING_MARKS == {"", "NA"}).read_by(dialect)
-
-
-def infer_date_order(frame: pd.DataFrame, dialect: Dialect, remembered: str | None) -> Dialect:
-    """Settle the order of day and month: by the flag, else by a day past the 12th, else as it was before."""
-    if dialect.date_order:
-        return dialect
-    for _, cells in frame.items():
-        if cells.dtype.kind != "M":
-            for orders in map(possible_orders, map(canonical_text, distinct(cells)[1])):
-                if len(orders) == 1:
-                    return replace(dialect, date_order=orders.pop())
-    return replace(dialect, date_order=remembered)
 
 
 def _sample(cells: pd.Series, dialect: Dialect) -> list[str]:

@@ -93,7 +93,7 @@ class Segments:
 
 def _members(gate: Part, columns: Sequence[Column]) -> Iterator[Members]:
     for column in columns:
-        cells = gate.rows.categories(column)
+        cells = gate.rows.categories(column).merged()
         if len(cells.names) > MOST_SEGMENTS:
             raise SettingsError(
                 f'the segment column "{shorten(column.name)}" has {len(cells.names):,} values; '

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from churngate.core.data.placeholders import usual_range
 from churngate.core.splitting.splits import Part
 from churngate.core.training.estimators import layout_of
 from churngate.core.training.examples import FitSpec
@@ -38,6 +39,9 @@ def fit_encoder(
         if train.rows.is_missing(column).all():
             continue
         feature = _named(column, train) if column.kind == "category" else Feature(column)
+        if column.kind != "category" and layout == "scaled":
+            # A tree splits a placeholder off. Here it would set the mean and the deviation, and flatten the rest.
+            feature = replace(feature, usual=usual_range(train.rows.numbers(column)))
         is_wide = layout == "scaled" and len(feature.names) > _MOST_ONE_HOT
         if column.kind == "category" and (layout == "rates" or is_wide):
             slots = feature.slots(train.rows)
@@ -60,7 +64,7 @@ def coded_columns(encoder: Encoder) -> tuple[int, ...]:
 
 def _named(column: Column, train: Part) -> Feature:
     """List the names in the order of the rows, which is by hash and so the same for every spelling."""
-    cells = train.rows.categories(column)
+    cells = train.rows.categories(column).merged()
     codes, first, inverse = np.unique(cells.codes, return_index=True, return_inverse=True)
     order, counts = np.argsort(first), np.bincount(inverse, train.counts)
     names = tuple(cells.names[code] for code in codes[order][(counts[order] >= _FEWEST_ROWS) & (codes[order] >= 0)])

@@ -71,6 +71,30 @@ class Categories:
         """Return how many rows hold each name."""
         return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
 
+    def merged(self) -> "Categories":
+        """Return them with the spellings of one word, such as Plus and PLUS, under the commonest.
+
+        Names such as a and A, 7 and 07, or xYz and XyZ may be different codes, and stay apart.
+        """
+        groups: dict[str, list[int]] = {}
+        for code, name in enumerate(self.names):
+            groups.setdefault(match_key(name), []).append(code)
+        if len(groups) == len(self.names):
+            return self
+        counts, targets = self.counts(), np.arange(len(self.names))
+        for codes in groups.values():
+            if len(codes) > 1 and all(_is_word(self.names[code]) for code in codes):
+                targets[codes] = max(codes, key=lambda code: (counts[code], self.names[code]))
+        kept, recoded = np.unique(targets, return_inverse=True)
+        return Categories(np.append(recoded, -1).astype(np.int32)[self.codes], [self.names[code] for code in kept])
+
+
+def _is_word(name: str) -> bool:
+    if name in TRUTH or name in TRUTH.values():
+        return True
+    usual_cases = (name.lower(), name.upper(), name.title(), name.capitalize())
+    return len(name) > 2 and name in usual_cases and not any(map(str.isdigit, name))
+
 
 def normalize_name(name: object) -> str:
     """Return the form in which column names are compared."""

@@ -88,7 +88,7 @@ class Rows:
 
 def find(frame: pd.DataFrame, names: Iterable[str], hint: str | None = None) -> list[Any]:
     """Return the frame's own label for each name, whatever its letter case and spacing."""
-    labels = {normalize_name(label): label for label in frame.columns}
+    labels = {normalize_name(label): label for label in frame.columns.tolist()}
     if len(labels) < frame.shape[1]:
         repeated = frame.columns[pd.Index(map(normalize_name, frame.columns)).duplicated()]
         raise DataError(f"the table has more than one column named {listing(repeated)}", "rename one")
@@ -111,12 +111,14 @@ def names_of(columns: Iterable[Column]) -> list[str]:
 
 def has_columns(frame: pd.DataFrame, names: Iterable[str]) -> bool:
     """Tell whether a table has all of these columns, whatever their letter case and spacing."""
-    return set(map(normalize_name, names)) <= set(map(normalize_name, frame))
+    others = {normalize_name(name) for name in names if name not in frame.columns}
+    return not others or others <= set(map(normalize_name, frame))
 
 
 def cells_of(frame: pd.DataFrame, name: str, hint: str | None = None) -> pd.Series:
     """Return a raw column, whatever its letter case and spacing."""
-    return frame[find(frame, [name], hint)[0]]
+    # `find` goes through every name, which for each column of a wide table would take quadratic time.
+    return frame[name if frame.columns.is_unique and name in frame.columns else find(frame, [name], hint)[0]]
 
 
 def read_rows(frame: pd.DataFrame, columns: Iterable[Column]) -> Rows:
@@ -143,12 +145,19 @@ def read_column(cells: pd.Series, column: Column) -> Floats | Categories:
     if not unreadable.any():
         return values
     name, texts = shorten(column.name), [str(cell).strip() for cell in cells[unreadable].iloc[:1000]]
+    if column.kind == "number" and not read_numbers(cells[unreadable], dialect)[1].any():
+        raise DataError(
+            f'column "{name}" has percentages, but also numbers that may or may not be: {examples(cells, unreadable)}',
+            "write every cell with a percent sign, or none",
+        )
     hint = number_hint(texts, dialect) if column.kind == "number" else None
     if column.kind == "date" and not dialect.date_order and len(possible_orders(texts[0])) == 2:
         raise DataError(
             f'in column "{name}", day and month could be swapped: {examples(cells, unreadable)}',
             "add --date-order dmy or --date-order mdy",
         )
+    if column.kind == "date" and "infinity" in texts[0]:
+        hint = f"if it means none, add --missing={texts[0]}"
     if column.kind == "date" and possible_orders(texts[0]):
         hint = f"dates are read as {dialect.date_order}: correct them, or set --date-order"
     raise DataError(

@@ -9,6 +9,7 @@ import pandas as pd
 from ...errors import DataError, shorten
 from .cells import Dialect, Floats, normalize_name
 from .columns import Column, examples, parse_column
+from .dates import order_shown
 
 
 def in_plain_notation(column: Column) -> Column:
@@ -49,6 +50,8 @@ def column_for_table(column: Column, cells: pd.Series, dialect: Dialect, mean: f
     if column.kind == "category":
         return column
     missing = (*column.dialect.missing, *dialect.missing_words)
+    if column.kind == "date":
+        dialect = replace(dialect, date_order=order_shown(cells).order or dialect.date_order)
     own, todays = (column.read_by(replace(rules, missing=missing)) for rules in (column.dialect, dialect))
     if own == todays:
         return own

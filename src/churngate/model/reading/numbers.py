@@ -79,7 +79,11 @@ def _from_text(text: Any, dialect: Dialect) -> Floats:
     text = replace(group, "") if group else text
     values = _cast(pc.if_else(valid, replace(point, "."), None))
     readable = pc.fill_null(valid, True).to_numpy(zero_copy_only=False)
-    return np.where(readable, np.where(percent, values / 100, values), _UNREADABLE)
+    values = np.where(percent, values / 100, values)
+    if (percent := percent & readable).any():
+        # Beside 5%, 0.12 is twelve percent. But 12 could be that too, or twelve hundred.
+        readable = readable & (percent | ~(np.abs(values) > max(1, 2 * np.abs(values[percent]).max())))
+    return np.where(readable, values, _UNREADABLE)
 
 
 def number_hint(cells: list[str], dialect: Dialect) -> str | None:
