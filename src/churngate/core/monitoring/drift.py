@@ -57,8 +57,10 @@ class Profile:
 
     def oddities(self, rows: Rows) -> Iterator[str]:
         """Name the columns that can be read, but that look broken: emptied, with new names, or in another unit."""
+        # A new name matters in any one row. A change to a whole column shows as well in a few thousand.
+        some = rows.take(np.arange(0, len(rows), max(1, len(rows) // 5_000)))
         for histogram in self.features:
-            if oddity := _new_names(histogram, rows) or (len(rows) >= _ROWS_TO_COMPARE and _change(histogram, rows)):
+            if oddity := _new_names(histogram, rows) or (len(rows) >= _ROWS_TO_COMPARE and _change(histogram, some)):
                 yield f'column "{shorten(histogram.column.name)}" {oddity}'
 
 
