@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 
+from churngate.cli.main import main
 from churngate.config import Settings
 from churngate.config.urls import without_secrets
 from churngate.flows.forms import within_project
@@ -56,7 +57,14 @@ def test_a_drivers_message_is_masked():
     assert without_secrets(f"bad {SECRET} or other", ACCEPTED[0], "other") == "bad *** or ***"
 
 
-@pytest.mark.slow
+@pytest.mark.parametrize("url", REFUSED)
+def test_an_address_with_a_password_is_refused_unshown(url, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["init", url, "--query", "SELECT 1", *SUBSCRIBERS]) == 2
+    assert SECRET not in "".join(capsys.readouterr())
+
+
+@pytest.mark.exhaustive
 def test_no_byte_of_a_home_holds_a_secret(project, shared_home):
     with closing(sqlite3.connect("a.db")) as connection:
         table(1_500).to_sql("t", connection, index=False)

@@ -94,6 +94,7 @@ def test_an_input_that_changes_leaves_the_old_output(s3):
     assert get(s3, "kept.csv") == b"old"
 
 
+@pytest.mark.exhaustive
 def test_train_and_predict_with_tables_and_artifacts_in_s3(s3, project):
     from churngate.tracking.client import connect
 

@@ -4,6 +4,8 @@ import csv
 import gzip
 import io
 import random
+import subprocess
+import sys
 import zipfile
 
 import pandas as pd
@@ -245,6 +247,21 @@ def test_an_input_that_changes_while_it_is_read_writes_nothing(tmp_path, monkeyp
     with pytest.raises(DataError, match=r"in\.csv changed while it was being read"):
         write_table(frames(), tmp_path / "out.csv")
     assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.exhaustive
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a limit on a process's memory")
+def test_a_file_that_unpacks_past_the_memory_is_named(tmp_path):
+    (tmp_path / "huge.csv.gz").write_bytes(gzip.compress(b"x" * 2**20) * 1_000)
+    script = """if True:
+        import psutil, sys
+        import churngate.pipeline.steps
+        from churngate.cli.main import main
+        process = psutil.Process()
+        process.rlimit(psutil.RLIMIT_AS, (process.memory_info().vms + 2**28,) * 2)
+        sys.exit(main(["init", "huge.csv.gz", "--target", "y"]))"""
+    result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert (result.returncode, result.stderr.splitlines()[0]) == (1, "error: ran out of memory")
 
 
 def test_a_missing_file_suggests_its_neighbour(tmp_path):

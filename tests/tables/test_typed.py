@@ -1,6 +1,7 @@
 """Parquet, JSON Lines, Excel and DataFrames keep their types, and every digit of an id."""
 
 import gzip
+import re
 import zipfile
 from datetime import date, datetime
 from decimal import Decimal
@@ -203,6 +204,43 @@ def test_formulas_give_their_saved_results(tmp_path):
     assert values(read(tmp_path / "t.xlsx")) == {"a": [1, 2, 3, "#DIV/0!"]}
     with pytest.raises(DataError, match="cell A3 has a formula but no result"):
         read(workbook(tmp_path / "u.xlsx", data=[["a"], [1], ["=1+1"]]))
+
+
+def rewritten(path, *changes):
+    """Return a workbook after replacing patterns in its XML."""
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name).decode() for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, xml in parts.items():
+            for old, new in changes:
+                xml = re.sub(old, new, xml)
+            archive.writestr(name, xml)
+    return path
+
+
+XML_FORMS = {
+    "Strict Open XML": [
+        ("schemas.openxmlformats.org/spreadsheetml/2006", "purl.oclc.org/ooxml/spreadsheetml"),
+        ("schemas.openxmlformats.org/officeDocument/2006", "purl.oclc.org/ooxml/officeDocument"),
+        ('<c r="B2".*?</c>', '<c r="B2" t="d"><v>2024-02-01T09:30:00</v></c>'),
+    ],
+    "cells with no address": [(r'<c r="\w+"', "<c")],
+    "single quotes": [('t="e">', "t='e'>")],
+    "prefixed tags": [("<(/?)(c|v)([ >])", r"<\1x:\2\3"), ("<worksheet ", '<worksheet xmlns:x="urn:x" ')],
+}
+
+
+@pytest.mark.parametrize("form", XML_FORMS)
+def test_each_form_of_workbook_shows_its_error_cells(tmp_path, form):
+    day = datetime(2024, 2, 1, 9, 30)
+    rows = [["n", "day", "note"], [1, day, 'a t="e"'], ["#REF!", day, "b"], [3, day, "#N/A"], [4, day, "c"]]
+    frame = read(rewritten(workbook(tmp_path / "t.xlsx", data=rows), *XML_FORMS[form]), ["n"])
+    assert values(frame) == {name: list(cells) for name, *cells in zip(*rows, strict=True)}
+
+
+def test_only_the_chosen_sheet_must_be_sound(tmp_path):
+    path = workbook(tmp_path / "t.xlsx", sums=[["=1+1"]], data=[["a"], [1]])
+    assert values(read(path, sheet="data")) == {"a": [1]}
 
 
 def test_bad_workbooks_are_refused(tmp_path):

@@ -82,6 +82,9 @@ def _explain(error: BaseException) -> ChurngateError:
     text = shorten(" ".join(str(error).split()), 400)
     if type(error).__name__ == "TerminationSignal":
         return ChurngateError("terminated")
+    if isinstance(error, MemoryError):
+        hint = "use fewer rows or columns, or more memory; a compressed table can unpack to a thousand times its size"
+        return ChurngateError("ran out of memory", hint)
     if re.search(r"\b40[13]\b", text):
         hint = "set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, or PREFECT_API_AUTH_STRING"
         return ChurngateError(f"a server refused the login: {text}", hint)

@@ -10,77 +10,74 @@ from churngate.config import Reading
 from churngate.config.urls import is_database, is_store
 from churngate.errors import ChurngateError, DataError
 from churngate.tables import stores
-from churngate.tables.dataframe import read_frame
+from churngate.tables.excel.read import read_excel
 from churngate.tables.parquet import read_parquet
 from churngate.tables.sources import Source, describe_source, detect_format, unzipped
-from churngate.tables.table import Table, without_empty_unnamed
+from churngate.tables.table import Table, column_names, row_numbers, without_empty_unnamed
 from churngate.tables.text.delimited import read_delimited
 from churngate.tables.text.jsonl import read_jsonl
-from churngate.tables.values import concat_batches, split_batches
+from churngate.tables.values import concat_batches, rebatch, split_batches, typed_frame
+
+# A zip that is left once archives are unpacked is an .xlsx workbook.
+READERS = {"text": read_delimited, "jsonl": read_jsonl, "parquet": read_parquet, "xls": read_excel, "zip": read_excel}
 
 
 def read_table(source: Source | Table, reading: Reading, expected: Sequence[str] = ()) -> Table:
     """Read a whole table. `expected` column names help to find the header row; the table need not have them."""
     if isinstance(source, Table):
         return source
-    tables = list(_filled_tables(source, reading, expected))
-    frame = without_empty_unnamed(concat_batches([table.frame for table in tables]), expected)
-    return Table(frame, tuple(note for table in tables for note in table.notes))
+    notes: list[str] = []
+    frame = concat_batches(list(_frames(source, reading, expected, notes)))
+    return Table(without_empty_unnamed(frame, expected), tuple(notes))
 
 
 def read_batches(source: Source, reading: Reading, expected: Sequence[str] = ()) -> Iterator[Table]:
     """Yield the rows of `read_table` in batches. Each note comes once, and a bad row raises when it is reached."""
-    for table in _filled_tables(source, reading, expected):
-        for number, frame in enumerate(split_batches(table.frame)):
-            yield Table(without_empty_unnamed(frame, expected), () if number else table.notes)
+    notes: list[str] = []
+    for frame in _frames(source, reading, expected, notes):
+        for batch in split_batches(frame):
+            yield Table(without_empty_unnamed(batch, expected), tuple(notes))
+            notes.clear()
 
 
-def _filled_tables(source: Source, reading: Reading, expected: Sequence[str]) -> Iterator[Table]:
+def _frames(source: Source, reading: Reading, expected: Sequence[str], notes: list[str]) -> Iterator[pd.DataFrame]:
+    """Yield at least one row. Each reader adds to `notes` before it yields the rows that they are about."""
     hint = "check the export: a header alone is not enough"
     if isinstance(source, pd.DataFrame):
-        tables = iter([Table(read_frame(source))])
+        frames = rebatch([_read_frame(source)])
     elif is_database(str(source)):
         from churngate.tables.sql import read_sql
 
-        tables, hint = read_sql(str(source), reading.query), "check --query"
+        frames, hint = rebatch(read_sql(str(source), reading.query or "", notes)), "check --query"
     else:
-        tables = _read_stored(str(source), reading, expected)
-    filled = (table for table in tables if not table.frame.empty)
-    if (first := next(filled, None)) is None:
+        frames = _read_stored(str(source), reading, expected, notes)
+    if (first := next(frames, None)) is None:
         raise DataError(f"{describe_source(source)} has no rows", hint)
     yield first
-    yield from filled
+    yield from frames
 
 
-def _read_stored(source: str, reading: Reading, expected: Sequence[str]) -> Iterator[Table]:
+def _read_frame(source: pd.DataFrame) -> pd.DataFrame:
+    """Return the rows with a named index as columns. Copy-on-write keeps the caller's frame as it is."""
+    # After `set_index(drop=False)` an index level is a column already, and must not be added twice.
+    levels = [at for at, name in enumerate(source.index.names) if name is not None and name not in source]
+    columns = [pd.Series(source.index.get_level_values(at)) for at in levels] + [cells for _, cells in source.items()]
+    labels = [source.index.names[at] for at in levels] + list(source.columns)
+    names = column_names("_".join(filter(None, map(str, n))) if isinstance(n, tuple) else n for n in labels)
+    return typed_frame(names, columns, row_numbers(1, len(source)))
+
+
+def _read_stored(source: str, reading: Reading, expected: Sequence[str], notes: list[str]) -> Iterator[pd.DataFrame]:
     """Read a file or a folder. One that is remote or zipped is first copied to a temporary folder."""
-    copies: dict[str, str] = {}
-    try:
-        with stores.unchanged(source), TemporaryDirectory(prefix="churngate-") as scratch:
-            path = Path(source).expanduser()
-            if is_store(source):
-                path = stores.download(source, Path(scratch))
-                copies[str(path)] = source
-            copies[f"{scratch}/zip"] = source
-            yield from _read_file(unzipped(path, Path(scratch, "zip")), reading, expected)
-    except OSError as error:
-        hint = stores.HINT if is_store(source) else "check the path and its permissions"
-        raise DataError(f"cannot read {describe_source(source)}: {error.strerror or error}", hint) from None
-    except ChurngateError as error:
-        for copy, original in copies.items():
-            error.message = error.message.replace(copy, original)
-        raise type(error)(error.message, error.hint) from None
-
-
-def _read_file(path: Path, reading: Reading, expected: Sequence[str]) -> Iterator[Table]:
-    match kind := detect_format(path):
-        case "parquet":
-            return read_parquet(path)
-        case "jsonl":
-            return read_jsonl(path, reading)
-        case "xlsx" | "xls":
-            from churngate.tables.excel.read import read_excel
-
-            return read_excel(path, reading, expected, is_xlsx=kind == "xlsx")
-        case "delimited":
-            return read_delimited(path, reading, expected)
+    with TemporaryDirectory(prefix="churngate-") as scratch:
+        copy, unpacked = Path(scratch, f"copy-{Path(source).name}"), Path(scratch, "zip")
+        try:
+            with stores.unchanged(source):
+                path = unzipped(stores.local_path(source, copy), unpacked)
+                yield from rebatch(READERS[detect_format(path)](path, reading, expected, notes))
+        except OSError as error:
+            hint = stores.HINT if is_store(source) else "check the path and its permissions"
+            raise DataError(f"cannot read {describe_source(source)}: {error.strerror or error}", hint) from None
+        except ChurngateError as error:
+            message = error.message.replace(str(copy), source).replace(str(unpacked), source)
+            raise type(error)(message, error.hint) from None

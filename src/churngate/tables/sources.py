@@ -3,7 +3,7 @@
 import re
 import zlib
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 from zipfile import BadZipFile, ZipFile
 
 import pandas as pd
@@ -13,7 +13,6 @@ from churngate.errors import DataError, cause_of, listing, nearest
 from churngate.tables.table import Table
 
 Source: TypeAlias = str | Path | pd.DataFrame
-Format = Literal["parquet", "xlsx", "xls", "jsonl", "delimited"]
 
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 ZIP_MAGIC = b"PK\x03\x04"
@@ -32,7 +31,7 @@ def describe_source(source: Source | Table) -> str:
 
 def unzipped(path: Path, folder: Path) -> Path:
     """Unpack a zip archive's one table into `folder`. Any other file, or a workbook, is returned as it is."""
-    if detect_format(path) != "xlsx":
+    if detect_format(path) != "zip":
         return path
     try:
         with ZipFile(path) as archive:
@@ -48,7 +47,7 @@ def unzipped(path: Path, folder: Path) -> Path:
         raise DataError(message, "copy it again, or unpack it yourself") from None
 
 
-def detect_format(path: Path) -> Format:
+def detect_format(path: Path) -> str:
     """Tell a file's format: by its first bytes where they say, since exports are often misnamed."""
     if path.is_dir():
         return "parquet"
@@ -65,7 +64,7 @@ def detect_format(path: Path) -> Format:
     if start.startswith(b"PAR1\x15"):
         return "parquet"
     if start.startswith((ZIP_MAGIC, OLE_MAGIC)):
-        return "xlsx" if start.startswith(ZIP_MAGIC) else "xls"
+        return "zip" if start.startswith(ZIP_MAGIC) else "xls"
     if start.startswith(b"SQLite format 3"):
         raise DataError(f"{path} is a SQLite database", f"give it as sqlite:///{path} with --query")
     if start.startswith(OTHER_COMPRESSION_MAGIC):
@@ -73,4 +72,4 @@ def detect_format(path: Path) -> Format:
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in PARQUET_SUFFIXES:
         return "parquet"
-    return "jsonl" if suffix in {".jsonl", ".ndjson", ".json"} or start.startswith(b'{"') else "delimited"
+    return "jsonl" if suffix in {".jsonl", ".ndjson", ".json"} or start.startswith(b'{"') else "text"

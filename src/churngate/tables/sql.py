@@ -14,8 +14,8 @@ from churngate.config.urls import without_secrets
 from churngate.errors import ChurngateError, DataError, SettingsError, shorten
 from churngate.tables import limits
 from churngate.tables.sources import describe_source
-from churngate.tables.table import Table, column_names, row_numbers
-from churngate.tables.values import column_from_values, frame_from_columns, rebatch
+from churngate.tables.table import column_names, row_numbers
+from churngate.tables.values import typed_frame
 
 PASSWORD_VARIABLE = "CHURNGATE_DB_PASSWORD"
 CONNECT_SECONDS = 20
@@ -23,22 +23,20 @@ FETCH_ROWS = 16_384
 NOT_READ_ONLY = "is not opened read-only. Nothing is committed, but use an account that can only read"
 
 
-def read_sql(source: str, query: str | None) -> Iterator[Table]:
+def read_sql(source: str, query: str, notes: list[str]) -> Iterator[pd.DataFrame]:
     name = describe_source(source)
     engine = _engine(source, name, query)
+    if engine.name not in ("postgresql", "sqlite"):
+        notes.append(f"{engine.name} {NOT_READ_ONLY}")
     connected = False
     try:
         with engine.connect() as connection:
             connected = True
-            notes = () if engine.name in ("postgresql", "sqlite") else (f"{engine.name} {NOT_READ_ONLY}",)
-            for number, frame in enumerate(rebatch(_frames(connection, query or ""))):
-                yield Table(frame, () if number else notes)
+            yield from _frames(connection, query)
         return
     except (SQLAlchemyError, sqlite3.Error) as error:
         cause = str(getattr(error, "orig", None) or error)
         lost = not connected or getattr(error, "connection_invalidated", False)
-    finally:
-        engine.dispose()
     # Raise outside the `except` block, or the driver's exception, which can hold the password, would be chained.
     cause = shorten(without_secrets(cause, source, os.environ.get(PASSWORD_VARIABLE)).strip().partition("\n")[0], 300)
     if lost and engine.name != "sqlite":
@@ -49,11 +47,11 @@ def read_sql(source: str, query: str | None) -> Iterator[Table]:
     raise DataError(f"the query failed on {name}: {cause}", "correct --query; it must be one SELECT")
 
 
-def _engine(source: str, name: str, query: str | None) -> sa.Engine:
+def _engine(source: str, name: str, query: str) -> sa.Engine:
     try:
         url = sa.make_url(source)
         url.get_dialect()
-        if not (query or "").strip():
+        if not query.strip():
             raise SettingsError(f"{name} is a database, so it needs a query", 'pass --query "SELECT ..."')
         if url.get_backend_name() == "sqlite":
             return _sqlite_engine(Path((url.database or "").removeprefix("file:")))
@@ -115,6 +113,5 @@ def _frames(connection: sa.Connection, query: str) -> Iterator[pd.DataFrame]:
         names = column_names(result.keys(), "the query", "give each its own name with AS")
         first = 1
         for rows in result.partitions(min(limits.batch_rows(len(names)), FETCH_ROWS)):
-            columns = [column_from_values(values) for values in zip(*rows, strict=True)]
-            yield frame_from_columns(names, columns, row_numbers(first, len(rows)))
+            yield typed_frame(names, zip(*rows, strict=True), row_numbers(first, len(rows)))
             first += len(rows)

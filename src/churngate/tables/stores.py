@@ -48,14 +48,15 @@ def unchanged(place: str) -> Iterator[None]:
         raise changed
 
 
-def download(url: str, folder: Path) -> Path:
-    """Copy a file, or every file under a prefix, into `folder`."""
+def local_path(url: str, copy: Path) -> Path:
+    """Return a path as it is, or else download a file, or every file under a prefix, to `copy`."""
+    if not is_store(url):
+        return Path(url).expanduser()
     system, path = _locate(url)
     if not (files := _versions(system, path)):
         raise DataError(f"{url} does not exist", HINT)
     if any(".." in file.split("/") for file in files):
         raise DataError(f'{url} holds a file with ".." in its name', "rename it")
-    copy = folder / f"copy-{Path(path).name}"
     if path not in files:
         copy.mkdir()
     fs.copy_files(path, str(copy), system, fs.LocalFileSystem(), chunk_size=2**24)

@@ -1,4 +1,4 @@
-"""Columns from Python values and from Arrow, with no integer passed through a float."""
+"""Columns from Python values, Arrow and pandas, and batches of them, with no integer passed through a float."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -46,7 +46,7 @@ def _python_scalar(value: Any) -> Any:
     return str(value)
 
 
-def column_from_values(values: Sequence[Any]) -> pd.Series:
+def _from_values(values: Sequence[Any]) -> pd.Series:
     """Return a column of the values' one type, or else an `object` one. Nested values become text."""
     kinds = set(map(type, values)) - {type(None)}
     if not kinds <= SCALAR_TYPES or (float in kinds and not kinds <= {int, float}):
@@ -56,12 +56,10 @@ def column_from_values(values: Sequence[Any]) -> pd.Series:
         kinds = {float}
     # Whatever fits no dtype (a 25-digit integer, times with and without a zone) stays as it is.
     with suppress(OverflowError, ValueError, TypeError):
-        if kinds <= {str}:
-            return column_from_arrow(pa.array(values, pa.large_string()))
+        if kinds <= {str} or kinds in ({int}, {bool}):
+            return _column(pa.array(values, pa.large_string() if kinds <= {str} else None))
         if kinds == {float}:
             return pd.Series(np.array(values, dtype=float))
-        if kinds in ({int}, {bool}):
-            return pa.array(values).to_pandas(types_mapper=NULLABLE.get)
         if kinds == {datetime}:
             zoned = {value.tzinfo is not None for value in values if value is not None}
             if len(zoned) == 1:
@@ -69,19 +67,32 @@ def column_from_values(values: Sequence[Any]) -> pd.Series:
     return pd.Series(values, dtype=object)
 
 
-def column_from_arrow(array: pa.Array | pa.ChunkedArray) -> pd.Series:
-    kind, types = array.type, pa.types
-    if types.is_dictionary(kind):
-        return column_from_arrow(array.cast(kind.value_type))
-    if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
-        return pd.Series(pd.arrays.ArrowStringArray(array.cast(pa.large_string()), dtype=TEXT), copy=False)
-    if kind in NULLABLE or types.is_floating(kind) or types.is_timestamp(kind) or types.is_date(kind):
-        return array.to_pandas(types_mapper=NULLABLE.get, date_as_object=False)
-    return column_from_values(array.to_pylist())
+def _column(cells: Sequence[Any] | pa.Array | pd.Series) -> pd.Series:
+    """Give a column the same dtype, whichever source it comes from."""
+    if isinstance(cells, pa.Array | pa.ChunkedArray):
+        kind, types = cells.type, pa.types
+        if types.is_dictionary(kind):
+            return _column(cells.cast(kind.value_type))
+        if kind in (pa.string(), pa.large_string(), pa.string_view()):
+            return pd.Series(cells.cast(pa.large_string()), dtype=TEXT)
+        if kind in NULLABLE or types.is_floating(kind) or types.is_timestamp(kind) or types.is_date(kind):
+            return cells.to_pandas(types_mapper=NULLABLE.get, date_as_object=False)
+        return _from_values(cells.to_pylist())
+    if not isinstance(cells, pd.Series):
+        return _from_values(cells)
+    if isinstance(cells.dtype, pd.ArrowDtype | pd.StringDtype):
+        return _column(pa.array(cells))
+    if isinstance(cells.dtype, pd.SparseDtype):
+        return _column(cells.sparse.to_dense())
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        # `astype` would turn integer categories into floats, and round long ids, if any row were missing.
+        categories = _from_values(cells.dtype.categories.tolist())
+        return pd.Series(categories.array.take(cells.cat.codes.to_numpy(), allow_fill=True))
+    return cells if cells.dtype.kind in "biufM" else _from_values(cells.tolist())
 
 
-def frame_from_columns(names: Sequence[str], columns: Sequence[pd.Series], index: pd.Index) -> pd.DataFrame:
-    named = {name: column.set_axis(index) for name, column in zip(names, columns, strict=True)}
+def typed_frame(names: Sequence[str], columns: Iterable[Any], index: pd.Index) -> pd.DataFrame:
+    named = {name: _column(cells).set_axis(index) for name, cells in zip(names, columns, strict=True)}
     return pd.DataFrame(named, index=index, copy=False)
 
 
@@ -92,10 +103,10 @@ def split_batches(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
 
 
 def rebatch(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-    """Join frames until they make about a batch, whatever the source reads at a time."""
+    """Join frames until they make about a batch, whatever the source reads at a time. No batch is empty."""
     waiting: list[pd.DataFrame] = []
     rows = 0
-    for frame in frames:
+    for frame in (frame for frame in frames if not frame.empty):
         waiting.append(frame)
         rows += len(frame)
         if 4 * rows >= 3 * limits.batch_rows(frame.shape[1]) or len(waiting) == MAX_FRAMES_PER_BATCH:
@@ -107,16 +118,12 @@ def rebatch(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
 
 def concat_batches(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """Stack batches. A column whose type differs between them is typed again from all its values."""
-    if len(frames) == 1:
-        return frames[0]
     if all(frame.dtypes.equals(frames[0].dtypes) for frame in frames[1:]):
         return pd.concat(frames)
     names = list(dict.fromkeys(name for frame in frames for name in frame))
     columns = []
     for name in names:
         parts = [f[name] if name in f else pd.Series([None] * len(f), dtype=object) for f in frames]
-        if len({part.dtype for part in parts}) == 1:
-            columns.append(pd.concat(parts, ignore_index=True))
-        else:
-            columns.append(column_from_values([_python_scalar(value) for part in parts for value in part.tolist()]))
-    return frame_from_columns(names, columns, frames[0].index.append([frame.index for frame in frames[1:]]))
+        is_same = len({part.dtype for part in parts}) == 1
+        columns.append(pd.concat(parts) if is_same else [_python_scalar(v) for part in parts for v in part.tolist()])
+    return typed_frame(names, columns, frames[0].index.append([frame.index for frame in frames[1:]]))

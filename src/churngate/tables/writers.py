@@ -2,7 +2,7 @@
 
 import gzip
 from collections.abc import Iterable
-from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from churngate.errors import DataError, shorten
+from churngate.errors import DataError, cause_of
 
 FORMULA = r"^(\s*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|[\t\r])"
 # Text such as "-" or "+4412345" is harmless in a spreadsheet, and may be an id, so it is not escaped.
@@ -69,19 +69,12 @@ def write_delimited(frames: Iterable[pd.DataFrame], path: Path, *, separator: st
 
 
 def write_parquet(frames: Iterable[pd.DataFrame], path: Path) -> None:
-    rows, writer = 0, None
-    with ExitStack() as stack:
-        for frame in frames:
-            table = _table(frame)
-            writer = writer or stack.enter_context(pq.ParquetWriter(path, table.schema))
+    tables = map(_table, frames)
+    first = next(tables, pa.table({}))
+    with pq.ParquetWriter(path, first.schema) as writer:
+        for table in chain([first], tables):
             try:
-                table = table.cast(writer.schema)
-            except pa.ArrowException as error:
-                raise DataError(
-                    f"a column changes type after row {rows:,}, which Parquet cannot store: {shorten(str(error), 200)}",
-                    "write CSV instead",
-                ) from None
-            writer.write_table(table)
-            rows += len(frame)
-    if writer is None:
-        pq.write_table(pa.table({}), path)
+                writer.write_table(table.cast(first.schema))
+            except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+                message = f"a column changes type between rows, which Parquet cannot store: {cause_of(error)}"
+                raise DataError(message, "write CSV instead") from None

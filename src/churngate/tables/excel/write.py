@@ -14,7 +14,6 @@ from xlsxwriter.worksheet import Worksheet
 from churngate.errors import SettingsError
 
 EXCEL_ROWS = 1_048_575
-EXCEL_COLUMNS = 16_384
 EXCEL_CELL_LENGTH = 32_767
 EXCEL_DIGITS = 15
 HINT = "end --output in .csv or .parquet instead"
@@ -54,12 +53,8 @@ def write_xlsx(frames: Iterable[pd.DataFrame], path: Path) -> None:
         with Workbook(path, options | {"use_zip64": True}) as workbook:
             sheet = workbook.add_worksheet()
             for frame in frames:
-                if rows + len(frame) > EXCEL_ROWS or frame.shape[1] > EXCEL_COLUMNS:
-                    raise SettingsError(
-                        f"an Excel sheet holds {EXCEL_ROWS:,} rows of {EXCEL_COLUMNS:,} columns "
-                        "under its header, and this table has more",
-                        HINT,
-                    )
+                if rows + len(frame) > EXCEL_ROWS:
+                    raise SettingsError(f"the table has more than the {EXCEL_ROWS:,} rows that a sheet holds", HINT)
                 for column, name in enumerate(frame if rows == 0 else ()):
                     _write(sheet, 0, column, str(name))
                 for values in zip(*(column.tolist() for _, column in frame.items()), strict=True):

@@ -11,9 +11,7 @@ from churngate.config import Reading
 from churngate.errors import DataError, shorten
 from churngate.model.reading.cells import normalize_name
 from churngate.tables import limits
-from churngate.tables.layout.header import Header
-from churngate.tables.table import Table, is_blank, pluralize
-from churngate.tables.values import concat_batches
+from churngate.tables.table import is_blank, pluralize
 
 TOTAL = re.compile(
     r"(grand |sub-?)?totals?( general| général)?:?|totals?[: ] ?\(?\d.*|(sum|summe|gesamt|totaal|totale):?"
@@ -24,31 +22,23 @@ CONTEXT_ROWS = 1_000
 FOOTER_ROWS = 3
 
 
-def data_rows(
-    frames: Iterable[pd.DataFrame],
-    header: Header,
-    reading: Reading,
-    check: Callable[[pd.DataFrame], None] = lambda frame: None,
-) -> Iterator[Table]:
-    """Yield the data rows. `check` sees each batch once it is known to hold no footer."""
+def data_rows(frames: Iterable[pd.DataFrame], reading: Reading, notes: list[str]) -> Iterator[pd.DataFrame]:
+    """Yield the data rows. A batch is held back until it is known to hold no footer."""
     footer = reading.skip_footer or 0
-    notes, blanks, unit = header.notes, 0, "row"
-    pending: pd.DataFrame | None = None
+    pending, blanks = pd.DataFrame(), 0
     for frame in frames:
-        unit = frame.index.name
         blank = _rows_where(frame, lambda _, column: is_blank(column))
         blanks += len(blank)
         frame = frame.drop(index=frame.index[blank]) if len(blank) else frame
-        _refuse_repeated_header(frame, header)
-        if pending is None or pending.empty:
+        _refuse_repeated_header(frame)
+        if pending.empty:
             pending = frame
         elif len(frame) < footer + min(CONTEXT_ROWS, limits.batch_rows(frame.shape[1]) // 2):
-            pending = concat_batches([pending, frame])
+            pending = pd.concat([pending, frame])
         else:
-            check(pending)
-            yield Table(pending, notes)
-            pending, notes = frame, ()
-    if pending is None or pending.empty:
+            yield pending
+            pending = frame
+    if pending.empty:
         return
     if len(pending) <= footer:
         raise DataError(f"no rows are left after --skip-footer {footer}", "lower --skip-footer")
@@ -56,12 +46,12 @@ def data_rows(
         _refuse_total(pending)
     # In a table of one column, a blank row could be a missing value.
     if blanks and pending.shape[1] == 1:
-        notes += (f"skipped {pluralize(blanks, f'blank {unit}')}",)
+        notes.append(f"skipped {pluralize(blanks, f'blank {pending.index.name}')}")
     if footer:
-        notes += (f"left off the last {pluralize(footer, 'row')}, from {unit} {pending.index[-footer]:,}",)
-        pending = pending.iloc[:-footer]
-    check(pending)
-    yield Table(pending, notes)
+        notes.append(
+            f"left off the last {pluralize(footer, 'row')}, from {pending.index.name} {pending.index[-footer]:,}"
+        )
+    yield pending.iloc[: len(pending) - footer]
 
 
 def _rows_where(frame: pd.DataFrame, test: Callable[[str, pd.Series], np.ndarray]) -> np.ndarray:
@@ -75,14 +65,12 @@ def _rows_where(frame: pd.DataFrame, test: Callable[[str, pd.Series], np.ndarray
     return positions
 
 
-def _refuse_repeated_header(frame: pd.DataFrame, header: Header) -> None:
+def _refuse_repeated_header(frame: pd.DataFrame) -> None:
     def is_name(name: str, column: pd.Series) -> np.ndarray:
-        if pd.api.types.is_numeric_dtype(column):
-            return np.zeros(len(column), bool)
         # Files that were joined end to end each bring their byte-order mark.
         return (column.astype("str").str.strip(' \t"\ufeff').str.lower() == name.lower()).to_numpy(bool)
 
-    named = [name for number, name in enumerate(header.names, 1) if name != f"unnamed_{number}"]
+    named = [name for number, name in enumerate(frame, 1) if name != f"unnamed_{number}"]
     if named and len(found := _rows_where(frame[named], is_name)):
         raise DataError(
             f"{frame.index.name} {frame.index[found[0]]:,} repeats the header",

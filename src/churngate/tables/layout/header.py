@@ -1,13 +1,14 @@
 """Which row of a text file or a sheet is the header."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from statistics import median_high
+from typing import NamedTuple
 
 from churngate.config import Reading
 from churngate.errors import DataError, SettingsError, shorten
 from churngate.model.reading.cells import normalize_name
-from churngate.tables.layout.preview import MAX_TITLE_ROWS, Preview, Row
+from churngate.tables.layout.preview import MAX_TITLE_ROWS, PREVIEW_ROWS, Preview, Row
 from churngate.tables.table import column_names, pluralize
 
 
@@ -15,35 +16,33 @@ class NoHeaderError(DataError):
     """The table starts with data, and no column names were given."""
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(NamedTuple):
     """The names, how many cells a row must have, and the number of the last line or row that is not data."""
 
     names: list[str]
     required: int
     above: int
-    notes: tuple[str, ...]
 
 
-def find_header(rows: Sequence[Row], reading: Reading, expected: Sequence[str], unit: str) -> Header:
+def find_header(start: Iterable[Row], reading: Reading, expected: Sequence[str], unit: str, notes: list[str]) -> Header:
     """Find the header among the first rows that are not blank, once those of --skip-rows are gone."""
-    if not rows:
+    if not (rows := list(islice((row for row in start if row.filled), PREVIEW_ROWS))):
         if reading.skip_rows:
             raise DataError(f"nothing is left after --skip-rows {reading.skip_rows}", "lower --skip-rows")
         raise DataError(f"the table is empty: every {unit} is blank", "export the table again")
     preview = Preview(rows)
     top = range(min(len(rows), MAX_TITLE_ROWS) if reading.skip_rows is None else 1)
     if reading.columns:
-        return _from_given_names(preview, top, reading, unit)
+        return _from_given_names(preview, top, reading, unit, notes)
     at = _by_expected_names(preview, top, {normalize_name(name) for name in expected} - {""})
     at = _by_cell_types(preview, top, unit) if at is None else at
     row = rows[at]
     hint = f"rename them, or give all the names with --columns and --skip-rows {row.number}"
     names = column_names(row.cells, f"the header on {unit} {row.number}", hint)
-    notes = _note_skipped_rows(preview, at, unit, "the header")
+    notes += _note_skipped_rows(preview, at, unit, "the header")
     if at + 2 < len(rows) and not preview.votes(at + 1)[1] and preview.votes(at)[0] > 1:
-        notes += (f"{unit} {rows[at + 1].number} is read as data, but may be units: {rows[at + 1]}",)
-    return Header(names, row.used_width, row.number, notes)
+        notes.append(f"{unit} {rows[at + 1].number} is read as data, but may be units: {rows[at + 1]}")
+    return Header(names, row.used_width, row.number)
 
 
 def _by_expected_names(preview: Preview, top: range, wanted: set[str]) -> int | None:
@@ -78,7 +77,7 @@ def _by_cell_types(preview: Preview, top: range, unit: str) -> int:
     return at
 
 
-def _from_given_names(preview: Preview, top: range, reading: Reading, unit: str) -> Header:
+def _from_given_names(preview: Preview, top: range, reading: Reading, unit: str, notes: list[str]) -> Header:
     rows = preview.rows
     try:
         names = column_names(reading.columns, "--columns")
@@ -87,7 +86,8 @@ def _from_given_names(preview: Preview, top: range, reading: Reading, unit: str)
     given = [normalize_name(name) for name in reading.columns]
     for at in top:
         if preview.normalized[at][: rows[at].used_width] == given:
-            return Header(names, len(names), rows[at].number, _note_skipped_rows(preview, at, unit, "the header"))
+            notes += _note_skipped_rows(preview, at, unit, "the header")
+            return Header(names, len(names), rows[at].number)
     # The file has no header to mark where the data starts, so only lines with no separator are skipped as titles.
     at = next((at for at in top if len(rows[at].cells) > 1 or len(names) == 1), 0)
     if not preview.width <= len(names) <= median_high(len(row.cells) for row in rows[at:]):
@@ -102,8 +102,8 @@ def _from_given_names(preview: Preview, top: range, reading: Reading, unit: str)
             f"leave out --columns; or pass --skip-rows {number} to replace the header, "
             f"or --skip-rows {number - 1} if it is data",
         )
-    above = rows[at - 1].number if at else reading.skip_rows or 0
-    return Header(names, len(names), above, _note_skipped_rows(preview, at, unit, "the data"))
+    notes += _note_skipped_rows(preview, at, unit, "the data")
+    return Header(names, len(names), rows[at - 1].number if at else reading.skip_rows or 0)
 
 
 def _note_skipped_rows(preview: Preview, count: int, unit: str, what: str) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ from churngate.errors import DataError
 from churngate.tables.layout.body import data_rows
 from churngate.tables.layout.header import Header, find_header
 from churngate.tables.layout.preview import PREVIEW_ROWS, Row
-from churngate.tables.table import Table, pluralize
+from churngate.tables.table import pluralize
 from churngate.tables.text.lines import Lines, open_lines
 from churngate.tables.text.records import Records, blocks
 from churngate.tables.text.separator import find_separator, single_spaced_width
@@ -24,27 +24,23 @@ from churngate.tables.values import TEXT, rebatch
 NOTHING = pa.scalar("", pa.large_string())
 
 
-def read_delimited(path: Path, reading: Reading, expected: Sequence[str]) -> Iterator[Table]:
+def read_delimited(path: Path, reading: Reading, expected: Sequence[str], notes: list[str]) -> Iterator[pd.DataFrame]:
     with open_lines(path, reading.encoding) as lines:
         start, declared = _start(lines, reading.skip_rows or 0)
         separator = reading.separator or declared or find_separator(start, expected, reading.columns)
         doubts: list[int] = []
         ragged: dict[int, int] = {}
         top, body = tee(blocks(start, lines, separator, single_spaced_width(start) if separator == " " else 0, doubts))
-        preview = list(islice(chain.from_iterable(map(_first_rows, top)), PREVIEW_ROWS))
+        header = find_header(chain.from_iterable(map(_first_rows, top)), reading, expected, "line", notes)
         # A copy that lags behind would keep every block in memory.
         del top
-        header = find_header(preview, reading, expected, "line")
         frames = (_frame(block, header, ragged).loc[header.above + 1 :] for block in body if block)
-
-        def check(frame: pd.DataFrame) -> None:
+        for frame in data_rows(rebatch(frames), reading, notes):
             if line := min((line for line in ragged if header.above < line <= frame.index[-1]), default=0):
                 raise _ragged_error(line, ragged[line], header, int((frame.index >= line).sum()))
-
-        for table in data_rows(rebatch(frames), header, reading, check):
-            here = (line for line in doubts[:1] if line in table.frame.index)
-            notes = (f"a quoted cell on line {n:,} holds what look like whole rows; check its quotes" for n in here)
-            yield Table(table.frame, (*table.notes, *notes))
+            if doubts and doubts[0] in frame.index:
+                notes.append(f"a quoted cell on line {doubts[0]:,} holds what look like whole rows; check its quotes")
+            yield frame
 
 
 def _start(lines: Lines, skip: int) -> tuple[str, str | None]:

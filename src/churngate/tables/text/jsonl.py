@@ -1,7 +1,7 @@
 """JSON Lines: one object a line."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +9,9 @@ import pandas as pd
 
 from churngate.config import Reading
 from churngate.errors import DataError, listing
-from churngate.tables.table import Table, column_names
+from churngate.tables.table import column_names
 from churngate.tables.text.lines import open_lines
-from churngate.tables.values import column_from_values, frame_from_columns, rebatch
+from churngate.tables.values import typed_frame
 
 BLOCK_CHARACTERS = 2**21
 HINT = 'write one object a line, as in {"age": 41}; from pandas, to_json(orient="records", lines=True)'
@@ -39,20 +39,13 @@ def _record(line: str, number: int) -> dict[str, Any]:
         raise DataError(f"line {number:,} is not a JSON object: {cause}", HINT) from None
 
 
-def read_jsonl(path: Path, reading: Reading) -> Iterator[Table]:
-    return map(Table, rebatch(_frames(path, reading)))
-
-
-def _frames(path: Path, reading: Reading) -> Iterator[pd.DataFrame]:
+def read_jsonl(path: Path, reading: Reading, _: Sequence[str], __: list[str]) -> Iterator[pd.DataFrame]:
     keys: dict[str, Any] = {}
     with open_lines(path, reading.encoding) as lines:
-        first = 1
         while block := lines.read(BLOCK_CHARACTERS):
-            numbered = enumerate(block.split("\n"), first)
+            numbered = enumerate(block.split("\n"), lines.count + 1 - block.count("\n"))
             records = {number: _record(line, number) for number, line in numbered if line.strip()}
-            first = lines.count + 1
             for record in records.values():
                 keys |= record
-            names = column_names(keys)
-            columns = [column_from_values([record.get(key) for record in records.values()]) for key in keys]
-            yield frame_from_columns(names, columns, pd.Index(list(records), dtype="int64", name="line"))
+            columns = ([record.get(key) for record in records.values()] for key in keys)
+            yield typed_frame(column_names(keys), columns, pd.Index(list(records), dtype="int64", name="line"))
