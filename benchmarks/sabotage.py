@@ -38,7 +38,7 @@ def outcome(table, champion, settings):
         verdict = numbered(retrain(table, champion, **settings).verdict, 2)
     except DataError:
         return "refused"
-    return "advised" if any("churngate approve" in note for note in verdict.notes) else verdict.outcome
+    return "advised" if verdict.stale_champion and verdict.outcome != "promoted" else verdict.outcome
 
 
 def trials(name, is_timed, seed):

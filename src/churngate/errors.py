@@ -52,8 +52,8 @@ def cause_of(error: BaseException) -> str:
     return shorten(f"{type(error).__name__}: {' '.join(str(error).rpartition('Error: ')[2].split())}", 300)
 
 
-def nearest(word: str, choices: Iterable[str]) -> str | None:
+def nearest(word: str, choices: Iterable[str], likeness: float = 0.6) -> str | None:
     """Return the choice that `word` is most likely a slip for."""
     by_lower = {choice.lower(): choice for choice in choices}
-    matches = get_close_matches(word.lower(), by_lower, n=1)
+    matches = get_close_matches(word.lower(), by_lower, n=1, cutoff=likeness)
     return by_lower[matches[0]] if matches else None

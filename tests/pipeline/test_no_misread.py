@@ -82,7 +82,9 @@ def test_each_column_has_its_own_order_of_day_and_month():
 def test_an_order_that_is_borrowed_is_said():
     data = typed(firsts=MONTHS.dt.strftime("%m/%d/%Y"), days=DAYS.dt.strftime("%m/%d/%Y"))
     assert times_of(data, "firsts") == list(MONTHS)
-    assert any('"firsts"' in note and 'month first, like "days"' in note for note in data.notes)
+    assert [(doubt.columns, 'month first, like "days"' in doubt.message) for doubt in data.doubts] == [
+        (("firsts",), True)
+    ]
 
 
 @pytest.mark.parametrize(("kind", "far"), [("date", "9999-12-31"), ("date", "1900-01-01"), ("number", "-999999")])
@@ -99,7 +101,7 @@ def test_a_placeholder_does_not_cost_a_linear_model_the_column(kind, far):
     with_far, with_blank = (run.verdict.metrics["baseline"]["auc"] for run in runs)
     assert with_far == pytest.approx(with_blank, abs=0.04)
     assert with_far > 0.8
-    assert any(f'--missing "{far}"' in note for note in runs[0].verdict.notes)
+    assert any(f'--missing "{far}"' in warning.message for warning in runs[0].verdict.warnings)
 
 
 def test_a_date_can_be_listed_as_missing_however_it_arrives():
@@ -149,9 +151,9 @@ def test_shares_beside_percentages_are_one_scale():
     ],
 )
 def test_a_doubtful_reading_is_named_with_its_way_out(cells, way_out):
-    assert [note for note in typed(x=cells).notes if note.startswith('column "x"') and way_out in note]
+    assert [d for d in typed(x=cells).doubts if d.message.startswith('column "x"') and way_out in d.message]
     if way_out in ("--categorical", "--keep"):
-        assert not typed(flags={way_out[2:]: ["x"], "keep": ["x"]}, x=cells).notes
+        assert not typed(flags={way_out[2:]: ["x"], "keep": ["x"]}, x=cells).doubts
 
 
 def test_ordinary_columns_raise_no_doubt():
@@ -163,7 +165,7 @@ def test_ordinary_columns_raise_no_doubt():
         grade=["A+", "A-", "A"] * 200,
         age_band=["18-24", "25-34", "35+"] * 200,
         joined=DAYS.astype(str),
-    ).notes
+    ).doubts
 
 
 def test_spellings_of_one_word_are_one_category():
@@ -171,7 +173,7 @@ def test_spellings_of_one_word_are_one_category():
     mixed = clean.assign(plan=clean["plan"].mask(clean.index % 3 == 0, clean["plan"].str.upper()))
     runs = [retrain(frame, target="left", id="subscriber", model="linear") for frame in (clean, mixed)]
     assert runs[1].model.predict(mixed).equals(runs[0].model.predict(clean))
-    assert any('"plan"' in note and "taken as one" in note for note in runs[1].verdict.notes)
+    assert any(one.columns == ("plan",) and "taken as one" in one.message for one in runs[1].verdict.warnings)
 
 
 @pytest.fixture(scope="module")

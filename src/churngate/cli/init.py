@@ -36,6 +36,8 @@ def init(options: Namespace, settings: Settings) -> int:
         )
     )
     print()
+    for doubt in dataset.doubts:
+        print(wrapped(f"warning: {doubt.message}", "  "))
     for note in dataset.notes:
         print(wrapped(f"note: {note}", "      "))
     dates = [] if dataset.time else [column.name for column in dataset.features if column.kind == "date"]

@@ -72,7 +72,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     if unknown:
         command = commands[options.command]
         flag = unknown[0].partition("=")[0]
-        match = nearest(flag, command.flags) if flag.startswith("-") else None
+        match = _meant(flag, command.flags) if flag.startswith("-") else None
         command.error(
             f"unknown flag {flag}" + (f"; did you mean {match}?" if match else "")
             if flag.startswith("-")
@@ -88,6 +88,14 @@ def parse(arguments: list[str]) -> argparse.Namespace:
             commands[options.command].error(f'--set takes KIND.KEY=VALUE, as in trees.max_iter=200; got "{assignment}"')
         options.flags.setdefault(kind, {})[name] = None if value.lower() == "none" else value
     return options
+
+
+def _meant(flag: str, flags: list[str]) -> str | None:
+    """Return the flag that another is most likely a slip for. The dashes that all share say nothing of that."""
+    word, by_word = flag.lstrip("-"), {known.lstrip("-"): known for known in flags if known.startswith("--")}
+    alike = [known for known in by_word if set(word.split("-")) & set(known.split("-")) - {"max", "min", "no"}]
+    match = nearest(word, by_word, 0.8) or nearest(word, alike, 0.0) or nearest(word, by_word, 0.7)
+    return by_word[match] if match else None
 
 
 def build_parser() -> tuple[Parser, dict[str, Parser]]:

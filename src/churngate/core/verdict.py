@@ -4,10 +4,12 @@ import math
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from churngate.core.data.validation import DataWarning
 from churngate.core.gate.checks import Check
 from churngate.core.gate.segments import Segment
 
 Outcome = Literal["promoted", "passed", "unchanged", "rejected", "inconclusive", "invalid_data"]
+Action = Literal["nothing", "fix_data", "wait", "change_settings", "decide", "run_again"]
 
 FORMAT = 1
 EXIT_CODES: dict[Outcome, int] = {
@@ -21,12 +23,20 @@ EXIT_CODES: dict[Outcome, int] = {
 
 
 @dataclass(frozen=True)
-class LeakWarning:
-    """A sign that the model has learnt from what is known only after the outcome. It changes no outcome."""
+class Advice:
+    """Why the outcome is what it is, and the one thing to do next, in words that suit any reader.
 
-    kind: str
-    columns: tuple[str, ...]
-    message: str
+    `settings` are those to run again with, and `rows` those to wait for. `command` and `form` say how to take the step
+    in a terminal and in Prefect.
+    """
+
+    action: Action
+    cause: str
+    step: str
+    settings: dict[str, Any] = field(default_factory=dict)
+    rows: int | None = None
+    command: str | None = None
+    form: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +68,8 @@ class Verdict:
     bands: dict[str, Any] = field(default_factory=dict)
     profit: dict[str, dict[str, float]] = field(default_factory=dict)
     segments: tuple[Segment, ...] = ()
-    warnings: tuple[LeakWarning, ...] = ()
+    warnings: tuple[DataWarning, ...] = ()
+    advice: Advice | None = None
     notes: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:

@@ -11,16 +11,15 @@ from churngate.core.gate.limits import Limits
 from churngate.core.splitting.splits import Splits
 from churngate.core.stability.challenger import Candidate
 from churngate.core.verdict import Verdict
-from churngate.errors import listing
 from churngate.model.scoring import Model
 from churngate.pipeline import judging, steps
 from churngate.pipeline.models import Models, load_models
 from churngate.pipeline.reading import TableSource
+from churngate.pipeline.remedies import remedy
 from churngate.pipeline.runtime import Runtime
 from churngate.pipeline.validation import ValidTable, validate
-from churngate.progress import warn
 from churngate.report.leaks import leak_warnings
-from churngate.report.verdict import write_verdict
+from churngate.report.verdict import with_advice, write_verdict
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,9 +90,12 @@ def retrain(
     verdict = write_verdict(
         table.dataset, splits, candidate, assessment, limits, settings.model_name, number, half_life
     )
-    verdict = replace(verdict, warnings=tuple(leak_warnings(table.dataset, candidate, assessment, settings.keep)))
-    for warning in verdict.warnings:
-        warn(f"possible leak in {listing(warning.columns)}; the verdict says more")
+    leaks = leak_warnings(table.dataset, candidate, assessment, settings.keep)
+    verdict = replace(verdict, warnings=(*leaks, *table.dataset.doubts, *table.validation.warnings()))
+    changes = (
+        {} if verdict.outcome == "promoted" else step(remedy)(table, splits, candidate, judged, assessment, settings)
+    )
+    verdict = with_advice(verdict, changes, table.dataset, splits, limits)
     return Retrain(verdict, release, candidate, judged, assessment, table.dataset, splits, table.validation)
 
 

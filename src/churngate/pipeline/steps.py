@@ -170,9 +170,12 @@ def refit(
     data = fits.encode(baseline.data.spec, rows, table.dataset.features, age_weights(rows.times, half_life))
     final = _as_baseline(table, rows, data, fits.calibrate(data, submit(data, None)()).scorer)
     say(f"fitted it again on all {len(rows):,} rows")
-    # This model knows the gate rows' labels, so only the rehearsal can say what keeps its negative flips in bounds.
-    floor = rehearsal.chosen.strength if rehearsal.chosen and settings.max_negative_flips is not None else 0.0
-    return train_challenger(table, splits, final, settings, submit, floor)
+    return train_challenger(table, splits, final, settings, submit, floor_from(rehearsal, settings))
+
+
+def floor_from(rehearsal: Candidate, settings: Settings) -> float:
+    """A refit knows the gate rows' labels, so only the rehearsal can say what keeps its negative flips in bounds."""
+    return rehearsal.chosen.strength if rehearsal.chosen and settings.max_negative_flips is not None else 0.0
 
 
 def _as_baseline(table: ValidTable, train: Part, data: TrainingData | None, scorer: Scorer) -> Baseline:

@@ -4,17 +4,17 @@ from collections.abc import Iterator, Sequence
 
 from churngate.core.data.challenger import scores_read
 from churngate.core.data.dataset import Dataset
+from churngate.core.data.validation import DataWarning
 from churngate.core.explaining.leaks import leanings, too_good
 from churngate.core.gate.assessment import Assessment
 from churngate.core.stability.challenger import Candidate
-from churngate.core.verdict import LeakWarning
 from churngate.errors import listing, shorten
 from churngate.model.reading.cells import normalize_name
 
 
 def leak_warnings(
     dataset: Dataset, candidate: Candidate, assessment: Assessment, keep: Sequence[str]
-) -> Iterator[LeakWarning]:
+) -> Iterator[DataWarning]:
     """Examine the plain retrain, since a churn budget only delays what it has learnt."""
     scorer, gate, metrics = candidate.baseline.links[0].scorer, assessment.gate, assessment.metrics["baseline"]
     # A column of scores does not show what the model behind it relied on.
@@ -39,11 +39,11 @@ def leak_warnings(
         yield _warning("leaning", (leaning.column,), found)
 
 
-def _warning(kind: str, columns: tuple[str, ...], found: str) -> LeakWarning:
+def _warning(kind: str, columns: tuple[str, ...], found: str) -> DataWarning:
     name = shorten(columns[0])
     way_out = (
         f'Add --drop "{name}" if it is known only after the outcome, or --keep "{name}" if it is known before'
         if len(columns) == 1
         else f'Add --drop for any that is known only after the outcome, or --keep "{name}" if all are known before'
     )
-    return LeakWarning(kind, columns, f"possible leak: {found}. {way_out}")
+    return DataWarning(kind, columns, f"possible leak: {found}. {way_out}")

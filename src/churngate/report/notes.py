@@ -1,4 +1,4 @@
-"""The notes under a verdict: what held the candidate back, what would help, and what a reader should know."""
+"""The notes under a verdict: what a reader should know besides its cause and its next step."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from churngate.core.data.dataset import Dataset
 from churngate.core.data.policy import described
 from churngate.core.gate.assessment import Assessment
-from churngate.core.gate.checks import CALIBRATION_LIMIT, Check, round_up, upper_share
-from churngate.core.gate.limits import Limits
+from churngate.core.gate.checks import CALIBRATION_LIMIT, Check, upper_share
+from churngate.core.gate.limits import Limits, budget_key
 from churngate.core.gate.turnover import turnover
 from churngate.core.splitting.splits import Splits
 from churngate.core.stability.budget import rows_for_budget
 from churngate.core.stability.challenger import Candidate
-from churngate.errors import listing, shorten
+from churngate.errors import listing
 from churngate.model.policies.lists import ListPolicy
 from churngate.model.predictor import Predictor
 from churngate.model.reading.cells import normalize_name
@@ -24,46 +24,29 @@ from churngate.report.decisions import percent
 _LARGE_BUDGET = 0.25
 
 
-def on_budget(candidate: Candidate, splits: Splits, smallest: float | None, limits: Limits) -> Iterator[str]:
-    """Explain a budget that was not met."""
-    if smallest is None or candidate.chosen is None:
+def on_budget(candidate: Candidate, splits: Splits, checks: Sequence[Check], limits: Limits) -> Iterator[str]:
+    """Explain a budget that was not met. What to do about it is the advice's to say."""
+    if candidate.chosen is None or all(check.status == "pass" for check in checks if budget_key(check.name)):
         return
     size = splits.gate.weights.effective_size
     if splits.churn_rows is splits.gate and upper_share(0.0, size) > limits.max_churn:
         yield (
             f"a budget of {limits.max_churn:.2%} cannot be certified on {size:,.0f} gate rows, even with no flip at all"
         )
-    elif candidate.method == "baseline" and candidate.model.links[0].scorer.columns[0].foreign:
-        yield "this is the challenger as it came; --method auto holds it to the budget, if the champion can be run"
     elif candidate.method == "baseline":
-        yield "this is the plain retrain; --method auto trains a challenger under the budget"
+        is_foreign = candidate.model.links[0].scorer.columns[0].foreign
+        yield "this is the challenger as it came" if is_foreign else "this is the plain retrain, not held to the budget"
     elif candidate.method == "standalone":
-        can_hold = any(trial.method == "hold" and trial.within_budget for trial in candidate.trials)
-        yield (
-            f"no standalone model meets the budget: the lowest churn reached is {candidate.chosen.churn:.2%}"
-            + ("; --method hold would meet it" if can_hold else "")
-        )
-    yield f"the smallest budget that this candidate passes is --max-churn {smallest:g}"
+        yield f"no standalone model meets the budget: the lowest churn reached is {candidate.chosen.churn:.2%}"
 
 
 def on_size(checks: Sequence[Check], splits: Splits, limits: Limits) -> Iterator[str]:
-    """Say what more rows would settle."""
-    gate, size = len(splits.gate), splits.gate.weights.effective_size
-
-    def in_table(gate_rows: float) -> str:
-        return f"{round_up(gate_rows * (len(splits.train) + gate) / gate):,}"
-
-    for check in [check for check in checks if check.rows_needed][:3]:
-        table = "" if splits.in_time else f", a table of {in_table(check.rows_needed or 0)},"
-        yield f"about {check.rows_needed:,} gate rows{table} would settle {shorten(check.name)}"
-    needed = rows_for_budget(limits.max_churn)
-    said = any(check.name == "churn" and check.rows_needed for check in checks)
-    if needed and size < needed and not said and splits.churn_rows is splits.gate:
-        more = f"{needed:,} gate" if splits.in_time else in_table(needed * gate / size)
+    """Say how a small table has changed what the gate does."""
+    size = splits.gate.weights.effective_size
+    if size < (rows_for_budget(limits.max_churn) or 0) and splits.churn_rows is splits.gate:
         yield (
             f"the table is too small to certify much churn: with {size:,.0f} gate rows, a budget of "
-            f"{limits.max_churn:.2%} leaves a challenger few decisions to change, or none. About {more} rows would do, "
-            "or a --population"
+            f"{limits.max_churn:.2%} leaves a challenger few decisions to change, or none; a --population helps"
         )
     calibration = next(check for check in checks if check.name == "calibration")
     is_adapted = round(calibration.limit, 3) != CALIBRATION_LIMIT and not calibration.rule

@@ -43,13 +43,14 @@ def reason_for(assessment: Assessment) -> str:
         more = f"; and {len(chosen) - 3} more" if len(chosen) > 3 else ""
         return "; ".join(_finding(check, has_champion=bool(assessment.churn)) for check in chosen[:3]) + more
 
+    who = "The challenger" if assessment.churn else "The first model"
     if failed := [check for check in checks if check.status == "fail"]:
-        return f"The candidate fails the gate: {say(failed)}."
+        return f"{who} fails the gate: {say(failed)}."
     if unsettled := [check for check in checks if check.status == "inconclusive"]:
         return f"{len(assessment.gate):,} gate rows cannot settle it: {say(unsettled)}."
     budget = "turnover" if any(check.name == "turnover" for check in checks) else "churn"
     main = [check for check in checks if check.name in (budget, "calibration", "quality")]
-    return f"The candidate passes every check: {say(main)}."
+    return f"{who} passes every check: {say(main)}."
 
 
 def _finding(check: Check, *, has_champion: bool) -> str:

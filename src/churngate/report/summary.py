@@ -21,6 +21,7 @@ _METRIC = {
     "auc": "auc",
     "error": "error",
 }
+_SHOWN_WARNINGS = 3
 _LABELS = {"calibration": "calibration (K)", "quality": "quality (Brier)"}
 
 
@@ -102,8 +103,11 @@ def facts(verdict: Verdict) -> list[str]:
 
 def as_text(verdict: Verdict) -> str:
     """Return the verdict for a terminal, on one screen: of the segments' checks, only the first that do not pass."""
-    lines = [headline(verdict), wrapped(verdict.reason)]
-    lines += [wrapped(f"warning: {warning.message}", " " * 9) for warning in verdict.warnings]
+    lines = [headline(verdict), *(wrapped(f"warning: {message}", " " * 9) for message in first_warnings(verdict))]
+    if advice := verdict.advice:
+        lines += [wrapped(f"why:  {advice.cause}", " " * 6), wrapped(f"next: {advice.step}", " " * 6)]
+        # A command stays on one line, so that it can be copied.
+        lines += [f"      {advice.command}"] if advice.command else []
     if verdict.checks:
         shown = [check for check in distinct_checks(verdict.checks) if "[" not in check.name]
         shown += [check for check in verdict.checks if "[" in check.name and check.status != "pass"][:5]
@@ -113,18 +117,26 @@ def as_text(verdict: Verdict) -> str:
     lines += map(wrapped, facts(verdict))
     if money := verdict.profit.get("calibrated"):
         lines.append(f"on the gate rows: {money['offers']:,.0f} offers, for a profit of {money['profit']:,.0f}")
-    # A note with a command in it stays on one line, so that it can be copied.
-    lines += [
-        f"note: {note}" if "churngate approve" in note else wrapped(f"note: {note}", "      ") for note in verdict.notes
-    ]
+    lines += [wrapped(f"note: {note}", "      ") for note in verdict.notes]
     return "\n".join([*lines, f"report: {verdict.report}"] if verdict.report else lines)
 
 
-def as_markdown(verdict: Verdict) -> str:
-    """Return the verdict for a Prefect artifact."""
-    lines = [f"## {_literal(headline(verdict))}", "", _literal(verdict.reason), ""]
-    for warning in verdict.warnings:
-        lines += [f"**Warning:** {_literal(warning.message)}", ""]
+def first_warnings(verdict: Verdict) -> list[str]:
+    """Return as many of the warnings as leave the next step in sight."""
+    messages = [warning.message for warning in verdict.warnings]
+    more = len(messages) - _SHOWN_WARNINGS
+    return messages if more < 2 else [*messages[:_SHOWN_WARNINGS], f"and {more} more, in the report"]
+
+
+def as_markdown(verdict: Verdict, *, for_forms: bool = False) -> str:
+    """Return the verdict for a pull request, or for Prefect, where the next step is taken in a form."""
+    lines = [f"## {_literal(headline(verdict))}", ""]
+    for message in first_warnings(verdict):
+        lines += [f"**Warning:** {_literal(message)}", ""]
+    if advice := verdict.advice:
+        how = advice.form if for_forms else advice.command
+        lines += [f"**Why:** {_literal(advice.cause)}", ""]
+        lines += [f"**Next:** {_literal(advice.step)}" + (f" ({_literal(how)})" if how else ""), ""]
     if verdict.checks:
         header, *rows = ("| " + " | ".join(map(_literal, row)) + " |" for row in check_table(verdict))
         lines += [header, "|" + " --- |" * len(check_table(verdict)[0]), *rows, ""]

@@ -9,9 +9,12 @@ from churngate.core.data.label_timing import time_text
 from churngate.core.gate.assessment import Assessment
 from churngate.core.gate.limits import Limits
 from churngate.core.splitting.splits import Splits
+from churngate.core.splitting.timeline import rows_until_gate_of
+from churngate.core.stability.budget import rows_for_budget
 from churngate.core.stability.challenger import Candidate
 from churngate.core.verdict import Verdict, outcome_of
 from churngate.report import notes
+from churngate.report.advice import advise, for_sign_off, with_directions
 from churngate.report.reason import reason_for
 
 
@@ -54,7 +57,7 @@ def write_verdict(
         profit=assessment.profit,
         segments=assessment.segments,
         notes=(
-            *notes.on_budget(candidate, splits, smallest, limits),
+            *notes.on_budget(candidate, splits, checks, limits),
             *notes.on_size(checks, splits, limits),
             *notes.on_time(dataset, splits, checks),
             *notes.on_policy(dataset, splits, candidate, assessment, limits),
@@ -64,31 +67,29 @@ def write_verdict(
     )
 
 
+def with_advice(verdict: Verdict, remedy: dict[str, Any], dataset: Dataset, splits: Splits, limits: Limits) -> Verdict:
+    """Add the cause and the next step. `remedy` are settings that were tried, and pass."""
+    gate, whole = len(splits.gate), len(dataset.labels)
+
+    def more_rows(wanted: int) -> int:
+        if not splits.in_time:
+            return math.ceil(whole * (wanted / gate - 1))
+        return rows_until_gate_of(wanted, whole, gate if dataset.cutoff is not None else None)
+
+    fewest = (rows_for_budget(limits.max_churn) or 0) if splits.churn_rows is splits.gate else 0
+    return with_directions(replace(verdict, advice=advise(verdict, remedy, more_rows, fewest)))
+
+
 def numbered(verdict: Verdict, version: int) -> Verdict:
-    """Add the candidate's version, and the way to approve it where waiting would not help."""
-    held_back_by = {check.name for check in verdict.checks if check.status != "pass"}
-    if verdict.stale_champion and held_back_by:
-        why, reason = (
-            "the champion itself fails calibration on today's rows, and the candidate is better",
-            "the champion is out of calibration",
-        )
-    elif verdict.timeline and not verdict.churn and held_back_by == {"calibration"}:
-        why, reason = (
-            "it beats the base rate, but under drift a first model may never pass calibration",
-            "a first model",
-        )
-    else:
-        return replace(verdict, version=version)
-    advice = f'{why}. To promote it: churngate approve {version} --name {verdict.name} --reason "{reason}"'
-    return replace(verdict, version=version, notes=(advice, *verdict.notes))
+    """Add the challenger's version."""
+    return with_directions(replace(verdict, version=version))
 
 
 def not_promoted(verdict: Verdict, why: str) -> Verdict:
-    """Turn a verdict that would promote into one that has `passed`, with the way to promote it by hand."""
-    if verdict.version:
-        why += f'. To promote it: churngate approve {verdict.version} --name {verdict.name} --reason "signed off"'
-    outcome = "passed" if verdict.outcome == "promoted" else verdict.outcome
-    return replace(verdict, outcome=outcome, notes=(why, *verdict.notes))
+    """Turn a verdict that would promote into one that has `passed`. Any other only gains a note."""
+    if verdict.outcome != "promoted":
+        return replace(verdict, notes=(why, *verdict.notes))
+    return with_directions(replace(verdict, outcome="passed", advice=for_sign_off(verdict, why)))
 
 
 def _timeline(dataset: Dataset, splits: Splits, half_life: int | None) -> dict[str, Any]:

@@ -9,10 +9,11 @@ from prefect.artifacts import create_markdown_artifact
 from churngate.config import Settings
 from churngate.config.environment import home
 from churngate.core.data.release import Release
-from churngate.core.verdict import Verdict, to_json_value
+from churngate.core.verdict import Advice, Verdict, to_json_value
 from churngate.errors import DataError
 from churngate.pipeline.retrain import Retrain
 from churngate.progress import say
+from churngate.report.advice import run_again
 from churngate.report.exhibits import exhibits, explanation
 from churngate.report.page import page
 from churngate.report.summary import as_markdown, headline
@@ -24,7 +25,7 @@ from churngate.tracking.registry import Record, Registry, champion_of
 from churngate.tracking.runs import Run
 
 _UNCONFIRMED = (
-    "The candidate passes every check, but the run ended before it could "
+    "The challenger passes every check, but the run ended before it could "
     "confirm a move of the alias: see `churngate history`."
 )
 
@@ -59,7 +60,9 @@ def register(result: Retrain, registry: Registry, run: Run, *, sign_off: bool) -
     )
     verdict = replace(numbered(verdict, registry.register(run.id, run.model_uri, record)), run_id=run.id)
     verdict = not_promoted(verdict, why_waiting) if why_waiting else verdict
-    unconfirmed = replace(verdict, outcome="inconclusive", reason=_UNCONFIRMED)
+    unconfirmed = replace(
+        verdict, outcome="inconclusive", reason=_UNCONFIRMED, advice=run_again(_UNCONFIRMED, "Run again.")
+    )
     run.log_json("verdict.json", (unconfirmed if verdict.outcome == "promoted" else verdict).to_dict())
     say(f"registered version {verdict.version}")
     return verdict
@@ -74,7 +77,7 @@ def _why_waiting(registry: Registry, *, sign_off: bool) -> str | None:
     """Say why a candidate that has passed is left for a person, if it is."""
     moves = moves_of(entry) if (entry := registry.entry()) else []
     if moves and moves[-1].action == "rollback":
-        return f"version {moves[-1].previous} was rolled back, so no candidate is promoted until one is approved"
+        return f"version {moves[-1].previous} was rolled back, so none is promoted until one is approved"
     return "it waits for sign-off" if sign_off else None
 
 
@@ -93,13 +96,13 @@ def promote(verdict: Verdict, registry: Registry) -> Verdict:
     try:
         move_alias(registry, move)
     except ChampionChangedError as error:
-        reason = f"The candidate passes every check, but {error.message}."
+        reason = f"The challenger passes every check, but {error.message}."
         return replace(
             verdict,
             outcome="inconclusive",
             reason=reason,
             champion=champion_of(registry.entry()),
-            notes=(str(error.hint), *verdict.notes),
+            advice=run_again(reason, "Run again, to judge a challenger against the new champion."),
         )
     say(f"moved the champion alias to version {verdict.version}")
     return replace(verdict, champion=verdict.version)
@@ -137,7 +140,7 @@ def publish(verdict: Verdict, run: Run, *, dry_run: bool) -> Verdict:
         }
     )
     create_markdown_artifact(
-        f"{as_markdown(verdict)}\n\n[The run in MLflow]({run.url})",
+        f"{as_markdown(verdict, for_forms=True)}\n\n[The run in MLflow]({run.url})",
         key="churngate-verdict",
         description="Verdict",
     )
@@ -146,6 +149,8 @@ def publish(verdict: Verdict, run: Run, *, dry_run: bool) -> Verdict:
         "champion": verdict.champion,
         "reason": verdict.reason,
         "summary": headline(verdict),
+        "warnings": [warning.message for warning in verdict.warnings],
+        "advice": verdict.to_dict()["advice"],
     }
     if not dry_run:
         announce(verdict.outcome.replace("_", "-"), verdict.name, details)
@@ -163,6 +168,7 @@ def unchanged(name: str, champion: Release | None) -> Verdict:
         reason=reason,
         champion=number,
         report=str(path) if path.exists() else None,
+        advice=Advice("nothing", reason, "Nothing to do."),
     )
 
 
@@ -170,7 +176,12 @@ def invalid(error: DataError, name: str, champion: Release | None) -> Verdict:
     """Return the verdict on a table that cannot be used. Its one note is the error's hint."""
     number = champion.number if champion else None
     notes = (error.hint,) if error.hint else ()
-    return Verdict(outcome="invalid_data", name=name, reason=error.message, champion=number, notes=notes)
+    advice = Advice(
+        "fix_data",
+        error.message,
+        f"Fix the data and run again: {error.hint}." if error.hint else "Fix the data and run again.",
+    )
+    return Verdict(outcome="invalid_data", name=name, reason=error.message, champion=number, notes=notes, advice=advice)
 
 
 def _report_path(name: str, version: int | None) -> Path:

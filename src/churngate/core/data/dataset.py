@@ -20,6 +20,7 @@ from churngate.core.data.release import Release
 from churngate.core.data.roles import DROPPED_BEFORE, NOT_FEATURES, ColumnOptions, assign_roles, is_same_target
 from churngate.core.data.row_marks import as_counts, read_unseen, read_weights
 from churngate.core.data.screening import screen
+from churngate.core.data.validation import DataWarning
 from churngate.errors import DataError, listing, shorten
 from churngate.model.chain import Link, Scorer
 from churngate.model.packed import Packed
@@ -47,7 +48,8 @@ class Dataset:
     `champion` is what today's candidate is judged against, and `champion_links` are its links, if it has any.
     `unlabelled` has the raw rows with no label, or too young for one. `partly_labelled` is a message and a hint.
     `counts` are the rows' weights. `challenger` is a model trained elsewhere, and `unseen` marks rows new to it.
-    `served_champion` is the champion with its own policy, where that may not be today's.
+    `served_champion` is the champion with its own policy, where that may not be today's. `doubts` are about how
+    columns were read.
     `table` has every raw row, and `dtypes` the types that pandas gives its columns, where the source has types.
     """
 
@@ -72,6 +74,7 @@ class Dataset:
     challenger: Scorer | None = None
     unseen: Flags | None = None
     served_champion: Predictor | None = None
+    doubts: tuple[DataWarning, ...] = ()
     dtypes: Mapping[str, Any] = field(default_factory=dict)
 
     @property
@@ -136,7 +139,7 @@ def prepare(
     orders = date_orders(frame, list(dates.values()), flags.date_order, known.dialect.date_order if known else None)
     dialect = replace(dialect, date_order=orders.usual)
     typed = {name: column.read_by(replace(dialect, date_order=orders.of(column))) for name, column in typed.items()}
-    notes += orders.notes
+    doubts = list(orders.doubts)
     time = typed.pop(time_name) if time_name else None
     y, delay = labels.values, parse_delay(options.label_delay, time)
     if time and time.kind != "category" and delay:
@@ -165,8 +168,9 @@ def prepare(
     notes += screened.notes
     confirmed = set(map(normalize_name, options.keep + options.categorical))
     for name, column in typed.items():
-        if (key := normalize_name(name)) not in typer.known:
-            notes += filter(None, [doubt_about(column, frame[name], rows, is_confirmed=key in confirmed)])
+        key = normalize_name(name)
+        if key not in typer.known and (doubt := doubt_about(column, frame[name], rows, is_confirmed=key in confirmed)):
+            doubts.append(DataWarning("reading", (name,), doubt))
     if not screened.features:
         raise DataError(
             "no column is left to learn from", "; ".join(notes) or "the table needs a column besides the target"
@@ -214,6 +218,7 @@ def prepare(
         challenger=scorer,
         unseen=read_unseen(frame, options.unseen) if options.unseen else None,
         served_champion=served,
+        doubts=tuple(doubts),
     )
 
 

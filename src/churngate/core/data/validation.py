@@ -1,6 +1,18 @@
-"""What a suite found in a table, as a value."""
+"""What was found in a table, as values."""
 
 from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class DataWarning:
+    """A sign that the table may be wrong, which changes no outcome.
+
+    Its `kind` is `reading`, `expectation`, or one of the two signs of a leak: `too_good` and `leaning`.
+    """
+
+    kind: str
+    columns: tuple[str, ...]
+    message: str
 
 
 @dataclass(frozen=True)
@@ -22,3 +34,8 @@ class Validation:
     def messages(self, severity: str) -> list[str]:
         """Return the findings of one severity."""
         return [finding.message for finding in self.findings if finding.severity == severity]
+
+    def warnings(self) -> list[DataWarning]:
+        """Return the findings that warn."""
+        found = (finding for finding in self.findings if finding.severity == "warning")
+        return [DataWarning("expectation", (one.column,) if one.column else (), one.message) for one in found]

@@ -31,6 +31,7 @@ class Check:
     """One limit tested on the gate split. `rows_needed` is the number of gate rows that would settle it.
 
     `judged` names the model that it is about. `rule` is "drift" where the rule for rows in time order decided it.
+    `outlook` is the status that those rows would give, if the estimate stayed the same.
     """
 
     name: str
@@ -41,6 +42,7 @@ class Check:
     rows_needed: int | None = None
     judged: str | None = None
     rule: str | None = None
+    outlook: Status | None = None
 
 
 def upper_share(share: float, size: float, alpha: float = ALPHA) -> float:
@@ -201,7 +203,9 @@ def _settled(check: Check, projection: Projection, weights: RowWeights) -> Check
     if check.status != "inconclusive":
         return check
     at = bisect_left(_GROWTH, True, key=lambda times: projection(times) != "inconclusive")
-    return replace(check, rows_needed=round_up(len(weights.values) * _GROWTH[at])) if at < len(_GROWTH) else check
+    if at == len(_GROWTH):
+        return check
+    return replace(check, rows_needed=round_up(len(weights.values) * _GROWTH[at]), outlook=projection(_GROWTH[at]))
 
 
 def round_up(number: float) -> int:

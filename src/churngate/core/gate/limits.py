@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from churngate.core.gate.checks import round_up
+
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
@@ -28,3 +30,23 @@ class Limits:
     def segment_churn(self) -> float:
         """The limit on churn within a segment."""
         return min(1.0, 2 * self.max_churn) if self.max_segment_churn is None else self.max_segment_churn
+
+
+def budget_key(check: str) -> str | None:
+    """Return the setting that limits a check, if it is one on decisions that change.
+
+    >>> [budget_key(name) for name in ("population_churn", "churn[region=north]", "auc")]
+    ['max_churn', 'max_segment_churn', None]
+    """
+    kind = "segment_churn" if check.startswith("churn[") else check.removeprefix("population_")
+    return f"max_{kind}" if kind in ("churn", "segment_churn", "turnover", "negative_flips") else None
+
+
+def rounded_budget(key: str, least: float) -> float:
+    """Return a value for a budget that is easy to type, and no less than `least`.
+
+    >>> rounded_budget("max_churn", 0.01234)
+    0.013
+    """
+    rounded = round_up(max(1.0, least * 1e4 + 1e-6)) / 1e4
+    return rounded if key == "max_turnover" else min(1.0, rounded)

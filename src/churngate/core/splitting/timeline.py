@@ -32,6 +32,19 @@ def split_by_time(times: Floats, cutoff: float | None = None, delay: float = 0.0
     return (times < start) & (times <= max(start - delay, known)), times >= start
 
 
+def rows_until_gate_of(wanted: int, rows: int, fresh: int | None) -> int:
+    """Return how many newer rows a table needs for the gate to get so many. At least `fresh` follow the cut-off today.
+
+    >>> rows_until_gate_of(1_000, 10_000, 200), rows_until_gate_of(3_000, 10_000, None)
+    (800, 5000)
+    """
+    if fresh is None:
+        return round(wanted / _GATE_SHARE) - rows
+    if wanted <= _ENOUGH_ROWS:
+        return max(wanted - fresh, round(wanted / _LARGEST_SHARE) - rows)
+    return max(2 * wanted - fresh, round(wanted / _GATE_SHARE) - rows)
+
+
 def period_starts(times: Floats, periods: int, first_share: float) -> Floats:
     """Return the times at which periods of about equal size begin, after a first share of the rows.
 
