@@ -4,11 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from churngate.config import Settings
-from churngate.report.page import page
 from churngate.report.summary import as_markdown, as_text
 from tests.support import pipeline
 from tests.support.needs import shared
+from tests.support.report import report_of
 
 LINEAR = {"target": "y", "id": "id", "model": "linear"}
 
@@ -28,7 +27,7 @@ def test_a_model_that_is_too_good_is_promoted_with_a_warning_that_names_its_colu
     (warning,) = run.verdict.to_dict()["warnings"]
     assert (run.verdict.outcome, warning["kind"]) == ("promoted", "too_good")
     assert sorted(warning["columns"]) == ["closed", "opened"]
-    report = page(run.verdict, {"calibration.png": b""}, run.validation, run.dataset.roles, Settings(**values))
+    report = report_of(run, **values)
     for shown in (as_text(run.verdict), as_markdown(run.verdict), report):
         assert all(word in shown for word in ("possible leak", "closed", "opened", "--drop", "--keep"))
     assert pipeline.retrain(frame, **values, keep=warning["columns"][:1]).verdict.warnings == ()

@@ -1,14 +1,22 @@
-from pathlib import Path
+import re
+import subprocess
 
 import pytest
 
+from churngate.config import Settings
 from churngate.core.gate.checks import Check
 from churngate.core.verdict import Verdict
+from churngate.report.origin import Origin
+from churngate.report.overview import the_money, what_changes
 from churngate.report.summary import as_markdown, as_text
+from tests.support import pipeline
 from tests.support.browser import browser_page
 from tests.support.project import table
+from tests.support.report import WIDTHS, as_registered, report_of, scrolls_sideways
 
 COLUMN, CATEGORY = "<script>window.ran = 1</script>", '<script>alert("x")</script><img src=//127.0.0.1:9/x>'
+LINEAR = {"target": "left", "id": "subscriber", "model": "linear", "calibration": "logistic"}
+MONEY = {"value": "12*monthly_charges", "offer_cost": "150"}
 
 
 def hostile(rows):
@@ -16,28 +24,95 @@ def hostile(rows):
 
 
 @pytest.mark.slow
-def test_a_browser_shows_the_verdict_the_figures_and_the_users_text_as_text(project):
-    flags = ("--segment", COLUMN, "--value", "12*monthly_charges", "--offer-cost", 150)
-    # The page is under test, not the gate, so the fit is quick and the limits are wide.
-    flags += ("--model", "linear", "--max-churn", 0.5, "--max-calibration-error", 0.25, "--max-brier-loss", 0.05)
-    project.promote(hostile(4000), *flags)
-    later = hostile(8000)
+def test_a_phone_and_a_desk_show_the_outcome_each_result_and_the_next_step(tmp_path):
+    values = LINEAR | MONEY | {"segment": (COLUMN,), "gate_segments": True, "min_auc": 0.99, "method": "hold"}
+    later = hostile(5000)
     later.loc[:20, "plan"] = CATEGORY
-    verdict = project.promote(later, *flags).json
-    with browser_page() as page:
+    run = as_registered(pipeline.full_retrain(later, pipeline.retrain(hostile(2000), **values), **values))
+    verdict, file = run.verdict, tmp_path / "report.html"
+    file.write_text(report_of(run, **values), encoding="utf-8")
+    with browser_page() as tab:
         requests = []
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(Path(verdict["report"]).as_uri())
-        assert page.inner_text("h1") == f"{project.name}: version 2 promoted (was 1)"
-        assert page.inner_text("#reason") == verdict["reason"]
-        assert f"{verdict['checks'][0]['estimate']:.2%}" in page.inner_text("#checks")
-        assert f"{verdict['profit']['champion']['profit']:,.0f}" in page.inner_text("#money")
-        assert f"{COLUMN} = {CATEGORY}" in page.inner_text("#segments")
-        assert COLUMN in page.inner_text("#columns")
-        assert CATEGORY[:20] in page.inner_text("li:has(.warning)")
-        assert page.eval_on_selector_all("img", "all => all.map(image => image.naturalWidth > 400)") == [True] * 4
-        assert page.locator("script").count() == 0
-        assert [url for url in requests if not url.startswith("data:")] == [page.url]
+        tab.on("request", lambda request: requests.append(request.url))
+        tab.goto(file.as_uri())
+        for width in WIDTHS:
+            tab.set_viewport_size({"width": width, "height": 844})
+            assert scrolls_sideways(tab) == []
+            assert tab.inner_text("h1") == "left: version 2 rejected; version 1 stays champion"
+            for part in ("cause", "step", "command", "form"):
+                assert tab.inner_text(f"#{part}") == getattr(verdict.advice, part)
+            order = ["h1", "#warnings", "#cause", "#step", "#command", "#changes", "#money", "#about", "#checks"]
+            tops = [tab.locator(part).bounding_box()["y"] for part in order]
+            assert tops == sorted(set(tops))
+            results = tab.locator("#checks .result")
+            assert results.all_inner_texts() == [check.status for check in verdict.checks]
+            boxes = [result.bounding_box() for result in results.all()]
+            assert all(0 <= box["x"] < box["x"] + box["width"] <= width for box in boxes)
+            # Type of 10 points is 22 pixels high in a panel, and must come out at 11 or more.
+            scales = tab.eval_on_selector_all("img", "all => all.map(one => one.width / one.naturalWidth)")
+            assert len(scales) == 7
+            assert all(0.5 <= scale <= 1 for scale in scales)
+        top, _, evidence = tab.inner_text("body").partition("The evidence")
+        assert not re.search("Brier|challenger|candidate", top)
+        assert not re.search("candidate|baseline", evidence)
+        assert f"{verdict.checks[0].estimate:.2%}" in tab.inner_text("#checks")
+        assert CATEGORY[:20] in tab.inner_text("#warnings")
+        assert f"{COLUMN} = {CATEGORY}" in tab.inner_text("#segments")
+        assert COLUMN in tab.inner_text("#columns")
+        assert tab.locator("script").count() == 0
+        assert [url for url in requests if not url.startswith("data:")] == [tab.url]
+
+
+@pytest.fixture(scope="module")
+def champion():
+    return pipeline.retrain(table(1500), **LINEAR, **MONEY)
+
+
+@pytest.mark.parametrize("counted_on", ["set aside at random", "not known yet"])
+def test_the_top_counts_the_rows_that_it_names_as_the_models_decide_them(champion, counted_on):
+    frame, values = table(5000), LINEAR | MONEY | {"method": "hold"}
+    if counted_on == "not known yet":
+        frame.loc[4000:, "left"] = None
+    run = pipeline.retrain(frame, champion, **values)
+    gate = run.splits.gate.frame
+    rows = frame.loc[4000:] if counted_on == "not known yet" else gate
+    old, new, plain = (model.predict(rows)["decision"] for model in (champion.model, run.model, run.baseline))
+    changes = what_changes(run.verdict, run.dataset, Settings(**values))
+    assert f"for {(old != new).sum()} of {len(rows):,} rows" in changes.finding
+    assert [int(tile[0]) for tile in changes.tiles] == [(new > old).sum(), (new < old).sum(), (plain != old).sum()]
+    assert counted_on in changes.basis
+
+    worth = (gate["left"].str.lower() == "yes").to_numpy() * 12 * gate["monthly_charges"].astype(float).to_numpy() - 150
+    now, before = (round(worth @ one.model.predict(gate)["decision"].to_numpy()) for one in (run, champion))
+    money = the_money(run.verdict, run.dataset, Settings(**values))
+    assert [tile[0] for tile in money.tiles] == [f"{now:,}", f"{before:,}"]
+    assert f"{abs(now - before):,} {'more' if now > before else 'less'} than the champion" in money.finding
+
+
+def test_weighted_rows_are_given_as_shares_and_not_as_counts(champion):
+    values = LINEAR | MONEY | {"method": "baseline", "prior": 0.1}
+    run = pipeline.retrain(table(3000), champion, **values)
+    changes = what_changes(run.verdict, run.dataset, Settings(**values))
+    assert changes.tiles[1] == (f"{run.verdict.churn['to_negative']:.2%}", "from yes to no")
+    assert "weighted" in changes.basis
+
+
+def test_the_origin_has_the_period_and_the_commit_where_there_is_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame = table(600).assign(day=["2024-03-01", "2024-01-15", "2024-02-01"] * 200)
+    dataset = pipeline.dataset(frame, **LINEAR, time="day")
+    origin = Origin.of("t.csv", dataset)
+    assert (origin.data, origin.commit) == ("t.csv, 600 rows, 2024-01-15 to 2024-03-01", None)
+
+    def git(*arguments):
+        return subprocess.check_output(["git", "-c", "user.name=a", "-c", "user.email=a@b", *arguments], text=True)
+
+    (tmp_path / "file").write_text("1")
+    for command in ("init -q", "add file", "commit -qm first", "tag -am tag v1"):
+        git(*command.split())
+    assert Origin.of("t.csv", dataset).commit == git("rev-parse", "HEAD").strip()
+    (tmp_path / "file").write_text("22")
+    assert Origin.of("t.csv", dataset).code.endswith("with uncommitted changes")
 
 
 def test_the_summaries_keep_the_users_text_as_text():

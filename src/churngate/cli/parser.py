@@ -195,7 +195,12 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     flips.add_argument(
         "--output", required=True, metavar="FILE", help="A .csv, .tsv, .parquet or .xlsx file, here or at s3://."
     )
-    command("history", "List every version, its verdict, and every move of the alias.", ("name",), json=True)
+    command(
+        "history",
+        "List each version's verdict and data, and every move of the alias; write them as a page.",
+        ("name",),
+        json=True,
+    )
     command(
         "monitor",
         "Check the champion on fresh rows, with or without labels.",

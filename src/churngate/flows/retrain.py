@@ -16,6 +16,7 @@ from churngate.flows.tracked import tracked
 from churngate.pipeline import retrain as pipeline
 from churngate.report.summary import headline
 from churngate.report.verdict import not_promoted
+from churngate.tables import describe_source
 from churngate.tasks import release
 from churngate.tasks.runtime import TrackedRuntime, find_champion
 from churngate.tracking.registry import Registry
@@ -50,10 +51,11 @@ def retrain(settings: Settings) -> Any:
 def _release(settings: Settings, champion: Release | None, registry: Registry, run: Run) -> Verdict:
     table = given_table.get()
     runtime = TrackedRuntime(registry, run, champion, settings.scheduler, given_models.get() or {})
-    result = pipeline.retrain(settings.require("data") if table is None else table, settings, champion, runtime)
+    source = settings.require("data") if table is None else table
+    result = pipeline.retrain(source, settings, champion, runtime)
     if result is None:
         return release.unchanged(settings.model_name, champion)
-    files = release.log_evidence(result, settings.max_churn, run)
+    files = release.log_evidence(result, describe_source(source), settings.max_churn, run)
     if settings.dry_run:
         verdict = not_promoted(result.verdict, "this was a dry run, so nothing was registered")
     else:

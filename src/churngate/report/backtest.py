@@ -1,11 +1,11 @@
 """A backtest for a reader: its tables, as text for a terminal and as a page with plots."""
 
 import math
-from base64 import b64encode
 
 from churngate.core.backtest import Backtest, Strategy
 from churngate.report.figures import backtest_figure
 from churngate.report.page import TEMPLATES
+from churngate.report.panels import cut
 from churngate.report.text import aligned, wrapped
 
 # Each metric's heading and format.
@@ -142,7 +142,7 @@ def as_page(backtest: Backtest) -> str:
         notes=notes(backtest),
         summary=summary_table(backtest),
         budgets=[(label(one), period_table(backtest, one), one.results) for one in backtest.strategies[2:]],
-        pictures={name: b64encode(picture(backtest, name)).decode() for name in _PANELS},
+        pictures={name: cut(picture(backtest, name)) for name in _PANELS},
     )
 
 

@@ -24,7 +24,7 @@ def exhibits(assessment: Assessment, candidate: Candidate, budget: float) -> dic
         "calibration.csv": pd.concat(curves, names=["scores"]).droplevel(1).to_csv().encode(),
     }
     if gate.labels.min() < gate.labels.max():
-        ranked = {"candidate": assessment.judged.probability} | (
+        ranked = {"challenger": assessment.judged.probability} | (
             {"champion": gate.champion.probability} if gate.champion else {}
         )
         files["roc.png"] = roc_figure(gate.labels, gate.weights.values, ranked)
@@ -44,7 +44,7 @@ def exhibits(assessment: Assessment, candidate: Candidate, budget: float) -> dic
 
 
 def explanation(dataset: Dataset, splits: Splits, candidate: Candidate, assessment: Assessment) -> dict[str, Any]:
-    """Return the columns that the candidate and the champion rely on, and the groups in which the flips are."""
+    """Return the columns that the challenger and the champion rely on, and the groups in which the flips are."""
     scorer, rows = candidate.model.links[0].scorer, splits.churn_rows
     chain = dataset.champion.chain() if dataset.champion else ()
     flips = assessment.served.differs_from(rows.champion) if rows.champion else None

@@ -1,17 +1,23 @@
 """The report: one HTML page that makes no request and runs no script."""
 
 import json
-from base64 import b64encode
+from collections.abc import Mapping
+from datetime import UTC, datetime
 from io import BytesIO
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from churngate.config import Settings
+from churngate.core.data.dataset import Dataset
 from churngate.core.data.validation import Validation
 from churngate.core.verdict import Verdict
+from churngate.report.checks import check_rows, model_names
 from churngate.report.decisions import band_table, percent
-from churngate.report.summary import check_table, facts, figure, headline
+from churngate.report.origin import Origin
+from churngate.report.overview import the_money, what_changes, what_happened
+from churngate.report.panels import cut
+from churngate.report.summary import facts, figure, headline
 
 TEMPLATES = Environment(
     loader=PackageLoader("churngate.report"),
@@ -26,16 +32,26 @@ def page(
     verdict: Verdict,
     files: dict[str, bytes],
     validation: Validation,
-    roles: dict[str, str],
+    dataset: Dataset,
     settings: Settings,
+    origin: Origin,
+    links: Mapping[str, str],
 ) -> str:
-    """Render a run's report. `roles` says how each column was used."""
+    """Render a run's report. `links` has the address of its run in each tool, by the tool's name."""
+    names = model_names(verdict, is_foreign=bool(dataset.challenger))
     return TEMPLATES.get_template("page.html").render(
         verdict=verdict,
         headline=headline(verdict),
-        checks=check_table(verdict),
+        written=datetime.now(UTC),
+        origin=origin,
+        links=links,
+        happened=what_happened(verdict),
+        changes=what_changes(verdict, dataset, settings),
+        money=the_money(verdict, dataset, settings),
+        names=names,
+        checks=check_rows(verdict, list(names)),
         facts=facts(verdict),
-        pictures={name: b64encode(content).decode() for name, content in files.items() if name.endswith(".png")},
+        pictures={name: cut(content) for name, content in files.items() if name.endswith(".png")},
         explanation=json.loads(files.get("explanation.json", "{}")),
         thresholds=pd.read_csv(BytesIO(files["thresholds.csv"])).to_dict("records")
         if "thresholds.csv" in files
@@ -43,7 +59,7 @@ def page(
         bands=band_table(verdict.bands["rates"]) if verdict.bands else [],
         percent=percent,
         validation=validation,
-        roles=roles,
+        dataset=dataset,
         settings=settings,
         figure=figure,
     )

@@ -1,7 +1,6 @@
 """A verdict in brief: the headline and the table of checks, for the terminal, for Prefect and for the page."""
 
 import math
-import re
 from collections.abc import Sequence
 
 from churngate.core.gate.checks import Check
@@ -9,7 +8,7 @@ from churngate.core.verdict import Verdict
 from churngate.errors import shorten
 from churngate.report.decisions import band_table, decision_facts
 from churngate.report.reason import distinct_checks, figure_style
-from churngate.report.text import aligned, wrapped
+from churngate.report.text import aligned, markdown_literal, wrapped
 
 # The metric that each check is about, where the other models have it too.
 _METRIC = {
@@ -84,7 +83,7 @@ def facts(verdict: Verdict) -> list[str]:
         if timeline["refit_rows"]:
             line += (
                 f". They judged a rehearsal that learnt from {verdict.rows['train']:,} older rows; "
-                f"the candidate is the same recipe, fitted on all {timeline['refit_rows']:,}"
+                f"the challenger is the same recipe, fitted on all {timeline['refit_rows']:,}"
             )
         if timeline["half_life"]:
             line += f". A row's weight halves with every {timeline['half_life']:,} newer ones"
@@ -130,19 +129,14 @@ def first_warnings(verdict: Verdict) -> list[str]:
 
 def as_markdown(verdict: Verdict, *, for_forms: bool = False) -> str:
     """Return the verdict for a pull request, or for Prefect, where the next step is taken in a form."""
-    lines = [f"## {_literal(headline(verdict))}", ""]
+    lines = [f"## {markdown_literal(headline(verdict))}", ""]
     for message in first_warnings(verdict):
-        lines += [f"**Warning:** {_literal(message)}", ""]
+        lines += [f"**Warning:** {markdown_literal(message)}", ""]
     if advice := verdict.advice:
         how = advice.form if for_forms else advice.command
-        lines += [f"**Why:** {_literal(advice.cause)}", ""]
-        lines += [f"**Next:** {_literal(advice.step)}" + (f" ({_literal(how)})" if how else ""), ""]
+        lines += [f"**Why:** {markdown_literal(advice.cause)}", ""]
+        lines += [f"**Next:** {markdown_literal(advice.step)}" + (f" ({markdown_literal(how)})" if how else ""), ""]
     if verdict.checks:
-        header, *rows = ("| " + " | ".join(map(_literal, row)) + " |" for row in check_table(verdict))
+        header, *rows = ("| " + " | ".join(map(markdown_literal, row)) + " |" for row in check_table(verdict))
         lines += [header, "|" + " --- |" * len(check_table(verdict)[0]), *rows, ""]
-    return "\n".join(lines + [f"- {_literal(note)}" for note in (*facts(verdict), *verdict.notes)])
-
-
-def _literal(text: str) -> str:
-    """Write what Markdown or HTML would act on as character references."""
-    return re.sub(r"[\\`*_\[\]<>&|!#~@:]", lambda match: f"&#{ord(match[0])};", " ".join(text.split()))
+    return "\n".join(lines + [f"- {markdown_literal(note)}" for note in (*facts(verdict), *verdict.notes)])

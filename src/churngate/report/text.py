@@ -1,5 +1,6 @@
-"""Plain text for a terminal."""
+"""Plain text, for a terminal or for Markdown."""
 
+import re
 import textwrap
 from collections.abc import Container, Sequence
 
@@ -17,3 +18,8 @@ def aligned(rows: Sequence[Sequence[str]], left: Container[int] = (0, -1)) -> st
         return cell.ljust(widths[at]) if at in left or at - len(widths) in left else cell.rjust(widths[at])
 
     return "\n".join("  ".join(padded(at, cell) for at, cell in enumerate(row)).rstrip() for row in rows)
+
+
+def markdown_literal(text: str) -> str:
+    """Write what Markdown or HTML would act on as character references."""
+    return re.sub(r"[\\`*_\[\]<>&|!#~@:]", lambda match: f"&#{ord(match[0])};", " ".join(text.split()))

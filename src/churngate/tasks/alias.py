@@ -20,6 +20,7 @@ from churngate.progress import say, warn
 from churngate.tables import describe_source
 from churngate.tasks.events import announce
 from churngate.tasks.step import step
+from churngate.tracking.descriptions import describe
 from churngate.tracking.loading import fetched, load_version
 from churngate.tracking.moves import Move, lineage, move_alias, moves_of
 from churngate.tracking.packaging import STORED
@@ -105,6 +106,7 @@ def move(registry: Registry, planned: Move) -> Move:
     done = move_alias(registry, planned)
     announce(_EVENTS[done.action], registry.name, asdict(done) | {"summary": done.describe(registry.name)})
     say(f"moved the champion alias to version {done.version}")
+    describe(registry)
     return done
 
 

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from prefect.artifacts import create_markdown_artifact
+from prefect.artifacts import create_link_artifact, create_markdown_artifact
 
 from churngate.config import Settings
 from churngate.config.environment import home
@@ -15,15 +15,19 @@ from churngate.pipeline.retrain import Retrain
 from churngate.progress import say
 from churngate.report.advice import run_again
 from churngate.report.exhibits import exhibits, explanation
+from churngate.report.origin import Origin
 from churngate.report.page import page
 from churngate.report.summary import as_markdown, headline
 from churngate.report.verdict import not_promoted, numbered
 from churngate.tasks.events import announce
 from churngate.tasks.step import step
+from churngate.tracking.descriptions import describe, merged
+from churngate.tracking.lineage import lineage_tags, origin_of
 from churngate.tracking.moves import ChampionChangedError, Move, current_user, move_alias, moves_of
 from churngate.tracking.registry import Record, Registry, champion_of
 from churngate.tracking.runs import Run
 
+_NOTE = "mlflow.note.content"
 _UNCONFIRMED = (
     "The challenger passes every check, but the run ended before it could "
     "confirm a move of the alias: see `churngate history`."
@@ -31,8 +35,9 @@ _UNCONFIRMED = (
 
 
 @step
-def log_evidence(result: Retrain, budget: float, run: Run) -> dict[str, bytes]:
-    """Log the metrics, the figures and their tables."""
+def log_evidence(result: Retrain, table: str, budget: float, run: Run) -> dict[str, bytes]:
+    """Log the metrics, the figures and their tables, and which table and code they come from."""
+    run.log_tags(lineage_tags(origin=Origin.of(table, result.dataset)))
     files = exhibits(result.assessment, result.judged, budget)
     explained = explanation(result.dataset, result.splits, result.candidate, result.assessment)
     files["explanation.json"] = json.dumps(to_json_value(explained), indent=2).encode()
@@ -121,10 +126,15 @@ def report(
     path = _report_path(verdict.name, verdict.version)
     if verdict.outcome != "promoted":
         verdict = replace(verdict, champion=champion_of(registry.entry()))
-    html = page(verdict, files, result.validation, result.dataset.roles, settings).encode()
+    logged = run.client.get_run(run.id).data
+    links = {"MLflow": run.url, "Prefect": logged.tags["prefect.url"]}
+    html = page(verdict, files, result.validation, result.dataset, settings, origin_of(logged), links).encode()
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(html)
     run.log_files({"report.html": html})
+    url = run.url.replace(run.id, f"{run.id}/artifacts/report.html")
+    run.log_tags({_NOTE: merged(f"[The report]({url})", logged.tags.get(_NOTE))})
+    create_link_artifact(url, "The report", key="churngate-report", description="Report")
     return replace(verdict, report=str(path))
 
 
@@ -138,6 +148,7 @@ def publish(verdict: Verdict, run: Run, *, dry_run: bool) -> Verdict:
             "outcome": verdict.outcome,
             "mlflow.runName": f"version {verdict.version}" if verdict.version else verdict.outcome,
         }
+        | lineage_tags(advice=verdict.advice)
     )
     create_markdown_artifact(
         f"{as_markdown(verdict, for_forms=True)}\n\n[The run in MLflow]({run.url})",
@@ -154,6 +165,7 @@ def publish(verdict: Verdict, run: Run, *, dry_run: bool) -> Verdict:
     }
     if not dry_run:
         announce(verdict.outcome.replace("_", "-"), verdict.name, details)
+        describe(Registry(run.client, verdict.name))
     return verdict
 
 

@@ -46,6 +46,7 @@ class Version:
     run_id: str | None
     source: str
     record: Record
+    description: str = field(default="", compare=False)
 
 
 def timestamp(moment: datetime | None = None) -> str:
@@ -147,4 +148,4 @@ def _version(found: Any) -> Version:
     stored = json.loads(found.tags.get(_RECORD, "{}"))
     record = Record(**{item.name: stored[item.name] for item in fields(Record) if item.name in stored})
     created = timestamp(datetime.fromtimestamp(found.creation_timestamp / 1000, UTC))
-    return Version(int(found.version), created, found.run_id or None, found.source, record)
+    return Version(int(found.version), created, found.run_id or None, found.source, record, found.description or "")

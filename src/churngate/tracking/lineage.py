@@ -1,0 +1,78 @@
+"""What a version's MLflow run says of it: the data and the code that made it, its figures and its advice."""
+
+from dataclasses import asdict, dataclass, field
+
+from mlflow import MlflowClient
+from mlflow.entities import RunData
+from mlflow.exceptions import MlflowException
+
+from churngate.core.verdict import Advice
+from churngate.report.origin import Origin
+from churngate.tables import describe_source
+from churngate.tracking.client import is_absent
+from churngate.tracking.registry import Version
+
+_ORIGIN_TAGS = {
+    "table": "data.table",
+    "rows": "data.rows",
+    "first": "data.first",
+    "last": "data.last",
+    "fingerprint": "data.fingerprint",
+    "churngate": "code.churngate",
+    "commit": "code.commit",
+}
+_ADVICE = ("cause", "step", "command")
+_LONGEST_TAG = 5000
+
+
+@dataclass(frozen=True)
+class VersionRun:
+    """`metrics` has `brier` and `k` for the `challenger` and any `champion`. `page` is relative to MLflow's UI."""
+
+    origin: Origin = field(default_factory=Origin)
+    metrics: dict[str, dict[str, float]] = field(default_factory=dict)
+    page: str | None = None
+    cause: str | None = None
+    step: str | None = None
+    command: str | None = None
+
+
+def lineage_tags(origin: Origin | None = None, advice: Advice | None = None) -> dict[str, str]:
+    """Return the tags in which a run keeps these."""
+    tags = {_ORIGIN_TAGS[key]: value for key, value in asdict(origin or Origin()).items()}
+    tags |= {f"advice.{key}": advice and getattr(advice, key) for key in _ADVICE}
+    return {key: str(value)[:_LONGEST_TAG] for key, value in tags.items() if value is not None}
+
+
+def origin_of(logged: RunData) -> Origin:
+    """Read back what made a run's model. Format 1 logged no period and no code, and the table only as a setting."""
+    known = {key: logged.tags.get(tag) for key, tag in _ORIGIN_TAGS.items()}
+    if not known["table"] and "data" in logged.params:
+        known["table"] = describe_source(logged.params["data"])
+    return Origin(**known | {"rows": known["rows"] and int(known["rows"])})
+
+
+def run_of(client: MlflowClient, version: Version) -> VersionRun:
+    """Return what is known. A version may have no run, or have outlived it."""
+    try:
+        run = client.get_run(version.run_id) if version.run_id else None
+    except MlflowException as error:
+        if not is_absent(error):
+            raise
+        run = None
+    if run is None:
+        return VersionRun()
+    page = f"#/experiments/{run.info.experiment_id}/runs/{run.info.run_id}"
+    # The table in the settings of an adoption is not the one that its model learnt from.
+    if version.record.gate == "adopted":
+        return VersionRun(page=page)
+    tags, logged = run.data.tags, run.data.metrics
+    # With no champion, the baseline is the challenger.
+    models = (
+        {"challenger": "challenger", "champion": "champion"} if "champion/k" in logged else {"challenger": "baseline"}
+    )
+    metrics = {
+        name: {key: logged[f"{model}/{key}"] for key in ("brier", "k") if f"{model}/{key}" in logged}
+        for name, model in models.items()
+    }
+    return VersionRun(origin_of(run.data), metrics, page, *(tags.get(f"advice.{key}") for key in _ADVICE))
