@@ -59,7 +59,7 @@ def _free_name() -> str:
     from churngate.tracking.registry import Registry
 
     client, names = connect(), ("demo" if number == 1 else f"demo-{number}" for number in itertools.count(1))
-    return next(name for name in names if not Registry(client, name).entry())
+    return next(name for name in names if Registry(client, name).is_unused())
 
 
 def _against_truth(name: str, verdicts: list["Verdict"]) -> str:

@@ -85,6 +85,12 @@ def _explain(error: BaseException) -> ChurngateError:
     if isinstance(error, MemoryError):
         hint = "use fewer rows or columns, or more memory; a compressed table can unpack to a thousand times its size"
         return ChurngateError("ran out of memory", hint)
+    if re.search(r"\b403\b.*Permission denied", text):
+        hint = "ask the server's administrator for EDIT on the experiment and the registered model of this name"
+        return ChurngateError(f"MLflow accepted the login, but this user has no permission: {text}", hint)
+    if re.search(r"\b403\b.*Host header", text):
+        hint = "add the host and port of MLFLOW_TRACKING_URI to the server's --allowed-hosts"
+        return ChurngateError(f"MLflow does not answer to this address: {text}", hint)
     if re.search(r"\b40[13]\b", text):
         hint = "set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, or PREFECT_API_AUTH_STRING"
         return ChurngateError(f"a server refused the login: {text}", hint)

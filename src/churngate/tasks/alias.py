@@ -73,7 +73,7 @@ def plan_rollback(registry: Registry, to: int | None, reason: str, by: str, sett
 @step
 def plan_adoption(registry: Registry, uri: str, reason: str | None, by: str, settings: Settings, run: Run) -> Move:
     """Copy a model into a run of its own, so that it outlives its source, and register it."""
-    champion = champion_of(registry.entry())
+    champion = champion_of(registry.claim())
     if champion and not reason:
         raise SettingsError(
             f'"{registry.name}" has a champion, version {champion}',

@@ -2,20 +2,27 @@
 
 import os
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import mlflow.artifacts
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from mlflow.store.db.db_types import DATABASE_ENGINES
+from mlflow.utils.uri import get_uri_scheme
 
 from churngate.config.environment import home, mlflow_server
 from churngate.errors import SettingsError
+from churngate.progress import warn
+from churngate.tracking.relocation import relocate
 
 
 def connect(*, create: bool = True) -> MlflowClient:
     """Return a client. Without `create`, a home that was never used is an error and stays as it is."""
     if server := mlflow_server():
+        _refuse_databricks()
+        if _is_own_database(server):
+            relocate(database(), artifact_root(), _lock())
         return MlflowClient(server)
     if not database().exists():
         if not create:
@@ -24,6 +31,7 @@ def connect(*, create: bool = True) -> MlflowClient:
                 "run `churngate run` first, or set CHURNGATE_HOME to where you did",
             )
         _create_database()
+    relocate(database(), artifact_root(), _lock())
     return MlflowClient(sqlite_uri(database()), sqlite_uri(database()))
 
 
@@ -32,6 +40,11 @@ def download(client: MlflowClient | None, uri: str, folder: str) -> Path:
     tracking = client.tracking_uri if client else mlflow_server()
     registry = (mlflow_server() and os.environ.get("MLFLOW_REGISTRY_URI")) or tracking
     return Path(mlflow.artifacts.download_artifacts(uri, dst_path=folder, tracking_uri=tracking, registry_uri=registry))
+
+
+def has_files(client: MlflowClient, uri: str) -> bool:
+    """Tell whether a folder of artifacts holds anything."""
+    return bool(mlflow.artifacts.list_artifacts(uri, tracking_uri=client.tracking_uri))
 
 
 def database() -> Path:
@@ -49,16 +62,58 @@ def artifact_root() -> Path:
     return home() / "artifacts"
 
 
+def artifact_location(client: MlflowClient) -> str | None:
+    """Return where a new experiment should keep its files, or None where a server decides that.
+
+    A bare database has no place for files, and MLflow would use whichever folder the command was started in.
+    """
+    scheme = get_uri_scheme(client.tracking_uri)
+    if scheme not in ("", "file", *DATABASE_ENGINES):
+        return None
+    if scheme not in ("", "file", "sqlite"):
+        warn(
+            f"MLFLOW_TRACKING_URI names a database, which holds no files, so this name's models go to {artifact_root()}"
+            ", where other machines cannot load them; an MLflow server in front of the database would share them"
+        )
+    return artifact_root().as_uri()
+
+
+def is_denied(error: MlflowException) -> bool:
+    """Tell whether an error says that the user, whose login was accepted, may not do this."""
+    return error.error_code == "PERMISSION_DENIED" and "permission" in error.message.lower()
+
+
 def is_absent(error: MlflowException) -> bool:
     """Tell whether an error says that the thing asked for does not exist."""
     return error.error_code == "RESOURCE_DOES_NOT_EXIST"
+
+
+def _refuse_databricks() -> None:
+    """Its experiments are named by workspace paths, and its registry has other names and searches than MLflow's own."""
+    for variable in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):
+        if os.environ.get(variable, "").partition(":")[0].lower() in ("databricks", "databricks-uc", "uc"):
+            raise SettingsError(
+                f"{variable} names Databricks or Unity Catalog, where churngate cannot keep its runs and models",
+                "set it to an open-source MLflow server, or unset it to keep them in the home",
+            )
+
+
+def _is_own_database(uri: str) -> bool:
+    """Tell whether a tracking URI names the home's database, as it does in a shell that is set up for serving."""
+    file = Path(unquote(uri.removeprefix("sqlite:///").partition("?")[0]))
+    return uri.startswith("sqlite:///") and database().exists() and file.resolve() == database()
+
+
+def _lock() -> FileLock:
+    return FileLock(home() / "mlflow.lock")
 
 
 def _create_database() -> None:
     """Build the schema under another name, so that a killed or racing process never sees half of it."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-    with FileLock(home(create=True) / "mlflow.lock"):
+    home(create=True)
+    with _lock():
         if not database().exists():
             draft = home() / "mlflow-draft.db"
             for leftover in home().glob("mlflow-draft.db*"):

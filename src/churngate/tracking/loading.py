@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
+from churngate.config.urls import public_url
 from churngate.core.data.release import Release, logged_scores
 from churngate.errors import SettingsError, StoredModelError, shorten
 from churngate.model import store
@@ -18,36 +19,42 @@ from churngate.model.foreign import Foreign, inputs_of
 from churngate.model.policies.policy import Policy
 from churngate.pipeline.sources import is_uri, pack_folder
 from churngate.tables import describe_source
-from churngate.tracking.client import connect, download
+from churngate.tracking.client import connect, download, has_files
+from churngate.tracking.moves import moves_of
 from churngate.tracking.packaging import STORED
-from churngate.tracking.registry import Registry, Version
+from churngate.tracking.registry import Registry, Version, champion_of
 
 _REGISTERED = re.compile(r"models:/([^/@]+)(?:/(\d+)|@(\w[\w-]*))")
+
+
+class FilesGoneError(StoredModelError):
+    """A version is in the registry, but some or all of its files have been deleted."""
 
 
 def load_version(client: MlflowClient, version: Version) -> Release:
     """Load a version with today's code."""
     record = version.record
-    with TemporaryDirectory() as scratch:
+    with _files_of(client, version) as folder:
         if record.gate == "adopted":
-            folder = download(client, version.source, scratch)
             return replace(_open_folder(folder, record.threshold, record.positive), number=version.number)
-        return _open(download(client, f"{version.source}/{STORED}", scratch), version)
+        return _open(folder, version)
 
 
 def load_for_retrain(client: MlflowClient, version: Version, champion_scores: str | None) -> Release:
-    """Load the champion. Where logged scores stand in for it, only its contract and its policy need be readable."""
+    """Load the champion. Where logged scores stand in for it, it need not run, nor even have its files."""
     if not champion_scores:
         return load_version(client, version)
     if version.record.gate == "adopted":
         threshold = version.record.threshold or version.record.own_threshold or 0.5
         return Release(logged_scores(champion_scores, Policy(threshold)), version.number)
-    with TemporaryDirectory() as scratch:
-        folder = download(client, f"{version.source}/{STORED}", scratch)
-        try:
-            return _open(folder, version)
-        except StoredModelError:
-            contract, policy = store.load_rules(folder)
+    try:
+        with _files_of(client, version) as folder:
+            try:
+                return _open(folder, version)
+            except (StoredModelError, FileNotFoundError):
+                contract, policy = store.load_rules(folder)
+    except FilesGoneError:
+        return Release(logged_scores(champion_scores, Policy(0.5)), version.number, files_gone=True)
     return Release(logged_scores(champion_scores, policy), version.number, contract)
 
 
@@ -78,6 +85,52 @@ def fetched(name: str) -> Iterator[Path]:
                 "give a folder with an MLmodel file, or set MLFLOW_TRACKING_URI for a models:/ or runs:/ URI",
             ) from error
         yield folder
+
+
+@contextmanager
+def _files_of(client: MlflowClient, version: Version) -> Iterator[Path]:
+    """Yield a copy of the folder that a version is loaded from, and explain any file that turns out to be missing."""
+    with TemporaryDirectory() as scratch:
+        try:
+            folder = download(client, _folder_uri(version), scratch)
+        except (MlflowException, OSError) as error:
+            # Each kind of store has its own error for a missing folder, but they all list it as empty.
+            if has_files(client, _folder_uri(version)):
+                raise
+            raise _files_gone(client, version) from error
+        if version.record.gate == "adopted" and not (folder / "MLmodel").exists():
+            raise _files_gone(client, version)
+        try:
+            yield folder
+        except (FileNotFoundError, StoredModelError) as error:
+            if isinstance(error, FileNotFoundError) or isinstance(error.__cause__, FileNotFoundError):
+                raise _files_gone(client, version) from error
+            raise
+
+
+def _folder_uri(version: Version) -> str:
+    return version.source if version.record.gate == "adopted" else f"{version.source}/{STORED}"
+
+
+def _files_gone(client: MlflowClient, version: Version) -> FilesGoneError:
+    """Word the error, with the ways out that are open."""
+    registry = Registry(client, version.name)
+    entry = registry.existing()
+    champion, ways = champion_of(entry), ["restore them from a backup"]
+    promoted = {move.version for move in moves_of(entry)} - {champion, version.number}
+    earlier = (other for other in reversed(registry.versions()) if other.number in promoted)
+    if whole := next((other for other in earlier if has_files(client, _folder_uri(other))), None):
+        ways.append(f"go back to an earlier champion with `churngate rollback --to {whole.number} --reason WHY`")
+    if version.number == champion:
+        ways.append("put its logged scores in a column and retrain with --champion-scores COL")
+        ways.append("start again under another --name")
+    else:
+        ways.append("retrain to make a new version")
+    which = f'version {version.number} of "{version.name}"' + (", the champion," if version.number == champion else "")
+    return FilesGoneError(
+        f"{which} cannot be loaded: files are missing from {shorten(public_url(version.source), 300)}",
+        ", or ".join(ways),
+    )
 
 
 def _open_folder(folder: Path, threshold: float | None, positive: str | None = None) -> Release:

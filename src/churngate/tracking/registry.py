@@ -8,11 +8,15 @@ from typing import Any
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
-from churngate.errors import SettingsError, listing
-from churngate.tracking.client import is_absent
+from churngate.errors import ChurngateError, SettingsError, listing
+from churngate.tracking.client import is_absent, is_denied
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 _RECORD = "churngate.record"
+
+
+class HiddenModelError(ChurngateError):
+    """The server will not show a name to this user. It answers so whether or not a model has that name."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,7 @@ class Record:
 class Version:
     """A registered version."""
 
+    name: str
     number: int
     created: str
     run_id: str | None
@@ -67,7 +72,39 @@ class Registry:
         except MlflowException as error:
             if is_absent(error):
                 return None
+            if is_denied(error):
+                raise HiddenModelError(
+                    f'MLflow accepted the login, but either has no model named "{self.name}" or gives this user no '
+                    "permission to read it",
+                    "check --name, or ask the server's administrator for permission on that registered model",
+                ) from error
             raise
+
+    def claim(self) -> Any:
+        """Return the entry, or None for a new name, on behalf of a run that may add a version.
+
+        Where the server hides names, only creating one shows that it was free. Its creator may then read it.
+        """
+        try:
+            return self.entry()
+        except HiddenModelError:
+            if self._create():
+                return None
+        try:
+            # A racing run of the same user may have created it.
+            return self.entry()
+        except HiddenModelError as error:
+            raise HiddenModelError(
+                f'MLflow accepted the login, but this user has no permission on the registered model "{self.name}"',
+                "ask the server's administrator for EDIT on it, or use another --name",
+            ) from error
+
+    def is_unused(self) -> bool:
+        """Tell whether a run could start a history under this name."""
+        try:
+            return not self.claim()
+        except HiddenModelError:
+            return False
 
     def existing(self) -> Any:
         """Return the entry, or say which names there are."""
@@ -78,8 +115,8 @@ class Registry:
         raise SettingsError(f'no model is named "{self.name}"', hint)
 
     def champion(self) -> Version | None:
-        """Return the version that the alias points to."""
-        number = champion_of(self.entry())
+        """Return the version that the alias points to, on behalf of a run that may replace it."""
+        number = champion_of(self.claim())
         return self.version(number) if number else None
 
     def aliased(self, alias: str) -> int:
@@ -93,8 +130,8 @@ class Registry:
         if number := number or champion_of(self.existing()):
             return self.version(number)
         raise SettingsError(
-            f'"{self.name}" has no champion: the gate has held back every version',
-            "see `churngate history`, then `approve` one or name it with --version",
+            f'"{self.name}" has no champion: no version has been promoted',
+            "see `churngate history`, then `approve` a version or name it with --version",
         )
 
     def version(self, number: int) -> Version:
@@ -119,11 +156,8 @@ class Registry:
 
     def register(self, run_id: str, source: str, record: Record) -> int:
         """Register a run's model with its record, in one write. A retry finds the version that the last try made."""
-        try:
-            self.client.create_registered_model(self.name)
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_ALREADY_EXISTS":
-                raise
+        if not self.entry():
+            self._create()
         earlier = self.client.search_model_versions(f"name = '{self.name}' and run_id = '{run_id}'")
         tags = {_RECORD: json.dumps(asdict(record)), "gate": record.gate}
         made = (
@@ -138,6 +172,16 @@ class Registry:
             newest = max(int(version.version) for version in self.entry().latest_versions)
         return int(made.version)
 
+    def _create(self) -> bool:
+        """Create the entry, and tell whether it is new."""
+        try:
+            self.client.create_registered_model(self.name)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                raise
+            return False
+        return True
+
 
 def champion_of(entry: Any) -> int | None:
     """Return the number that an entry's alias points to; MLflow gives an int on SQLite and a str over HTTP."""
@@ -148,4 +192,6 @@ def _version(found: Any) -> Version:
     stored = json.loads(found.tags.get(_RECORD, "{}"))
     record = Record(**{item.name: stored[item.name] for item in fields(Record) if item.name in stored})
     created = timestamp(datetime.fromtimestamp(found.creation_timestamp / 1000, UTC))
-    return Version(int(found.version), created, found.run_id or None, found.source, record, found.description or "")
+    return Version(
+        found.name, int(found.version), created, found.run_id or None, found.source, record, found.description or ""
+    )

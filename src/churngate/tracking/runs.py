@@ -16,12 +16,12 @@ from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
 from churngate.config import Settings
-from churngate.config.environment import mlflow_server, mlflow_ui
+from churngate.config.environment import mlflow_ui
 from churngate.config.settings import KINDS
 from churngate.core.stability.search import Trial
 from churngate.core.verdict import Verdict, to_json_value
 from churngate.errors import SettingsError
-from churngate.tracking.client import artifact_root
+from churngate.tracking.client import artifact_location
 
 FLOW_RUN_TAG = "prefect.flow_run_id"
 
@@ -123,10 +123,9 @@ class Run:
 
 def _experiment(client: MlflowClient, name: str) -> str:
     if not (found := client.get_experiment_by_name(name)):
-        served = (mlflow_server() or "").startswith(("http", "databricks"))
         try:
             tags = {"mlflow.experimentKind": "custom_model_development"}
-            return client.create_experiment(name, None if served else artifact_root().as_uri(), tags)
+            return client.create_experiment(name, artifact_location(client), tags)
         except MlflowException:
             # A racing run may have made it.
             if not (found := client.get_experiment_by_name(name)):

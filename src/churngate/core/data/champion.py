@@ -30,6 +30,12 @@ def stand_in(
     frame: pd.DataFrame, name: str, dialect: Dialect, champion: Release | None, todays: Policy, notes: list[str]
 ) -> Predictor:
     """Return the logged scores as a predictor. They decide as the champion does, or with none as today's model."""
+    if champion and champion.files_gone:
+        notes.append(
+            "the champion's files are gone, so its logged scores are decided by today's rule, and no setting is "
+            "inherited from it; if it decided by another rule, give its logged decisions, as 0 and 1"
+        )
+        champion = None
     policy = champion.predictor.policy if champion else todays
     if not has_columns(frame, [column.name for column in policy.columns]):
         notes.append(

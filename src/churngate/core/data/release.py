@@ -16,7 +16,10 @@ from churngate.model.scoring import Model
 
 @dataclass(frozen=True, repr=False)
 class Release:
-    """A predictor, and what the next table is compared with. An adopted model has only its predictor and number."""
+    """A predictor, and what the next table is compared with. An adopted model has only its predictor and number.
+
+    Where a version's `files_gone`, its policy is not known either, and logged scores stand in for it.
+    """
 
     predictor: Predictor
     number: int | None = None
@@ -24,6 +27,7 @@ class Release:
     suite: dict[str, Any] | None = None
     profile: dict[str, Any] | None = None
     fingerprint: str | None = None
+    files_gone: bool = False
 
     @property
     def trained_model(self) -> Model | None:
