@@ -35,6 +35,22 @@ def heard_by(listen: Callable[[int, str], None]) -> Iterator[None]:
 
 
 @contextmanager
+def gathered_warnings() -> Iterator[list[str]]:
+    """Yield a list that takes each warning, which is still reported as usual."""
+    lines: list[str] = []
+    outer = _listener.get()
+
+    def listen(level: int, message: str) -> None:
+        if level >= logging.WARNING:
+            lines.append(message)
+        if outer:
+            outer(level, message)
+
+    with heard_by(listen):
+        yield lines
+
+
+@contextmanager
 def quiet() -> Iterator[None]:
     """Report nothing for a while, as when a retrain is one of many."""
     token = _is_quiet.set(True)

@@ -41,7 +41,7 @@ def test_on_bank_a_breach_starts_a_retrain_and_approve_releases_the_better_model
         prefect.event("breach", "bank", champion=1)
         started = eventually(lambda: prefect.runs_of("retrain", "bank"), "the breach to start a retrain")[0]
         assert prefect.ended(started["id"])["name"] == "Rejected"
-        assert "churngate approve 2" in prefect.artifacts(started["id"])["churngate-verdict"]
+        assert "approve form" in prefect.artifacts(started["id"])["churngate-verdict"]
         assert len(prefect.runs_of("retrain", "bank")) == 1, "the healthy check started one too"
 
         assert project.command("approve", 2, "--reason", "the champion is out of calibration").code == 0

@@ -183,10 +183,10 @@ def test_its_next_firing_finds_nothing_changed(stack, named):
     assert_history_is(named("scheduled"), [1])
 
 
-def test_stopping_up_pauses_the_schedule(stack):
+def test_stopping_up_leaves_pausing_to_its_users(stack):
     stack.prefect.ended(first_firing(stack)["id"])
     assert_stops_cleanly(stack.running["deployments"], signal.SIGTERM)
-    assert stack.prefect.deployment("retrain", "scheduled")["paused"]
+    assert not stack.prefect.deployment("retrain", "scheduled")["paused"]
 
 
 @pytest.mark.exhaustive

@@ -3,23 +3,29 @@
 The last test stops it.
 """
 
+import html
 import json
 import re
 import signal
+import sqlite3
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import httpx
 import mlflow
 import pandas as pd
 import pytest
+import tomli_w
 from playwright.sync_api import expect
 
 from churngate.tracking.client import database, sqlite_uri
 from tests.servers.driver import Driven
-from tests.servers.processes import PATIENCE, eventually, listening, with_scripts
+from tests.servers.processes import PATIENCE, command_lines, eventually, listening, service, with_scripts
 from tests.servers.truths import EASY, ROWS, easy, easy_promotion, flow_run_of, mlflow_runs
-from tests.servers.up import Site, assert_stops_cleanly
+from tests.servers.up import Site, assert_stops_cleanly, dead_proxy
 from tests.servers.webhook import webhook
 from tests.support.browser import browser_page
 from tests.support.manual import blocks
@@ -43,7 +49,7 @@ def new_site(folder):
 def promote_first_version(site):
     """Promote a model of the site's table, which then doubles."""
     table(ROWS).to_csv(site.folder / "subs.csv", index=False)
-    first = Driven(["run"], site.folder)
+    first = Driven(["run"], site.folder, environment=dead_proxy())
     assert first.finish() == 0, first.err
     table(2 * ROWS).to_csv(site.folder / "subs.csv", index=False)
 
@@ -75,6 +81,13 @@ def verdict_of(project, flow_run):
     (run,) = (run for run in mlflow_runs(project) if flow_run_of(run) == flow_run)
     file = project.registry.client.download_artifacts(run.info.run_id, "verdict.json", str(project.folder))
     return json.loads((project.folder / file).read_text())
+
+
+def log_of(site, up, run):
+    """Return all that an ended run has logged. Its process goes on logging after the run has ended."""
+    eventually(lambda: not any("prefect.engine" in line for line in command_lines(up.family)), "its process to end")
+    lines = site.prefect.post("/logs/filter", logs={"flow_run_id": {"any_": [run]}})
+    return "\n".join(line["message"] for line in lines)
 
 
 def assert_shows_calibration_curve(page):
@@ -147,6 +160,7 @@ def test_each_form_is_typed_and_described_and_holds_only_what_bears_on_its_flow(
             kind = schema["definitions"][field["$ref"].rpartition("/")[2]] if "$ref" in field else field
             assert (kind | field)["description"] and {"type", "anyOf"} & set(kind), (flow, name)
         forms[flow] = set(fields)
+        assert "max_churn" not in fields or "2% is 0.02" in fields["max_churn"]["description"]
     assert forms["approve"] == {"version", "reason", "by"}
     assert forms["rollback"] == {"to", "reason", "by"}
     assert {"data", "output", "version", "separator"} < forms["score"]
@@ -170,11 +184,116 @@ def test_the_server_refuses_a_form_with_a_setting_that_is_code(site, up, key):
         pytest.param("monitor", {"data": "sqlite:///other.db"}, "data to a URL", marks=pytest.mark.exhaustive),
     ],
 )
-def test_so_does_the_flow_when_the_form_is_sent_unchecked(site, project, flow, form, refused):
+def test_so_does_the_flow_when_the_form_is_sent_unchecked(site, up, project, flow, form, refused):
     before = len(mlflow_runs(project))
-    state = site.prefect.ended(site.prefect.start(flow, "subs", **form))
+    state = site.prefect.ended(run := site.prefect.start(flow, "subs", **form))
     assert state["type"] == "FAILED" and f"a form cannot set {refused}" in state["message"], state
     assert len(mlflow_runs(project)) == before
+    assert "Traceback" not in log_of(site, up, run)
+
+
+def submit(site, path):
+    """Submit as the UI does, with no second try. The run is for later, so that it costs nothing."""
+    later = {"type": "SCHEDULED", "state_details": {"scheduled_time": "2100-01-01T00:00:00Z"}}
+    return site.prefect.client.post(path, json={"parameters": {"reason": "a drill"}, "state": later})
+
+
+@pytest.fixture
+def form_path(site, up):
+    return f"{site.prefect.url}/deployments/{site.prefect.deployment('rollback', 'subs')['id']}/create_flow_run"
+
+
+def test_a_submission_waits_while_something_else_writes(site, form_path):
+    with (
+        closing(sqlite3.connect(site.home / "prefect" / "prefect.db", timeout=60)) as other,
+        ThreadPoolExecutor() as pool,
+    ):
+        other.execute("BEGIN IMMEDIATE")
+        answer = pool.submit(submit, site, form_path)
+        time.sleep(1)
+        other.rollback()
+        assert answer.result().status_code == 201
+
+
+@pytest.mark.exhaustive
+def test_fifty_submissions_during_a_retrain_all_make_a_run(site, project, form_path):
+    retrain = Driven(["run", *easy(), "--dry-run"], site.folder, stops=["before open-run", "before close-run"])
+    retrain.reach("before open-run").resume()
+    with ThreadPoolExecutor(10) as pool:
+        answers = list(pool.map(lambda _: submit(site, form_path), range(50)))
+    assert retrain.reach("before close-run").resume().finish() == 0, retrain.err
+    assert [answer.status_code for answer in answers] == [201] * 50
+    made = {answer.json()["id"] for answer in answers}
+    assert len(made & {run["id"] for run in site.prefect.runs_of("rollback", "subs")}) == 50
+
+
+@pytest.mark.exhaustive
+def test_a_refusal_is_a_message_and_a_hint_in_the_forms_words(site, up, project):
+    table(ROWS).assign(usage_hours=["1,5", "2,25"] * (ROWS // 2)).to_csv("commas.csv", index=False)
+    runs = {
+        site.prefect.start(
+            "approve", "subs", version=99, reason="why not"
+        ): "no version 99\nhint: see the model's page",
+        site.prefect.start("retrain", "subs", settings={"data": "commas.csv"}): 'set "Decimal" to ","',
+    }
+    for run, expected in runs.items():
+        state, log = site.prefect.ended(run), log_of(site, up, run)
+        print(log)
+        assert state["type"] == "FAILED" and expected in state["message"], state
+        assert f"error: {state['message']}" in log
+        assert not re.search("Traceback|--[a-z]|`churngate", log), log
+    assert "Traceback" not in (site.home / "logs" / "deployments.log").read_text()
+
+
+@pytest.mark.exhaustive
+def test_score_says_where_it_wrote_and_what_looked_wrong(site, up, project):
+    rows = table(500).drop(columns="subscriber")
+    rows.assign(usage_hours=rows["usage_hours"] * 100, region="<b>moon</b>").to_csv("odd.csv", index=False)
+    run = site.prefect.start("score", "subs", data="odd.csv", output="odd-scores.csv")
+    state = site.prefect.ended(run)
+    artifact = site.prefect.artifacts(run)["churngate-scores"]
+    print(state["message"])
+    assert state["name"] == "Completed" and "<b>" not in artifact
+    for text in (state["message"], html.unescape(artifact), log_of(site, up, run)):
+        assert f"into {site.folder / 'odd-scores.csv'}" in text
+        assert all(re.search(f'warning: .*"{name}"', text) for name in ("usage_hours", "region", "subscriber")), text
+
+
+@pytest.mark.exhaustive
+def test_a_work_pools_run_has_the_environment_of_any_other_and_needs_a_lasting_home(site, up, tmp_path):
+    (tmp_path / "own.py").write_text(
+        "import os\nfrom sklearn.linear_model import LogisticRegression\n"
+        "assert os.environ['MLFLOW_UV_AUTO_DETECT'] == 'false'\nmodel = LogisticRegression()\n"
+    )
+    settings = {"name": "pooled", "data": str(site.folder / "subs.csv"), "target": "left", "id": "subscriber"}
+    (tmp_path / "churngate.toml").write_text(tomli_w.dumps(settings | EASY | {"model": "own.py:model"}))
+    site.prefect.post("/work_pools/", name="pool", type="process")
+    site.prefect.post(
+        "/deployments/",
+        name="pooled",
+        flow_id=site.prefect.deployment("retrain", "subs")["flow_id"],
+        entrypoint="churngate.flows.retrain.retrain",
+        work_pool_name="pool",
+        job_variables={"working_dir": str(tmp_path)},
+    )
+    path = f"/deployments/{site.prefect.deployment('retrain', 'pooled')['id']}/create_flow_run"
+    homeless, housed = (
+        site.prefect.post(path, parameters={"settings": {}}, enforce_parameter_schema=False, job_variables={"env": env})
+        for env in ({}, {"CHURNGATE_HOME": str(site.home)})
+    )
+    worker = ["env", "-u", "MLFLOW_UV_AUTO_DETECT", "prefect", "worker", "start", "--pool", "pool"]
+    with service(worker, {"PREFECT_API_URL": site.prefect.url}, tmp_path, tmp_path / "worker.log"):
+        assert "set CHURNGATE_HOME" in site.prefect.ended(homeless["id"])["message"]
+        assert (state := site.prefect.ended(housed["id"]))["name"] == "Promoted", state
+
+
+@pytest.mark.exhaustive
+def test_a_run_goes_to_the_server_of_a_named_profile(site, up, tmp_path):
+    (tmp_path / "profiles.toml").write_text(f'[profiles.team]\nPREFECT_API_URL = "{site.prefect.url}"')
+    environment = {"PREFECT_HOME": str(tmp_path), "PREFECT_PROFILE": "team"}
+    run = Driven(["rollback", "--name", "profiled", "--reason", "a profile"], tmp_path, environment=environment)
+    assert (run.finish(), "there is no model" in run.err) == (2, True), run.err
+    assert "a profile" in [each["parameters"].get("reason") for each in site.prefect.post("/flow_runs/filter")]
 
 
 @pytest.mark.exhaustive

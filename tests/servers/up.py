@@ -31,12 +31,19 @@ class Site:
         return Project(self.name, self.folder, capsys)
 
     @contextmanager
-    def up(self):
+    def up(self, *flags):
+        """Serve, behind a proxy through which nothing can be reached."""
         log = self.folder / "up.log"
         log.unlink(missing_ok=True)
-        with service(["churngate", "up"], {}, self.folder, log) as up:
+        with service(["churngate", "up", *flags], dead_proxy(), self.folder, log) as up:
             wait_until_serving(up)
             yield up
+
+
+def dead_proxy():
+    """Return an environment whose proxy is a closed port, with no host exempt from it."""
+    address = f"http://127.0.0.1:{free_port()}"
+    return {"HTTP_PROXY": address, "http_proxy": address, "NO_PROXY": "", "no_proxy": ""}
 
 
 def wait_until_serving(up):

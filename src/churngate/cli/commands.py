@@ -9,8 +9,9 @@ from typing import Any
 
 from churngate import api
 from churngate.config import Settings
+from churngate.config.file import load_settings
 from churngate.config.urls import public_url, refuse_secret
-from churngate.errors import DataError
+from churngate.errors import DataError, SettingsError, listing
 from churngate.report.text import aligned
 from churngate.servers.embedded import orchestration
 
@@ -70,6 +71,12 @@ def monitor(options: Namespace, settings: Settings) -> int:
         from churngate.report.monitor import health_text
 
         print(health_text(health, settings.max_drift))
+    if health.breaches and settings.retrain_on_breach:
+        print(
+            "note: if `churngate up` is serving this model now, it retrains; a later `up` will not, so use "
+            "`churngate run`",
+            file=sys.stderr,
+        )
     return BREACH_EXIT_CODE if health.breaches else 0
 
 
@@ -96,21 +103,28 @@ def adopt(options: Namespace, settings: Settings) -> int:
 def up(options: Namespace, settings: Settings) -> int:
     """Serve until stopped."""
     from churngate.servers import up as servers
+    from churngate.servers.cron import check_crons
 
-    if not (settings.data and settings.target):
-        print(
-            "note: no data and target are set, so a retrain needs them in its form; see `churngate init`",
-            file=sys.stderr,
-        )
-        settings = settings.model_copy(update={"name": settings.name or "model"}) if not settings.target else settings
+    projects = [load_settings(options.flags, file) for file in options.config] if options.config else [settings]
+    for at, project in enumerate(projects):
+        check_crons(project)
+        if not (project.data and project.target):
+            print(
+                "note: no data and target are set, so a retrain needs them in its form; see `churngate init`",
+                file=sys.stderr,
+            )
+        if not (project.name or project.target):
+            projects[at] = project.model_copy(update={"name": "model"})
+    names = [project.model_name for project in projects]
+    if twice := {name for name in names if names.count(name) > 1}:
+        raise SettingsError(f"two settings files name the model {listing(twice)}", "give each its own `name`")
 
-    def on_ready(links: dict[str, str]) -> None:
-        schedule = f'retrain runs on "{settings.cron}" ({settings.timezone})' if settings.cron else "no schedule is set"
+    def on_ready(links: dict[str, str], schedules: list[str]) -> None:
         print(aligned([[name, link] for name, link in links.items()]), flush=True)
-        print(f"serving {settings.model_name}; {schedule}. Ctrl-C stops it.", file=sys.stderr)
+        print(*schedules, f"serving {', '.join(names)}. Ctrl-C stops it.", sep="\n", file=sys.stderr)
 
     print("starting...", file=sys.stderr)
-    servers.up(settings, on_ready)
+    servers.up(projects, on_ready)
     print("stopped", file=sys.stderr)
     return 0
 

@@ -13,16 +13,21 @@ from importlib import import_module
 from typing import NoReturn
 
 from churngate.cli.parser import parse
+from churngate.config.disk import full_disk
 from churngate.config.environment import collect_seldom, home, prefect_server, prepare_environment
 from churngate.config.file import build_settings, load_settings
+from churngate.config.profiles import unused_profile
 from churngate.errors import ChurngateError, shorten
 
 _MODULES = {"demo": "demo", "init": "init", "history": "history", "backtest": "backtest", "gate": "gate"}
+_WITH_PREFECT = ("run", "monitor", "approve", "rollback", "adopt", "up")
 
 
 def console() -> NoReturn:
     """Run as a process."""
     collect_seldom()
+    # A log that cannot be written, as on a full disk, would otherwise print a traceback for each line.
+    logging.raiseExceptions = "--verbose" in sys.argv
     # A terminal's encoding may lack a letter of the user's data.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -42,9 +47,13 @@ def main(arguments: list[str]) -> int:
     try:
         options = parse(arguments)
         is_new = options.command in ("demo", "init")
-        settings = build_settings(options.flags) if is_new else load_settings(options.flags, options.config)
+        file = None if is_new or not options.config else options.config[-1]
+        settings = build_settings(options.flags) if is_new else load_settings(options.flags, file)
         prepare_environment(verbose=verbose)
         if not prefect_server():
+            if options.command in _WITH_PREFECT and (profile := unused_profile()):
+                note = f'Prefect\'s active profile "{shorten(profile)}" is used only if PREFECT_PROFILE names it'
+                print(f"note: {note}", file=sys.stderr)
             os.environ["PREFECT_HOME"] = str(home() / "prefect")
         _show_progress()
         with warnings.catch_warnings():
@@ -91,6 +100,8 @@ def _explain(error: BaseException) -> ChurngateError:
     if re.search(r"\b403\b.*Host header", text):
         hint = "add the host and port of MLFLOW_TRACKING_URI to the server's --allowed-hosts"
         return ChurngateError(f"MLflow does not answer to this address: {text}", hint)
+    if full := full_disk():
+        return full
     if re.search(r"\b40[13]\b", text):
         hint = "set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, or PREFECT_API_AUTH_STRING"
         return ChurngateError(f"a server refused the login: {text}", hint)

@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from churngate.config import Reading, Settings
-from churngate.config.settings import KINDS
+from churngate.config.settings import KINDS, SCHEDULED_FILES, UP_KEYS
 from churngate.errors import SettingsError, nearest
 
 _READING = tuple(Reading.model_fields)
 _COLUMNS = ("target", "positive", "name", "id", "time", "label_delay", "weight", "drop", "keep", "categorical")
-_UP = ("cron", "timezone", "retrain_on_breach", "prefect_port", "mlflow_port")
-_NOT_TRAINING = {"data", "max_drift", *_READING, *_COLUMNS, *_UP, *KINDS}
+_NOT_TRAINING = {"data", "max_drift", *_READING, *_COLUMNS, *UP_KEYS, *KINDS}
 _TRAINING = tuple(key for key in Settings.model_fields if key not in _NOT_TRAINING)
 _NOT_REPLAYED = (
     "max_churn",
@@ -36,7 +35,7 @@ _GATE = (
 _METAVARS = {
     **dict.fromkeys(("target", "id", "time", "weight", "unseen", "drop", "keep", "categorical"), "COL"),
     **dict.fromkeys(("segment", "champion_scores", "value"), "COL"),
-    **dict.fromkeys(("suite", "population"), "FILE"),
+    **dict.fromkeys(("suite", "population", *SCHEDULED_FILES), "FILE"),
     **dict.fromkeys(("model", "compare", "challenger"), "MODEL"),
     **dict.fromkeys(("bands", "band_names"), "A,B,..."),
     "top": "SIZE",
@@ -123,8 +122,10 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
             sub.add_argument(
                 "--config",
                 type=Path,
+                action="append",
                 metavar="FILE",
-                help="Settings file. Default: churngate.toml, if it exists.",
+                help="Settings file. Default: churngate.toml, if it exists."
+                + " Repeat it to serve several models." * (name == "up"),
             )
         sub.add_argument("--verbose", action="store_true", help="Show the libraries' logs, and tracebacks.")
         return sub
@@ -219,7 +220,7 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
         "uri", metavar="MODEL_URI", help="A models:/ or runs:/ URI, or a folder. Loading a model runs its code."
     )
     adopt.add_argument("--data", metavar="DATA", help="A table on which to count the flips.")
-    command("up", "Serve the Prefect and MLflow UIs and the project's deployments.", ("name", *_UP))
+    command("up", "Serve the Prefect and MLflow UIs and the project's deployments.", ("name", *UP_KEYS))
     return parser, subparsers.choices
 
 

@@ -1,14 +1,16 @@
 """Where state lives, which servers are in use, and what the libraries must be told before they are imported."""
 
+import errno
 import gc
 import json
 import os
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from churngate.config.profiles import apply_named_profile
 from churngate.errors import SettingsError
 
-# Carries the settings from `churngate up` to the runs of its deployments.
+# Carries each model's settings from `churngate up` to the runs of its deployments.
 PROJECT_VARIABLE = "CHURNGATE_PROJECT"
 # On every flow run, so that automations can tell them from the other runs of a shared server.
 PREFECT_TAG = "churngate"
@@ -35,6 +37,8 @@ _QUIET = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL", "MLFLOW_LOGGING_
 
 def prepare_environment(*, verbose: bool = False) -> None:
     """Turn off telemetry and noise, unless the user has set them, and take passwords out of the server URLs."""
+    apply_named_profile()
+    _keep_loopback_off_proxies()
     for name, value in (_DEFAULTS if verbose else _DEFAULTS | _QUIET).items():
         os.environ.setdefault(name, value)
     if login := _take_login("MLFLOW_TRACKING_URI"):
@@ -57,6 +61,8 @@ def home(*, create: bool = False) -> Path:
             if not any(path.iterdir()):
                 (path / ".gitignore").write_text("*\n")
         except OSError as error:
+            if error.errno == errno.ENOSPC:
+                raise
             raise SettingsError(
                 f"cannot use {path} for state: {error.strerror}", "set CHURNGATE_HOME to a folder of your own"
             ) from None
@@ -88,8 +94,21 @@ def mlflow_ui(port: int) -> str:
 
 def prefect_ui(port: int) -> str:
     """Return where a browser finds the Prefect UI, now or once `churngate up` serves it on `port`."""
-    own = prefect_server() or up_addresses().get("prefect", f"http://127.0.0.1:{port}")
-    return (os.environ.get("PREFECT_UI_URL") or own).rstrip("/").removesuffix("/api")
+    if prefect_server():
+        from prefect.settings import Settings
+
+        # Prefect Cloud's UI has another host and other paths than its API.
+        return str(Settings().ui_url).rstrip("/").removesuffix("/api")
+    own = up_addresses().get("prefect", f"http://127.0.0.1:{port}")
+    return (os.environ.get("PREFECT_UI_URL") or own).rstrip("/")
+
+
+def _keep_loopback_off_proxies() -> None:
+    """Add this machine to NO_PROXY, since the libraries' clients would ask a proxy even for our own servers."""
+    exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
+    if exempt != "*" and any(name.lower().endswith("_proxy") for name in os.environ):
+        hosts = dict.fromkeys([*filter(None, exempt.split(",")), "127.0.0.1", "localhost"])
+        os.environ.update(dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(hosts)))
 
 
 def _take_login(variable: str) -> tuple[str, str] | None:

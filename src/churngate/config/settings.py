@@ -4,7 +4,6 @@ import hashlib
 import json
 import re
 from dataclasses import fields
-from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Annotated, Literal, Self, TypeVar, get_args
 from zoneinfo import available_timezones
@@ -32,12 +31,16 @@ KINDS: tuple[str, ...] = get_args(ModelKind)
 Method = Literal["auto", "standalone", "hold", "baseline"]
 CalibrationMethod = Literal["auto", "none", "logistic", "beta", "spline", "isotonic", "bayes"]
 
+# The key that holds each flow's schedule, and all the keys that only `churngate up` reads.
+CRON_KEYS = {"retrain": "cron", "monitor": "monitor_cron", "score": "score_cron"}
+SCHEDULED_FILES = ("monitor_data", "score_data", "score_output")
+UP_KEYS = (*CRON_KEYS.values(), *SCHEDULED_FILES, "timezone", "retrain_on_breach", "prefect_port", "mlflow_port")
+
 # The data's fingerprint already covers the choice of columns, and a challenger counts by its content.
 _OUTSIDE_DIGEST = (
     "data", "target", "positive", "name", "id", "time", "drop", "keep", "categorical", "suite", "redraft", "scheduler",
-    "population", "champion_scores", "cron", "timezone", "max_drift", "retrain_on_breach", "prefect_port",
-    "mlflow_port", "retarget", "catch_up", "weight", "challenger", "unseen", "dry_run", "sign_off",
-    "change_policy",
+    "population", "champion_scores", "max_drift", "retarget", "catch_up", "weight", "challenger", "unseen", "dry_run",
+    "sign_off", "change_policy", *UP_KEYS,
 )  # fmt: skip
 
 TABLE_KEYS = ("data", "population")
@@ -101,15 +104,19 @@ class Settings(Reading):
     unseen: Text | None = Field(None, description="Column that marks the rows that `challenger` was not trained on.")
     calibration: CalibrationMethod = Field("auto", description="The calibrator; `auto` cross-validates.")
     bayes_edges: int = Field(15, ge=3, le=1000, description="Histogram edges of the `bayes` calibrator.")
-    prior: float | None = Field(None, gt=0, lt=1, description="Real positive rate of a table sampled by class.")
+    prior: float | None = Field(
+        None, gt=0, lt=1, description="Real positive rate of a table sampled by class. 2% is 0.02."
+    )
     seed: int = Field(0, ge=0, lt=2**32, description="Seed of the fits. The splits do not depend on it.")
     refit: bool = Field(True, description="With `time`, fit the judged recipe again on every row, and serve that.")
     scheduler: str | None = Field(None, description="Address of a Dask scheduler to fit and score on.")
 
     method: Method = Field("auto", description="How to meet the budget; `baseline` gates the plain retrain.")
-    max_churn: float = Field(0.025, ge=0, le=1, description="The budget: the share of decisions that may flip.")
+    max_churn: float = Field(
+        0.025, ge=0, le=1, description="The budget: the share of decisions that may flip. 2% is 0.02."
+    )
     max_turnover: float | None = Field(
-        None, ge=0, description="Limit on the share of the champion's yes-list that changes. Default with `top`: 0.1."
+        None, ge=0, description="Limit on the share of the yes-list that changes. 10% is 0.1, the default with `top`."
     )
     population: str | None = Field(None, description="Unlabelled rows that will be scored; churn is counted on them.")
     pin: bool = Field(
@@ -121,7 +128,7 @@ class Settings(Reading):
     champion_scores: Text | None = Field(None, description="Column of logged scores to stand in for the champion.")
 
     threshold: float = Field(
-        0.5, gt=0, lt=1, description="A probability from here up is a yes, unless the row is held."
+        0.5, gt=0, lt=1, description="A probability from here up is a yes, unless the row is held. 50% is 0.5."
     )
     top: Text | None = Field(None, description="Act on a list instead: the top so many rows, as in 500 or 5%.")
     bands: Annotated[tuple[float, ...], BeforeValidator(by_commas)] = Field(
@@ -135,27 +142,34 @@ class Settings(Reading):
     )
     value: Text | None = Field(None, description="What a row is worth: a column, or a multiple as in 12*monthly.")
     offer_cost: Text | None = Field(None, description="What acting costs: a number, a column or a multiple.")
-    offer_success: float = Field(1.0, gt=0, le=1, description="The share of offers that work.")
+    offer_success: float = Field(1.0, gt=0, le=1, description="The share of offers that work. 30% is 0.3.")
 
     max_calibration_error: float | None = Field(
         None, gt=0, le=1, description="Limit on K. Default: 0.05, adapted to small tables and rare classes."
     )
     max_brier_loss: float = Field(0.0, ge=0, le=1, description="Loss in Brier score that `quality` allows.")
-    max_negative_flips: float | None = Field(None, ge=0, le=1, description="Limit on right decisions made wrong.")
+    max_negative_flips: float | None = Field(
+        None, ge=0, le=1, description="Limit on the share of rows whose right decision turns wrong. 1% is 0.01."
+    )
     max_ece: float | None = Field(None, gt=0, le=1, description="Limit on the binned calibration error.")
     min_auc: float | None = Field(None, gt=0, lt=1, description="Lower limit on the area under the ROC curve.")
-    max_error: float | None = Field(None, gt=0, le=1, description="Limit on the share of wrong decisions.")
+    max_error: float | None = Field(None, gt=0, le=1, description="Limit on the share of wrong decisions. 20% is 0.2.")
     segment: Texts = Field((), description="A column by whose values to report churn and calibration.")
     gate_segments: bool = Field(False, description="Make every segment pass churn and calibration too.")
     max_segment_churn: float | None = Field(
-        None, ge=0, le=1, description="Churn limit within a segment. Default: twice the budget."
+        None, ge=0, le=1, description="Churn limit within a segment. 5% is 0.05. Default: twice the budget."
     )
 
     dry_run: bool = Field(False, description="Give the verdict and the report, and register nothing.")
     sign_off: bool = Field(False, description="Register a candidate that passes, and leave the alias for `approve`.")
 
     cron: str | None = Field(None, description="When `churngate up` retrains, as a cron line.")
-    timezone: str = Field("UTC", description="Time zone of the cron line, such as Europe/Paris.")
+    monitor_cron: str | None = Field(None, description="When `churngate up` monitors, as a cron line.")
+    monitor_data: str | None = Field(None, description="The fresh rows that a scheduled `monitor` reads.")
+    score_cron: str | None = Field(None, description="When `churngate up` scores, as a cron line.")
+    score_data: str | None = Field(None, description="The table that a scheduled `score` reads.")
+    score_output: str | None = Field(None, description="The file that a scheduled `score` writes, or replaces.")
+    timezone: str = Field("UTC", description="Time zone of the cron lines, such as Europe/Paris.")
     max_drift: float = Field(0.25, gt=0, description="Population stability index that `monitor` tolerates.")
     retrain_on_breach: bool = Field(True, description="Under `churngate up`, retrain when `monitor` finds a breach.")
     prefect_port: int = Field(4200, ge=1, le=65535, description="Port of the Prefect server that `up` starts.")
@@ -168,7 +182,7 @@ class Settings(Reading):
     lightgbm: LightGBM = Field(default_factory=LightGBM)
     xgboost: XGBoost = Field(default_factory=XGBoost)
 
-    @field_validator("data", "population", "suite", "scheduler", "challenger", mode="before")
+    @field_validator("data", "population", "suite", "scheduler", "challenger", *SCHEDULED_FILES, mode="before")
     @classmethod
     def _no_password(cls, source: object, field: ValidationInfo) -> object:
         if source is None:
@@ -223,17 +237,12 @@ class Settings(Reading):
             )
         return edges
 
-    @field_validator("cron")
+    @field_validator("monitor_data", "score_data", "score_output")
     @classmethod
-    def _valid_cron(cls, cron: str | None) -> str | None:
-        if cron:
-            from cronsim import CronSim, CronSimError
-
-            try:
-                CronSim(cron, datetime.now(UTC))
-            except CronSimError as error:
-                raise ValueError(f'"{cron}" is not a cron line ({error}); Mondays at 6 is "0 6 * * 1"') from None
-        return cron
+    def _no_database(cls, source: str | None) -> str | None:
+        if source and is_database(source):
+            raise ValueError("must be a file or an s3:// address, since `query` is the training table's")
+        return source
 
     @field_validator("timezone")
     @classmethod
@@ -256,6 +265,10 @@ class Settings(Reading):
             raise ValueError("unseen needs challenger")
         if self.challenger and (self.compare or self.method == "standalone"):
             raise ValueError("a challenger is not trained, so it cannot go with compare or method standalone")
+        if self.monitor_cron and not self.monitor_data:
+            raise ValueError("monitor_cron needs monitor_data")
+        if self.score_cron and not (self.score_data and self.score_output):
+            raise ValueError("score_cron needs score_data and score_output")
         if both := set(self.drop) & set(self.keep):
             raise ValueError(f'"{min(both)}" is in both drop and keep')
         return self

@@ -1,8 +1,8 @@
 """Serve the project's deployments: `python -m churngate.flows.deployments READY_FILE`, as `churngate up` does."""
 
 import asyncio
+import json
 import logging
-import os
 import sys
 import threading
 from datetime import timedelta
@@ -16,53 +16,82 @@ from prefect.client.schemas.objects import StateType
 from prefect.events import DeploymentEventTrigger
 from prefect.events.actions import ChangeFlowRunState
 from prefect.events.schemas.automations import AutomationCore, EventTrigger, Posture
+from prefect.exceptions import ObjectNotFound
 from prefect.runner import Runner
-from prefect.schedules import Cron
 from prefect.types.entrypoint import EntrypointType
 
 from churngate.config import Settings
-from churngate.config.environment import PREFECT_TAG, PROJECT_VARIABLE
+from churngate.config.environment import PREFECT_TAG
+from churngate.config.settings import CRON_KEYS
 from churngate.flows import forms, operations
 from churngate.flows.retrain import retrain
+from churngate.flows.schedules import cancel_missed_runs, describe_schedules, set_schedule
 from churngate.flows.tracked import close_dead_flow_runs, close_dead_mlflow_runs
+from churngate.tables.table import pluralize
 from churngate.tasks.events import resource_id
 from churngate.tracking.client import connect
 
+_FLOWS = (retrain, operations.score, operations.monitor, operations.approve, operations.rollback)
+# Tells these deployments from those of release 0.1.0, whose version is a hash.
+_VERSION = "churngate-2"
 _POLL_SECONDS = 2
 _SWEEP_SECONDS = 20
 _SILENCE = timedelta(minutes=10)
 
 
-def deployments(settings: Settings) -> list[Any]:
-    """Return the five deployments, each named after the model and with the project's settings in its form."""
+def register(client: Any, runner: Runner, flow: Any, settings: Settings) -> list[str]:
+    """Create or update a flow's deployment, named after the model. Return what to tell the user of its schedules.
+
+    The form and one schedule come from the settings. What a user has paused, limited or added in Prefect stays.
+    """
     name = settings.model_name
-    breach = DeploymentEventTrigger(
-        name=f"churngate: retrain {name} on a breach",
-        expect={"churngate.breach"},
-        match={"prefect.resource.id": resource_id(name)},
+    known = _known(client, flow.name, name)
+    deployment = flow.to_deployment(
+        name,
+        description=flow.description.splitlines()[0],
+        parameters=forms.defaults(flow.name, settings),
+        version=_VERSION,
+        tags=sorted({PREFECT_TAG, *(known.tags if known else ())}),
+        paused=bool(known and known.paused),
+        concurrency_limit=known.global_concurrency_limit.limit if known and known.global_concurrency_limit else None,
+        triggers=[_on_breach(client, name)] if flow is retrain and settings.retrain_on_breach else [],
+        entrypoint_type=EntrypointType.MODULE_PATH,
     )
-    starts: dict[str, Any] = {
-        "schedules": [Cron(settings.cron, timezone=settings.timezone)] if settings.cron else [],
-        "triggers": [breach] if settings.retrain_on_breach else [],
-    }
-    flows: list[Any] = [
-        retrain,
-        operations.score,
-        operations.monitor,
-        operations.approve,
-        operations.rollback,
-    ]
-    return [
-        flow.to_deployment(
-            name,
-            description=flow.description.splitlines()[0],
-            parameters={"settings": forms.defaults(flow.name, settings)},
-            tags=[PREFECT_TAG],
-            entrypoint_type=EntrypointType.MODULE_PATH,
-            **(starts if flow is retrain else {}),
-        )
-        for flow in flows
-    ]
+    # Any list of schedules, even an empty one, would replace the user's.
+    added = cast(UUID, runner.add_deployment(deployment.model_copy(update={"schedules": None})))
+    form = forms.schema(flow.name, client.read_deployment(added).parameter_openapi_schema or {}, settings)
+    client.update_deployment(added, DeploymentUpdate(parameter_openapi_schema=form))
+    missed = cancel_missed_runs(client, added)
+    if flow.name in CRON_KEYS:
+        set_schedule(client, added, getattr(settings, CRON_KEYS[flow.name]), settings.timezone)
+    news = [describe_schedules(client.read_deployment(added))]
+    news += [f"skips {pluralize(missed, 'run')} that fell due while `up` was stopped"] * bool(missed)
+    return [f"{flow.name}/{name} {line}" for line in news if line]
+
+
+def _known(client: Any, flow: str, name: str) -> Any:
+    """Return the deployment as an earlier `up` and its users left it, if there is one."""
+    try:
+        known = client.read_deployment_by_name(f"{flow}/{name}")
+    except ObjectNotFound:
+        return None
+    if known.version != _VERSION:
+        # Release 0.1.0 paused every deployment as it stopped, and did not mark the file's schedule as its own.
+        known.paused = False
+        for schedule in known.schedules if flow == "retrain" else ():
+            if not schedule.slug:
+                client.delete_deployment_schedule(known.id, schedule.id)
+    return known
+
+
+def _on_breach(client: Any, model: str) -> DeploymentEventTrigger:
+    name = f"churngate: retrain {model} on a breach"
+    return DeploymentEventTrigger(
+        name=name,
+        enabled=all(known.enabled for known in client.read_automations_by_name(name)),
+        expect={"churngate.breach"},
+        match={"prefect.resource.id": resource_id(model)},
+    )
 
 
 def watch_for_silence(within: timedelta = _SILENCE) -> None:
@@ -81,16 +110,18 @@ def watch_for_silence(within: timedelta = _SILENCE) -> None:
     automation = AutomationCore(name="churngate: crash runs with no heartbeat", trigger=trigger, actions=[action])
     with get_client(sync_client=True) as client:
         if existing := client.read_automations_by_name(automation.name):
+            automation.enabled = existing[0].enabled
             client.update_automation(existing[0].id, automation)
         else:
             client.create_automation(automation)
 
 
-def _sweep(name: str) -> None:
+def _sweep(names: list[str]) -> None:
     while True:
         try:
             close_dead_flow_runs()
-            if experiment := (client := connect()).get_experiment_by_name(name):
+            client = connect()
+            for experiment in filter(None, map(client.get_experiment_by_name, names)):
                 close_dead_mlflow_runs(client, experiment.experiment_id)
         except Exception as error:
             logging.getLogger("churngate").warning("could not look for dead runs: %s", error)
@@ -98,17 +129,16 @@ def _sweep(name: str) -> None:
 
 
 def main(ready: Path) -> None:
-    """Register the deployments, touch `ready`, and run what is scheduled."""
-    settings = Settings.model_validate_json(os.environ[PROJECT_VARIABLE])
-    runner = Runner(f"churngate-{settings.model_name}", query_seconds=_POLL_SECONDS, limit=2)
+    """Register the deployments, write their schedules to `ready`, and run what falls due."""
+    projects = forms.served_projects()
+    # Were the runner to pause the deployments as it stops, the next `up` could not tell which ones a user had paused.
+    runner = Runner(f"churngate-{next(iter(projects))}", query_seconds=_POLL_SECONDS, limit=2, pause_on_shutdown=False)
     with get_client(sync_client=True) as client:
-        for deployment in deployments(settings):
-            added = client.read_deployment(cast(UUID, runner.add_deployment(deployment)))
-            form = forms.schema(deployment.flow_name, added.parameter_openapi_schema or {}, settings)
-            client.update_deployment(added.id, DeploymentUpdate(parameter_openapi_schema=form))
+        news = [line for each in projects.values() for flow in _FLOWS for line in register(client, runner, flow, each)]
     watch_for_silence()
-    threading.Thread(target=_sweep, args=[settings.model_name], daemon=True).start()
-    ready.touch()
+    threading.Thread(target=_sweep, args=[list(projects)], daemon=True).start()
+    ready.with_suffix(".draft").write_text(json.dumps(news or ["no schedule is set"]))
+    ready.with_suffix(".draft").replace(ready)
     asyncio.run(runner.start())
 
 

@@ -10,6 +10,7 @@ from pydantic import Field
 from churngate.config import Settings
 from churngate.errors import SettingsError
 from churngate.flows.forms import within_project
+from churngate.flows.refusals import refusing
 from churngate.flows.tracked import alive, tracked
 from churngate.tasks import alias, serving
 from churngate.tracking.client import connect
@@ -21,7 +22,8 @@ _LONGEST_REASON = 1000
 
 
 @flow(name="score", persist_result=False)
-def score(settings: Settings, data: str, output: str, version: Number | None = None) -> int:
+@refusing
+def score(settings: Settings, data: str, output: str, version: Number | None = None) -> Any:
     """Score a table into a file.
 
     Args:
@@ -31,13 +33,15 @@ def score(settings: Settings, data: str, output: str, version: Number | None = N
         version: The version to score with. Default: the champion.
     """
     settings = within_project(settings, data=data)
-    if deployment.id and "://" in output:
-        raise SettingsError("a form cannot set output to a URL", "use churngate predict")
+    if deployment.id and "://" in output and output != settings.score_output:
+        raise SettingsError("a form cannot set output to a URL", "set `score_output` in churngate.toml")
     with alive():
-        return serving.score(serving.load(settings, version), settings, output)
+        rows, summary = serving.score(serving.load(settings, version), settings, output)
+    return Completed(message=summary, data=rows)
 
 
 @flow(name="monitor", persist_result=False)
+@refusing
 def monitor(settings: Settings, data: str) -> Any:
     """Check the champion on fresh rows: drift, expected results and, where they have labels, real ones.
 
@@ -53,6 +57,7 @@ def monitor(settings: Settings, data: str) -> Any:
 
 
 @flow(name="approve", persist_result=False)
+@refusing
 def approve(settings: Settings, version: Number, reason: str, by: str | None = None) -> Any:
     """Promote a candidate that waits for sign-off, or that the gate held back.
 
@@ -68,6 +73,7 @@ def approve(settings: Settings, version: Number, reason: str, by: str | None = N
 
 
 @flow(name="rollback", persist_result=False)
+@refusing
 def rollback(settings: Settings, reason: str, to: Number | None = None, by: str | None = None) -> Any:
     """Restore an earlier champion.
 
@@ -84,6 +90,7 @@ def rollback(settings: Settings, reason: str, to: Number | None = None, by: str 
 
 
 @flow(name="adopt", persist_result=False)
+@refusing
 def adopt(settings: Settings, model: str, reason: str | None = None, by: str | None = None) -> Any:
     """Make an existing MLflow model the champion. Loading a model runs its code, so this has no deployment."""
     with tracked(settings, "adopt") as run:

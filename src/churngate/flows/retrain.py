@@ -5,13 +5,14 @@ from typing import Any
 
 import pandas as pd
 from prefect import flow
-from prefect.states import Completed, Failed
+from prefect.states import Completed
 
 from churngate.config import Settings
 from churngate.core.data.release import Release
 from churngate.core.verdict import Verdict
 from churngate.errors import DataError
 from churngate.flows.forms import within_project
+from churngate.flows.refusals import refused, refusing
 from churngate.flows.tracked import tracked
 from churngate.pipeline import retrain as pipeline
 from churngate.report.summary import headline
@@ -28,6 +29,7 @@ given_models: ContextVar[dict[str, Any] | None] = ContextVar("given_models", def
 
 
 @flow(name="retrain", persist_result=False)
+@refusing
 def retrain(settings: Settings) -> Any:
     """Validate a table, train and calibrate a model under the churn budget, and promote it if the gate agrees.
 
@@ -44,7 +46,7 @@ def retrain(settings: Settings) -> Any:
             verdict = release.invalid(error, settings.model_name, champion)
         verdict = release.publish(verdict, run, dry_run=settings.dry_run)
     if verdict.outcome == "invalid_data":
-        return Failed(name="InvalidData", message=verdict.reason, data=verdict)
+        return refused(DataError(verdict.reason, *verdict.notes[:1]), "InvalidData", verdict)
     return Completed(name=verdict.outcome.title(), message=headline(verdict), data=verdict)
 
 

@@ -140,3 +140,8 @@ def as_markdown(verdict: Verdict, *, for_forms: bool = False) -> str:
         header, *rows = ("| " + " | ".join(map(markdown_literal, row)) + " |" for row in check_table(verdict))
         lines += [header, "|" + " --- |" * len(check_table(verdict)[0]), *rows, ""]
     return "\n".join(lines + [f"- {markdown_literal(note)}" for note in (*facts(verdict), *verdict.notes)])
+
+
+def as_paragraphs(lines: Sequence[str]) -> str:
+    """Return lines of plain text for a Prefect artifact."""
+    return "\n\n".join(map(markdown_literal, lines))

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 
+from churngate.config.disk import full_disk
 from churngate.config.environment import PREFECT_TAG, home, prefect_server, up_addresses
 from churngate.servers.process import HOST, Child, child, listen
 
@@ -18,6 +19,8 @@ _FLUSH_SECONDS = 10
 def own_prefect_server(port: int = 0, *, embedded: bool) -> Iterator[tuple[Child, int]]:
     """Start a Prefect server on the database in CHURNGATE_HOME. Yield it and its port, before it is ready."""
     folder = home(create=True) / "prefect"
+    if error := full_disk():
+        raise error
     folder.mkdir(exist_ok=True)
     with ExitStack() as stack:
         with listen(port, "--prefect-port") as listener:

@@ -25,9 +25,27 @@ def main(fd: int, *, embedded: bool) -> None:
             gc.freeze()
             gc.enable()
 
+    _queue_for_the_write_lock()
     app = create_app(ephemeral=embedded, final=True)
     config = uvicorn.Config(app, log_level="warning", lifespan="on", timeout_graceful_shutdown=3)
     Server(config).run([socket.socket(fileno=fd)])
+
+
+def _queue_for_the_write_lock() -> None:
+    """Have each transaction take SQLite's write lock as it begins, which is the only time that it can wait for it.
+
+    Submitting a form reads and then writes. If anything else writes in between, as a run under way does all the time,
+    SQLite refuses at once, whatever its timeout. Prefect answers 503, and its UI does not try again.
+    """
+    from prefect.server.database.configurations import AioSqliteConfiguration
+    from prefect.server.database.dependencies import provide_database_interface, set_database_config
+
+    class Queueing(AioSqliteConfiguration):
+        def begin_transaction(self, session: Any, with_for_update: bool = False) -> Any:
+            return super().begin_transaction(session, with_for_update=True)
+
+    if isinstance(database := provide_database_interface().database_config, AioSqliteConfiguration):
+        set_database_config(Queueing(database.connection_url))
 
 
 if __name__ == "__main__":

@@ -17,8 +17,12 @@ from churngate.servers.process import HOST, Child, child, listen
 _HEALTH = {"prefect": "/api/health", "mlflow": "/health"}
 
 
-def up(settings: Settings, on_ready: Callable[[dict[str, str]], None]) -> None:
-    """Serve until SIGINT or SIGTERM. `on_ready` is called with the URL of each UI."""
+def up(projects: list[Settings], on_ready: Callable[[dict[str, str], list[str]], None]) -> None:
+    """Serve until SIGINT or SIGTERM, on the first project's ports.
+
+    `on_ready` is called with the URL of each UI, and with lines that say what is scheduled.
+    """
+    settings = projects[0]
     # Both raise KeyboardInterrupt. SIGINT has to be set too, since a shell starts background jobs with it ignored.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
@@ -35,7 +39,7 @@ def up(settings: Settings, on_ready: Callable[[dict[str, str]], None]) -> None:
         addresses.with_suffix(".new").write_text(json.dumps(own))
         addresses.with_suffix(".new").replace(addresses)
         environment = {
-            PROJECT_VARIABLE: json.dumps(settings.model_dump()),
+            PROJECT_VARIABLE: json.dumps({project.model_name: project.model_dump() for project in projects}),
             "CHURNGATE_HOME": str(home()),
             "PREFECT_API_URL": prefect_server() or f"{own['prefect']}/api",
             "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "INFO",
@@ -48,7 +52,7 @@ def up(settings: Settings, on_ready: Callable[[dict[str, str]], None]) -> None:
         children = [runner, *(server for server, _ in servers)]
         _watch(children, until=ready.exists)
         experiments = f"{mlflow_ui(settings.mlflow_port)}/#/experiments?workflowType=machine_learning"
-        on_ready({"Prefect": prefect_ui(settings.prefect_port), "MLflow": experiments})
+        on_ready({"Prefect": prefect_ui(settings.prefect_port), "MLflow": experiments}, json.loads(ready.read_text()))
         _watch(children, until=lambda: False)
 
 

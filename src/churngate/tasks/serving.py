@@ -3,10 +3,11 @@
 from dataclasses import replace
 from pathlib import Path
 
-from prefect.artifacts import create_table_artifact
+from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
 from churngate.config import Settings
 from churngate.config.environment import home
+from churngate.config.urls import is_store
 from churngate.core.data.release import Release
 from churngate.core.monitoring.health import Health, MonitorOptions, examine
 from churngate.core.monitoring.history import PastCheck
@@ -14,12 +15,17 @@ from churngate.errors import SettingsError
 from churngate.model.reading.cells import Dialect
 from churngate.pipeline.reading import read_frame
 from churngate.predicting import load_served, predict_to_file
-from churngate.progress import say
+from churngate.progress import gathered_warnings, say
 from churngate.report.monitor import health_page
+from churngate.report.summary import as_paragraphs
+from churngate.tables.table import pluralize
 from churngate.tasks.events import announce
 from churngate.tasks.step import step
+from churngate.tasks.wording import worded
 from churngate.tracking.checks import earlier_checks, log_check
 from churngate.tracking.runs import Run
+
+_WARNINGS_IN_SUMMARY = 5
 
 
 @step
@@ -29,16 +35,24 @@ def load(settings: Settings, version: int | None = None) -> Release:
 
 
 @step
-def score(release: Release, settings: Settings, output: str | Path) -> int:
-    """Score the settings' table into a file; a Parquet folder on the cluster, where there is one."""
-    if settings.scheduler and Path(settings.require("data")).is_dir():
-        from churngate.tasks.cluster import score_on_cluster
+def score(release: Release, settings: Settings, output: str) -> tuple[int, str]:
+    """Score the settings' table into a file; a Parquet folder on the cluster, where there is one.
 
-        rows = score_on_cluster(release, settings, output)
-    else:
-        rows = predict_to_file(release, settings, output)
-    say(f"scored {rows:,} rows with version {release.number}")
-    return rows
+    Return the number of rows, and a summary that says where they went and what looked wrong.
+    """
+    with gathered_warnings() as warnings:
+        if settings.scheduler and Path(settings.require("data")).is_dir():
+            from churngate.tasks.cluster import score_on_cluster
+
+            rows = score_on_cluster(release, settings, output)
+        else:
+            rows = predict_to_file(release, settings, output)
+    place = output if is_store(output) else Path(output).expanduser().resolve()
+    done = f"scored {rows:,} rows with version {release.number} into {place}"
+    say(done)
+    lines = [f"{done}, with {pluralize(len(warnings), 'warning')}" if warnings else done, *map(worded, warnings)]
+    create_markdown_artifact(as_paragraphs(lines), key="churngate-scores", description="Scores")
+    return rows, "\n".join(lines[: 1 + _WARNINGS_IN_SUMMARY])
 
 
 @step

@@ -15,8 +15,9 @@ from prefect.context import TaskRunContext
 from prefect.utilities.annotations import opaque
 from sqlalchemy.exc import OperationalError
 
-from churngate.errors import DataError, SettingsError
+from churngate.errors import ChurngateError, DataError, SettingsError
 from churngate.progress import heard_by, log
+from churngate.tasks.wording import reword, worded
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -63,8 +64,13 @@ def step(function: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(function)
     def tracked(*args: P.args, **kwargs: P.kwargs) -> R:
         last_task_run[:] = [TaskRunContext.get().task_run.id]  # type: ignore[union-attr]
-        with heard_by(get_run_logger().log):
-            return function(*args, **kwargs)
+        logger = get_run_logger()
+        with heard_by(lambda level, line: logger.log(level, worded(line))):
+            try:
+                return function(*args, **kwargs)
+            except ChurngateError as error:
+                reword(error)
+                raise
 
     as_task: Any = task(
         name=name,
