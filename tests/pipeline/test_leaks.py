@@ -46,6 +46,14 @@ def test_a_column_that_the_model_has_come_to_lean_on_is_named(leak):
     assert pipeline.retrain(leaky, champion, **LINEAR, redraft=True, keep=(leak.upper(),)).verdict.warnings == ()
 
 
+def test_a_change_of_model_is_not_taken_for_a_leak():
+    frame = customers(6000).drop(columns=["closed", "called"])
+    # Trees see this column and a linear model cannot.
+    frame["y"] = frame["y"].where(frame["spend"].abs() < 1, 1)
+    champion = pipeline.retrain(frame.head(3000), **LINEAR)
+    assert pipeline.retrain(frame, champion, **LINEAR | {"model": "trees"}).verdict.warnings == ()
+
+
 @pytest.mark.exhaustive
 def test_the_date_of_a_hotel_bookings_last_status_is_named():
     frame = pd.read_csv(shared("hotel_bookings/hotel_bookings.csv.zip")).sample(8000, random_state=0)

@@ -54,6 +54,9 @@ def leanings(scorer: Scorer, champion: Scorer, gate: Part, accepted: Collection[
     if not _has_both_classes(gate) or 2 * np.abs(scorer.probability(some) - champion.probability(some)).mean() < rise:
         return []
     before = {normalize_name(name): value for name, value in reliance(champion, gate.rows).items()}
+    if scorer.kind != champion.kind:
+        # Another kind of model spreads its reliance differently over related columns, so only a new column tells.
+        accepted = {*accepted, *before}
     found = [
         Leaning(name, now, earlier)
         for name, now in reliance(scorer, gate.rows).items()
