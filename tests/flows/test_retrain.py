@@ -95,6 +95,9 @@ def test_a_candidate_that_is_not_served_as_it_was_judged_is_rejected_and_cannot_
     assert (refused.code, project.champion) == (2, 1)
     assert "failed the serving check" in refused.err
     assert [v["outcome"] for v in project.history()["versions"]] == ["promoted", "rejected"]
+    assert "same probabilities each time that it is loaded" in result.json["advice"]["step"]
+    monkeypatch.setattr(store, "save", save)
+    project.promote(table(4000), "--model", "linear")
 
 
 @pytest.mark.parametrize(

@@ -47,4 +47,4 @@ def test_a_stale_champion_is_named_with_the_command_that_replaces_it(champion):
     changed.loc[np.random.default_rng(0).random(20_000) < 0.3, "left"] = "yes"
     verdict = retrain(changed, champion, **COLUMNS, method="baseline", max_calibration_error=0.035).verdict
     assert (verdict.outcome, verdict.stale_champion) == ("rejected", True)
-    assert "churngate approve 2 --name left --reason" in numbered(verdict, 2).notes[0]
+    assert "churngate approve 2 --name left --reason" in numbered(verdict, 2).advice.command

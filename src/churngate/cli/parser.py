@@ -210,8 +210,8 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
         json=True,
     )
     signed(
-        command("approve", "Promote a candidate that waits for sign-off, or that the gate held back.", ("name",))
-    ).add_argument("version", type=_number, metavar="VERSION", help="The candidate.")
+        command("approve", "Promote a challenger that waits for sign-off, or that the gate held back.", ("name",))
+    ).add_argument("version", type=_number, metavar="VERSION", help="The challenger's version.")
     rollback = signed(command("rollback", "Restore an earlier champion.", ("name",)))
     rollback.add_argument("--to", type=_number, metavar="VERSION", help="Default: the champion before today's.")
     rollback.add_argument("--data", metavar="DATA", help="A table on which to count the flips.")

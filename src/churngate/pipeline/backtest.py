@@ -63,6 +63,8 @@ class Replayed:
 class _Replay(Runtime):
     """The surroundings of one period's retrains. They differ only in their budgets, so they share most fits."""
 
+    tries_remedies = False
+
     def __init__(self, submit: SubmitFit, models: Models) -> None:
         self.models, self._submit, self._begun = models, submit, dict[str, Callable[[], Fit]]()
 

@@ -44,9 +44,11 @@ def remedy(
     # Anything but holding, or taking the plain retrain as it is, would need new fits.
     dataset = table.dataset
     can_hold = bool(dataset.champion and dataset.champion.chain() and dataset.champion_links)
-    method = {"method": "auto"} if can_hold and settings.method in ("baseline", "standalone") else {}
+    method = {"method": "auto" if can_hold else "baseline"}
+    if settings.method in (("auto", "hold") if can_hold else ("baseline",)):
+        method = {}
     for changes in _ladder(plain, method, _STEPS if can_hold else _STEPS[-1:]):
-        if outcome_of(checks_with(changes if can_hold else changes | {"method": "baseline"})) == "promoted":
+        if outcome_of(checks_with(changes)) == "promoted":
             return changes
     return {}
 

@@ -92,9 +92,8 @@ def retrain(
     )
     leaks = leak_warnings(table.dataset, candidate, assessment, settings.keep)
     verdict = replace(verdict, warnings=(*leaks, *table.dataset.doubts, *table.validation.warnings()))
-    changes = (
-        {} if verdict.outcome == "promoted" else step(remedy)(table, splits, candidate, judged, assessment, settings)
-    )
+    is_tried = runtime.tries_remedies and verdict.outcome != "promoted"
+    changes = step(remedy)(table, splits, candidate, judged, assessment, settings) if is_tried else {}
     verdict = with_advice(verdict, changes, table.dataset, splits, limits)
     return Retrain(verdict, release, candidate, judged, assessment, table.dataset, splits, table.validation)
 

@@ -45,6 +45,7 @@ _UNPROVEN = {
     "error": "that the new model decides at most {limit:.2%} of rows wrongly",
     "quality": "that the new model predicts at least as well as {rival}",
 }
+_METHODS = {"auto": "let churngate hold the new model to the budget", "baseline": "take the new model as it is"}
 _BUDGETS = {
     "max_churn": "the budget",
     "max_turnover": "the limit on turnover",
@@ -82,11 +83,11 @@ def advise(verdict: Verdict, remedy: dict[str, Any], more_rows: Callable[[int], 
         )
         return Advice("wait", cause, step, rows=rows)
     cause = _cause(first, verdict, is_broken=first.status == "fail" or not _is_inside(first))
+    if first.name == "quality" and not verdict.churn:
+        cause = "The new model cannot be shown to predict better than the overall rate, given to every row."
+        return Advice("fix_data", cause, "Check the labels, or add columns that bear on the outcome, and run again.")
     if first.name == "quality" and not _is_inside(first):
-        if verdict.churn:
-            return Advice("nothing", cause, "Nothing to do: keep the champion, and run again when there is new data.")
-        step = "Check the labels, or add columns that bear on the outcome, and run again."
-        return Advice("fix_data", cause, step)
+        return Advice("nothing", cause, "Nothing to do: keep the champion, and run again when there is new data.")
     return _decision(cause, first, verdict)
 
 
@@ -122,7 +123,7 @@ def _cause(check: Check, verdict: Verdict, *, is_broken: bool | None = None) -> 
 
 
 def _change(remedy: dict[str, Any]) -> str:
-    parts = ["let churngate hold the new model to the budget"] * ("method" in remedy)
+    parts = [_METHODS[remedy["method"]]] if "method" in remedy else []
     parts += [f"raise {words} to {remedy[key] * 100:g}%" for key, words in _BUDGETS.items() if key in remedy]
     text = " and ".join(parts)
     return f"{text[0].upper()}{text[1:]}, and run again. On this table it then passes every check."
