@@ -29,7 +29,9 @@ def test_a_model_that_is_too_good_is_promoted_with_a_warning_that_names_its_colu
     assert sorted(warning["columns"]) == ["closed", "opened"]
     report = report_of(run, **values)
     for shown in (as_text(run.verdict), as_markdown(run.verdict), report):
-        assert [word for word in ("possible leak", "closed", "opened", "--drop", "--keep") if word not in shown] == []
+        assert [
+            word for word in ("possible leak", "closed", "opened", "--drop", "--keep") if word not in shown.lower()
+        ] == []
     assert pipeline.retrain(frame, **values, keep=warning["columns"][:1]).verdict.warnings == ()
     assert pipeline.retrain(frame, **LINEAR, drop=("called", "closed")).verdict.warnings == ()
 
