@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from churngate.core.data.dataset import Dataset
 from churngate.core.data.policy import described
 from churngate.core.gate.assessment import Assessment
-from churngate.core.gate.checks import CALIBRATION_LIMIT, Check, upper_share
+from churngate.core.gate.checks import CALIBRATION_LIMIT, Check, round_up, upper_share
 from churngate.core.gate.limits import Limits, budget_key
 from churngate.core.gate.turnover import turnover
 from churngate.core.splitting.splits import Splits
@@ -43,10 +43,13 @@ def on_budget(candidate: Candidate, splits: Splits, checks: Sequence[Check], lim
 def on_size(checks: Sequence[Check], splits: Splits, limits: Limits) -> Iterator[str]:
     """Say how a small table has changed what the gate does."""
     size = splits.gate.weights.effective_size
-    if size < (rows_for_budget(limits.max_churn) or 0) and splits.churn_rows is splits.gate:
+    if size < (needed := rows_for_budget(limits.max_churn) or 0) and splits.churn_rows is splits.gate:
+        # Where a check is left open, the advice has the one number of rows to wait for.
+        rows = round_up((len(splits.train) + len(splits.gate)) * needed / size)
+        enough = f"about {rows:,} rows would do, and " * all(check.status == "pass" for check in checks)
         yield (
             f"the table is too small to certify much churn: with {size:,.0f} gate rows, a budget of "
-            f"{limits.max_churn:.2%} leaves a challenger few decisions to change, or none; a --population helps"
+            f"{limits.max_churn:.2%} leaves a challenger few decisions to change, or none; {enough}a --population helps"
         )
     calibration = next(check for check in checks if check.name == "calibration")
     is_adapted = round(calibration.limit, 3) != CALIBRATION_LIMIT and not calibration.rule
