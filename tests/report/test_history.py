@@ -1,8 +1,9 @@
 import html
+import os
 from pathlib import Path
 
 import pytest
-from prefect import get_client
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import ArtifactFilter, ArtifactFilterFlowRunId
 
 from churngate.tracking.descriptions import merged
@@ -17,7 +18,9 @@ QUICK = ("--model", "linear", "--calibration", "logistic", "--max-calibration-er
 @pytest.mark.slow
 def test_the_history_its_page_and_mlflows_descriptions_follow_an_approval_and_a_rollback(project):
     first = project.promote(project.file(table(2000), "spring.csv"), *QUICK).json
-    second = project.run(project.file(table(3000), "summer.csv"), *QUICK, "--min-auc", 0.99).json
+    summer = table(3000)
+    summer.loc[:20, "plan"] = "trial"
+    second = project.run(project.file(summer, "summer.csv"), *QUICK, "--min-auc", 0.99).json
     client, name = project.registry.client, project.name
 
     def said(version=None):
@@ -28,6 +31,7 @@ def test_the_history_its_page_and_mlflows_descriptions_follow_an_approval_and_a_
     assert said(2).startswith("Rejected, never in use.")
     for text in (second["advice"]["cause"], second["advice"]["step"], "summer.csv, 3,000 rows", second["run_id"]):
         assert text in said(2)
+    assert ['Something in "plan" looks unusual' in said(version) for version in (1, 2)] == [False, True]
 
     client.update_registered_model(name, client.get_registered_model(name).description + "\n\nOwned by Sales.")
     client.update_model_version(name, "1", "Audited in May.")
@@ -36,12 +40,17 @@ def test_the_history_its_page_and_mlflows_descriptions_follow_an_approval_and_a_
     assert "Ana approved version 2" in said()
     assert "<script" not in client.get_registered_model(name).description
     assert second["advice"]["step"] not in said(2)
+    assert "until a person approves" not in said()
     assert [said(version).partition(".")[0] for version in (1, 2)] == ["Replaced", "In use: the champion"]
     assert project.command("rollback", "--reason", "Complaints", "--by", "Ben").code == 0
     assert said().startswith("**Version 1 is the champion**")
     assert "Ben rolled back from version 2" in said()
     assert "Version 2 is the champion" not in said()
-    assert [said(version).partition(".")[0] for version in (1, 2)] == ["In use: the champion", "Rolled back"]
+    assert ("until a person approves" in said(), first["run_id"] in said()) == (True, True)
+    assert [said(version).partition(".")[0] for version in (1, 2)] == [
+        "In use: the champion",
+        "Approved, then rolled back",
+    ]
     assert (said().endswith("Owned by Sales."), said(1).endswith("Audited in May.")) == (True, True)
 
     versions = project.history()["versions"]
@@ -55,13 +64,14 @@ def test_the_history_its_page_and_mlflows_descriptions_follow_an_approval_and_a_
     assert "summer.csv  3,000" in printed
 
     tags, report = client.get_run(second["run_id"]).data.tags, f"{second['run_id']}/artifacts/report.html"
-    with get_client(sync_client=True) as prefect:
+    with SyncPrefectClient(os.environ["PREFECT_API_URL"]) as prefect:
         of_run = ArtifactFilter(flow_run_id=ArtifactFilterFlowRunId(any_=[tags["prefect.flow_run_id"]]))
         assert any(report in artifact.data for artifact in prefect.read_artifacts(artifact_filter=of_run))
     assert report in tags["mlflow.note.content"]
 
     with browser_page() as tab:
         tab.goto(Path(second["report"]).as_uri())
+        tab.set_default_timeout(10_000)
         in_mlflow, in_prefect = tab.eval_on_selector_all("#about a", "all => all.map(link => link.href)")
         assert (second["run_id"] in in_mlflow, in_prefect) == (True, tags["prefect.url"])
         assert "summer.csv" in tab.inner_text("#about")
@@ -73,6 +83,9 @@ def test_the_history_its_page_and_mlflows_descriptions_follow_an_approval_and_a_
         rollback, approval, _ = tab.locator("#moves li").all_inner_texts()
         assert ("Complaints" in rollback, CATEGORY in approval) == (True, True)
         assert (tab.locator("img").count(), tab.locator("script").count()) == (4, 0)
+        assert ('"plan"' in tab.inner_text("#versions .warning"), tab.is_visible("#pause")) == (True, True)
+        tab.get_by_text("Its report").first.click()
+        assert tab.inner_text("#cause") == second["advice"]["cause"]
 
 
 def test_no_word_of_a_users_is_lost_from_a_description():

@@ -1,13 +1,15 @@
 import re
 import subprocess
+from dataclasses import replace
 
 import pytest
 
 from churngate.config import Settings
+from churngate.core.data.validation import DataWarning
 from churngate.core.gate.checks import Check
 from churngate.core.verdict import Verdict
 from churngate.report.origin import Origin
-from churngate.report.overview import the_money, what_changes
+from churngate.report.overview import the_money, warning_in_brief, what_changes
 from churngate.report.summary import as_markdown, as_text
 from tests.support import pipeline
 from tests.support.browser import browser_page
@@ -28,13 +30,15 @@ def test_a_phone_and_a_desk_show_the_outcome_each_result_and_the_next_step(tmp_p
     values = LINEAR | MONEY | {"segment": (COLUMN,), "gate_segments": True, "min_auc": 0.99, "method": "hold"}
     later = hostile(5000)
     later.loc[:20, "plan"] = CATEGORY
-    run = as_registered(pipeline.full_retrain(later, pipeline.retrain(hostile(2000), **values), **values))
+    later.loc[:40, "monthly_charges"] *= 100
+    run = as_registered(pipeline.full_retrain(later, pipeline.full_retrain(hostile(2000), **values), **values))
     verdict, file = run.verdict, tmp_path / "report.html"
     file.write_text(report_of(run, **values), encoding="utf-8")
     with browser_page() as tab:
         requests = []
         tab.on("request", lambda request: requests.append(request.url))
         tab.goto(file.as_uri())
+        tab.set_default_timeout(10_000)
         for width in WIDTHS:
             tab.set_viewport_size({"width": width, "height": 844})
             assert scrolls_sideways(tab) == []
@@ -57,6 +61,7 @@ def test_a_phone_and_a_desk_show_the_outcome_each_result_and_the_next_step(tmp_p
         assert not re.search("candidate|baseline", evidence)
         assert f"{verdict.checks[0].estimate:.2%}" in tab.inner_text("#checks")
         assert CATEGORY[:20] in tab.inner_text("#warnings")
+        assert "monthly_charges" in tab.inner_text("#money .warning")
         assert f"{COLUMN} = {CATEGORY}" in tab.inner_text("#segments")
         assert COLUMN in tab.inner_text("#columns")
         assert tab.locator("script").count() == 0
@@ -87,6 +92,19 @@ def test_the_top_counts_the_rows_that_it_names_as_the_models_decide_them(champio
     money = the_money(run.verdict, run.dataset, Settings(**values))
     assert [tile[0] for tile in money.tiles] == [f"{now:,}", f"{before:,}"]
     assert f"{abs(now - before):,} {'more' if now > before else 'less'} than the champion" in money.finding
+
+
+@pytest.mark.parametrize(("column", "is_doubted"), [("monthly_charges", True), ("plan", False)])
+def test_the_money_is_doubted_only_where_a_warning_is_about_its_own_column(champion, column, is_doubted):
+    verdict = replace(champion.verdict, warnings=(DataWarning("expectation", (column,), ""),))
+    assert bool(the_money(verdict, champion.dataset, Settings(**LINEAR, **MONEY)).doubt) == is_doubted
+
+
+@pytest.mark.parametrize(
+    ("columns", "where"), [("", "the table"), ("aba", '"a" and "b"'), ("abcde", '"a", "b", "c" and 2 other columns')]
+)
+def test_the_warnings_in_brief_name_a_few_columns_once_each(columns, where):
+    assert warning_in_brief([DataWarning("reading", tuple(columns), "")]) == f"Something in {where} looks unusual."
 
 
 def test_weighted_rows_are_given_as_shares_and_not_as_counts(champion):

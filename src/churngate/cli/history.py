@@ -3,6 +3,7 @@
 import json
 from argparse import Namespace
 from typing import Any
+from urllib.parse import quote
 
 from churngate.config import Settings
 from churngate.config.environment import home
@@ -65,7 +66,9 @@ def _write_page(found: dict[str, Any]) -> None:
     try:
         path = home(create=True) / "reports" / f"{found['name']}-history.html"
         path.parent.mkdir(exist_ok=True)
-        path.write_text(as_page(found), encoding="utf-8")
+        files = {one["version"]: f"{found['name']}-v{one['version']}.html" for one in found["versions"]}
+        reports = {number: quote(file) for number, file in files.items() if path.with_name(file).exists()}
+        path.write_text(as_page(found, reports), encoding="utf-8")
     except (OSError, SettingsError) as error:
         warn(f"the page was not written: {cause_of(error)}")
     else:

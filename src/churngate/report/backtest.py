@@ -20,6 +20,8 @@ _COLUMNS = {
     "churn": ("flips", ".2%"),
 }
 _OF_A_LIST = {"precision": "precision of the list", "turnover": "turnover of the list"}
+# The columns of `period_table`, named in full: on a phone a figure is not beside its neighbours.
+_PERIOD_LABELS = ("rows", "Brier: never", "Brier: plain", "Brier: churngate", "flips: plain", "flips: churngate")
 _PANELS = {
     "main": {"brier": "Brier score (lower is better)", "churn": "decisions flipped"},
     "more": {
@@ -56,7 +58,8 @@ def findings(backtest: Backtest) -> list[str]:
         if math.isnan(kept):
             change = backtest.mean(strategy, "brier") / max(backtest.mean(plain, "brier"), 1e-12) - 1
             side = "worse" if change > 0 else "better"
-            quality = f"has a Brier score {abs(change):.1%} {side} than a plain retrain, which gains under 1% here"
+            score = f"a Brier score {abs(change):.1%} {side} than" if round(change, 3) else "the same Brier score as"
+            quality = f"has {score} a plain retrain, which gains under 1% here"
         sentences.append(
             f"With a budget of {100 * budget:.4g}%, churngate {quality}. It goes over the budget in "
             f"{strategy.periods_over(budget)} of {len(backtest.periods) - 1} retrains, and a plain retrain in "
@@ -141,6 +144,7 @@ def as_page(backtest: Backtest) -> str:
         findings=findings(backtest),
         notes=notes(backtest),
         summary=summary_table(backtest),
+        period_labels=_PERIOD_LABELS,
         budgets=[(label(one), period_table(backtest, one), one.results) for one in backtest.strategies[2:]],
         pictures={name: cut(picture(backtest, name)) for name in _PANELS},
     )

@@ -113,7 +113,9 @@ def backtest_figure(backtest: Backtest, labels: Sequence[str], titles: dict[str,
         for strategy, label, colour in zip(backtest.strategies, labels, colours, strict=False):
             kept = np.array([result.outcome not in (None, "promoted", "first_model") for result in strategy.results])
             values = np.array(strategy.series(metric))
-            axes.plot(periods, values, "o-", color=colour, markersize=3, linewidth=1.3, label=label)
+            # The plain retrain's line is the wider, so that it still shows where churngate's lies on top of it.
+            width = 3 if strategy.name == "plain" else 1.3
+            axes.plot(periods, values, "o-", color=colour, markersize=width + 1.7, linewidth=width, label=label)
             axes.plot(periods[kept], values[kept], "x", color=colour, markersize=8)
             if metric == "churn" and (strategy.max_churn or 1) <= 3 * max(backtest.strategies[1].series(metric)[1:]):
                 axes.axhline(strategy.max_churn or 0, color=colour, linestyle=":", linewidth=1.2)

@@ -33,4 +33,11 @@ def standing(version: int, outcome: str, moves: Sequence[Entry]) -> str:
         return "passed, not approved" if outcome == "passed" else f"{outcome}, never in use"
     if own[-1]["version"] == version:
         return "in use: the champion"
-    return "rolled back" if own[-1]["action"] == "rollback" else "replaced"
+    fate = "rolled back" if own[-1]["action"] == "rollback" else "replaced"
+    return f"approved, then {fate}" if own[0]["action"] == "approve" else fate
+
+
+def pause_sentence(moves: Sequence[Entry]) -> str | None:
+    """Say so if a rollback has stopped promotions."""
+    is_paused = moves and moves[-1]["action"] == "rollback"
+    return "Since that rollback, no new version is promoted until a person approves one." if is_paused else None

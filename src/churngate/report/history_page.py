@@ -1,20 +1,23 @@
 """The page of a name's whole history."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from churngate.report.history import Entry, headline, move_sentence, standing
+from churngate.report.history import Entry, headline, move_sentence, pause_sentence, standing
 from churngate.report.history_figure import history_figure
 from churngate.report.origin import Origin
 from churngate.report.page import TEMPLATES
 from churngate.report.panels import cut
 
 
-def as_page(history: Entry) -> str:
-    """Return one HTML page that makes no request and runs no script."""
+def as_page(history: Entry, reports: Mapping[int, str]) -> str:
+    """Return one HTML page that makes no request and runs no script. `reports` has addresses, by version."""
     versions, moves = [_with_figures(version) for version in history["versions"]], history["moves"]
     return TEMPLATES.get_template("history.html").render(
         headline=headline(history),
+        pause=pause_sentence(moves),
+        reports=reports,
         written=datetime.now(UTC),
         versions=[
             version

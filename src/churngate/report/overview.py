@@ -1,21 +1,38 @@
 """The top of a report, in words that need no statistics: what happened, whose decisions change, and the money."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from churngate.config import Settings
 from churngate.core.data.dataset import Dataset
+from churngate.core.data.validation import DataWarning
 from churngate.core.verdict import Verdict
 from churngate.errors import shorten
+from churngate.model.reading.cells import normalize_name
 from churngate.report.reason import distinct_checks
+
+_NAMED_COLUMNS = 3
 
 
 @dataclass(frozen=True)
 class Figures:
-    """A finding, the figures behind it with a caption each, and how they were counted."""
+    """A finding, the figures behind it with a caption each, how they were counted, and any reason to `doubt` them."""
 
     finding: str
     tiles: list[tuple[str, str]] = field(default_factory=list)
     basis: str = ""
+    doubt: str = ""
+
+
+def warning_in_brief(warnings: Sequence[DataWarning]) -> str | None:
+    """Say in one sentence which columns the warnings are about."""
+    if not warnings:
+        return None
+    names = [f'"{shorten(name)}"' for name in dict.fromkeys(name for one in warnings for name in one.columns)]
+    if len(names) > _NAMED_COLUMNS + 1:
+        names[_NAMED_COLUMNS:] = [f"{len(names) - _NAMED_COLUMNS:,} other columns"]
+    where = " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    return f"Something in {where or 'the table'} looks unusual."
 
 
 def what_happened(verdict: Verdict) -> str:
@@ -60,7 +77,8 @@ def what_changes(verdict: Verdict, dataset: Dataset, settings: Settings) -> Figu
         basis += f" At that rate, about {churn * whole:,.0f} decisions change in {whole:,} rows, the table's size."
     up, down = ("to a higher band", "to a lower band") if verdict.bands else ("from no to yes", "from yes to no")
     tiles = [(amount(verdict.churn["to_positive"]), up), (amount(verdict.churn["to_negative"]), down)]
-    tiles.append((amount(verdict.metrics["baseline"]["churn"]), f"in all would change with {_unheld(dataset)}"))
+    if verdict.method != "baseline":
+        tiles.append((amount(verdict.metrics["baseline"]["churn"]), f"in all would change with {_unheld(dataset)}"))
     return Figures(finding, tiles, basis)
 
 
@@ -85,7 +103,16 @@ def the_money(verdict: Verdict, dataset: Dataset, settings: Settings) -> Figures
     basis += " The rows are weighted." * bool(dataset.counts is not None or settings.prior)
     basis += " The champion is given the new rule." * bool(verdict.policy_change and settings.change_policy)
     basis += " No check is made of the difference, and a small one may be chance." * bool(old)
-    return Figures(finding, tiles, basis)
+    return Figures(finding, tiles, basis, _doubt_on_amounts(verdict, dataset))
+
+
+def _doubt_on_amounts(verdict: Verdict, dataset: Dataset) -> str:
+    """Say so if a warning is about a column from which the money is worked out."""
+    warned = {normalize_name(name) for warning in verdict.warnings for name in warning.columns}
+    for amount in (dataset.policy.value, dataset.policy.cost):
+        if amount and amount.column and normalize_name(amount.column.name) in warned:
+            return f'These amounts may be far off: they come from "{shorten(amount.column.name)}", which has a warning.'
+    return ""
 
 
 def _is_on_population(verdict: Verdict) -> bool:

@@ -11,11 +11,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from churngate.config import Settings
 from churngate.core.data.dataset import Dataset
 from churngate.core.data.validation import Validation
+from churngate.core.gate.segments import TINY
 from churngate.core.verdict import Verdict
 from churngate.report.checks import check_rows, model_names
 from churngate.report.decisions import band_table, percent
 from churngate.report.origin import Origin
-from churngate.report.overview import the_money, what_changes, what_happened
+from churngate.report.overview import the_money, warning_in_brief, what_changes, what_happened
 from churngate.report.panels import cut
 from churngate.report.summary import facts, figure, headline
 
@@ -46,6 +47,7 @@ def page(
         origin=origin,
         links=links,
         happened=what_happened(verdict),
+        warning=warning_in_brief(verdict.warnings),
         changes=what_changes(verdict, dataset, settings),
         money=the_money(verdict, dataset, settings),
         names=names,
@@ -58,6 +60,7 @@ def page(
         else [],
         bands=band_table(verdict.bands["rates"]) if verdict.bands else [],
         percent=percent,
+        tiny=TINY,
         validation=validation,
         dataset=dataset,
         settings=settings,

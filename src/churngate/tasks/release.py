@@ -148,7 +148,7 @@ def publish(verdict: Verdict, run: Run, *, dry_run: bool) -> Verdict:
             "outcome": verdict.outcome,
             "mlflow.runName": f"version {verdict.version}" if verdict.version else verdict.outcome,
         }
-        | lineage_tags(advice=verdict.advice)
+        | lineage_tags(advice=verdict.advice, warnings=verdict.warnings)
     )
     create_markdown_artifact(
         f"{as_markdown(verdict, for_forms=True)}\n\n[The run in MLflow]({run.url})",

@@ -8,10 +8,10 @@ from mlflow.exceptions import MlflowException
 
 from churngate.errors import cause_of
 from churngate.progress import warn
-from churngate.report.history import move_sentence, standing
+from churngate.report.history import move_sentence, pause_sentence, standing
 from churngate.report.text import markdown_literal
 from churngate.tracking.history import outcome_and_reason
-from churngate.tracking.lineage import run_of
+from churngate.tracking.lineage import VersionRun, run_of
 from churngate.tracking.moves import Move, moves_of
 from churngate.tracking.registry import Registry, Version
 
@@ -67,11 +67,13 @@ def _write(registry: Registry, versions: list[Version], moves: list[Move]) -> No
 def _of_model(registry: Registry, versions: list[Version], moves: list[Move]) -> Iterator[str]:
     champion = moves[-1].version if moves else None
     yield f"**Version {champion} is the champion**, the model in use." if champion else "**No version is in use yet.**"
-    if moves:
-        yield markdown_literal(move_sentence(vars(moves[-1])))
     for version in versions:
-        if version.number == champion and (data := run_of(registry.client, version).origin.data):
-            yield f"**Its data:** {markdown_literal(data)}"
+        if version.number == champion:
+            run = run_of(registry.client, version)
+            yield "  \n".join([*_warning(run), *_sources(run, is_adopted=version.record.gate == "adopted")])
+    if moves:
+        last = vars(moves[-1])
+        yield markdown_literal(f"{move_sentence(last)} {pause_sentence([last]) or ''}")
     if versions and versions[-1].number != champion:
         newest = _of_version(registry, versions[-1], moves)
         yield f"**The newest is version {versions[-1].number}.** " + "  \n".join(newest)
@@ -81,6 +83,7 @@ def _of_version(registry: Registry, version: Version, moves: list[Move]) -> Iter
     run, number = run_of(registry.client, version), version.number
     champion, (outcome, reason) = moves[-1].version if moves else None, outcome_and_reason(version, moves)
     yield f"{standing(number, outcome, [vars(move) for move in moves]).capitalize()}."
+    yield from _warning(run)
     yield f"**Why {outcome}:** {markdown_literal(run.cause or reason)}"
     own = [move for move in moves if number in (move.previous, move.version)]
     if since := [move_sentence(vars(move)) for move in own if (move.action, move.version) != ("promote", number)]:
@@ -94,11 +97,20 @@ def _of_version(registry: Registry, version: Version, moves: list[Move]) -> Iter
     elif run.step:
         command = f" In a terminal: {run.command}" if run.command else ""
         yield f"**Next step:** {markdown_literal(run.step + command)}"
+    yield from _sources(run, is_adopted=outcome == "adopted")
+
+
+def _warning(run: VersionRun) -> Iterator[str]:
+    if run.warning:
+        yield f"**Warning:** {markdown_literal(run.warning)} The report has the details."
+
+
+def _sources(run: VersionRun, *, is_adopted: bool) -> Iterator[str]:
     if run.origin.data:
         yield f"**Data:** {markdown_literal(run.origin.data)}"
     if run.origin.code:
         yield f"**Code:** {markdown_literal(run.origin.code)}"
     if run.page:
         view = "?workflowType=machine_learning"
-        report = f", and [its report]({run.page}/artifacts/report.html{view})" * (outcome != "adopted")
+        report = f", and [its report]({run.page}/artifacts/report.html{view})" * (not is_adopted)
         yield f"See [the run]({run.page}{view}){report}."

@@ -46,6 +46,7 @@ def _listed(version: Version, run: VersionRun, moves: list[Move]) -> dict[str, A
         "checks": record.checks,
         "run_id": version.run_id,
         "cause": run.cause,
+        "warning": run.warning,
         "origin": asdict(run.origin),
         "metrics": run.metrics,
     }

@@ -1,13 +1,16 @@
 """What a version's MLflow run says of it: the data and the code that made it, its figures and its advice."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 
 from mlflow import MlflowClient
 from mlflow.entities import RunData
 from mlflow.exceptions import MlflowException
 
+from churngate.core.data.validation import DataWarning
 from churngate.core.verdict import Advice
 from churngate.report.origin import Origin
+from churngate.report.overview import warning_in_brief
 from churngate.tables import describe_source
 from churngate.tracking.client import is_absent
 from churngate.tracking.registry import Version
@@ -22,6 +25,7 @@ _ORIGIN_TAGS = {
     "commit": "code.commit",
 }
 _ADVICE = ("cause", "step", "command")
+_WARNING = "data.warning"
 _LONGEST_TAG = 5000
 
 
@@ -35,12 +39,16 @@ class VersionRun:
     cause: str | None = None
     step: str | None = None
     command: str | None = None
+    warning: str | None = None
 
 
-def lineage_tags(origin: Origin | None = None, advice: Advice | None = None) -> dict[str, str]:
+def lineage_tags(
+    origin: Origin | None = None, advice: Advice | None = None, warnings: Sequence[DataWarning] = ()
+) -> dict[str, str]:
     """Return the tags in which a run keeps these."""
     tags = {_ORIGIN_TAGS[key]: value for key, value in asdict(origin or Origin()).items()}
     tags |= {f"advice.{key}": advice and getattr(advice, key) for key in _ADVICE}
+    tags[_WARNING] = warning_in_brief(warnings)
     return {key: str(value)[:_LONGEST_TAG] for key, value in tags.items() if value is not None}
 
 
@@ -75,4 +83,5 @@ def run_of(client: MlflowClient, version: Version) -> VersionRun:
         name: {key: logged[f"{model}/{key}"] for key in ("brier", "k") if f"{model}/{key}" in logged}
         for name, model in models.items()
     }
-    return VersionRun(origin_of(run.data), metrics, page, *(tags.get(f"advice.{key}") for key in _ADVICE))
+    advice = {key: tags.get(f"advice.{key}") for key in _ADVICE}
+    return VersionRun(origin_of(run.data), metrics, page, warning=tags.get(_WARNING), **advice)
