@@ -69,7 +69,7 @@ def trade_off_figure(table: pd.DataFrame, budget: float) -> bytes:
             colour = _METHODS[str(method)]
             axes.plot(points["churn"], points[key], style, color=colour, markersize=4, linewidth=1, label=label)
         ring = {"markersize": 11, "fillstyle": "none", "color": "black"}
-        axes.plot(chosen["churn"], chosen[key], "o", label="challenger", **ring)  # type: ignore[arg-type]
+        axes.plot(chosen["churn"], chosen[key], "o", label="challenger", **ring)
         # A budget far beyond every trial would squeeze the points into a corner.
         if budget <= 3 * table["churn"].max():
             axes.axvline(budget, color=RED, linewidth=1, label="budget")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.entities import RunData
@@ -54,7 +55,7 @@ def lineage_tags(
 
 def origin_of(logged: RunData) -> Origin:
     """Read back what made a run's model. Format 1 logged no period and no code, and the table only as a setting."""
-    known = {key: logged.tags.get(tag) for key, tag in _ORIGIN_TAGS.items()}
+    known: dict[str, Any] = {key: logged.tags.get(tag) for key, tag in _ORIGIN_TAGS.items()}
     if not known["table"] and "data" in logged.params:
         known["table"] = describe_source(logged.params["data"])
     return Origin(**known | {"rows": known["rows"] and int(known["rows"])})
