@@ -46,7 +46,8 @@ def on_size(checks: Sequence[Check], splits: Splits, limits: Limits) -> Iterator
     if size < (needed := rows_for_budget(limits.max_churn) or 0) and splits.churn_rows is splits.gate:
         # Where a check is left open, the advice has the one number of rows to wait for.
         rows = round_up((len(splits.train) + len(splits.gate)) * needed / size)
-        enough = f"about {rows:,} rows would do, and " * all(check.status == "pass" for check in checks)
+        table = f"{needed:,} gate" if splits.in_time else f"{rows:,}"
+        enough = f"about {table} rows would do, and " * all(check.status == "pass" for check in checks)
         yield (
             f"the table is too small to certify much churn: with {size:,.0f} gate rows, a budget of "
             f"{limits.max_churn:.2%} leaves a challenger few decisions to change, or none; {enough}a --population helps"
