@@ -79,7 +79,7 @@ def test_the_command_prints_json_writes_a_page_and_stores_nothing_else(command, 
     assert "period 2 of 2" in err
     assert sorted(path.name for path in tmp_path.iterdir()) == ["backtest.html", "table.csv"]
     page = (tmp_path / "backtest.html").read_text()
-    assert (page.count("<img"), f"{printed['strategies'][2]['mean']['brier']:.4f}" in page) == (2, True)
+    assert (page.count("<img"), f"{printed['strategies'][2]['mean']['brier']:.4f}" in page) == (6, True)
 
 
 @pytest.mark.parametrize(
