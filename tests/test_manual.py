@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import shutil
+import subprocess
 import tomllib
 from dataclasses import fields
 
@@ -13,6 +15,7 @@ from churngate.config.file import build_settings
 from churngate.core.backtest import Backtest
 from tests.support import reference
 from tests.support.manual import PAGES, ROOT, blocks
+from tests.support.needs import shared
 
 OTHER_PROGRAMS = (
     "--constraint",
@@ -59,6 +62,21 @@ def test_its_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
             assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings], file
+
+
+@pytest.mark.exhaustive
+def test_the_verdicts_that_it_quotes_are_those_that_are_printed(project):
+    shutil.copy(shared("telco/Telco-Customer-Churn.csv"), project.folder)
+    *steps, _retrain = "".join(blocks("docs/tutorial.md", "sh")[:3]).splitlines()
+    for line in steps:
+        if line.startswith("churngate "):
+            assert project.cli(*shlex.split(line)[1:]).code == 0
+        else:
+            subprocess.run(["sh", "-ec", line], cwd=project.folder, check=True)
+    # The dry run changes nothing, so the tutorial's own retrain can follow it.
+    for page, flags in [("how-it-works", ["--method", "baseline", "--dry-run"]), ("tutorial", [])]:
+        (quoted,) = blocks(f"docs/{page}.md", "text")
+        assert project.cli("run", *flags).out.startswith(quoted.partition("report: ")[0])
 
 
 @pytest.mark.slow
