@@ -11,7 +11,8 @@ from churngate.expectations.engine import Outcome
 from churngate.expectations.rule import COLUMN_KEYS, Rule
 from churngate.model.reading.columns import examples
 
-_UNSAID = (*COLUMN_KEYS, "batch_id", "result_format", "row_condition", "condition_parser")
+_UNSAID = (*COLUMN_KEYS, "batch_id", "result_format", "row_condition", "condition_parser", "mostly")
+_WORDS = {"min_value": "from", "max_value": "up to", "value_set": "one of"}
 
 
 def finding(rule: Rule, outcome: Outcome, cells: pd.DataFrame) -> Finding:
@@ -29,11 +30,13 @@ def finding(rule: Rule, outcome: Outcome, cells: pd.DataFrame) -> Finding:
 def _wanted(rule: Rule) -> str:
     name = rule.expectation.expectation_type.removeprefix("expect_").removeprefix("column_").removeprefix("table_")
     limits = ", ".join(
-        f"{key} {listing(value, 4) if isinstance(value, list) else shorten(str(value))}"
+        f"{_WORDS.get(key, key)} {listing(value, 4) if isinstance(value, list) else shorten(str(value))}"
         for key, value in rule.kwargs.items()
-        if key not in _UNSAID and (key, value) != ("mostly", 1)
+        if key not in _UNSAID
     )
     wanted = name.replace("_", " ") + (f" ({limits})" if limits else "")
+    if isinstance(share := rule.kwargs.get("mostly"), float) and share < 1:
+        wanted += f" in {share * 100:g}% of rows"
     if not rule.condition:
         return wanted
     condition = rule.expectation.row_condition

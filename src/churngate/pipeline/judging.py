@@ -22,6 +22,7 @@ from churngate.model.reading.cells import Dialect
 from churngate.pipeline.runtime import Runtime
 from churngate.pipeline.validation import ValidTable
 from churngate.progress import say
+from churngate.report.reason import distinct_checks
 
 # MLflow passes each cell of a request through Python, so of many rows only some are served.
 _SERVED_ROWS = 2_000
@@ -72,7 +73,8 @@ def gate(
     request = as_request(rows.table.iloc[rows.positions[:_SERVED_ROWS]], model.columns)
     serving = serving_check(assessment.served.probability[:_SERVED_ROWS], runtime.serve(model, request))
     checks = (*assessment.checks, replace(serving, judged="challenger" if dataset.champion else "baseline"))
-    say(f"gated it: {sum(check.status == 'pass' for check in checks)} of {len(checks)} checks pass")
+    shown = distinct_checks(checks)
+    say(f"gated it: {sum(check.status == 'pass' for check in shown)} of {len(shown)} checks pass")
     served = dataset.served_champion
     change = policy_change(rows, served, dataset.policy, assessment.served) if served else {}
     return replace(assessment, checks=checks, policy_change=change)

@@ -76,4 +76,4 @@ def _judge_again(
     rehearsal = None if judged is final else challenger(judged, 0.0)
     served = challenger(final, steps.floor_from(rehearsal, settings) if rehearsal else 0.0)
     limits, segments = settings.select(Limits), table.dataset.segments
-    return assess(splits, served.contender, rehearsal and rehearsal.contender, limits, segments).checks
+    return assess(splits, served.contender, rehearsal.contender if rehearsal else None, limits, segments).checks

@@ -86,6 +86,10 @@ def advise(verdict: Verdict, remedy: dict[str, Any], more_rows: Callable[[int], 
     if first.name == "quality" and not verdict.churn:
         cause = "The new model cannot be shown to predict better than the overall rate, given to every row."
         return Advice("fix_data", cause, "Check the labels, or add columns that bear on the outcome, and run again.")
+    if first.name == "quality" and not _is_inside(first) and verdict.warnings:
+        return Advice(
+            "fix_data", cause, "Keep the champion. Fix any data that a warning shows to be wrong, and run again."
+        )
     if first.name == "quality" and not _is_inside(first):
         return Advice("nothing", cause, "Nothing to do: keep the champion, and run again when there is new data.")
     return _decision(cause, first, verdict)
