@@ -2,10 +2,13 @@
 
 import asyncio
 import json
+from pathlib import Path
 
 import pytest
+from mlflow.utils.file_utils import local_file_uri_to_path
 
 import churngate
+from churngate.config.environment import home
 from tests.servers.prefect_api import FINAL, PrefectApi
 from tests.servers.truths import (
     EASY,
@@ -21,7 +24,8 @@ from tests.support.project import Project, table
 
 STEPS = (
     "open-run", "find-champion", "read", "validate", "split", "train-baseline", "calibrate", "train-challenger",
-    "log-model", "gate", "log-evidence", "register", "promote", "report", "publish", "close-run",
+    "log-model", "gate", "log-evidence", "register", "draft-report", "promote", "report", "publish",
+    "close-run",
 )  # fmt: skip
 AFTER_THE_MOVE = ("after the alias", *(f"after {step}" for step in STEPS[STEPS.index("promote") :]))
 POINTS = (*(f"after {step}" for step in STEPS), "version created", "before the alias", "after the alias")
@@ -39,6 +43,16 @@ KILLS = [
 @pytest.fixture
 def prefect(shared_home):
     return PrefectApi(shared_home[1])
+
+
+def stored(run, name):
+    """Return the text of one of an MLflow run's files, which is empty if it has none of that name."""
+    file = Path(local_file_uri_to_path(run.info.artifact_uri), name)
+    return file.read_text() if file.exists() else ""
+
+
+def outcome_of(run):
+    return json.loads(stored(run, "verdict.json") or "{}").get("outcome")
 
 
 @pytest.mark.exhaustive
@@ -69,14 +83,21 @@ def test_a_killed_run_needs_no_cleaning_up(project, prefect, point, own_server):
     champions = [move["version"] for move in earlier["moves"]] + [len(earlier["versions"]) + 1] * moved
     assert_history_is(project, champions)
     client = project.registry.client
-    if not moved and (stored := [f for f in client.list_artifacts(killed.info.run_id) if "verdict" in f.path]):
-        file = client.download_artifacts(killed.info.run_id, stored[0].path, str(project.folder))
-        assert json.loads((project.folder / file).read_text())["outcome"] != "promoted"
+    assert moved or outcome_of(killed) != "promoted"
 
     assert_history_is(project, [*champions, easy_promotion(project)])
     assert prefect.state(flow_run_of(killed))["type"] == "CRASHED"
     assert all(task["state_type"] in FINAL for task in prefect.tasks(flow_run_of(killed)))
     assert client.get_run(killed.info.run_id).info.status == ("FINISHED" if point == "after close-run" else "KILLED")
+    # The next run has published the report of a promotion that took place, and of no other.
+    assert (outcome_of(killed) == "promoted") == moved
+    version = len(earlier["versions"]) + 1
+    assert (f"version {version} promoted" in stored(killed, "report.html")) == moved
+    if moved:
+        verdict = json.loads(stored(killed, "verdict.json"))
+        assert (verdict["champion"], Path(verdict["report"]).read_text()) == (version, stored(killed, "report.html"))
+        assert client.get_run(killed.info.run_id).data.tags["outcome"] == "promoted"
+    assert not list(home().glob("drafts/*"))
 
 
 @pytest.mark.exhaustive

@@ -32,7 +32,6 @@ def test_a_full_disk_is_one_error_and_a_hint(tmp_path, when):
     environment = with_scripts({"CHURNGATE_HOME": str(tmp_path / "disk" / "home"), "WHEN": when})
     run = subprocess.run([*command, *map(str, easy())], cwd=tmp_path, env=environment, timeout=PATIENCE, check=False)
     err = (tmp_path / "err").read_text()
-    print(err)
     error, hint = err.splitlines()[-2:]
     assert run.returncode == 1 and error.startswith("error: the disk that holds") and hint.startswith("hint: free"), err
     assert "Traceback" not in err and "Error" not in err, err

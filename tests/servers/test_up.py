@@ -238,7 +238,6 @@ def test_a_refusal_is_a_message_and_a_hint_in_the_forms_words(site, up, project)
     }
     for run, expected in runs.items():
         state, log = site.prefect.ended(run), log_of(site, up, run)
-        print(log)
         assert state["type"] == "FAILED" and expected in state["message"], state
         assert f"error: {state['message']}" in log
         assert not re.search("Traceback|--[a-z]|`churngate", log), log
@@ -252,7 +251,6 @@ def test_score_says_where_it_wrote_and_what_looked_wrong(site, up, project):
     run = site.prefect.start("score", "subs", data="odd.csv", output="odd-scores.csv")
     state = site.prefect.ended(run)
     artifact = site.prefect.artifacts(run)["churngate-scores"]
-    print(state["message"])
     assert state["name"] == "Completed" and "<b>" not in artifact
     for text in (state["message"], html.unescape(artifact), log_of(site, up, run)):
         assert f"into {site.folder / 'odd-scores.csv'}" in text

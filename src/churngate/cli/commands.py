@@ -81,7 +81,7 @@ def monitor(options: Namespace, settings: Settings) -> int:
 
 
 def approve(options: Namespace, settings: Settings) -> int:
-    """Promote a candidate by hand."""
+    """Promote a challenger by hand."""
     print(_flow("approve", settings, options.version, options.reason, options.by).describe(settings.model_name))
     return 0
 

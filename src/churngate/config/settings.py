@@ -161,7 +161,7 @@ class Settings(Reading):
     )
 
     dry_run: bool = Field(False, description="Give the verdict and the report, and register nothing.")
-    sign_off: bool = Field(False, description="Register a candidate that passes, and leave the alias for `approve`.")
+    sign_off: bool = Field(False, description="Register a challenger that passes, and leave the alias for `approve`.")
 
     cron: str | None = Field(None, description="When `churngate up` retrains, as a cron line.")
     monitor_cron: str | None = Field(None, description="When `churngate up` monitors, as a cron line.")

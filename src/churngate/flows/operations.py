@@ -59,11 +59,11 @@ def monitor(settings: Settings, data: str) -> Any:
 @flow(name="approve", persist_result=False)
 @refusing
 def approve(settings: Settings, version: Number, reason: str, by: str | None = None) -> Any:
-    """Promote a candidate that waits for sign-off, or that the gate held back.
+    """Promote a challenger that waits for sign-off, or that the gate held back.
 
     Args:
         settings: The project's settings, of which the name is used.
-        version: The candidate. It must have been judged against today's champion.
+        version: The challenger. It must have been judged against today's champion.
         reason: Why, for the history.
         by: Who, for the history. Default: the user that runs the flow.
     """

@@ -63,5 +63,6 @@ def _release(settings: Settings, champion: Release | None, registry: Registry, r
     else:
         verdict = release.register(result, registry, run, sign_off=settings.sign_off)
     if verdict.outcome == "promoted":
+        release.draft_report(verdict, files, result, settings, run)
         verdict = release.promote(verdict, registry)
     return release.report(verdict, files, result, settings, registry, run)

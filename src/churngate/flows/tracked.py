@@ -20,6 +20,7 @@ from churngate.config.environment import home, prefect_ui
 from churngate.tasks.step import step
 from churngate.tracking.client import connect
 from churngate.tracking.moves import current_user
+from churngate.tracking.reports import settle_drafts
 from churngate.tracking.runs import FLOW_RUN_TAG, Run
 
 
@@ -98,7 +99,7 @@ def close_dead_flow_runs() -> None:
 
 
 def close_dead_mlflow_runs(client: MlflowClient, experiment_id: str) -> None:
-    """Mark as killed each MLflow run that is still open although its flow run has ended."""
+    """Mark as killed each MLflow run that is still open although its flow run has ended, and finish its report."""
     with get_client(sync_client=True) as prefect:
         for run in client.search_runs([experiment_id], "attributes.status = 'RUNNING'"):
             with suppress(KeyError, ObjectNotFound):
@@ -106,6 +107,7 @@ def close_dead_mlflow_runs(client: MlflowClient, experiment_id: str) -> None:
                 # A run that ended well did so after it closed its MLflow run, so that is looked at again.
                 if state and state.is_final() and client.get_run(run.info.run_id).info.status == "RUNNING":
                     Run(client, run.info.run_id, experiment_id, run.info.artifact_uri).end("KILLED")
+    settle_drafts(client)
 
 
 def _close_task_runs(client: Any, flow_run_id: UUID, crashed: Any) -> None:

@@ -32,7 +32,7 @@ _EVENTS = {"approve": "approved", "rollback": "rolled-back", "adopt": "adopted"}
 
 @step
 def plan_approval(registry: Registry, number: int, reason: str, by: str) -> Move:
-    """Refuse a candidate whose verdict says nothing about today's champion, or that cannot be served."""
+    """Refuse a challenger whose verdict says nothing about today's champion, or that cannot be served."""
     version, champion = registry.version(number), champion_of(registry.entry())
     record = version.record
     if number == champion:
@@ -41,7 +41,7 @@ def plan_approval(registry: Registry, number: int, reason: str, by: str) -> Move
         then = f"against version {record.judged_against}" if record.judged_against else "against no champion"
         raise SettingsError(
             f"version {number} was judged {then}, and the champion is now version {champion}",
-            "run again, to judge a candidate against today's champion; `rollback --to` restores an earlier champion",
+            "run again, to judge a challenger against today's champion; `rollback --to` restores an earlier champion",
         )
     if not any(check["name"] == "serving" and check["status"] == "pass" for check in record.checks):
         raise SettingsError(

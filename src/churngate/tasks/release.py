@@ -2,12 +2,10 @@
 
 import json
 from dataclasses import asdict, replace
-from pathlib import Path
 
 from prefect.artifacts import create_link_artifact, create_markdown_artifact
 
 from churngate.config import Settings
-from churngate.config.environment import home
 from churngate.core.data.release import Release
 from churngate.core.verdict import Advice, Verdict, to_json_value
 from churngate.errors import DataError
@@ -21,13 +19,13 @@ from churngate.report.summary import as_markdown, headline
 from churngate.report.verdict import not_promoted, numbered
 from churngate.tasks.events import announce
 from churngate.tasks.step import step
-from churngate.tracking.descriptions import describe, merged
+from churngate.tracking.descriptions import describe
 from churngate.tracking.lineage import lineage_tags, origin_of
 from churngate.tracking.moves import ChampionChangedError, Move, current_user, move_alias, moves_of
 from churngate.tracking.registry import Record, Registry, champion_of
+from churngate.tracking.reports import report_path, save_draft, store_report, store_verdict
 from churngate.tracking.runs import Run
 
-_NOTE = "mlflow.note.content"
 _UNCONFIRMED = (
     "The challenger passes every check, but the run ended before it could "
     "confirm a move of the alias: see `churngate history`."
@@ -48,7 +46,7 @@ def log_evidence(result: Retrain, table: str, budget: float, run: Run) -> dict[s
 
 @step
 def register(result: Retrain, registry: Registry, run: Run, *, sign_off: bool) -> Verdict:
-    """Register the candidate, whatever the verdict. All is logged before the alias moves, so it moves last."""
+    """Register the challenger, whatever the verdict. All is logged before the alias moves, so it moves last."""
     verdict = result.verdict
     passed = verdict.outcome == "promoted"
     why_waiting = _why_waiting(registry, sign_off=sign_off) if passed else None
@@ -79,11 +77,18 @@ def _served_churn(verdict: Verdict) -> float | None:
 
 
 def _why_waiting(registry: Registry, *, sign_off: bool) -> str | None:
-    """Say why a candidate that has passed is left for a person, if it is."""
+    """Say why a challenger that has passed is left for a person, if it is."""
     moves = moves_of(entry) if (entry := registry.entry()) else []
     if moves and moves[-1].action == "rollback":
         return f"version {moves[-1].previous} was rolled back, so none is promoted until one is approved"
     return "it waits for sign-off" if sign_off else None
+
+
+@step
+def draft_report(verdict: Verdict, files: dict[str, bytes], result: Retrain, settings: Settings, run: Run) -> None:
+    """Write the report of a promotion before it is made, in case this run does not live to do it afterwards."""
+    promoted = replace(verdict, champion=verdict.version)
+    save_draft(run, promoted, _page(promoted, files, result, settings, run))
 
 
 @step
@@ -123,33 +128,25 @@ def report(
     run: Run,
 ) -> Verdict:
     """Write the HTML report, in the home and to MLflow."""
-    path = _report_path(verdict.name, verdict.version)
+    path = report_path(verdict.name, verdict.version)
     if verdict.outcome != "promoted":
         verdict = replace(verdict, champion=champion_of(registry.entry()))
-    logged = run.client.get_run(run.id).data
-    links = {"MLflow": run.url, "Prefect": logged.tags["prefect.url"]}
-    html = page(verdict, files, result.validation, result.dataset, settings, origin_of(logged), links).encode()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(html)
-    run.log_files({"report.html": html})
-    url = run.url.replace(run.id, f"{run.id}/artifacts/report.html")
-    run.log_tags({_NOTE: merged(f"[The report]({url})", logged.tags.get(_NOTE))})
+    url = store_report(run, path, _page(verdict, files, result, settings, run))
     create_link_artifact(url, "The report", key="churngate-report", description="Report")
     return replace(verdict, report=str(path))
+
+
+def _page(verdict: Verdict, files: dict[str, bytes], result: Retrain, settings: Settings, run: Run) -> str:
+    logged = run.client.get_run(run.id).data
+    links = {"MLflow": run.url, "Prefect": logged.tags["prefect.url"]}
+    return page(verdict, files, result.validation, result.dataset, settings, origin_of(logged), links)
 
 
 @step
 def publish(verdict: Verdict, run: Run, *, dry_run: bool) -> Verdict:
     """Log the verdict, show it in Prefect, and emit its event. A dry run has none, so that nothing acts on it."""
     verdict = replace(verdict, run_id=run.id)
-    run.log_json("verdict.json", verdict.to_dict())
-    run.log_tags(
-        {
-            "outcome": verdict.outcome,
-            "mlflow.runName": f"version {verdict.version}" if verdict.version else verdict.outcome,
-        }
-        | lineage_tags(advice=verdict.advice, warnings=verdict.warnings)
-    )
+    store_verdict(run, verdict)
     create_markdown_artifact(
         f"{as_markdown(verdict, for_forms=True)}\n\n[The run in MLflow]({run.url})",
         key="churngate-verdict",
@@ -172,7 +169,7 @@ def publish(verdict: Verdict, run: Run, *, dry_run: bool) -> Verdict:
 def unchanged(name: str, champion: Release | None) -> Verdict:
     """Return the verdict of a run that has nothing to learn."""
     number = champion.number if champion else None
-    path = _report_path(name, number)
+    path = report_path(name, number)
     reason = "The data and the settings are the champion's own, so nothing was trained."
     return Verdict(
         outcome="unchanged",
@@ -194,8 +191,3 @@ def invalid(error: DataError, name: str, champion: Release | None) -> Verdict:
         f"Fix the data and run again: {error.hint}." if error.hint else "Fix the data and run again.",
     )
     return Verdict(outcome="invalid_data", name=name, reason=error.message, champion=number, notes=notes, advice=advice)
-
-
-def _report_path(name: str, version: int | None) -> Path:
-    """Return where a version's report is kept, or that of the last dry run."""
-    return home() / "reports" / (f"{name}-v{version}.html" if version else f"{name}-dry-run.html")
