@@ -74,6 +74,7 @@ def test_a_dry_run_a_sign_off_and_a_rollback_each_leave_the_alias_for_a_person(p
     assert [v["outcome"] for v in project.history()["versions"]] == ["passed", "promoted", "passed", "promoted"]
 
 
+@pytest.mark.exhaustive
 def test_python_takes_an_estimator_to_train_and_a_fitted_one_to_gate(project):
     pipeline, _ = old_pipeline()
     options = {"target": "left", "id": "subscriber", "name": project.name}

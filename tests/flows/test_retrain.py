@@ -194,7 +194,7 @@ def test_mlflows_server_gives_the_model_a_csv_request_as_its_exact_text(project)
         answer('a,b\n"1')
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_predict_reads_respelt_categories_and_names_unseen_ones(project):
     project.promote(table(5000), "--model", "linear")
     rows = table(20)

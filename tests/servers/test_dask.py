@@ -167,6 +167,7 @@ def test_a_list_from_a_parquet_folder_is_the_local_one(project, cluster):
     assert remote["decision"].sum() == 100
 
 
+@pytest.mark.exhaustive
 def test_a_users_model_is_fitted_on_workers_that_do_not_have_its_files(project, cluster):
     write_models(project.folder)
     flags = ("--model", "models.py:pipeline", "--dry-run")

@@ -214,7 +214,7 @@ mlflow.pyfunc.load_model({str(logged)!r}).predict(pandas.read_csv("rows.csv")).t
     np.testing.assert_array_equal(pd.read_parquet("served"), expected[["probability", "decision", "held"]])
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_commands_for_your_own_model_run(project):
     names = {}
     (project.folder / "model.py").write_text(blocks("docs/own-model.md", "python")[0])

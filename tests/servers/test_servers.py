@@ -127,7 +127,8 @@ def test_of_four_runs_racing_from_four_machines_one_promotes(stack, named):
     assert_history_is(project, [1, race(project, machines)])
 
 
-@pytest.mark.parametrize("method", ["hold", pytest.param("baseline", marks=pytest.mark.exhaustive)])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("method", ["hold", "baseline"])
 def test_the_model_server_answers_as_predict_does(stack, named, method):
     project = named(f"served-{method}")
     rows = table(30_000).tail(3_000).drop(columns="left").reset_index(drop=True)
