@@ -260,8 +260,8 @@ def test_score_says_where_it_wrote_and_what_looked_wrong(site, up, project):
 @pytest.mark.exhaustive
 def test_a_work_pools_run_has_the_environment_of_any_other_and_needs_a_lasting_home(site, up, tmp_path):
     (tmp_path / "own.py").write_text(
-        "import os\nfrom sklearn.linear_model import LogisticRegression\n"
-        "assert os.environ['MLFLOW_UV_AUTO_DETECT'] == 'false'\nmodel = LogisticRegression()\n"
+        "import os\nfrom sklearn.ensemble import HistGradientBoostingClassifier as Trees\n"
+        "assert os.environ['MLFLOW_UV_AUTO_DETECT'] == 'false'\nmodel = Trees(max_iter=10)\n"
     )
     settings = {"name": "pooled", "data": str(site.folder / "subs.csv"), "target": "left", "id": "subscriber"}
     (tmp_path / "churngate.toml").write_text(tomli_w.dumps(settings | EASY | {"model": "own.py:model"}))

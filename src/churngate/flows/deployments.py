@@ -57,8 +57,9 @@ def register(client: Any, runner: Runner, flow: Any, settings: Settings) -> list
         triggers=[_on_breach(client, name)] if flow is retrain and settings.retrain_on_breach else [],
         entrypoint_type=EntrypointType.MODULE_PATH,
     )
-    # Any list of schedules, even an empty one, would replace the user's.
-    added = cast(UUID, runner.add_deployment(deployment.model_copy(update={"schedules": None})))
+    # Any list of schedules, even an empty one, would replace the user's. Prefect sends only the fields that are set.
+    deployment.model_fields_set.discard("schedules")
+    added = cast(UUID, runner.add_deployment(deployment))
     form = forms.schema(flow.name, client.read_deployment(added).parameter_openapi_schema or {}, settings)
     client.update_deployment(added, DeploymentUpdate(parameter_openapi_schema=form))
     missed = cancel_missed_runs(client, added)
