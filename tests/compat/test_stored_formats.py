@@ -2,7 +2,8 @@
 
 import json
 import shutil
-import zipfile
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -31,12 +32,23 @@ def test_a_stored_model_scores_as_it_did_and_survives_being_stored_again(folder,
         pd.testing.assert_frame_equal(
             store.load(place).predict(rows)[list(expected)], expected, check_dtype=False, rtol=0, atol=1e-6
         )
-    assert all(
-        name.endswith((".json", ".npy"))
-        for file in folder.glob("*.skops")
-        for name in zipfile.ZipFile(file).namelist()
-        if "." in name
-    )
+    assert not list(tmp_path.glob("*.skops"))
+
+
+def test_every_stored_model_gives_its_scores_where_scikit_learn_cannot_be_imported():
+    script = """
+import sys, pathlib
+sys.modules.update(sklearn=None, skops=None)
+import pandas as pd
+from churngate.model import store
+for file in pathlib.Path(sys.argv[1]).glob("*/*/expected.csv"):
+    scored = store.load(file.parent).predict(pd.read_csv(file.parents[1] / "rows.csv"))
+    print((scored["probability"] - pd.read_csv(file)["probability"]).abs().max())
+"""
+    done = subprocess.run([sys.executable, "-c", script, STORED], capture_output=True, text=True)
+    gaps = list(map(float, done.stdout.split()))
+    assert len(gaps) == len(list(STORED.glob("*/*/model.json"))), done.stderr
+    assert max(gaps) < 1e-9
 
 
 def test_todays_format_has_fixtures():
@@ -65,15 +77,30 @@ def test_a_newer_format_is_refused_with_the_way_out(linear):
 
 
 def test_an_estimator_that_no_longer_scores_as_it_did_is_refused(linear):
-    estimator = store.load(linear).links[0].scorer.estimator
+    estimator = skops.io.load(linear / "0.skops")
     estimator.intercept_ += 1e-6
     skops.io.dump(estimator, linear / "0.skops")
-    with pytest.raises(StoredModelError, match=r"install scikit-learn==\d"):
+    with pytest.raises(StoredModelError, match="does not give the scores that it gave"):
         store.load(linear)
 
 
 def test_an_estimator_file_cannot_bring_code_with_it(linear):
     skops.io.dump(shutil.rmtree, linear / "0.skops")
-    with pytest.raises(StoredModelError) as refusal:
+    with pytest.raises(StoredModelError, match=r"0\.skops is damaged"):
         store.load(linear)
-    assert "Untrusted" in str(refusal.value.__cause__)
+
+
+@pytest.mark.parametrize(
+    "file", ["format-1/trees/0.skops", "format-2/hold/1.onnx", "format-2/network/0.npz", "format-2/trees/model.json"]
+)
+def test_a_file_that_is_cut_short_is_named(file, tmp_path):
+    folder = Path(shutil.copytree((STORED / file).parent, tmp_path / "model"))
+    (folder / Path(file).name).write_bytes((STORED / file).read_bytes()[:-50])
+    with pytest.raises(StoredModelError, match=f"{Path(file).name} is damaged"):
+        store.load(folder)
+
+
+def test_a_missing_runtime_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    with pytest.raises(StoredModelError, match="it needs onnxruntime"):
+        store.load(STORED / "format-2/trees")

@@ -31,7 +31,7 @@ def scoring(project, *flags):
     "loss",
     [
         pytest.param("gc", marks=pytest.mark.slow),
-        *(pytest.param(file, marks=pytest.mark.exhaustive) for file in ("0.skops", "model.json", "suite.json", "*")),
+        *(pytest.param(file, marks=pytest.mark.exhaustive) for file in ("0.*", "model.json", "suite.json", "*")),
     ],
 )
 def test_logged_scores_replace_a_champion_that_has_lost_its_files(project, monkeypatch, loss):

@@ -33,13 +33,12 @@ def calibrated(calibration: Calibration, scores: Floats) -> Floats:
 
 @dataclass(frozen=True, repr=False)
 class Scorer:
-    """An encoder, an estimator and a calibrator. A loaded one keeps its estimator's file, to pass on unchanged."""
+    """An encoder, an estimator and a calibrator."""
 
     kind: str
     encoder: Encoder
     estimator: Any
     calibration: Calibration
-    file: bytes | None = None
 
     @property
     def columns(self) -> tuple[Column, ...]:

@@ -1,5 +1,6 @@
 """The keys of `model.json`. They are written out here, so that renaming a field cannot change what is stored."""
 
+import hashlib
 from typing import Any
 
 from .chain import Provenance
@@ -147,6 +148,7 @@ def packed_to_json(packed: Packed) -> Json:
         "requirements": packed.requirements,
         "python": packed.python,
         "positive": packed.positive,
+        "sha256": hashlib.sha256(packed.content).hexdigest(),
     }
 
 

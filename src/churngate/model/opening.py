@@ -16,6 +16,8 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from ..errors import SettingsError
+from .layers import Layers
+from .trees import Trees
 
 # The pyfunc of a classifier in one of these MLflow flavours gives labels only, so the classifier itself is loaded.
 _CLASSIFIER_FLAVOURS = ("sklearn", "lightgbm", "xgboost", "catboost")
@@ -110,6 +112,8 @@ def _open_column(content: bytes) -> Opened:
 
 
 OPENERS: dict[str, Callable[[bytes], Opened]] = {
+    "onnx": lambda content: Opened(Trees(content)),
+    "npz": lambda content: Opened(Layers(content)),
     "lightgbm": _open_lightgbm,
     "xgboost": _open_xgboost,
     "pickle": lambda content: classifier(pickle.loads(content)),

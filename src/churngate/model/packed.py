@@ -1,4 +1,4 @@
-"""An estimator that is kept as the bytes of its own file: a booster, a user's classifier or an MLflow model."""
+"""An estimator, kept as the bytes of its file: a built-in kind, a booster, a user's classifier or an MLflow model."""
 
 import json
 import sys
@@ -13,7 +13,7 @@ from ..errors import ChurngateError, DataError, SettingsError, StoredModelError,
 from .opening import OPENERS, Opened
 from .reading.cells import Flags, Floats, canonical_text, match_key
 
-Storage = Literal["lightgbm", "xgboost", "pickle", "mlflow", "column"]
+Storage = Literal["onnx", "npz", "lightgbm", "xgboost", "pickle", "mlflow", "column"]
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 WAY_OUT = "if a champion can no longer be run, put its logged scores in a column and add --champion-scores COL"
@@ -69,7 +69,7 @@ class Packed:
         elif values.dtype.kind != "f" or (self.storage == "mlflow" and (values == np.round(values)).all()):
             values = self._is_positive(values)
         scores = values.ravel().astype(np.float64)
-        if scores.shape != (len(matrix),) or not ((scores >= 0) & (scores <= 1)).all():
+        if scores.shape != matrix.shape[:1] or not ((scores >= 0) & (scores <= 1)).all():
             raise SettingsError(
                 "the model does not give one probability from 0 to 1, or one label, for each row", _OUTPUT_HINT
             )

@@ -1,33 +1,32 @@
 """Write a model to a folder and read it back: JSON, and a file for each link's estimator."""
 
+import hashlib
 import json
 import warnings
-import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import sklearn
-import skops.io
 
-from ..errors import ChurngateError, StoredModelError
+from ..errors import ChurngateError, StoredModelError, cause_of
 from . import layout
 from .calibration import Calibration
 from .chain import Link, Scorer
 from .encoder import Encoder
-from .packed import WAY_OUT, Packed
+from .format_one import attributes_in
+from .packed import WAY_OUT
 from .policies.policy import Policy
+from .portable import portable
 from .reading.cells import Categories
 from .reading.columns import Column, Contract, Rows
 from .scoring import Model
 
 FORMAT = 2
 _PROBE_ROWS = 64
-# What scikit-learn's four kinds of estimator hold beyond the types that skops trusts by itself.
-_TRUSTED = [
-    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
-    "sklearn.tree._tree.Tree",
-]
+# How far a probe's scores may move. The libraries behind a model that is not built in may score in single precision.
+_TOLERANCES, _OTHERS_TOLERANCE = {"onnx": 1e-9, "npz": 1e-9}, 1e-6
 
 
 def save(model: Model, folder: Path) -> None:
@@ -35,13 +34,8 @@ def save(model: Model, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     links = []
     for position, link in enumerate(model.links):
-        scorer = link.scorer
-        packed = scorer.estimator if isinstance(scorer.estimator, Packed) else None
-        if packed:
-            (folder / f"{position}.{packed.storage}").write_bytes(packed.content)
-        else:
-            file = scorer.file or skops.io.dumps(scorer.estimator, compression=zipfile.ZIP_DEFLATED)
-            (folder / f"{position}.skops").write_bytes(file)
+        scorer, packed = link.scorer, link.scorer.estimator
+        (folder / f"{position}.{packed.storage}").write_bytes(packed.content)
         links.append(
             {
                 "kind": scorer.kind,
@@ -49,7 +43,7 @@ def save(model: Model, folder: Path) -> None:
                 "band": link.band,
                 "lean": link.lean,
                 "decides_itself": link.decides_itself,
-                "packed": packed and layout.packed_to_json(packed),
+                "packed": layout.packed_to_json(packed),
                 "policy": layout.policy_to_json(link.policy),
                 "encoder": layout.encoder_to_json(scorer.encoder),
                 "provenance": layout.provenance_to_json(link.provenance),
@@ -59,7 +53,6 @@ def save(model: Model, folder: Path) -> None:
         )
     stored = {
         "format": FORMAT,
-        "scikit-learn": sklearn.__version__,
         "contract": layout.contract_to_json(model.contract),
         "links": links,
     }
@@ -68,16 +61,12 @@ def save(model: Model, folder: Path) -> None:
 
 def load(folder: Path) -> Model:
     """Read a model, and refuse one that would not score as it did when it was stored."""
-    stored = _read_json(folder)
-    contract = layout.contract_from_json(stored["contract"])
-    links = []
-    for position, link in enumerate(stored["links"]):
-        encoder = layout.encoder_from_json(link["encoder"], contract.dialect)
-        links.append(
+    with _reading("model.json"):
+        stored = _read_json(folder)
+        contract = layout.contract_from_json(stored["contract"])
+        links = (
             Link(
-                scorer=_packed_scorer(link, encoder, folder / f"{position}.{link['packed']['storage']}")
-                if link.get("packed")
-                else _scorer(link, encoder, folder / f"{position}.skops", stored["scikit-learn"]),
+                scorer=_scorer(link, layout.encoder_from_json(link["encoder"], contract.dialect), folder, position),
                 policy=layout.policy_from_json(link["policy"], contract.dialect),
                 band=link["band"],
                 version=link["version"],
@@ -85,15 +74,32 @@ def load(folder: Path) -> Model:
                 provenance=layout.provenance_from_json(link.get("provenance"), contract),
                 decides_itself=link.get("decides_itself", False),
             )
+            for position, link in enumerate(stored["links"])
         )
-    return Model(tuple(links), contract)
+        return Model(tuple(links), contract)
 
 
 def load_rules(folder: Path) -> tuple[Contract, Policy]:
     """Read a model's contract and policy, which stay readable when its estimators no longer run."""
-    stored = _read_json(folder)
-    contract = layout.contract_from_json(stored["contract"])
-    return contract, layout.policy_from_json(stored["links"][0]["policy"], contract.dialect)
+    with _reading("model.json"):
+        stored = _read_json(folder)
+        contract = layout.contract_from_json(stored["contract"])
+        return contract, layout.policy_from_json(stored["links"][0]["policy"], contract.dialect)
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    """Blame a file for what goes wrong in making sense of it, but not for a lack of packages, memory or access."""
+    try:
+        yield
+    except (ChurngateError, ImportError, MemoryError, OSError):
+        raise
+    except Exception as error:
+        raise _damaged(name, cause_of(error)) from error
+
+
+def _damaged(name: str, cause: str) -> StoredModelError:
+    return StoredModelError(f"the model's file {name} is damaged: {cause}", f"restore it from a backup; {WAY_OUT}")
 
 
 def _read_json(folder: Path) -> layout.Json:
@@ -106,34 +112,27 @@ def _read_json(folder: Path) -> layout.Json:
     return stored
 
 
-def _scorer(link: layout.Json, encoder: Encoder, file: Path, stored_with: str) -> Scorer:
-    refusal = StoredModelError(
-        f"the model was stored with scikit-learn {stored_with}, and {sklearn.__version__} does not "
-        f"give the same scores from {file.name}",
-        f"install scikit-learn=={stored_with}, or replace the model: run with --champion-scores COL",
-    )
-    try:
-        with warnings.catch_warnings():
-            # The probe answers the question that this warning raises.
-            warnings.simplefilter("ignore", sklearn.exceptions.InconsistentVersionWarning)
-            estimator = skops.io.loads(content := file.read_bytes(), trusted=_TRUSTED)
-        scorer = Scorer(link["kind"], encoder, estimator, Calibration.from_dict(link["calibration"]), content)
-        scores = scorer.scores(_probe(encoder))
-    except Exception as error:
-        raise refusal from error
-    if not np.allclose(scores, link["probe"], rtol=0, atol=1e-9):
-        raise refusal
-    return scorer
-
-
-def _packed_scorer(link: layout.Json, encoder: Encoder, file: Path) -> Scorer:
-    packed = layout.packed_from_json(link["packed"], file.read_bytes())
+def _scorer(link: layout.Json, encoder: Encoder, folder: Path, position: int) -> Scorer:
+    """Open a link's estimator now, so that a missing package or a change in its scores is found before it serves."""
+    described = link.get("packed")
+    file = folder / f"{position}.{described['storage'] if described else 'skops'}"
+    content = file.read_bytes()
+    if not described:
+        with _reading(file.name):
+            packed = portable(link["kind"], attributes_in(content))
+    elif hashlib.sha256(content).hexdigest() == described["sha256"]:
+        packed = layout.packed_from_json(described, content)
+    else:
+        raise _damaged(file.name, "it is not the file that was stored")
     scorer = Scorer(link["kind"], encoder, packed, Calibration.from_dict(link["calibration"]))
-    # Opening it now finds a missing package. Some libraries score in single precision.
-    if packed.opened and link["probe"] and not np.allclose(_probed(scorer) or np.nan, link["probe"], rtol=0, atol=1e-6):
+    tolerance = _TOLERANCES.get(packed.storage, _OTHERS_TOLERANCE)
+    if packed.opened and link["probe"] and not np.allclose(_probed(scorer) or np.nan, link["probe"], 0, tolerance):
+        changed = "does not give the scores that it gave when it was stored"
+        if not (described and packed.requirements):
+            raise _damaged(f"{file.name} or model.json", f"the model {changed}")
         raise StoredModelError(
-            f"{file.name} does not give the scores that it gave when it was stored",
-            f"install the versions in the model's requirements.txt; {WAY_OUT}",
+            f"{file.name} {changed}",
+            f"install the versions of {', '.join(packed.requirements)} in the model's requirements.txt; {WAY_OUT}",
         )
     return scorer
 

@@ -58,7 +58,8 @@ def origin_of(logged: RunData) -> Origin:
     known: dict[str, Any] = {key: logged.tags.get(tag) for key, tag in _ORIGIN_TAGS.items()}
     if not known["table"] and "data" in logged.params:
         known["table"] = describe_source(logged.params["data"])
-    return Origin(**known | {"rows": known["rows"] and int(known["rows"])})
+    known["rows"] = known["rows"] and int(known["rows"])
+    return Origin(**known)
 
 
 def run_of(client: MlflowClient, version: Version) -> VersionRun:

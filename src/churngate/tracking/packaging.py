@@ -16,14 +16,14 @@ from mlflow.types.schema import AnyType, ColSpec, Schema
 
 import churngate.errors
 from churngate.model import store
-from churngate.model.packed import Packed
 from churngate.model.policies.bands import BandPolicy
 from churngate.model.reading.cells import Floats
 from churngate.model.reading.columns import names_of
 from churngate.model.scoring import Model
 
 STORED = "data/churngate"
-_REQUIREMENTS = ("mlflow", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy", "skops")
+# mlflow-skinny loads and serves a model as mlflow does, and does not bring scikit-learn with it.
+_REQUIREMENTS = ("mlflow-skinny", "numpy", "pandas", "pyarrow", "scipy")
 
 
 def package(model: Model, extras: dict[str, Any], scratch: Path) -> Path:
@@ -62,8 +62,7 @@ def serve_once(folder: Path, request: pd.DataFrame) -> Floats:
 
 def _requirements(model: Model) -> list[str]:
     """Pin what each link needs to the version that is installed, with which the gate has just run them all."""
-    estimators = [link.scorer.estimator for link in model.links]
-    names = [*_REQUIREMENTS, *(name for one in estimators if isinstance(one, Packed) for name in one.requirements)]
+    names = [*_REQUIREMENTS, *(name for link in model.links for name in link.scorer.estimator.requirements)]
     pins = set()
     for name in names:
         # A foreign model may list a package that it has just run without.

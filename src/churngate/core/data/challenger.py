@@ -38,5 +38,5 @@ def refuse_shared_scores(challenger: Scorer, champion: Sequence[Link]) -> None:
 
 def scores_read(scorer: Scorer) -> str | None:
     """Return the normalized name of the column that a scorer is, where it is only a column of scores."""
-    is_column = isinstance(scorer.estimator, Packed) and scorer.estimator.storage == "column"
+    is_column = scorer.estimator.storage == "column"
     return normalize_name(scorer.columns[0].name) if is_column else None

@@ -2,11 +2,13 @@
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
+import sklearn
 from sklearn.ensemble import (
     HistGradientBoostingClassifier,
     RandomForestClassifier,
@@ -21,9 +23,14 @@ from churngate.core.training.boosters import BOOSTERS, fit_booster, tree_count
 from churngate.core.training.examples import Examples, FitSpec
 from churngate.core.training.own import fit_own
 from churngate.core.training.weighting import fit_weighted
+from churngate.errors import ChurngateError
+from churngate.model.chain import raw_scores
 from churngate.model.encoder import Layout
+from churngate.model.packed import Packed
+from churngate.model.portable import portable
 from churngate.model.reading.cells import Floats
 
+_CHECKED_ROWS = 500
 _LAYOUTS: dict[str, Layout] = {
     "trees": "rates", "forest": "rates", "linear": "scaled", "network": "scaled", **dict.fromkeys(BOOSTERS, "codes"),
 }  # fmt: skip
@@ -60,6 +67,22 @@ def fit_estimator(spec: FitSpec, examples: Examples, unseen: Examples | None = N
         # max_iter is a setting, and the gate judges the fit wherever it stopped.
         warnings.simplefilter("ignore", ConvergenceWarning)
         return fit_weighted(estimator, examples)
+
+
+def for_storage(spec: FitSpec, estimator: Any, examples: Examples) -> Packed:
+    """Return a fitted estimator as it will be stored, so that the gate judges the very thing that is served."""
+    if isinstance(estimator, Packed):
+        return estimator
+    # Boosted trees are read from private attributes, whose meaning a new scikit-learn may change.
+    rows, packed = examples.matrix[:_CHECKED_ROWS], None
+    with suppress(AttributeError, LookupError, ValueError):
+        packed = portable(spec.kind, estimator)
+    if not (packed and np.allclose(packed.predict(rows), raw_scores(estimator, rows), rtol=0, atol=1e-9)):
+        raise ChurngateError(
+            f"this churngate cannot store --model {spec.kind} as scikit-learn {sklearn.__version__} fits it",
+            "upgrade churngate, or install an older scikit-learn; the models that are stored already are not affected",
+        )
+    return packed
 
 
 def with_tree_count(spec: FitSpec, estimators: Sequence[Any]) -> FitSpec:

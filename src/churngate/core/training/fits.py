@@ -10,7 +10,7 @@ import numpy as np
 from churngate.core.calibration.fit import fit_calibration
 from churngate.core.splitting.splits import Part
 from churngate.core.training.encoding import coded_columns, fit_encoder
-from churngate.core.training.estimators import fit_estimator, with_tree_count
+from churngate.core.training.estimators import fit_estimator, for_storage, with_tree_count
 from churngate.core.training.examples import Examples, FitSpec
 from churngate.core.training.folds import assign_folds, folds_to_hold_out, needs_refit
 from churngate.errors import DataError, SettingsError
@@ -100,7 +100,7 @@ def fit(data: TrainingData, distillation: Distillation | None) -> Fit:
         estimators.append(fit_estimator(data.spec, examples.take(np.flatnonzero(data.folds != fold)), unseen))
         scores.append(raw_scores(estimators[-1], unseen.matrix))
     estimator = fit_estimator(with_tree_count(data.spec, estimators), examples) if data.refit else estimators[0]
-    scorer = Scorer(data.spec.kind, data.encoder, estimator, Calibration())
+    scorer = Scorer(data.spec.kind, data.encoder, for_storage(data.spec, estimator, examples), Calibration())
     return Fit(scorer, np.concatenate(rows), np.concatenate(scores))
 
 
