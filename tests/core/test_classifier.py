@@ -21,6 +21,9 @@ from sklearn.preprocessing import StandardScaler, TargetEncoder
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from churngate import Calibrator, ChurnConstrainedClassifier, churn_rate
+from churngate.core.training.examples import Examples
+from churngate.core.training.logistic import LogisticFits
+from churngate.core.training.weighting import fit_weighted
 from tests.support.project import table
 
 
@@ -174,3 +177,39 @@ def test_the_estimators_and_metrics_import_no_orchestrator():
         "print({'prefect', 'mlflow', 'great_expectations'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def one_hot(X):
+    return sparse.csr_matrix(pd.get_dummies(pd.DataFrame(X.round().clip(-2, 2)).astype(str), dtype=float).to_numpy())
+
+
+FORMS = {
+    "dense": (lambda X: X, {}),
+    "a frame of float32": (lambda X: pd.DataFrame(X.astype(np.float32)).add_prefix("x"), {"C": 0.01}),
+    "one-hot, with no penalty": (one_hot, {"C": np.inf}),
+    "far apart in scale, and an empty column": (lambda X: X * [1e5, 1e3, 1, 1, 1, 1, 1e-3, 0], {}),
+    "another loss": (lambda X: X, {"class_weight": {0: 1, 1: 2}, "fit_intercept": False}),
+}
+
+
+@pytest.mark.filterwarnings(
+    "ignore::scipy.linalg.LinAlgWarning", "ignore:Line search of Newton", "ignore:Setting penalty"
+)
+@pytest.mark.parametrize("form", FORMS)
+def test_a_searchs_logistic_fits_are_those_of_another_solver(form):
+    (X, y), (transform, options) = noisy(), FORMS[form]
+    champion, weights, matrix = X[:, 1] > 0, np.random.default_rng(0).uniform(0.5, 2, len(y)), transform(X)
+    estimator = LogisticRegression(tol=1e-7, max_iter=1000, **options)
+    fits = LogisticFits(estimator, matrix, weights)
+    for share in (0, 0.3, 0.9):
+        target = (1 - share) * y + share * champion
+        newton = LogisticRegression(solver="newton-cholesky", tol=1e-9, **options)
+        expected, found = fit_weighted(newton, Examples(matrix, target, weights)), fits.fit(target)
+        np.testing.assert_allclose(found.predict_proba(matrix), expected.predict_proba(matrix), atol=1e-3)
+        assert found.get_params() == estimator.get_params()
+
+
+def test_with_no_champion_the_fit_is_scikit_learns_own():
+    X, y = noisy()
+    fitted = ChurnConstrainedClassifier(LogisticRegression(), validation_fraction=None).fit(X, y).estimator_
+    np.testing.assert_array_equal(fitted.coef_, LogisticRegression().fit(X, y).coef_)

@@ -1,6 +1,5 @@
 """The `standalone` method as a scikit-learn estimator. Users' pickles name this module, so it stays where it is."""
 
-import copy
 import warnings
 from dataclasses import replace
 from numbers import Real
@@ -21,6 +20,7 @@ from churngate.core.stability.budget import aim_for_gate
 from churngate.core.stability.search import Trial, best, least_lean, matching_lean, search
 from churngate.core.training.examples import Examples, take_rows
 from churngate.core.training.fits import Distillation, Target
+from churngate.core.training.logistic import LogisticFits
 from churngate.core.training.weighting import fit_weighted, gives_probabilities, require_weights
 from churngate.model.chain import calibrated, raw_scores
 from churngate.model.policies.policy import Policy
@@ -94,14 +94,14 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
         aim = aim_for_gate(self.max_churn, size := round(held.effective_size), size)
         linear = isinstance(self._base(), LogisticRegression)
         target: Target = "hard" if self.target == "hard" or (self.target == "auto" and linear) else "soft"
-        fitted: list[Any] = []
+        is_searched = champion is not None and type(self._base()) is LogisticRegression
+        logistic = LogisticFits(self._base(), X_train, train_weights) if is_searched else None
         policy = Policy(self.threshold)
 
         def trial(multiplier: float) -> Trial:
-            is_warm = fitted and type(fitted[-1]) is LogisticRegression
-            estimator = copy.deepcopy(fitted[-1]).set_params(warm_start=True) if is_warm else clone(self._base())
             goal = Distillation.towards(champion, multiplier, target).blend(labels) if champion else labels
-            fitted.append(fit_weighted(estimator, Examples(X_train, goal[train], train_weights, labels[train])))
+            examples = Examples(X_train, goal[train], train_weights, labels[train])
+            estimator = logistic.fit(examples.target) if logistic else fit_weighted(clone(self._base()), examples)
             scores = raw_scores(estimator, X_validation)
             calibration = fit_calibration(scores, labels[validation], self.calibration, weights=held_weights)
             own = calibrated(calibration, scores)
