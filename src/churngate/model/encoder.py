@@ -1,6 +1,7 @@
 """Turn rows into the matrix that an estimator takes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from .frames import from_numbers, from_slots, from_text
-from .reading.cells import Floats, Indices, locate
+from .reading.cells import Floats, Indices, Vocabulary
 from .reading.columns import Column, Rows
 from .reading.dates import date_parts
 
@@ -46,22 +47,28 @@ class Feature:
         """Whether each name has a column of a scaled matrix."""
         return self.column.kind == "category" and not self.rates
 
+    @cached_property
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.names)
+
+    @cached_property
+    def _stand_ins(self) -> Floats:
+        return np.array(self.rates or [*range(len(self.names)), np.nan, np.nan])
+
     def slots(self, rows: Rows) -> Indices:
         """Return each row's position among the names; missing and unseen are the two after them."""
-        cells = rows.categories(self.column)
-        positions = locate(cells.names, self.names)
-        positions[positions < 0] = len(self.names) + 1
-        missing = self.names.index(self.missing_as) if self.missing_as else len(self.names)
-        return np.append(positions, np.int32(missing))[cells.codes]
+        cells, count, position = rows.categories(self.column), len(self.names), self._vocabulary.position
+        missing = position(self.missing_as) if self.missing_as else count
+        return np.array([*(position(name, count + 1) for name in cells.names), missing], np.int32)[cells.codes]
 
     def parts(self, rows: Rows) -> list[Floats]:
         """Return the numeric columns that stand for this one. A category with no rates gives its codes."""
         if self.column.kind == "category":
-            return [np.array(self.rates or [*range(len(self.names)), np.nan, np.nan])[self.slots(rows)]]
+            return [self._stand_ins[self.slots(rows)]]
         values = rows.numbers(self.column)
         if self.usual:
             values = np.where((values < self.usual[0]) | (values > self.usual[1]), np.nan, values)
-        return date_parts(values) if self.column.kind == "date" else [np.clip(values, -_LARGEST, _LARGEST)]
+        return date_parts(values) if self.column.kind == "date" else [values.clip(-_LARGEST, _LARGEST)]
 
     def typed(self, rows: Rows) -> Any:
         """Return the column as a DataFrame has it."""

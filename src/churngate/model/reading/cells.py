@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -134,13 +134,18 @@ def distinct(cells: pd.Series) -> tuple[Indices, list[Any]]:
 
 def read_categories(cells: pd.Series, dialect: Dialect, *, keeps_na: bool = False) -> Categories:
     """Read a column as categories. With `keeps_na`, the text NA is a category like any other."""
-    marks = (MISSING_MARKS - {"NA"} if keeps_na else MISSING_MARKS).union(map(canonical_text, dialect.missing))
+    marks = _category_marks(dialect.missing, keeps_na)
     codes, values = distinct(cells)
     names: dict[str, int] = {}
     recoded = [
         -1 if (name := canonical_text(value)) in marks else names.setdefault(name, len(names)) for value in values
     ]
     return Categories(np.array(recoded, dtype=np.int32)[codes], list(names))
+
+
+@lru_cache
+def _category_marks(missing: tuple[str, ...], keeps_na: bool) -> frozenset[str]:
+    return (MISSING_MARKS - {"NA"} if keeps_na else MISSING_MARKS).union(map(canonical_text, missing))
 
 
 def read_verbatim(cells: pd.Series, marks: Sequence[str]) -> Categories:
@@ -152,18 +157,28 @@ def read_verbatim(cells: pd.Series, marks: Sequence[str]) -> Categories:
     return Categories(np.array(recoded, dtype=np.int32)[codes], list(names))
 
 
-def locate(names: Sequence[str], known: Sequence[str]) -> Indices:
-    """Return each name's position in `known`, or -1. A loose match counts only where it is the only one."""
-    exact = {name: position for position, name in enumerate(known)}
-    positions = [exact.get(name, -1) for name in names]
-    if -1 in positions:
+class Vocabulary:
+    """Known names, among which others are looked up. A loose match counts only where it is the only one."""
+
+    def __init__(self, known: Sequence[str]) -> None:
+        self._known, self._exact = known, {name: position for position, name in enumerate(known)}
+
+    @cached_property
+    def _loose(self) -> dict[str, int]:
         loose: dict[str, int] = {}
-        for position, key in enumerate(map(match_key, known)):
+        for position, key in enumerate(map(match_key, self._known)):
             loose[key] = -1 if key in loose else position
-        positions = [
-            loose.get(match_key(name), -1) if at < 0 else at for name, at in zip(names, positions, strict=True)
-        ]
-    return np.array(positions, dtype=np.int32)
+        return loose
+
+    def position(self, name: str, unknown: int = -1) -> int:
+        """Return a name's position among the known ones."""
+        at = self._exact[name] if name in self._exact else self._loose.get(match_key(name), -1)
+        return unknown if at < 0 else at
+
+
+def locate(names: Sequence[str], known: Sequence[str]) -> Indices:
+    """Return each name's position in `known`, or -1."""
+    return np.array(list(map(Vocabulary(known).position, names)), dtype=np.int32)
 
 
 def as_text(cells: pd.Series) -> Any:

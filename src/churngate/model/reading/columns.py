@@ -25,6 +25,10 @@ class Column:
     dialect: Dialect = field(default_factory=Dialect)
     foreign: bool = False
 
+    def __hash__(self) -> int:
+        """Hash the name alone. Scoring looks a column up many times, and hashing its dialect would cost the most."""
+        return hash(self.name)
+
     def read_by(self, dialect: Dialect) -> "Column":
         """Return the column with the part of a dialect that bears on its kind, so that equal readings are equal."""
         notation = (dialect.decimal, dialect.thousands) if self.kind == "number" else (None, None)

@@ -18,11 +18,15 @@ _UNREADABLE = np.finfo(np.float64).max
 
 def read_numbers(cells: pd.Series, dialect: Dialect) -> tuple[Floats, Flags]:
     """Return the numbers, NaN where missing, and which cells are neither a number nor missing."""
-    if isinstance(cells.dtype, pd.CategoricalDtype):
-        cells = cells.astype(object)
-    if cells.dtype.kind in "biuf":
-        values = cells.to_numpy(dtype=np.float64, na_value=np.nan)
-    elif cells.dtype == object:
+    if (dtype := cells.dtype).kind in "biuf":
+        # Only pandas' nullable types need to be told what stands for a gap, and that costs more than reading one row.
+        is_plain = isinstance(dtype, np.dtype)
+        values = (
+            cells.values.astype(np.float64, copy=False) if is_plain else cells.to_numpy(np.float64, na_value=np.nan)
+        )
+    elif isinstance(dtype, pd.CategoricalDtype):
+        values = _from_objects(cells.astype(object), dialect)
+    elif dtype == object:
         values = _from_objects(cells, dialect)
     else:
         values = _from_text(as_text(cells), dialect)
