@@ -99,7 +99,7 @@ services:
 
   deployments:
     <<: *service
-    command: churngate up --name ${CHURNGATE_NAME:?set it in docker/.env}
+    command: churngate up --no-serve --name ${CHURNGATE_NAME:?set it in docker/.env}
     environment:
       <<: [*no-telemetry, *mlflow-client]
       CHURNGATE_HOME: /state
@@ -124,15 +124,15 @@ services:
         - http://prefect:4200/api/deployments/name/retrain/${CHURNGATE_NAME}
         - '"status":"READY"'
 
-  # It reads the alias once, as it starts, and keeps restarting until there is a champion.
+  # It follows the alias, and is unhealthy until there is a champion.
   model:
     <<: *service
-    command: mlflow models serve --model-uri models:/${CHURNGATE_NAME}@champion --env-manager local
+    command: churngate serve --name ${CHURNGATE_NAME} --host 0.0.0.0 --port 8000
     environment:
       <<: [*no-telemetry, *mlflow-client]
-      MLFLOW_HOST: 0.0.0.0
-      MLFLOW_PORT: "8000"
+      CHURNGATE_SERVE_TOKEN: ${CHURNGATE_SERVE_TOKEN:?set it in docker/.env}
     ports: [127.0.0.1:8000:8000]
+    stop_grace_period: 15s
     depends_on:
       mlflow: {condition: service_healthy}
     healthcheck:

@@ -109,7 +109,7 @@ def test_the_tutorials_commands_promote_twice_on_telco(project):
 def test_the_tutorial_gets_from_telco_to_a_schedule_and_a_served_champion(source, request, tmp_path):
     path = request.getfixturevalue("installed").path if source == "wheel" else with_scripts({})["PATH"]
     shutil.copy(shared("telco/Telco-Customer-Churn.csv"), tmp_path)
-    ports = {name: free_port() for name in ("prefect", "mlflow", "model")}
+    ports = {name: free_port() for name in ("prefect", "mlflow", "serve", "model")}
     *steps, up, serve, ask = (b.replace("8000", str(ports["model"])) for b in blocks("docs/tutorial.md", "sh"))
     printed = "".join(run("sh", "-ec", step, cwd=tmp_path, PATH=path) for step in steps)
     assert "telco: version 2 promoted (was 1)" in printed
@@ -120,7 +120,8 @@ def test_the_tutorial_gets_from_telco_to_a_schedule_and_a_served_champion(source
             started = service(["sh", "-ec", script], VARIABLES | {"PATH": path}, tmp_path, tmp_path / f"{name}.log")
             return stack.enter_context(started)
 
-        up = terminal("up", f"exec {up.strip()} --prefect-port {ports['prefect']} --mlflow-port {ports['mlflow']}")
+        flags = " ".join(f"--{name}-port {ports[name]}" for name in ("prefect", "mlflow", "serve"))
+        up = terminal("up", f"exec {up.strip()} {flags}")
         server = terminal("serve", serve)
         wait_until_serving(up)
         prefect = PrefectApi(f"http://127.0.0.1:{ports['prefect']}/api")
@@ -128,7 +129,7 @@ def test_the_tutorial_gets_from_telco_to_a_schedule_and_a_served_champion(source
         assert (schedule["active"], schedule["schedule"]["cron"]) == (True, "0 6 * * 1")
         assert prefect.ended(prefect.start("retrain", "telco"))["name"] == "Unchanged"
 
-        server.wait_for(lambda: "Uvicorn running" in server.output, "the model server")
+        server.wait_for(lambda: "serving version 2" in server.output, "the model server")
         assert httpx.get(f"http://127.0.0.1:{ports['model']}/ping").status_code == 200
         served = pd.DataFrame(json.loads(run("sh", "-ec", ask, cwd=tmp_path))["predictions"])
         pd.testing.assert_frame_equal(served, pd.read_csv(tmp_path / "scores.csv").head(3).drop(columns="customerID"))

@@ -3,6 +3,7 @@
 import signal
 from datetime import UTC, datetime, timedelta
 
+import httpx
 import pandas as pd
 import pytest
 import tomli_w
@@ -62,6 +63,9 @@ def test_two_models_keep_their_schedules_and_their_users_changes_over_a_restart(
         runs = [prefect.start("retrain", name) for name in ("subs", "other")]
         states = [prefect.ended(run)["message"] for run in runs]
         assert ["subs: version 1" in states[0], "other: version 1" in states[1]] == [True, True], states
+        for name in ("subs", "other"):
+            url, served = f"{site.models}/models/{name}/version", {"name": name, "version": 1, "current": True}
+            eventually(lambda url=url, served=served: httpx.get(url).json() == served, f"{name} to be served")
 
         add_schedule("monitor", "subs", "0 7 29 2 *")
         retrain = prefect.deployment("retrain", "subs")

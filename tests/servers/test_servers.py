@@ -149,7 +149,9 @@ def test_the_model_server_answers_as_predict_does(stack, named, method):
         assert (abs(expected["probability"] - 0.5) < 1e-3).sum() > 10, "no row is held"
     for kind, body in requests:
         url = f"{stack.urls['model']}/invocations"
-        answer = httpx.post(url, content=body, headers={"Content-Type": kind}, timeout=PATIENCE)
+        assert httpx.post(url, content=body, headers={"Content-Type": kind}, timeout=PATIENCE).status_code == 401
+        headers = {"Content-Type": kind, "Authorization": f"Bearer {stack.values['CHURNGATE_SERVE_TOKEN']}"}
+        answer = httpx.post(url, content=body, headers=headers, timeout=PATIENCE)
         assert answer.status_code == 200, answer.text
         served = pd.DataFrame(answer.json()["predictions"])
         np.testing.assert_allclose(served["probability"], expected["probability"], rtol=0, atol=1e-9)

@@ -99,11 +99,19 @@ def assert_shows_calibration_curve(page):
 
 
 def test_it_prints_its_links_and_listens_on_loopback_only(site, up):
-    links = re.findall(r"http://\S+", up.output)
+    *links, endpoint = re.findall(r"http://\S+", up.output)
+    assert endpoint == f"{site.models}/models/subs/invocations"
     assert [link.partition("/#")[0] for link in links] == [site.prefect_ui, site.mlflow_ui]
     for link in links:
         assert "<html" in httpx.get(link, headers={"Accept": "text/html"}, follow_redirects=True, timeout=60).text
     assert {host for host, _ in listening(up.family)} == {"127.0.0.1"}
+
+
+def test_it_answers_for_a_champion_that_came_after_it_started(site, up):
+    eventually(lambda: httpx.get(f"{site.models}/health", timeout=PATIENCE).status_code == 200, "the champion")
+    for path in ("/invocations", "/models/subs/invocations"):
+        answer = httpx.post(site.models + path, json={"inputs": table(3).fillna("").to_dict("list")}, timeout=PATIENCE)
+        assert (len(answer.json()["predictions"]), answer.json()["version"]) == (3, 1)
 
 
 def test_a_second_up_on_the_same_home_is_refused(site, up):

@@ -15,8 +15,8 @@ class Site:
 
     def __init__(self, folder, **settings):
         self.folder, self.name, self.home = folder, settings["name"], folder / ".churngate"
-        self.ports = {"prefect_port": free_port(), "mlflow_port": free_port()}
-        self.prefect_ui, self.mlflow_ui = (f"http://127.0.0.1:{port}" for port in self.ports.values())
+        self.ports = {"prefect_port": free_port(), "mlflow_port": free_port(), "serve_port": free_port()}
+        self.prefect_ui, self.mlflow_ui, self.models = (f"http://127.0.0.1:{port}" for port in self.ports.values())
         self.prefect = PrefectApi(f"{self.prefect_ui}/api")
         self.configure(**settings)
 

@@ -100,6 +100,21 @@ def adopt(options: Namespace, settings: Settings) -> int:
     return 0
 
 
+def serve(options: Namespace, settings: Settings) -> int:
+    """Answer for the champion until stopped."""
+    from churngate.servers.serving.address import open_port, url_of
+
+    name = settings.model_name
+    with open_port(options.host, options.port) as listener:
+        print(f"{url_of(listener)}/invocations", flush=True)
+        print(f"loading the champion of {name}. Ctrl-C stops the server.", file=sys.stderr)
+        from churngate.servers.serving import server
+
+        server.serve([name], listener, settings.max_request_mb)
+    print("stopped", file=sys.stderr)
+    return 0
+
+
 def up(options: Namespace, settings: Settings) -> int:
     """Serve until stopped."""
     from churngate.servers import up as servers

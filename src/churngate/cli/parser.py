@@ -220,7 +220,15 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
         "uri", metavar="MODEL_URI", help="A models:/ or runs:/ URI, or a folder. Loading a model runs its code."
     )
     adopt.add_argument("--data", metavar="DATA", help="A table on which to count the flips.")
-    command("up", "Serve the Prefect and MLflow UIs and the project's deployments.", ("name", *UP_KEYS))
+    serve = command("serve", "Answer for the champion over HTTP, and follow the alias.", ("name", "max_request_mb"))
+    serve.add_argument("--port", type=_port, default=8000, metavar="N", help="0 takes any free one. Default: 8000.")
+    serve.add_argument(
+        "--host",
+        default="127.0.0.1",
+        metavar="ADDRESS",
+        help="Where to listen. Any but loopback needs a token in CHURNGATE_SERVE_TOKEN. Default: 127.0.0.1.",
+    )
+    command("up", "Serve the Prefect and MLflow UIs, the project's deployments and its champion.", ("name", *UP_KEYS))
     return parser, subparsers.choices
 
 
@@ -263,6 +271,12 @@ def choices_of(annotation: Any) -> list[str]:
 def _number(text: str) -> int:
     if not text.isdecimal() or not 0 < int(text) < 2**31:
         raise argparse.ArgumentTypeError(f'"{text}" is not a version number')
+    return int(text)
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError(f'"{text}" is not a port from 0 to 65535')
     return int(text)
 
 

@@ -31,10 +31,13 @@ KINDS: tuple[str, ...] = get_args(ModelKind)
 Method = Literal["auto", "standalone", "hold", "baseline"]
 CalibrationMethod = Literal["auto", "none", "logistic", "beta", "spline", "isotonic", "bayes"]
 
-# The key that holds each flow's schedule, and all the keys that only `churngate up` reads.
+# The key that holds each flow's schedule, and all the keys that only `churngate up` and `serve` read.
 CRON_KEYS = {"retrain": "cron", "monitor": "monitor_cron", "score": "score_cron"}
 SCHEDULED_FILES = ("monitor_data", "score_data", "score_output")
-UP_KEYS = (*CRON_KEYS.values(), *SCHEDULED_FILES, "timezone", "retrain_on_breach", "prefect_port", "mlflow_port")
+UP_KEYS = (
+    *CRON_KEYS.values(), *SCHEDULED_FILES, "timezone", "retrain_on_breach", "prefect_port", "mlflow_port", "serve",
+    "serve_port", "max_request_mb",
+)  # fmt: skip
 
 # The data's fingerprint already covers the choice of columns, and a challenger counts by its content.
 _OUTSIDE_DIGEST = (
@@ -174,6 +177,9 @@ class Settings(Reading):
     retrain_on_breach: bool = Field(True, description="Under `churngate up`, retrain when `monitor` finds a breach.")
     prefect_port: int = Field(4200, ge=1, le=65535, description="Port of the Prefect server that `up` starts.")
     mlflow_port: int = Field(5000, ge=1, le=65535, description="Port of the MLflow server that `up` starts.")
+    serve: bool = Field(True, description="Under `churngate up`, answer for the champion over HTTP.")
+    serve_port: int = Field(8400, ge=1, le=65535, description="Port of the model server that `up` starts.")
+    max_request_mb: float = Field(16.0, gt=0, le=2000, description="The largest request to the model server, in MB.")
 
     trees: Trees = Field(default_factory=Trees)
     linear: Linear = Field(default_factory=Linear)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..errors import DataError
 from .reading.columns import find
-from .requests import read_csv
+from .requests import read_csv, read_decoded
 from .scoring import Model
 from .store import load
 
@@ -40,10 +40,11 @@ def _load_pyfunc(path: str) -> Served:
 def _replace_parsers(server: Any) -> None:
     """Have MLflow's server read a request as churngate reads a table, where the signature is all `AnyType`.
 
-    Its own parser refuses CSV for such a signature, and it matches the names of columns letter for letter.
+    Its own parsers refuse CSV for such a signature, match the names of columns letter for letter, and round a long id
+    beside a null. They run before the model sees the request, and MLflow gives a model no way to bring its own.
     """
 
-    def replace(name: str, read: Callable[[Any, Callable[[], Any]], Any]) -> None:
+    def replace(name: str, read: Callable[[Any], pd.DataFrame]) -> None:
         stock = inspect.unwrap(getattr(server, name))
 
         @functools.wraps(stock)
@@ -52,20 +53,12 @@ def _replace_parsers(server: Any) -> None:
             if schema is None or {type(kind).__name__ for kind in schema.input_types()} != {"AnyType"}:
                 return stock(body, schema)
             try:
-                return _respelt(read(body, lambda: stock(body, schema)), schema.input_names())
+                rows, names = read(body), schema.input_names()
+                return rows[find(rows, names)].set_axis(names, axis=1)
             except DataError as error:
                 raise server.MlflowException.invalid_parameter_value(error.message) from None
 
         setattr(server, name, parse)
 
-    replace("parse_csv_input", lambda body, _: read_csv(body.read()))
-    replace("infer_and_parse_data", lambda _, stock: stock())
-
-
-def _respelt(rows: Any, names: list[str]) -> Any:
-    """Give a request's columns the signature's spelling."""
-    if isinstance(rows, dict):
-        return dict(zip(names, map(rows.get, find(pd.DataFrame(columns=list(rows)), names)), strict=True))
-    if not isinstance(rows, pd.DataFrame) or all(isinstance(label, int) for label in rows.columns):
-        return rows
-    return rows[find(rows, names)].set_axis(names, axis=1)
+    replace("parse_csv_input", lambda body: read_csv(body.read()))
+    replace("infer_and_parse_data", read_decoded)

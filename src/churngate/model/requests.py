@@ -2,10 +2,22 @@
 
 import csv
 import io
+import json
+from collections import Counter
+from collections.abc import Sequence
+from decimal import Decimal
+from itertools import chain
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from ..errors import DataError
+from ..errors import DataError, listing, shorten
+
+_Table = tuple[list[str], Sequence[Sequence[Any]]]
+_FORMS = ("dataframe_split", "dataframe_records", "instances", "inputs")
+_NESTED = frozenset([list, dict])
+_FEW_CELLS = 1_000_000
 
 
 def read_csv(text: str) -> pd.DataFrame:
@@ -17,7 +29,86 @@ def read_csv(text: str) -> pd.DataFrame:
     if not rows:
         raise DataError("the request is empty")
     header, *body = rows
-    for number, row in enumerate(body):
+    _check_widths(header, body)
+    return pd.DataFrame(body, columns=header, dtype="str")
+
+
+def read_json(text: str) -> pd.DataFrame:
+    """Read JSON in any of MLflow's forms."""
+    try:
+        content = _DECODER.decode(text.removeprefix("\ufeff"))
+    except (ValueError, ArithmeticError, RecursionError) as error:
+        raise DataError(f"the request is not JSON: {shorten(str(error), 200)}") from None
+    return read_decoded(content)
+
+
+def read_decoded(content: Any) -> pd.DataFrame:
+    """Read decoded JSON. Each cell stays as it came: given a type, a long id beside a null would be rounded."""
+    forms = [form for form in _FORMS if form in content] if isinstance(content, dict) else []
+    if len(forms) != 1:
+        raise DataError(f"the request must be a JSON object with exactly one of {listing(_FORMS)}")
+    table = content[forms[0]]
+    if forms[0] == "dataframe_split":
+        header, rows = _from_split(table)
+    else:
+        header, rows = _from_columns(table) if isinstance(table, dict) else _from_records(table)
+    _check_widths(header, rows)
+    for number, row in enumerate(rows):
+        if not _NESTED.isdisjoint(map(type, row)):
+            name = next(name for name, cell in zip(header, row, strict=True) if type(cell) in _NESTED)
+            raise DataError(f'column "{shorten(name)}" holds a list or an object in row {number}, not one value')
+    cells = np.array(rows, dtype=object).reshape(len(rows), len(header))
+    return pd.DataFrame(cells, columns=pd.Index(header, dtype=object), dtype=object, copy=False)
+
+
+def _from_split(table: Any) -> _Table:
+    parts = table if isinstance(table, dict) else {}
+    header, rows = parts.get("columns"), parts.get("data")
+    if not (_is_list_of(header, str, int) and _is_list_of(rows, list)):
+        raise DataError('"dataframe_split" must have "columns", a list of names, and "data", a list for each row')
+    return list(map(str, parts["columns"])), parts["data"]
+
+
+def _from_records(records: Any) -> _Table:
+    """Read an object for each row. A key that only other rows have is a missing cell."""
+    if not _is_list_of(records, dict):
+        raise DataError('the rows must name their columns, as in [{"age": 41}] or {"age": [41]}')
+    header = list(dict.fromkeys(chain.from_iterable(records)))
+    # Rows that each have keys of their own would make a small request into a vast table.
+    if len(header) * len(records) > max(_FEW_CELLS, 20 * sum(map(len, records))):
+        raise DataError(f"the rows have {len(header):,} keys between them, and few in common")
+    return header, [list(map(record.get, header)) for record in records]
+
+
+def _from_columns(columns: dict[str, Any]) -> _Table:
+    """Read a list for each column, or else the values of a single row."""
+    lists = [cells if isinstance(cells, list) else [cells] for cells in columns.values()]
+    for name, cells in zip(columns, lists, strict=True):
+        if len(cells) != len(lists[0]):
+            raise DataError(f'column "{shorten(name)}" has {len(cells)} cells, but the first has {len(lists[0])}')
+    return list(columns), list(zip(*lists, strict=True))
+
+
+def _is_list_of(values: Any, *types: type) -> bool:
+    return isinstance(values, list) and set(map(type, values)) <= set(types)
+
+
+def _check_widths(header: list[str], rows: Sequence[Sequence[Any]]) -> None:
+    for number, row in enumerate(rows):
         if len(row) != len(header):
             raise DataError(f"row {number} has {len(row)} cells, but the header has {len(header)}")
-    return pd.DataFrame(body, columns=header, dtype="str")
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(record := dict(pairs)) < len(pairs):
+        repeated = [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]
+        raise DataError(f"an object in the request has more than one key named {listing(repeated)}")
+    return record
+
+
+def _fraction(text: str) -> float | Decimal:
+    """Read a number with a point or an exponent. A long id may be written so, and a float would round it."""
+    return number if abs(number := float(text)) < 2**53 else Decimal(text)
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=_fraction)

@@ -2,6 +2,7 @@
 
 import http.client
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -76,10 +77,20 @@ def child(
             process.communicate()
 
 
-def listen(port: int, flag: str = "") -> socket.socket:
-    """Open a port on loopback; 0 takes any free one."""
+@contextmanager
+def until_stopped() -> Iterator[None]:
+    """Have SIGINT or SIGTERM end the block, quietly."""
+    # Both raise KeyboardInterrupt. SIGINT has to be set too, since a shell starts background jobs with it ignored.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        yield
+
+
+def listen(port: int, flag: str = "", address: str = HOST) -> socket.socket:
+    """Open a port, by default on loopback; 0 takes any free one."""
     try:
-        return socket.create_server((HOST, port))
+        return socket.create_server((address, port), family=socket.AF_INET6 if ":" in address else socket.AF_INET)
     except OSError as error:
         raise SettingsError(
             f"cannot listen on port {port}: {os.strerror(error.errno or 0)}", f"choose another with {flag}"

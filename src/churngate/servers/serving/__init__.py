@@ -1,0 +1,1 @@
+"""`churngate serve`: the champion over HTTP."""

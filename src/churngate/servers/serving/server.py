@@ -1,0 +1,50 @@
+"""Run the model server. `up` does so with `python -m churngate.servers.serving.server FD MEGABYTES NAME...`."""
+
+import logging
+import socket
+import sys
+import threading
+import time
+
+import uvicorn
+
+from churngate.servers.process import until_stopped
+from churngate.servers.serving.address import allowed_hosts, token
+from churngate.servers.serving.follower import Follower
+from churngate.servers.serving.routes import application
+
+_FIRST_LOAD_SECONDS = 20
+_LAST_REQUESTS_SECONDS = 10
+# Longer than a proxy or a client usually keeps an idle connection, so that none is closed as a request sets out on it.
+_KEEP_ALIVE_SECONDS = 75
+
+
+def serve(names: list[str], listener: socket.socket, max_request_mb: float) -> None:
+    """Answer for each name's champion until SIGINT or SIGTERM, and then finish the requests that are under way."""
+    followers = [Follower(name) for name in names]
+    app = application(followers, allowed_hosts(listener), token(), round(max_request_mb * 1e6))
+    config = uvicorn.Config(
+        app,
+        log_level="warning",
+        access_log=False,
+        lifespan="off",
+        ws="none",
+        proxy_headers=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=_LAST_REQUESTS_SECONDS,
+    )
+    # An answer's header and body are two writes. Without this, the second waits 40 ms for the first's receipt.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    with until_stopped():
+        deadline = time.monotonic() + _FIRST_LOAD_SECONDS
+        # Early callers wait in the socket's queue, and so get no 503 from a server that is about to have its champion.
+        for follower in followers:
+            threading.Thread(target=follower.follow, daemon=True).start()
+            follower.has_looked.wait(deadline - time.monotonic())
+        uvicorn.Server(config).run([listener])
+
+
+if __name__ == "__main__":
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("churngate").setLevel(logging.INFO)
+    serve(sys.argv[3:], socket.socket(fileno=int(sys.argv[1])), float(sys.argv[2]))
