@@ -16,7 +16,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from churngate.tracking.client import database, sqlite_uri
 from tests.servers.prefect_api import PrefectApi
 from tests.servers.processes import service, with_scripts
 from tests.servers.truths import easy_promotion, promote_hold_model
@@ -181,11 +180,19 @@ def test_the_model_scores_with_only_its_logged_requirements(project, tmp_path):
     environment.install(*PINNED, "--requirements", logged / "requirements.txt")
     script = f"""
 import importlib.util, mlflow, pandas
-assert not any(map(importlib.util.find_spec, ["churngate", "prefect", "great_expectations"]))
-mlflow.pyfunc.load_model("models:/{project.name}@champion").predict(pandas.read_csv("rows.csv")).to_parquet("served")
+assert not any(map(importlib.util.find_spec, ["churngate", "prefect", "great_expectations", "sklearn"]))
+mlflow.pyfunc.load_model({str(logged)!r}).predict(pandas.read_csv("rows.csv")).to_parquet("served")
 """
-    run(environment.python, "-Ic", script, cwd=project.folder, MLFLOW_TRACKING_URI=sqlite_uri(database()))
+    run(environment.python, "-Ic", script, cwd=project.folder)
     np.testing.assert_array_equal(pd.read_parquet("served"), expected[["probability", "decision", "held"]])
+
+    port, variables = free_port(), VARIABLES | {"PATH": environment.path}
+    command = f"exec mlflow models serve --model-uri {logged} --env-manager local --port {port}"
+    with service(["sh", "-ec", command], variables, tmp_path, tmp_path / "serve.log") as server:
+        server.wait_for(lambda: "Uvicorn running" in server.output, "the model server")
+        request = {"content": rows.to_csv(index=False), "headers": {"Content-Type": "text/csv"}}
+        answer = httpx.post(f"http://127.0.0.1:{port}/invocations", **request, timeout=60).json()
+    assert [row["probability"] for row in answer["predictions"]] == expected["probability"].tolist()
 
 
 @pytest.mark.exhaustive

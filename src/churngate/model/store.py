@@ -5,6 +5,7 @@ import json
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +54,7 @@ def save(model: Model, folder: Path) -> None:
         )
     stored = {
         "format": FORMAT,
+        "scikit-learn": version("scikit-learn"),
         "contract": layout.contract_to_json(model.contract),
         "links": links,
     }

@@ -26,7 +26,7 @@ def read_numbers(cells: pd.Series, dialect: Dialect) -> tuple[Floats, Flags]:
         )
     elif isinstance(dtype, pd.CategoricalDtype):
         values = _from_objects(cells.astype(object), dialect)
-    elif dtype == object:
+    elif dtype == np.object_:
         values = _from_objects(cells, dialect)
     else:
         values = _from_text(as_text(cells), dialect)
