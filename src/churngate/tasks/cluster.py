@@ -40,7 +40,7 @@ def _score_part(scorer: Sealed, folder: Path, part: Path) -> Sealed:
 
 @contextmanager
 def fit_submitter(scheduler: str) -> Iterator[SubmitFit]:
-    """Yield a way to begin fits on the cluster. Those whose results are never asked for are cancelled."""
+    """Yield a way to begin fits on the cluster. If the run fails or is stopped, those under way are cancelled."""
     with connect(scheduler, _CLIENT) as client:
         begun: list[Any] = []
 
@@ -89,4 +89,6 @@ def _abandon(futures: list[Any]) -> None:
         for future in futures:
             with suppress(ObjectNotFound):
                 if (state := prefect.read_task_run(future.task_run_id).state) and not state.is_final():
-                    prefect.set_task_run_state(future.task_run_id, Cancelled(message="Not needed."), force=True)
+                    prefect.set_task_run_state(
+                        future.task_run_id, Cancelled(message="The run ended first."), force=True
+                    )

@@ -2,9 +2,9 @@
 
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
-from functools import cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,11 @@ from sklearn.ensemble import (
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
-from threadpoolctl import ThreadpoolController
 
 from churngate.core.training.boosters import BOOSTERS, fit_booster, tree_count
 from churngate.core.training.examples import Examples, FitSpec
 from churngate.core.training.own import fit_own
+from churngate.core.training.threads import one_blas_thread, openmp_threads
 from churngate.core.training.weighting import fit_weighted
 from churngate.errors import ChurngateError
 from churngate.model.chain import raw_scores
@@ -39,6 +39,15 @@ _LAYOUTS: dict[str, Layout] = {
 def layout_of(spec: FitSpec) -> Layout:
     """Return the form in which a kind of model takes its rows."""
     return "frame" if spec.estimator else _LAYOUTS[spec.kind]
+
+
+def threads_for(spec: FitSpec, examples: Examples) -> AbstractContextManager[None]:
+    """Return the context in which to fit a kind of model. Its library is loaded first, as it may bring an OpenMP."""
+    if spec.estimator:
+        _ = spec.estimator.opened
+    elif spec.kind in BOOSTERS:
+        import_module(spec.kind)
+    return openmp_threads(examples.matrix.size)
 
 
 def fit_estimator(spec: FitSpec, examples: Examples, unseen: Examples | None = None) -> Any:
@@ -62,8 +71,7 @@ def fit_estimator(spec: FitSpec, examples: Examples, unseen: Examples | None = N
         estimator = LogisticRegression(**options)
     else:
         estimator = MLPClassifier((options.pop("hidden_units"),), solver="lbfgs", **options)
-    # These products are too small to gain from threads, and their result would depend on how many there are.
-    with warnings.catch_warnings(), _threads().limit(limits=1, user_api="blas"):
+    with warnings.catch_warnings(), one_blas_thread():
         # max_iter is a setting, and the gate judges the fit wherever it stopped.
         warnings.simplefilter("ignore", ConvergenceWarning)
         return fit_weighted(estimator, examples)
@@ -94,12 +102,6 @@ def with_tree_count(spec: FitSpec, estimators: Sequence[Any]) -> FitSpec:
     else:
         return spec
     return replace(spec, hyperparameters=spec.hyperparameters | {key: round(float(np.mean(counts)))})
-
-
-@cache
-def _threads() -> ThreadpoolController:
-    """Finding the loaded libraries takes longer than a small fit, so it is done once."""
-    return ThreadpoolController()
 
 
 def _fit_trees(options: dict[str, Any], examples: Examples, unseen: Examples | None) -> Any:

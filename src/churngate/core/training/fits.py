@@ -10,7 +10,7 @@ import numpy as np
 from churngate.core.calibration.fit import fit_calibration
 from churngate.core.splitting.splits import Part
 from churngate.core.training.encoding import coded_columns, fit_encoder
-from churngate.core.training.estimators import fit_estimator, for_storage, with_tree_count
+from churngate.core.training.estimators import fit_estimator, for_storage, threads_for, with_tree_count
 from churngate.core.training.examples import Examples, FitSpec
 from churngate.core.training.folds import assign_folds, folds_to_hold_out, needs_refit
 from churngate.errors import DataError, SettingsError
@@ -69,7 +69,7 @@ SubmitFit = Callable[[TrainingData, Distillation | None], Callable[[], Fit]]
 
 
 def submit_locally(data: TrainingData, distillation: Distillation | None) -> Callable[[], Fit]:
-    """Put off a fit until its result is asked for, which it may never be."""
+    """Put off a fit until its result is asked for."""
     return partial(fit, data, distillation)
 
 
@@ -94,13 +94,14 @@ def fit(data: TrainingData, distillation: Distillation | None) -> Fit:
     if distillation:
         examples = replace(examples, target=distillation.blend(examples.target), labels=examples.target)
     rows, scores, estimators = [], [], list[Any]()
-    for fold in data.held_out:
-        rows.append(np.flatnonzero(data.folds == fold))
-        unseen = examples.take(rows[-1])
-        estimators.append(fit_estimator(data.spec, examples.take(np.flatnonzero(data.folds != fold)), unseen))
-        scores.append(raw_scores(estimators[-1], unseen.matrix))
-    estimator = fit_estimator(with_tree_count(data.spec, estimators), examples) if data.refit else estimators[0]
-    scorer = Scorer(data.spec.kind, data.encoder, for_storage(data.spec, estimator, examples), Calibration())
+    with threads_for(data.spec, examples):
+        for fold in data.held_out:
+            rows.append(np.flatnonzero(data.folds == fold))
+            unseen = examples.take(rows[-1])
+            estimators.append(fit_estimator(data.spec, examples.take(np.flatnonzero(data.folds != fold)), unseen))
+            scores.append(raw_scores(estimators[-1], unseen.matrix))
+        estimator = fit_estimator(with_tree_count(data.spec, estimators), examples) if data.refit else estimators[0]
+        scorer = Scorer(data.spec.kind, data.encoder, for_storage(data.spec, estimator, examples), Calibration())
     return Fit(scorer, np.concatenate(rows), np.concatenate(scores))
 
 

@@ -15,6 +15,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils import check_array
 
 from churngate.core.training.examples import Examples
+from churngate.core.training.threads import one_blas_thread
 from churngate.core.training.weighting import fit_weighted
 from churngate.model.reading.cells import Floats
 
@@ -42,7 +43,8 @@ class LogisticFits:
         is_fitted, is_solved = hasattr(estimator, "coef_"), False
         if self._loss:
             start = np.append(estimator.coef_, estimator.intercept_) if is_fitted else np.zeros_like(self._loss.penalty)
-            found, steps, is_solved = self._loss.minimise(start, target, estimator.tol)
+            with one_blas_thread():
+                found, steps, is_solved = self._loss.minimise(start, target, estimator.tol)
             estimator.coef_, estimator.intercept_, estimator.n_iter_ = found[None, :-1], found[-1:], np.array([steps])
         # scikit-learn finishes what has not converged. It also ends the first fit, which sets the other attributes.
         if not (is_fitted and is_solved):
