@@ -22,14 +22,16 @@ from churngate.config import Settings
 from churngate.errors import SettingsError
 from churngate.servers.process import listen
 from churngate.servers.up import model_port
-from tests.servers.processes import PATIENCE, eventually, listening, service
+from tests.servers.processes import PATIENCE, eventually, is_open, listening, service
 from tests.servers.truths import easy_promotion, promote_hold_model
 from tests.servers.up import assert_stops_cleanly
+from tests.support.needs import free_port
 from tests.support.project import table
 
 pytestmark = pytest.mark.slow
 
-NAME, TOKEN, CSV = "followed", secrets.token_hex(16), {"Content-Type": "text/csv"}
+NAME, TOKEN = "followed", secrets.token_hex(16)
+CSV, JSON = {"Content-Type": "text/csv"}, {"Content-Type": "application/json"}
 ROWS = table(30_000).tail(40).drop(columns="left").reset_index(drop=True)
 BODY = ROWS.to_csv(index=False)
 
@@ -197,6 +199,19 @@ def test_up_leaves_a_busy_port_for_a_free_one_unless_the_user_chose_it():
             assert other.getsockname()[1] != port
         with pytest.raises(SettingsError, match="--serve-port"):
             model_port(Settings(serve_port=port))
+
+
+@pytest.mark.exhaustive
+def test_mlflows_own_server_gives_the_same_predictions(project):
+    project.name, port = "by-mlflow", free_port()
+    easy_promotion(project)
+    command = f"mlflow models serve --model-uri models:/by-mlflow@champion --env-manager local --port {port}"
+    environment = {"MLFLOW_TRACKING_URI": project.registry.client.tracking_uri}
+    with service(command.split(), environment, project.folder, project.folder / "mlflow.log") as stock:
+        stock.wait_for(lambda: is_open(port), "MLflow's server")
+        with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=PATIENCE) as client:
+            as_json = client.post("/invocations", content=json.dumps({"inputs": ROWS.to_dict("list")}), headers=JSON)
+            assert scored(client).json() == as_json.json() == {"predictions": predicted(project)}
 
 
 RULE = """
