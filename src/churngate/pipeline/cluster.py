@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pkgutil import resolve_name
 from typing import Any
 
 from churngate.core.training.fits import Distillation, Fit, SubmitFit, TrainingData, fit
@@ -26,10 +25,12 @@ def sealed_fit(data: Sealed, distillation: Sealed) -> Sealed:
 
 
 @contextmanager
-def connect(scheduler: str, client_class: str = "distributed:Client") -> Iterator[Any]:
+def connect(scheduler: str) -> Iterator[Any]:
     """Yield a client of a scheduler that has a worker."""
     try:
-        client = resolve_name(client_class)(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+        from distributed import Client
+
+        client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
     except ImportError:
         raise SettingsError("a scheduler needs the `dask` extra", "install churngate with [dask]") from None
     except (OSError, ValueError) as error:
@@ -53,8 +54,8 @@ def ship(client: Any, value: Any) -> Any:
         return client.compute(dask.delayed(Sealed(value), traverse=False))
 
 
-def fits_on(client: Any, begin: Callable[[Any, Sealed], Any] | None = None) -> SubmitFit:
-    """Return a way to begin fits on a cluster. `begin` takes the arguments of `sealed_fit`, and gives its future."""
+def fits_on(client: Any) -> SubmitFit:
+    """Return a way to begin fits on a cluster."""
     # By id, with the data kept so that its id stays its own.
     shipped: dict[int, tuple[TrainingData, Any]] = {}
 
@@ -62,7 +63,7 @@ def fits_on(client: Any, begin: Callable[[Any, Sealed], Any] | None = None) -> S
         if id(data) not in shipped:
             shipped[id(data)] = data, ship(client, data)
         arguments = shipped[id(data)][1], Sealed(distillation)
-        future = begin(*arguments) if begin else client.submit(sealed_fit, *arguments, pure=False)
+        future = client.submit(sealed_fit, *arguments, pure=False)
         return lambda: future.result().value
 
     return submit

@@ -1,35 +1,34 @@
-"""Run fits, and the scoring of a Parquet folder, on a Dask cluster as Prefect tasks."""
+"""Run fits, and the scoring of a Parquet folder, on a Dask cluster.
+
+Each is recorded by a Prefect task that waits for it here. On a worker, Prefect's clients would stay bound to the first
+server that they met, and an embedded server ends with its run.
+"""
 
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from prefect import get_client, task
+from prefect import task
 from prefect.cache_policies import NO_CACHE
-from prefect.context import TaskRunContext
-from prefect.exceptions import ObjectNotFound
-from prefect.states import Cancelled
 
 from churngate.config import Settings
 from churngate.core.data.release import Release
 from churngate.core.training.fits import SubmitFit
 from churngate.errors import DataError
-from churngate.pipeline.cluster import Sealed, connect, fits_on, sealed_fit, ship
+from churngate.pipeline.cluster import Sealed, connect, fits_on, ship
 from churngate.predicting import BatchScorer, BatchWarnings
 from churngate.tables import parquet_parts, read_part, write_table
 
-_CLIENT = "prefect_dask.client:PrefectDaskClient"
+
+@task(cache_policy=NO_CACHE, persist_result=False)
+def _wait(result: Callable[[], Any]) -> Sealed:
+    return Sealed(result())
 
 
-@task(name="fit", cache_policy=NO_CACHE, persist_result=False)
-def _fit(data: Sealed, distillation: Sealed) -> Sealed:
-    return sealed_fit(data, distillation)
-
-
-@task(name="score-part", cache_policy=NO_CACHE, persist_result=False)
 def _score_part(scorer: Sealed, folder: Path, part: Path) -> Sealed:
     frame = read_part(folder, part).frame
     try:
@@ -40,18 +39,10 @@ def _score_part(scorer: Sealed, folder: Path, part: Path) -> Sealed:
 
 @contextmanager
 def fit_submitter(scheduler: str) -> Iterator[SubmitFit]:
-    """Yield a way to begin fits on the cluster. If the run fails or is stopped, those under way are cancelled."""
-    with connect(scheduler, _CLIENT) as client:
-        begun: list[Any] = []
-
-        def begin(data: Any, distillation: Sealed) -> Any:
-            begun.append(_submit(client, _fit, data, distillation))
-            return begun[-1]
-
-        try:
-            yield fits_on(client, begin)
-        finally:
-            _abandon([future for future in begun if not future.done()])
+    """Yield a way to begin fits on the cluster. Closing the client drops any that a failed run leaves behind."""
+    with connect(scheduler) as client:
+        begin = fits_on(client)
+        yield lambda data, distillation: partial(_recorded, "fit", begin(data, distillation))
 
 
 def score_on_cluster(release: Release, settings: Settings, output: str | Path) -> int:
@@ -65,30 +56,14 @@ def score_on_cluster(release: Release, settings: Settings, output: str | Path) -
         window, pending = 2 * max(1, sum(client.nthreads().values())), deque[Any]()
         while parts or pending:
             while parts and len(pending) < window:
-                pending.append(_submit(client, _score_part, scorer, folder, parts.popleft()))
-            if scored := pending.popleft().result().value:
+                pending.append(client.submit(_score_part, scorer, folder, parts.popleft(), pure=False))
+            if scored := _recorded("score-part", pending.popleft().result).value:
                 warnings.add(scored[1], len(scored[0]))
                 yield scored[0]
 
-    with connect(str(settings.scheduler), _CLIENT) as client:
+    with connect(str(settings.scheduler)) as client:
         return write_table(batch_scorer.finished(results(client)), output, inputs=[str(folder)])
 
 
-def _submit(client: Any, job: Any, *arguments: Any) -> Any:
-    """Submit a task. Prefect sends the calling step's context along, so the step's tables are taken out of it."""
-    calling = TaskRunContext.get()
-    with calling.model_copy(update={"parameters": {}}) if calling else nullcontext():
-        return client.submit(job, *arguments, pure=False)
-
-
-def _abandon(futures: list[Any]) -> None:
-    """Cancel fits, and close the records of those under way: the server may be gone by the time that they end."""
-    for future in futures:
-        future.cancel()
-    with get_client(sync_client=True) as prefect:
-        for future in futures:
-            with suppress(ObjectNotFound):
-                if (state := prefect.read_task_run(future.task_run_id).state) and not state.is_final():
-                    prefect.set_task_run_state(
-                        future.task_run_id, Cancelled(message="The run ended first."), force=True
-                    )
+def _recorded(name: str, result: Callable[[], Any]) -> Any:
+    return _wait.with_options(name=name)(result).value
