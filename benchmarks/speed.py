@@ -119,7 +119,7 @@ def large(ten_million):
         "the floor, a read and a fit",
         rival("floor")[0] + float(rival("bare", "fit", "1m.csv", "bare.pickle", trees)[2]),
     )
-    yield row("retrain on 1M rows, GB", memory, "3 GB", 3)
+    yield row("retrain on 1M rows, GB", memory, "2 GB", 2)
 
     rounds = [(predict("1m.csv")[0], rival("bare", "predict", "1m.csv", "bare.pickle", "out.csv")[0]) for _ in range(3)]
     predicting, bare = map(median, zip(*rounds, strict=True))
@@ -150,7 +150,8 @@ def one_row():
 
     from benchmarks.common import retrain
     from benchmarks.rivals.usual import train
-    from churngate.tracking.packaging import package
+    from churngate.model import store
+    from churngate.tracking.packaging import STORED, package
 
     frame, rows, run = adult(), adult("adult.test").drop(columns="y").head(1000), None
     for size in np.linspace(12_000, len(frame), 9).astype(int):
@@ -159,17 +160,17 @@ def one_row():
     pipeline = train.fn(frame).estimator.estimator
     options = {"serialization_format": "cloudpickle", "pip_requirements": [], "pyfunc_predict_fn": "predict_proba"}
     mlflow.sklearn.save_model(pipeline, "plain", signature=infer_signature(rows), **options)
-    models = [mlflow.pyfunc.load_model(str(folder)) for folder in (package(model, {}, Path.cwd()), "plain")]
-    times = np.empty((len(rows), 2))
+    models = [mlflow.pyfunc.load_model(str(folder)) for folder in ("plain", package(model, {}, Path.cwd()))]
+    models.append(store.load(Path("model", STORED)).for_server())
+    times = np.empty((len(rows), 3))
     for at, which in np.ndindex(times.shape):
         request, started = rows.iloc[[at]], time.perf_counter()
         models[which].predict(request)
         times[at, which] = 1000 * (time.perf_counter() - started)
-    for label, (ours, plain) in {
-        "median": np.median(times, axis=0),
-        "99th percentile": np.quantile(times, 0.99, axis=0),
-    }.items():
-        yield row(f"one row, {len(model.links)} links, {label}, ms", ours, "a plain pipeline", plain)
+    for label, share in {"median": 0.5, "99th percentile": 0.99}.items():
+        plain, pyfunc, direct = np.quantile(times, share, axis=0)
+        yield row(f"one row, {len(model.links)} links, {label}, ms", direct, "a plain pipeline", plain)
+        yield row("the same, through MLflow's pyfunc", pyfunc, "a plain pipeline", plain)
 
 
 def gate():

@@ -124,13 +124,13 @@ services:
         - http://prefect:4200/api/deployments/name/retrain/${CHURNGATE_NAME}
         - '"status":"READY"'
 
-  # It follows the alias, and is unhealthy until there is a champion.
+  # It follows the alias, and is unhealthy until there is a champion. Set the token before you publish it beyond loopback.
   model:
     <<: *service
-    command: churngate serve --name ${CHURNGATE_NAME} --host 0.0.0.0 --port 8000
+    command: churngate serve --name ${CHURNGATE_NAME} --host 0.0.0.0 --port 8000 --token-optional
     environment:
       <<: [*no-telemetry, *mlflow-client]
-      CHURNGATE_SERVE_TOKEN: ${CHURNGATE_SERVE_TOKEN:?set it in docker/.env}
+      CHURNGATE_SERVE_TOKEN: ${CHURNGATE_SERVE_TOKEN:-}
     ports: [127.0.0.1:8000:8000]
     stop_grace_period: 15s
     depends_on:

@@ -16,7 +16,8 @@ from tests.support.needs import free_port, program
 from tests.support.postgres import postgres
 
 DOCKER = Path(__file__).parents[2] / "docker"
-SECRETS = ("POSTGRES_PASSWORD", "MLFLOW_PASSWORD", "MLFLOW_SECRET_KEY", "PREFECT_PASSWORD", "CHURNGATE_SERVE_TOKEN")
+NEEDED = ("POSTGRES_PASSWORD", "MLFLOW_PASSWORD", "MLFLOW_SECRET_KEY", "PREFECT_PASSWORD")
+SECRETS = (*NEEDED, "CHURNGATE_SERVE_TOKEN")
 _PORTS = {"mlflow": "5000", "prefect": "4200", "model": "8000"}
 
 

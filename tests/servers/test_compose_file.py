@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from tests.servers.compose import DOCKER, SECRETS, config, filled
+from tests.servers.compose import DOCKER, NEEDED, SECRETS, config, filled
 
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("secret", SECRETS)
+@pytest.mark.parametrize("secret", NEEDED)
 def test_no_password_has_a_default(tmp_path, secret):
     done = config({key: value for key, value in filled(tmp_path, "subs").items() if key != secret})
     assert done.returncode != 0

@@ -188,8 +188,9 @@ def test_any_other_address_needs_a_token(project, monkeypatch):
     with listen(0) as taken:
         flags = ("serve", "--port", taken.getsockname()[1])
         refused, busy = project.command(*flags, "--host", "0.0.0.0"), project.command(*flags)
+        allowed = project.command(*flags, "--host", "0.0.0.0", "--token-optional")
     assert (refused.code, "needs a token" in refused.err, "CHURNGATE_SERVE_TOKEN" in refused.err) == (2, True, True)
-    assert (busy.code, "--port" in busy.err) == (2, True)
+    assert [(result.code, "--port" in result.err) for result in (busy, allowed)] == [(2, True)] * 2
 
 
 def test_up_leaves_a_busy_port_for_a_free_one_unless_the_user_chose_it():

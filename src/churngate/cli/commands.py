@@ -105,7 +105,7 @@ def serve(options: Namespace, settings: Settings) -> int:
     from churngate.servers.serving.address import open_port, url_of
 
     name = settings.model_name
-    with open_port(options.host, options.port) as listener:
+    with open_port(options.host, options.port, needs_token=not options.token_optional) as listener:
         print(f"{url_of(listener)}/invocations", flush=True)
         print(f"loading the champion of {name}. Ctrl-C stops the server.", file=sys.stderr)
         from churngate.servers.serving import server

@@ -228,6 +228,11 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
         metavar="ADDRESS",
         help="Where to listen. Any but loopback needs a token in CHURNGATE_SERVE_TOKEN. Default: 127.0.0.1.",
     )
+    serve.add_argument(
+        "--token-optional",
+        action="store_true",
+        help="Start on any address with no token set, as in a container whose port is published on loopback alone.",
+    )
     command("up", "Serve the Prefect and MLflow UIs, the project's deployments and its champion.", ("name", *UP_KEYS))
     return parser, subparsers.choices
 

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from inspect import signature
 from numbers import Real
 from typing import Any, Self
 
@@ -142,6 +143,16 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
         """Return the greater label where its probability reaches the threshold, else the other."""
         decision = Predictions.of(Policy(self.threshold), self.predict_proba(X)[:, 1]).decision
         return self.classes_[decision.astype(int)]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Give the estimators in an old pickle the parameters that their classes have gained since, at the defaults."""
+        for inner in state.values():
+            for name, parameter in (
+                signature(type(inner)).parameters.items() if isinstance(inner, BaseEstimator) else ()
+            ):
+                if not hasattr(inner, name) and parameter.default is not parameter.empty:
+                    setattr(inner, name, parameter.default)
+        super().__setstate__(state)
 
     def __sklearn_tags__(self) -> Any:
         tags, inner = super().__sklearn_tags__(), get_tags(self._base()).input_tags

@@ -68,6 +68,9 @@ def fit_estimator(spec: FitSpec, examples: Examples, unseen: Examples | None = N
         # Threads would add up the trees in a changing order, and the last digit with it.
         return fitted.set_params(n_jobs=None)
     if spec.kind == "linear":
+        # scikit-learn 1.10 replaces `C` by its inverse.
+        if "alpha" in LogisticRegression().get_params():
+            options["alpha"] = 1 / options.pop("C")
         estimator = LogisticRegression(**options)
     else:
         estimator = MLPClassifier((options.pop("hidden_units"),), solver="lbfgs", **options)

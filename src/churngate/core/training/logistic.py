@@ -5,6 +5,7 @@ compute the curvature on a sample, and to run BFGS from that. The loss and the t
 """
 
 import copy
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ _STEPS, _ROUNDS = 6, 5
 # Keeps the curvature invertible where columns repeat each other, as one-hot ones do, and the penalty is weak.
 _DAMPING = 1e-8
 # Any other parameter may change the loss or the solver.
-_FREE_PARAMETERS = {"C", "tol", "max_iter", "random_state", "warm_start"}
+_FREE_PARAMETERS = {"C", "alpha", "tol", "max_iter", "random_state", "warm_start"}
 
 
 class LogisticFits:
@@ -58,9 +59,9 @@ class LogisticFits:
 class _Loss:
     """The mean log loss plus the L2 penalty. The intercept is the last coefficient, and has no penalty."""
 
-    def __init__(self, matrix: Any, weights: Floats, inverse_penalty: float) -> None:
+    def __init__(self, matrix: Any, weights: Floats, penalty: float) -> None:
         self.matrix, self.transposed, self.shares = matrix, matrix.T, weights / weights.sum()
-        self.penalty = np.append(np.full(matrix.shape[1], 1 / (inverse_penalty * weights.sum())), 0.0)
+        self.penalty = np.append(np.full(matrix.shape[1], penalty / weights.sum()), 0.0)
         # Even steps through the weights give the same sample as repeated rows would.
         size = _SAMPLED_PER_COLUMN * len(self.penalty)
         self.sample = matrix[weights.cumsum().searchsorted((np.arange(size) + 0.5) / size * weights.sum())]
@@ -78,7 +79,9 @@ class _Loss:
         matrix = check_array(matrix, accept_sparse="csr", dtype=np.float64, estimator=estimator, input_name="X")
         weights = np.ones(matrix.shape[0]) if weights is None else weights
         is_tall = matrix.shape[1] <= min(_MOST_COLUMNS, weights.sum() / _SAMPLED_PER_COLUMN)
-        return cls(matrix, weights, estimator.C) if is_tall else None
+        # From scikit-learn 1.10 on, `alpha` sets the penalty unless a number is given for `C`.
+        penalty = 1 / given["C"] if isinstance(given.get("C"), Real) else given["alpha"]
+        return cls(matrix, weights, penalty) if is_tall else None
 
     def minimise(self, start: Floats, target: Floats, tolerance: float) -> tuple[Floats, int, bool]:
         """Return the coefficients, the steps taken, and whether the gradient is within the tolerance."""

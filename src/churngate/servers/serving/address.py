@@ -20,13 +20,13 @@ def token() -> str | None:
     return secret or None
 
 
-def open_port(host: str, port: int) -> socket.socket:
+def open_port(host: str, port: int, *, needs_token: bool = True) -> socket.socket:
     """Listen, unless other machines could then call the server without a token."""
     try:
         address = str(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][4][0])
     except (OSError, UnicodeError):
         raise SettingsError(f'"{shorten(host)}" is not an address', f"give --host one such as {HOST}") from None
-    if not token() and not ip_address(address).is_loopback:
+    if not token() and needs_token and not ip_address(address).is_loopback:
         raise SettingsError(f"other machines can reach {address}, so serving there needs a token", _TOKEN_HINT)
     return listen(port, "--port or --host", address)
 
