@@ -6,6 +6,8 @@ import pkgutil
 import signal
 import socket
 import socketserver
+import subprocess
+import sys
 import threading
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -176,6 +178,16 @@ def test_a_users_model_is_fitted_on_workers_that_do_not_have_its_files(project, 
     remote = project.run(table(1500), *flags, "--scheduler", cluster.address)
     assert sum(cluster.client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > sum(before.values())
     assert remote.json["checks"] == local.json["checks"]
+
+
+@pytest.mark.exhaustive
+def test_a_cluster_outlives_the_embedded_server_of_each_run(cluster, tmp_path):
+    table(1500).to_csv(tmp_path / "table.csv", index=False)
+    alone = {name: value for name, value in os.environ.items() if not name.startswith(("PREFECT_", "CHURNGATE_"))}
+    command = [sys.executable, "-m", "churngate", "run", "table.csv", "--target", "left", "--dry-run"]
+    for _ in range(2):
+        done = subprocess.run([*command, "--scheduler", cluster.address], cwd=tmp_path, env=alone, capture_output=True)
+        assert done.returncode == 0, done.stderr
 
 
 def parquet_folder(project, rows):
