@@ -209,6 +209,13 @@ def test_a_searchs_logistic_fits_are_those_of_another_solver(form):
         assert found.get_params() == estimator.get_params()
 
 
+@pytest.mark.parametrize("wrong", [{"C": 0}, {"C": -1}, {"C": "high"}, {"tol": -1}, {"max_iter": None}])
+def test_a_wrong_parameter_gets_scikit_learns_own_error(wrong):
+    X, y = noisy()
+    with pytest.raises(ValueError, match=f"The '{next(iter(wrong))}' parameter of LogisticRegression"):
+        LogisticFits(LogisticRegression(**wrong), X, None).fit(y * 1.0)
+
+
 def test_with_no_champion_the_fit_is_scikit_learns_own():
     X, y = noisy()
     fitted = ChurnConstrainedClassifier(LogisticRegression(), validation_fraction=None).fit(X, y).estimator_

@@ -45,6 +45,12 @@ def test_a_budget_that_cannot_be_certified_names_one_that_can(champion):
 def test_a_stale_champion_is_named_with_the_command_that_replaces_it(champion):
     changed = table(20_000)
     changed.loc[np.random.default_rng(0).random(20_000) < 0.3, "left"] = "yes"
-    verdict = retrain(changed, champion, **COLUMNS, method="baseline", max_calibration_error=0.035).verdict
+    settings = COLUMNS | {"method": "baseline", "max_calibration_error": 0.035}
+    # Settings that pass the gate are a better step than overruling it.
+    verdict = retrain(changed, champion, **settings).verdict
+    assert (verdict.stale_champion, verdict.advice.settings) == (True, {"method": "auto"})
+
+    verdict = retrain(changed, champion, **settings, min_auc=0.95).verdict
     assert (verdict.outcome, verdict.stale_champion) == ("rejected", True)
+    assert "The champion's probabilities no longer match" in verdict.advice.cause
     assert "churngate approve 2 --name left --reason" in numbered(verdict, 2).advice.command

@@ -72,16 +72,19 @@ class _Loss:
         given, defaults = estimator.get_params(), LogisticRegression().get_params()
         if any(given[name] != defaults[name] for name in given.keys() - _FREE_PARAMETERS):
             return None
-        estimator._validate_params()
+        # From scikit-learn 1.10 on, `alpha` sets the penalty unless a number is given for `C`.
+        is_inverse = isinstance(given.get("C"), Real) or "alpha" not in given
+        strength, steps = given["C" if is_inverse else "alpha"], estimator.max_iter
+        # A value that is no positive number is left to scikit-learn, which has the error for it.
+        if not all(isinstance(value, Real) and float(value) > 0 for value in (strength, steps, estimator.tol)):
+            return None
         # Fewer steps than the default may be meant to stop the fit early.
-        if estimator.max_iter < defaults["max_iter"]:
+        if steps < defaults["max_iter"]:
             return None
         matrix = check_array(matrix, accept_sparse="csr", dtype=np.float64, estimator=estimator, input_name="X")
         weights = np.ones(matrix.shape[0]) if weights is None else weights
         is_tall = matrix.shape[1] <= min(_MOST_COLUMNS, weights.sum() / _SAMPLED_PER_COLUMN)
-        # From scikit-learn 1.10 on, `alpha` sets the penalty unless a number is given for `C`.
-        penalty = 1 / given["C"] if isinstance(given.get("C"), Real) else given["alpha"]
-        return cls(matrix, weights, penalty) if is_tall else None
+        return cls(matrix, weights, 1 / strength if is_inverse else strength) if is_tall else None
 
     def minimise(self, start: Floats, target: Floats, tolerance: float) -> tuple[Floats, int, bool]:
         """Return the coefficients, the steps taken, and whether the gradient is within the tolerance."""
