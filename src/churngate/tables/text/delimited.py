@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice, tee
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -30,11 +30,11 @@ def read_delimited(path: Path, reading: Reading, expected: Sequence[str], notes:
         separator = reading.separator or declared or find_separator(start, expected, reading.columns)
         doubts: list[int] = []
         ragged: dict[int, int] = {}
-        top, body = tee(blocks(start, lines, separator, single_spaced_width(start) if separator == " " else 0, doubts))
-        header = find_header(chain.from_iterable(map(_first_rows, top)), reading, expected, "line", notes)
-        # A copy that lags behind would keep every block in memory.
-        del top
-        frames = (_frame(block, header, ragged).loc[header.above + 1 :] for block in body if block)
+        rest = blocks(start, lines, separator, single_spaced_width(start) if separator == " " else 0, doubts)
+        # The blocks that were searched for the header. `itertools.tee` would keep dozens of later ones in memory too.
+        top: list[list[Records]] = []
+        header = find_header(_first_rows(rest, top), reading, expected, "line", notes)
+        frames = (_frame(block, header, ragged).loc[header.above + 1 :] for block in chain(top, rest) if block)
         for frame in data_rows(rebatch(frames), reading, notes):
             if line := min((line for line in ragged if header.above < line <= frame.index[-1]), default=0):
                 raise _ragged_error(line, ragged[line], header, int((frame.index >= line).sum()))
@@ -52,14 +52,16 @@ def _start(lines: Lines, skip: int) -> tuple[str, str | None]:
     return line + "".join(islice(iter(lines.read, ""), 2 * PREVIEW_ROWS)), declared[1] if declared else None
 
 
-def _first_rows(block: list[Records]) -> list[Row]:
-    rows: list[Row] = []
-    for lines, cells in block:
-        kept = np.flatnonzero(_is_filled(cells.columns))[:PREVIEW_ROWS]
-        rows += (
-            Row(int(lines[at]), list(row.values())) for at, row in zip(kept, cells.take(kept).to_pylist(), strict=True)
-        )
-    return sorted(rows)
+def _first_rows(unread: Iterator[list[Records]], read: list[list[Records]]) -> Iterator[Row]:
+    """Yield the first filled rows of each block, and move the block to `read`."""
+    for block in unread:
+        read.append(block)
+        rows: list[Row] = []
+        for lines, cells in block:
+            kept = np.flatnonzero(_is_filled(cells.columns))[:PREVIEW_ROWS]
+            texts = (list(row.values()) for row in cells.take(kept).to_pylist())
+            rows += map(Row, lines[kept].tolist(), texts)
+        yield from sorted(rows)
 
 
 def _joined(columns: list[pa.ChunkedArray]) -> pa.ChunkedArray:
