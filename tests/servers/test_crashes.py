@@ -23,9 +23,9 @@ from tests.servers.truths import (
 from tests.support.project import Project, table
 
 STEPS = (
-    "open-run", "find-champion", "read", "validate", "split", "train-baseline", "calibrate", "train-challenger",
-    "log-model", "gate", "log-evidence", "register", "draft-report", "promote", "report", "publish",
-    "close-run",
+    "open-run", "find-champion", "load-models", "read", "validate", "split", "train-baseline", "calibrate",
+    "train-challenger", "log-model", "gate", "log-evidence", "register", "draft-report", "promote", "report",
+    "publish", "close-run",
 )  # fmt: skip
 AFTER_THE_MOVE = ("after the alias", *(f"after {step}" for step in STEPS[STEPS.index("promote") :]))
 POINTS = (*(f"after {step}" for step in STEPS), "version created", "before the alias", "after the alias")
