@@ -21,7 +21,8 @@ import pytest
 import tomli_w
 from playwright.sync_api import expect
 
-from churngate.tracking.client import database, sqlite_uri
+from churngate.tracking.client import database
+from churngate.tracking.schema import sqlite_uri
 from tests.servers.driver import Driven
 from tests.servers.processes import PATIENCE, command_lines, eventually, listening, service, with_scripts
 from tests.servers.truths import EASY, ROWS, easy, easy_promotion, flow_run_of, mlflow_runs

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 import mlflow.artifacts
 from filelock import FileLock
@@ -15,6 +15,7 @@ from churngate.config.environment import home, mlflow_server
 from churngate.errors import SettingsError
 from churngate.progress import warn
 from churngate.tracking.relocation import relocate
+from churngate.tracking.schema import create_database, migrate, sqlite_uri
 
 
 def connect(*, create: bool = True) -> MlflowClient:
@@ -22,7 +23,7 @@ def connect(*, create: bool = True) -> MlflowClient:
     if server := mlflow_server():
         _refuse_databricks()
         if _is_own_database(server):
-            relocate(database(), artifact_root(), _lock())
+            _update_database()
         return MlflowClient(server)
     if not database().exists():
         if not create:
@@ -30,8 +31,9 @@ def connect(*, create: bool = True) -> MlflowClient:
                 f"there is no model in {home()} yet",
                 "run `churngate run` first, or set CHURNGATE_HOME to where you did",
             )
-        _create_database()
-    relocate(database(), artifact_root(), _lock())
+        home(create=True)
+        create_database(database(), artifact_root(), _lock())
+    _update_database()
     return MlflowClient(sqlite_uri(database()), sqlite_uri(database()))
 
 
@@ -50,11 +52,6 @@ def has_files(client: MlflowClient, uri: str) -> bool:
 def database() -> Path:
     """Return the home's MLflow database."""
     return home() / "mlflow.db"
-
-
-def sqlite_uri(path: Path) -> str:
-    """Return the URI of a SQLite file."""
-    return "sqlite:///" + "".join(quote(c) if c in "%?#" else c for c in path.as_posix())
 
 
 def artifact_root() -> Path:
@@ -108,15 +105,7 @@ def _lock() -> FileLock:
     return FileLock(home() / "mlflow.lock")
 
 
-def _create_database() -> None:
-    """Build the schema under another name, so that a killed or racing process never sees half of it."""
-    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
-
-    home(create=True)
-    with _lock():
-        if not database().exists():
-            draft = home() / "mlflow-draft.db"
-            for leftover in home().glob("mlflow-draft.db*"):
-                leftover.unlink()
-            SqlAlchemyStore(sqlite_uri(draft), artifact_root().as_uri()).engine.dispose()
-            draft.replace(database())
+def _update_database() -> None:
+    """Fit the home's database to the installed MLflow, and to where the home is now."""
+    migrate(database(), _lock())
+    relocate(database(), artifact_root(), _lock())
