@@ -14,8 +14,10 @@ import httpx
 import mlflow.pyfunc
 import pandas as pd
 import pytest
+from filelock import FileLock
 
-from churngate.tracking.client import connect, sqlite_uri
+from churngate.tracking.client import connect
+from churngate.tracking.schema import migrate, sqlite_uri
 from tests.compat import archive
 from tests.compat.test_released_home import FILES, assert_scores, retrain
 from tests.servers.driver import Driven
@@ -100,6 +102,7 @@ def test_every_command_works_in_a_copy_and_the_original_is_untouched(project, or
     judged = project.cli("gate", "models:/subscribers/4", "models:/subscribers/6", "later.csv", "--json")
     assert judged.checks["churn"]["estimate"] > 0
     assert contents(original) == before
+    assert not Path("mlflow.db").exists()
 
 
 @pytest.mark.exhaustive
@@ -126,6 +129,7 @@ def test_a_copy_is_noticed(project, original, copy, monkeypatch, case):
 @pytest.mark.exhaustive
 def test_a_process_killed_among_the_changes_makes_none_and_four_at_once_make_them_once(project, original, copy):
     shutil.rmtree(original)
+    migrate(copy / "mlflow.db", FileLock(copy / "mlflow.lock"))
     before = dump(copy)
     dies_at_the_last_table = """
 import os, signal, sqlite3

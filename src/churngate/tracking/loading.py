@@ -1,6 +1,7 @@
 """Load a registered version, or any model that MLflow can name."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from tempfile import TemporaryDirectory
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
+from churngate.config.environment import mlflow_server
 from churngate.config.urls import public_url
 from churngate.core.data.release import Release, logged_scores
 from churngate.errors import SettingsError, StoredModelError, shorten
@@ -61,10 +63,10 @@ def load_for_retrain(client: MlflowClient, version: Version, champion_scores: st
 def load_by_name(name: str, threshold: float | None) -> Release:
     """Load a folder or a URI. A version that churngate registered decides as it is served, whatever `threshold` is."""
     if match := _REGISTERED.fullmatch(name):
-        registry = Registry(connect(create=False), match[1])
-        version = registry.version(int(match[2]) if match[2] else registry.aliased(match[3]))
+        client = connect(create=False)
+        version = _named_version(client, match)
         if version.record.gate != "adopted" or version.record.positive:
-            return load_version(registry.client, version)
+            return load_version(client, version)
     with fetched(name) as folder:
         return _open_folder(folder, threshold)
 
@@ -78,13 +80,28 @@ def fetched(name: str) -> Iterator[Path]:
     with TemporaryDirectory() as scratch:
         try:
             client = connect(create=False) if name.startswith(("models:", "runs:")) else None
-            folder = download(client, name, scratch)
+            folder = download(client, _in_home(client, name) if client else name, scratch)
         except (MlflowException, OSError, ImportError) as error:
             raise SettingsError(
                 f"cannot load a model from {describe_source(name)}: {shorten(str(error), 200)}",
                 "give a folder with an MLmodel file, or set MLFLOW_TRACKING_URI for a models:/ or runs:/ URI",
             ) from error
         yield folder
+
+
+def _named_version(client: MlflowClient, match: re.Match[str]) -> Version:
+    registry = Registry(client, match[1])
+    return registry.version(int(match[2]) if match[2] else registry.aliased(match[3]))
+
+
+def _in_home(client: MlflowClient, uri: str) -> str:
+    """Return where the home keeps the files of a models:/ URI, or the URI itself where another registry is meant.
+
+    MLflow does not ask the client. It asks the tracking URI's server, or else its default store in the working folder.
+    """
+    if mlflow_server() or os.environ.get("MLFLOW_REGISTRY_URI") or any(map(os.path.exists, ("mlflow.db", "mlruns"))):
+        return uri
+    return _named_version(client, match).source if (match := _REGISTERED.fullmatch(uri)) else uri
 
 
 @contextmanager
