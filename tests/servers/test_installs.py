@@ -177,7 +177,7 @@ def test_the_model_scores_with_only_its_logged_requirements(project, tmp_path):
     expected = project.predict(rows)
     logged = Path(project.registry.client.download_artifacts(project.registry.champion().run_id, "model", tmp_path))
     environment = Environment(tmp_path / "venv")
-    environment.install(*PINNED, "--requirements", logged / "requirements.txt")
+    environment.install("--requirements", logged / "requirements.txt")
     script = f"""
 import importlib.util, mlflow, pandas
 assert not any(map(importlib.util.find_spec, ["churngate", "prefect", "great_expectations", "sklearn"]))
@@ -212,7 +212,7 @@ def test_each_kind_is_released_twice_and_served_with_only_its_own_requirements(n
     expected = project.predict(rows)
     logged = Path(project.registry.client.download_artifacts(project.registry.champion().run_id, "model", tmp_path))
     environment = Environment(tmp_path / "venv")
-    environment.install(*PINNED, "--requirements", logged / "requirements.txt")
+    environment.install("--requirements", logged / "requirements.txt")
     script = f"""
 import importlib.util, mlflow, pandas
 assert not importlib.util.find_spec("churngate")

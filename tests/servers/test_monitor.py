@@ -20,7 +20,7 @@ from tests.support.project import table
 pytestmark = pytest.mark.exhaustive
 
 
-def test_on_bank_a_breach_starts_a_retrain_and_approve_releases_the_better_model(tmp_path, monkeypatch, capsys):
+def test_on_bank_a_breach_starts_a_retrain_that_releases_a_better_model(tmp_path, monkeypatch, capsys):
     # The file is in time order, and `duration` is known only once the call is over.
     bank = pd.read_csv(shared("bank_marketing/bank-full.csv"), sep=";").rename_axis("row").reset_index()
     site = Site(tmp_path, name="bank", data="bank.csv", target="y", time="row", drop=["duration"])
@@ -30,7 +30,9 @@ def test_on_bank_a_breach_starts_a_retrain_and_approve_releases_the_better_model
         return ((project.predict(fresh)["probability"].to_numpy() - (fresh["y"] == "yes")) ** 2).mean()
 
     with site.up() as up:
-        project.promote(project.file(bank.head(20_000), "bank.csv"), columns=())
+        # These early rows have too few positives to prove a model, so a person makes it the champion.
+        assert project.run(project.file(bank.head(20_000), "bank.csv"), columns=()).json["outcome"] == "inconclusive"
+        assert project.command("approve", 1, "--reason", "there is no other").code == 0
         assert project.command("monitor", project.file(bank.head(20_000).iloc[::3], "old.csv")).code == 0
         before = brier()
 
@@ -40,11 +42,9 @@ def test_on_bank_a_breach_starts_a_retrain_and_approve_releases_the_better_model
         assert 'drift in "month"' in state["message"] and "calibration error" in state["message"]
         prefect.event("breach", "bank", champion=1)
         started = eventually(lambda: prefect.runs_of("retrain", "bank"), "the breach to start a retrain")[0]
-        assert prefect.ended(started["id"])["name"] == "Rejected"
-        assert "approve form" in prefect.artifacts(started["id"])["churngate-verdict"]
+        assert prefect.ended(started["id"])["name"] == "Promoted"
         assert len(prefect.runs_of("retrain", "bank")) == 1, "the healthy check started one too"
 
-        assert project.command("approve", 2, "--reason", "the champion is out of calibration").code == 0
         assert project.champion == 2
         assert brier() < before - 0.01
         assert_stops_cleanly(up, signal.SIGTERM)
