@@ -30,7 +30,7 @@ def test_on_bank_a_breach_starts_a_retrain_that_releases_a_better_model(tmp_path
         return ((project.predict(fresh)["probability"].to_numpy() - (fresh["y"] == "yes")) ** 2).mean()
 
     with site.up() as up:
-        # These early rows have too few positives to prove a model, so a person makes it the champion.
+        # On these early rows the gate cannot show that a model beats the base rate, so a person approves it.
         assert project.run(project.file(bank.head(20_000), "bank.csv"), columns=()).json["outcome"] == "inconclusive"
         assert project.command("approve", 1, "--reason", "there is no other").code == 0
         assert project.command("monitor", project.file(bank.head(20_000).iloc[::3], "old.csv")).code == 0

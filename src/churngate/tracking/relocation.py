@@ -3,14 +3,13 @@
 import os
 import shutil
 import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 from filelock import FileLock
 from mlflow.utils.file_utils import local_file_uri_to_path
 
-from churngate.errors import SettingsError
 from churngate.progress import say
+from churngate.tracking.sqlite import changing, opened
 
 # The tables and columns in which MLflow keeps a path.
 _PATHS = (
@@ -20,7 +19,6 @@ _PATHS = (
     ("model_versions", "source"),
     ("model_versions", "storage_location"),
 )
-_PATIENCE_SECONDS = 60
 
 
 def relocate(database: Path, root: Path, lock: FileLock) -> None:
@@ -28,27 +26,22 @@ def relocate(database: Path, root: Path, lock: FileLock) -> None:
 
     They change in one transaction, so a killed process leaves them all as they were, for the next one to change.
     """
-    with closing(sqlite3.connect(database, timeout=_PATIENCE_SECONDS)) as connection:
+    with opened(database) as connection:
         if (old := _former_root(connection, root)) is None:
             return
-        try:
-            with lock, connection:
-                connection.execute("BEGIN IMMEDIATE")
-                # Another process may have done it while this one waited.
-                if _former_root(connection, root) is None:
-                    return
-                _fetch_strays(connection, old, root)
-                # It has the addresses of the servers of the old place.
-                database.with_name("up.json").unlink(missing_ok=True)
-                for table, column in _PATHS:
-                    for row, inside in _paths_under(old, connection, table, column):
-                        uri = (root / inside).as_uri()
-                        connection.execute(f"UPDATE {table} SET {column} = ? WHERE rowid = ?", (uri, row))
-        except (OSError, sqlite3.OperationalError) as error:
-            raise SettingsError(
-                f"the home {root.parent} came from {old.parent}, and its new place cannot be recorded: {error}",
-                "make the home writable, and try again",
-            ) from error
+        problem = f"the home {root.parent} came from {old.parent}, and its new place cannot be recorded"
+        with changing(lock, problem, "make the home writable, and try again"), connection:
+            connection.execute("BEGIN IMMEDIATE")
+            # Another process may have done it while this one waited.
+            if _former_root(connection, root) is None:
+                return
+            _fetch_strays(connection, old, root)
+            # It has the addresses of the servers of the old place.
+            database.with_name("up.json").unlink(missing_ok=True)
+            for table, column in _PATHS:
+                for row, inside in _paths_under(old, connection, table, column):
+                    uri = (root / inside).as_uri()
+                    connection.execute(f"UPDATE {table} SET {column} = ? WHERE rowid = ?", (uri, row))
     say(f"note: this home came from {old.parent}; from now on it uses its own files")
 
 

@@ -11,14 +11,12 @@ from pathlib import Path
 from urllib.parse import quote
 
 import mlflow.db
-from alembic.script import ScriptDirectory
 from filelock import FileLock
 from mlflow.store import db_migrations
 
 from churngate.errors import SettingsError
 from churngate.progress import say
-
-_PATIENCE_SECONDS = 60
+from churngate.tracking.sqlite import changing, opened
 
 
 def sqlite_uri(path: Path) -> str:
@@ -39,27 +37,22 @@ def create_database(database: Path, artifact_root: Path, lock: FileLock) -> None
 
 def migrate(database: Path, lock: FileLock) -> None:
     """Run MLflow's migrations, if an older MLflow made the database."""
-    with closing(sqlite3.connect(database, timeout=_PATIENCE_SECONDS)) as connection:
+    with opened(database) as connection:
         if _is_current(connection, database):
             return
-        try:
-            with lock:
-                # Another process may have done it while this one waited.
-                if _is_current(connection, database):
-                    return
-                # This keeps other writers out until the connection closes, so the copy back loses nothing of theirs.
-                connection.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")
-                draft = _new_draft(database)
-                with closing(sqlite3.connect(draft)) as copy:
-                    connection.backup(copy)
-                    mlflow.db.upgrade.main([sqlite_uri(draft)], standalone_mode=False)
-                    copy.backup(connection)
-                draft.unlink()
-        except (OSError, sqlite3.OperationalError) as error:
-            raise SettingsError(
-                f"{database} is from an older MLflow, and cannot be brought up to date: {error}",
-                "make the home writable, stop whatever else uses it, and try again",
-            ) from error
+        problem = f"{database} is from an older MLflow, and cannot be brought up to date"
+        with changing(lock, problem, "make the home writable, stop whatever else uses it, and try again"):
+            # Another process may have done it while this one waited.
+            if _is_current(connection, database):
+                return
+            # This keeps other writers out until the connection closes, so the copy back loses nothing of theirs.
+            connection.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")
+            draft = _new_draft(database)
+            with closing(sqlite3.connect(draft)) as copy:
+                connection.backup(copy)
+                mlflow.db.upgrade.main([sqlite_uri(draft)], standalone_mode=False)
+                copy.backup(connection)
+            draft.unlink()
     say(f"note: brought the home's database up to MLflow {mlflow.__version__}; an older MLflow cannot open it now")
 
 
@@ -76,6 +69,9 @@ def _is_current(connection: sqlite3.Connection, database: Path) -> bool:
 @cache
 def _revisions() -> list[str]:
     """Return the ids of the installed MLflow's migrations, newest first."""
+    # It brings in SQLAlchemy, which a client of an MLflow server never needs.
+    from alembic.script import ScriptDirectory
+
     return [script.revision for script in ScriptDirectory(Path(db_migrations.__file__).parent).walk_revisions()]
 
 
