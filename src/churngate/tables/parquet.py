@@ -18,6 +18,16 @@ from churngate.tables.stores import unchanged
 from churngate.tables.table import Table, column_names, row_numbers, without_empty_unnamed
 from churngate.tables.values import concat_batches, typed_frame
 
+# The files by which each format that keeps a table's history is known.
+_TABLE_FORMATS = {
+    "_delta_log": "Delta",
+    "metadata/*.metadata.json*": "Iceberg",
+    ".hoodie*": "Hudi",
+    "snapshot/snapshot-*": "Paimon",
+    "ducklake-*.parquet": "DuckLake",
+}
+_INNER_FOLDER = re.compile(r".+=.*|data|bucket-\d+")
+
 
 def _visible_files(folder: Path) -> list[Path]:
     # Spark and Hive keep markers, checksums and unfinished files under names that start with "." or "_".
@@ -30,15 +40,28 @@ def parquet_parts(folder: str | Path) -> list[Path]:
     folder = Path(folder)
     if folder.is_file():
         return [folder]
-    if (folder / "_delta_log").exists() or any(folder.glob("metadata/*.metadata.json")):
-        raise DataError(
-            f"{folder} is a Delta or Iceberg table, whose files also hold deleted rows",
-            "export its current rows as plain Parquet",
-        )
+    _refuse_table_format(folder)
     parts = [path for path in _visible_files(folder) if _is_parquet(path)]
     if not parts:
         raise DataError(f"the folder {folder} holds no Parquet file", "name one file, or a Parquet folder")
     return sorted(parts, key=lambda path: (re.sub(r"\d+", lambda m: m[0].zfill(30), str(path)), path))
+
+
+def _refuse_table_format(folder: Path) -> None:
+    """Refuse a folder that is, holds or is a partition of a table in which only a log says which rows are current."""
+    root = folder.resolve()
+    while _INNER_FOLDER.fullmatch(root.name) and not _table_format(root):
+        root = root.parent
+    for place in (root, folder, *(path for path in folder.rglob("*") if path.is_dir())):
+        if name := _table_format(place):
+            raise DataError(
+                f"{folder} holds files of a table in the {name} format, which also keep deleted and replaced rows",
+                "export its current rows as plain Parquet",
+            )
+
+
+def _table_format(folder: Path) -> str | None:
+    return next((name for mark, name in _TABLE_FORMATS.items() if any(folder.glob(mark))), None)
 
 
 def _is_parquet(path: Path) -> bool:

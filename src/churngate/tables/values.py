@@ -1,6 +1,7 @@
 """Columns from Python values, Arrow and pandas, and batches of them, with no integer passed through a float."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date, datetime
@@ -18,6 +19,7 @@ MAX_FRAMES_PER_BATCH = 32
 EXACT_IN_FLOAT = 2**53
 TEXT = pd.StringDtype("pyarrow", np.nan)
 SCALAR_TYPES = {str, int, float, bool, datetime, Decimal, type(None)}
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 NULLABLE = {
     pa.bool_(): pd.BooleanDtype(),
     **{pa.type_for_alias(f"int{bits}"): pd.api.types.pandas_dtype(f"Int{bits}") for bits in (8, 16, 32, 64)},
@@ -32,6 +34,8 @@ def _python_scalar(value: Any) -> Any:
         return value
     if isinstance(value, np.datetime64):
         return _python_scalar(pd.Timestamp(value))
+    if isinstance(value, np.timedelta64):
+        return _python_scalar(pd.Timedelta(value))
     if isinstance(value, np.floating):
         return _python_scalar(float(value))
     if isinstance(value, np.generic | np.ndarray):
@@ -39,11 +43,19 @@ def _python_scalar(value: Any) -> Any:
     if isinstance(value, date):
         return datetime(value.year, value.month, value.day)
     if isinstance(value, bytes | bytearray | memoryview):
-        return bytes(value).hex()
+        return _from_bytes(bytes(value))
     if isinstance(value, list | tuple | dict):
         with suppress(TypeError, ValueError):
             return json.dumps(value, ensure_ascii=False, default=str)
     return str(value)
+
+
+def _from_bytes(value: bytes) -> str:
+    """Return bytes as the text that they are, or else in hex. Impala and older Hive do not mark their text as such."""
+    with suppress(UnicodeDecodeError):
+        if not _CONTROL.search(text := value.decode()):
+            return text
+    return value.hex()
 
 
 def _from_values(values: Sequence[Any]) -> pd.Series:
@@ -75,6 +87,9 @@ def _column(cells: Sequence[Any] | pa.Array | pd.Series) -> pd.Series:
             return _column(cells.cast(kind.value_type))
         if kind in (pa.string(), pa.large_string(), pa.string_view()):
             return pd.Series(cells.cast(pa.large_string()), dtype=TEXT)
+        if types.is_fixed_size_binary(kind):
+            # These are keys and digests, of which a few would spell something by chance.
+            return _from_values([None if cell is None else cell.hex() for cell in cells.to_pylist()])
         if kind in NULLABLE or types.is_floating(kind) or types.is_timestamp(kind) or types.is_date(kind):
             return cells.to_pandas(types_mapper=NULLABLE.get, date_as_object=False)
         return _from_values(cells.to_pylist())
