@@ -51,8 +51,9 @@ for file in pathlib.Path(sys.argv[1]).glob("*/*/expected.csv"):
     assert max(gaps) < 1e-9
 
 
-def test_todays_format_has_fixtures():
-    assert len(list(STORED.glob(f"format-{store.FORMAT}/*/model.json"))) >= 5
+@pytest.mark.parametrize("number", range(1, store.FORMAT))
+def test_each_earlier_format_has_fixtures(number):
+    assert len(list(STORED.glob(f"format-{number}/*/model.json"))) >= 5
 
 
 def test_a_stored_suite_and_settings_file_still_work():

@@ -3,18 +3,18 @@
 import hashlib
 import json
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..errors import ChurngateError, StoredModelError, cause_of
-from . import layout
+from ..errors import ChurngateError, StoredModelError
+from . import checksums, layout
 from .calibration import Calibration
 from .chain import Link, Scorer
+from .checksums import damaged, reading
 from .encoder import Encoder
 from .format_one import attributes_in
 from .packed import WAY_OUT
@@ -24,14 +24,14 @@ from .reading.cells import Categories
 from .reading.columns import Column, Contract, Rows
 from .scoring import Model
 
-FORMAT = 2
+FORMAT = 3
 _PROBE_ROWS = 64
 # How far a probe's scores may move. The libraries behind a model that is not built in may score in single precision.
 _TOLERANCES, _OTHERS_TOLERANCE = {"onnx": 1e-9, "npz": 1e-9}, 1e-6
 
 
-def save(model: Model, folder: Path) -> None:
-    """Write `model.json`, and one estimator file for each link."""
+def save(model: Model, folder: Path, extras: Mapping[str, Any] | None = None) -> None:
+    """Write `model.json`, one estimator file for each link, each of the `extras` as NAME.json, and their hashes."""
     folder.mkdir(parents=True, exist_ok=True)
     links = []
     for position, link in enumerate(model.links):
@@ -59,12 +59,15 @@ def save(model: Model, folder: Path) -> None:
         "links": links,
     }
     (folder / "model.json").write_text(json.dumps(stored, allow_nan=False), encoding="utf-8")
+    for name, content in (extras or {}).items():
+        (folder / f"{name}.json").write_text(json.dumps(content), encoding="utf-8")
+    checksums.write(folder)
 
 
 def load(folder: Path) -> Model:
     """Read a model, and refuse one that would not score as it did when it was stored."""
-    with _reading("model.json"):
-        stored = _read_json(folder)
+    with reading("model.json"):
+        stored = _description(folder)
         contract = layout.contract_from_json(stored["contract"])
         links = (
             Link(
@@ -83,34 +86,29 @@ def load(folder: Path) -> Model:
 
 def load_rules(folder: Path) -> tuple[Contract, Policy]:
     """Read a model's contract and policy, which stay readable when its estimators no longer run."""
-    with _reading("model.json"):
-        stored = _read_json(folder)
+    with reading("model.json"):
+        stored = _description(folder)
         contract = layout.contract_from_json(stored["contract"])
         return contract, layout.policy_from_json(stored["links"][0]["policy"], contract.dialect)
 
 
-@contextmanager
-def _reading(name: str) -> Iterator[None]:
-    """Blame a file for what goes wrong in making sense of it, but not for a lack of packages, memory or access."""
-    try:
-        yield
-    except (ChurngateError, ImportError, MemoryError, OSError):
-        raise
-    except Exception as error:
-        raise _damaged(name, cause_of(error)) from error
+def load_json(folder: Path, name: str) -> Any:
+    """Read NAME.json, such as one of the `extras` that a model was saved with, unless it has changed since."""
+    checksums.verify(folder, [f"{name}.json"])
+    with reading(f"{name}.json"):
+        return json.loads((folder / f"{name}.json").read_bytes())
 
 
-def _damaged(name: str, cause: str) -> StoredModelError:
-    return StoredModelError(f"the model's file {name} is damaged: {cause}", f"restore it from a backup; {WAY_OUT}")
-
-
-def _read_json(folder: Path) -> layout.Json:
-    stored = json.loads((folder / "model.json").read_text(encoding="utf-8"))
+def _description(folder: Path) -> layout.Json:
+    stored = load_json(folder, "model")
     if stored["format"] > FORMAT:
         raise StoredModelError(
             f"the model has format {stored['format']}, and this churngate reads formats up to {FORMAT}",
             "upgrade churngate, or load the model with mlflow.pyfunc, which uses the code logged with it",
         )
+    if stored["format"] >= 3:
+        # It must be there: without it no file was checked.
+        (folder / checksums.FILE).stat()
     return stored
 
 
@@ -120,18 +118,18 @@ def _scorer(link: layout.Json, encoder: Encoder, folder: Path, position: int) ->
     file = folder / f"{position}.{described['storage'] if described else 'skops'}"
     content = file.read_bytes()
     if not described:
-        with _reading(file.name):
+        with reading(file.name):
             packed = portable(link["kind"], attributes_in(content))
     elif hashlib.sha256(content).hexdigest() == described["sha256"]:
         packed = layout.packed_from_json(described, content)
     else:
-        raise _damaged(file.name, "it is not the file that was stored")
+        raise damaged(file.name)
     scorer = Scorer(link["kind"], encoder, packed, Calibration.from_dict(link["calibration"]))
     tolerance = _TOLERANCES.get(packed.storage, _OTHERS_TOLERANCE)
     if packed.opened and link["probe"] and not np.allclose(_probed(scorer) or np.nan, link["probe"], 0, tolerance):
         changed = "does not give the scores that it gave when it was stored"
         if not (described and packed.requirements):
-            raise _damaged(f"{file.name} or model.json", f"the model {changed}")
+            raise damaged(f"{file.name} or model.json", f"the model {changed}")
         raise StoredModelError(
             f"{file.name} {changed}",
             f"install the versions of {', '.join(packed.requirements)} in the model's requirements.txt; {WAY_OUT}",

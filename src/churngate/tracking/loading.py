@@ -1,6 +1,5 @@
 """Load a registered version, or any model that MLflow can name."""
 
-import json
 import os
 import re
 from collections.abc import Iterator
@@ -159,6 +158,6 @@ def _open_folder(folder: Path, threshold: float | None, positive: str | None = N
 
 def _open(folder: Path, version: Version | None) -> Release:
     model = store.load(folder)
-    suite, profile = (json.loads((folder / f"{name}.json").read_bytes()) for name in ("suite", "profile"))
+    suite, profile = (store.load_json(folder, name) for name in ("suite", "profile"))
     number, fingerprint = (version.number, version.record.fingerprint) if version else (None, None)
     return Release(model, number, model.contract, suite, profile, fingerprint)

@@ -1,7 +1,6 @@
 """Package a model as an MLflow pyfunc that loads where churngate is not installed."""
 
 import hashlib
-import json
 import shutil
 import sys
 from contextlib import suppress
@@ -15,7 +14,7 @@ from mlflow.models import ModelSignature
 from mlflow.types.schema import AnyType, ColSpec, Schema
 
 import churngate.errors
-from churngate.model import store
+from churngate.model import checksums, store
 from churngate.model.policies.bands import BandPolicy
 from churngate.model.reading.cells import Floats
 from churngate.model.reading.columns import names_of
@@ -24,14 +23,19 @@ from churngate.model.scoring import Model
 STORED = "data/churngate"
 # mlflow-skinny loads and serves a model as mlflow does, and does not bring scikit-learn with it.
 _REQUIREMENTS = ("mlflow-skinny", "numpy", "pandas", "pyarrow", "scipy")
+# MLflow runs the copy of the scoring code, so damage to that could change decisions too.
+_CHECK_ON_IMPORT = """from pathlib import Path
+
+from .model.checksums import verify
+
+verify(Path(__file__).parent)
+"""
 
 
 def package(model: Model, extras: dict[str, Any], scratch: Path) -> Path:
     """Write the pyfunc into a scratch folder and return its path. `extras` are stored with it, as NAME.json."""
     data = scratch / Path(STORED).name
-    store.save(model, data)
-    for name, content in extras.items():
-        (data / f"{name}.json").write_text(json.dumps(content), encoding="utf-8")
+    store.save(model, data, extras)
     code = _copy_code(scratch)
     outputs = [ColSpec("double", "probability"), ColSpec("long", "decision")]
     outputs += [ColSpec("double", name) for name in ("value_at_risk", "expected_gain") if model.policy.value]
@@ -84,5 +88,6 @@ def _copy_code(scratch: Path) -> Path:
     for file in sources:
         (copy := code / file.relative_to(root)).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, copy)
-    (code / "__init__.py").touch()
+    (code / "__init__.py").write_text(_CHECK_ON_IMPORT, encoding="utf-8")
+    checksums.write(code)
     return code
