@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from churngate.config import Settings
+from churngate.config import Reading, Settings
 from churngate.errors import DataError
+from churngate.model import store
 from churngate.model.reading.cells import Dialect
 from churngate.model.reading.columns import Column, read_column
 from churngate.model.reading.dates import as_times
 from churngate.predicting import scored_batches
+from churngate.tables import read_table
 from tests.support.pipeline import as_champion, dataset, full_retrain, retrain
 from tests.support.project import table
 
@@ -138,8 +140,6 @@ def test_shares_beside_percentages_are_one_scale():
         (DAYS.dt.strftime("%A, %B %d %Y"), "--categorical"),
         (DAYS.dt.strftime("%d%m%Y"), "--categorical"),
         (DAYS.dt.strftime("%G-W%V"), "--categorical"),
-        (SPANS, "--categorical"),
-        ((DAYS + SPANS).dt.time, "--categorical"),
         (DAYS.dt.strftime("%Y%m%d"), "--keep"),
         (MONTHS.dt.strftime("%Y%m").astype(int), "--keep"),
         ((DAYS - pd.Timestamp("1899-12-30")).dt.days, "--keep"),
@@ -154,6 +154,29 @@ def test_a_doubtful_reading_is_named_with_its_way_out(cells, way_out):
     assert [d for d in typed(x=cells).doubts if d.message.startswith('column "x"') and way_out in d.message]
     if way_out in ("--categorical", "--keep"):
         assert not typed(flags={way_out[2:]: ["x"], "keep": ["x"]}, x=cells).doubts
+
+
+def test_a_duration_is_a_number_of_days_however_it_arrives(tmp_path):
+    spans = (SPANS - SPANS.median()).dt.as_unit("us").mask(SPANS.index == 3)
+    frame = BASE.assign(wait=spans, at=(DAYS + SPANS).dt.time)
+    frame.to_parquet(tmp_path / "t.parquet")
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    frame.to_json(tmp_path / "t.jsonl", orient="records", lines=True, date_format="iso")
+    days = {"wait": spans / pd.Timedelta(days=1), "at": SPANS / pd.Timedelta(days=1) % 1}
+    for source in (frame, *tmp_path.iterdir()):
+        data = dataset(read_table(source, Reading()).frame, None, target="left", id="subscriber")
+        read = {column.name: data.rows.numbers(column) for column in data.features if column.kind == "number"}
+        pd.testing.assert_frame_equal(pd.DataFrame(read), pd.DataFrame(days), check_like=True)
+
+
+def test_a_stored_model_takes_durations_but_no_number_in_their_place(tmp_path):
+    frame = BASE.assign(wait=SPANS)
+    trained = retrain(frame, target="left", id="subscriber", model="linear").model
+    store.save(trained, tmp_path / "model")
+    model = store.load(tmp_path / "model")
+    assert model.predict(frame).equals(trained.predict(frame))
+    with pytest.raises(DataError, match='"wait" holds durations'):
+        model.predict(frame.assign(wait=SPANS.dt.total_seconds()))
 
 
 def test_ordinary_columns_raise_no_doubt():

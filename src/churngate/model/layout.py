@@ -35,13 +35,15 @@ def column_to_json(column: Column) -> Json:
         "keeps_na": column.keeps_na,
         "dialect": dialect_to_json(column.dialect),
         "foreign": column.foreign,
+        "duration": column.duration,
     }
 
 
 def column_from_json(stored: Json, shared: Dialect) -> Column:
     """In format 1 a column has no rules of its own, and is read by those that the whole model has `shared`."""
     dialect = dialect_from_json(stored["dialect"]) if "dialect" in stored else shared
-    return Column(stored["name"], stored["kind"], stored["keeps_na"], foreign=stored.get("foreign", False)).read_by(
+    foreign, duration = stored.get("foreign", False), stored.get("duration", False)
+    return Column(stored["name"], stored["kind"], stored["keeps_na"], foreign=foreign, duration=duration).read_by(
         dialect
     )
 

@@ -1,5 +1,6 @@
 """Decide what a column holds, from its cells."""
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -9,6 +10,7 @@ from churngate.errors import DataError, listing, shorten
 from churngate.model.reading.cells import MISSING_MARKS, Dialect, canonical_text, distinct, normalize_name
 from churngate.model.reading.columns import Column, cells_of, examples
 from churngate.model.reading.dates import looks_like_date
+from churngate.model.reading.durations import duration_in_days
 from churngate.model.reading.notation import is_plain_table
 from churngate.model.reading.numbers import CURRENCY
 from churngate.model.scoring import Model
@@ -68,6 +70,8 @@ def infer_column(name: str, cells: pd.Series, dialect: Dialect) -> Column:
     is_plain = bool(_PLAIN_NUMBERS.fullmatch("|".join(texts))) and not any("|" in text for text in texts)
     if not is_plain and sum(map(looks_like_date, texts)) > len(texts) / 2:
         return Column(name, "date").read_by(dialect)
+    if texts and not any(math.isnan(duration_in_days(text)) for text in texts):
+        return Column(name, "number", duration=True).read_by(dialect)
     numbers = texts if is_plain else [text for text in texts if _looks_like_number(text)]
     padded = all(map(str.isdigit, numbers)) and any(len(text) > 2 and text[0] == "0" for text in numbers)
     if len(numbers) > len(texts) / 2 and not padded:

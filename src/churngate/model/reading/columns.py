@@ -10,6 +10,7 @@ import pandas as pd
 from ...errors import DataError, listing, nearest, shorten
 from .cells import Categories, Dialect, Flags, Floats, Indices, normalize_name, read_categories, read_verbatim
 from .dates import possible_orders, read_dates
+from .durations import read_durations
 from .numbers import number_hint, read_numbers
 
 Kind = Literal["number", "category", "date"]
@@ -17,13 +18,17 @@ Kind = Literal["number", "category", "date"]
 
 @dataclass(frozen=True)
 class Column:
-    """A column, and how to read it. A `foreign` one feeds a model trained elsewhere, so its text is not cleaned."""
+    """A column, and how to read it. A `foreign` one feeds a model trained elsewhere, so its text is not cleaned.
+
+    A number that is a `duration` is written as one, and is read in days.
+    """
 
     name: str
     kind: Kind
     keeps_na: bool = False
     dialect: Dialect = field(default_factory=Dialect)
     foreign: bool = False
+    duration: bool = False
 
     def __hash__(self) -> int:
         """Hash the name alone. Scoring looks a column up many times, and hashing its dialect would cost the most."""
@@ -135,6 +140,8 @@ def read_rows(frame: pd.DataFrame, columns: Iterable[Column]) -> Rows:
 
 def parse_column(cells: pd.Series, column: Column) -> tuple[Floats, Flags]:
     """Return a column's numbers or dates, and which of its cells are neither those nor missing."""
+    if column.duration:
+        return read_durations(cells, column.dialect)
     return (read_numbers if column.kind == "number" else read_dates)(cells, column.dialect)
 
 
@@ -149,6 +156,12 @@ def read_column(cells: pd.Series, column: Column) -> Floats | Categories:
     if not unreadable.any():
         return values
     name, texts = shorten(column.name), [str(cell).strip() for cell in cells[unreadable].iloc[:1000]]
+    if column.duration:
+        raise DataError(
+            f'column "{name}" holds durations, but {unreadable.sum():,} of its {len(cells):,} cells do not: '
+            + examples(cells, unreadable),
+            'write them as "3 days 04:30:00", or list them as missing with --missing',
+        )
     if column.kind == "number" and not read_numbers(cells[unreadable], dialect)[1].any():
         raise DataError(
             f'column "{name}" has percentages, but also numbers that may or may not be: {examples(cells, unreadable)}',
