@@ -101,7 +101,9 @@ def deploy():
 
     shutil.rmtree(FOLDER / "home" / "prefect")
     ports = [part for server in ("prefect", "mlflow", "serve") for part in (f"--{server}-port", str(free_port()))]
-    with service(["churngate", "up", *ports], {"CHURNGATE_HOME": str(FOLDER / "home")}, FOLDER / "pinned", FOLDER / "up.log") as up:
+    with service(
+        ["churngate", "up", *ports], {"CHURNGATE_HOME": str(FOLDER / "home")}, FOLDER / "pinned", FOLDER / "up.log"
+    ) as up:
         wait_until_serving(up)
         up.process.send_signal(signal.SIGINT)
         up.process.wait(PATIENCE)
@@ -134,7 +136,12 @@ def main(commit):
 
     table = subscribers(4300)[0]
     table.loc[4000:4004, ["plan", "usage_hours"]] = ["never seen", float("nan")]
-    for name, rows in {"first": table[:500], "table": table[:3000], "later": table[:4000], "fresh": table[4000:]}.items():
+    for name, rows in {
+        "first": table[:500],
+        "table": table[:3000],
+        "later": table[:4000],
+        "fresh": table[4000:],
+    }.items():
         rows.to_csv(FOLDER / f"{name}.csv", index=False)
     with own_prefect_server(embedded=True) as (server, port):
         server.wait_until_healthy(port, "/api/health")

@@ -10,6 +10,7 @@ from churngate.errors import SettingsError
 Suite = dict[str, Any]
 
 FORMAT = 2
+_FOLDER = Path("expectations")
 # Format 1 has no mark on a drafted expectation, which is known there by its description.
 _DRAFTED_IN_FORMAT_1 = (
     "the export may be cut short", "the table has shrunk", "the model was trained on it", "the labels may be swapped",
@@ -44,14 +45,16 @@ def positive_column(dataset: Dataset) -> str:
 
 
 def default_path(name: str) -> Path:
-    """Return where a project keeps its editable suite."""
-    return Path("expectations") / f"{name}.json"
+    """Return where a project keeps its editable suite. In a clone of churngate, `expectations` is the package's."""
+    is_package = _FOLDER.resolve().parent.name == "churngate" and (_FOLDER / Path(__file__).name).exists()
+    return (Path("suites") if is_package else _FOLDER) / f"{name}.json"
 
 
 def users_suite(file: str | None, name: str) -> Suite | None:
     """Return the suite in `file`, or else the one that the user keeps for a name, if there is one."""
-    path = Path(file) if file else default_path(name)
-    if not file and not path.exists():
+    # A suite that was once written through a clone's link still counts.
+    kept = (path for path in (default_path(name), _FOLDER / f"{name}.json") if path.exists())
+    if not (path := Path(file) if file else next(kept, None)):
         return None
     try:
         suite = json.loads(path.read_text(encoding="utf-8-sig"))

@@ -93,6 +93,8 @@ def rollback(settings: Settings, reason: str, to: Number | None = None, by: str 
 @refusing
 def adopt(settings: Settings, model: str, reason: str | None = None, by: str | None = None) -> Any:
     """Make an existing MLflow model the champion. Loading a model runs its code, so this has no deployment."""
+    if reason:
+        reason, by = _signed(reason, by)
     with tracked(settings, "adopt") as run:
         registry = Registry(run.client, settings.model_name)
         return _moved(registry, alias.plan_adoption(registry, model, reason, by or current_user(), settings, run))

@@ -9,7 +9,9 @@ from pathlib import Path
 from ..errors import ChurngateError, StoredModelError, cause_of, shorten
 from .packed import WAY_OUT
 
-FILE = "checksums.json"
+FILE = "churngate-checksums.json"
+# MLflow adds the last to a download, and it names the version that was asked for.
+NOT_THE_MODEL = {FILE, "__pycache__", "registered_model_meta"}
 
 
 class DamagedFileError(StoredModelError):
@@ -34,11 +36,16 @@ def reading(name: str) -> Iterator[None]:
         raise damaged(name, cause_of(error)) from error
 
 
+def of_files(folder: Path) -> str:
+    """Return the text of `FILE` for a folder. The list has a hash too, so that damage to it blames no other file."""
+    found = sorted(file.relative_to(folder) for file in folder.rglob("*") if file.is_file())
+    files = {file.as_posix(): _hash_of(folder / file) for file in found if not NOT_THE_MODEL & set(file.parts)}
+    return json.dumps({"files": files, "sha256": _hash_of_list(files)})
+
+
 def write(folder: Path) -> None:
-    """Record the hash of every file in a folder. The list has a hash too, so that damage to it blames no other file."""
-    names = sorted(file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file())
-    files = {name: _hash_of(folder / name) for name in names if name != FILE}
-    (folder / FILE).write_text(json.dumps({"files": files, "sha256": _hash_of_list(files)}), encoding="utf-8")
+    """Record the hash of every file in a folder."""
+    (folder / FILE).write_text(of_files(folder), encoding="utf-8")
 
 
 def verify(folder: Path, names: Iterable[str] | None = None) -> None:

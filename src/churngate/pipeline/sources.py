@@ -6,11 +6,10 @@ from io import BytesIO
 from pathlib import Path
 
 from churngate.errors import SettingsError, shorten
+from churngate.model.checksums import NOT_THE_MODEL
 from churngate.model.packed import Packed, score_column
 
 _COLUMN = "column:"
-# MLflow adds the second to a download, and it names the version that was asked for.
-_NOT_THE_MODEL = {"__pycache__", "registered_model_meta"}
 
 
 def column_in(name: str) -> str | None:
@@ -38,7 +37,7 @@ def pack_folder(folder: Path) -> Packed:
         )
     with zipfile.ZipFile(content := BytesIO(), "w") as archive:
         for file in sorted(folder.rglob("*")):
-            if file.is_file() and not _NOT_THE_MODEL & set(file.relative_to(folder).parts):
+            if file.is_file() and not NOT_THE_MODEL & set(file.relative_to(folder).parts):
                 entry = zipfile.ZipInfo(file.relative_to(folder).as_posix())
                 archive.writestr(entry, file.read_bytes(), zipfile.ZIP_DEFLATED, 1)
     listed = folder / "requirements.txt"

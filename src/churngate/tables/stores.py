@@ -1,5 +1,6 @@
 """Files on this machine or in an object store such as S3, through Arrow's file systems."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -63,9 +64,19 @@ def local_path(url: str, copy: Path) -> Path:
     return copy
 
 
-def check_target(url: str, inputs: Sequence[str]) -> None:
+def _lacks_bucket(url: str) -> bool:
     system, path = _locate(url)
-    if system.get_file_info(path.partition("/")[0]).type == fs.FileType.NotFound:
+    try:
+        return bool(system.get_file_info(path.partition("/")[0]).type == fs.FileType.NotFound)
+    except OSError as error:
+        # A login that is limited to a prefix may write there, and yet may not ask about the bucket.
+        if re.search(r"ACCESS_DENIED|PERMISSION_DENIED|\b403\b", str(error)):
+            return False
+        raise
+
+
+def check_target(url: str, inputs: Sequence[str]) -> None:
+    if _lacks_bucket(url):
         raise SettingsError(f"the bucket of {url} does not exist", "create it, or choose another --output")
     for source in inputs:
         if f"{url}/".startswith(f"{source.rstrip('/')}/"):

@@ -1,6 +1,8 @@
 """Connect to MLflow: the user's server, or else SQLite and files in the home."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -41,12 +43,28 @@ def download(client: MlflowClient | None, uri: str, folder: str) -> Path:
     """Copy artifacts into a folder, through this client's servers. A URI of a file or a bucket needs none."""
     tracking = client.tracking_uri if client else mlflow_server()
     registry = (mlflow_server() and os.environ.get("MLFLOW_REGISTRY_URI")) or tracking
-    return Path(mlflow.artifacts.download_artifacts(uri, dst_path=folder, tracking_uri=tracking, registry_uri=registry))
+    with _as_default_store(tracking, uri):
+        found = mlflow.artifacts.download_artifacts(uri, dst_path=folder, tracking_uri=tracking, registry_uri=registry)
+    return Path(found)
 
 
 def has_files(client: MlflowClient, uri: str) -> bool:
     """Tell whether a folder of artifacts holds anything."""
-    return bool(mlflow.artifacts.list_artifacts(uri, tracking_uri=client.tracking_uri))
+    with _as_default_store(client.tracking_uri, uri):
+        return bool(mlflow.artifacts.list_artifacts(uri, tracking_uri=client.tracking_uri))
+
+
+@contextmanager
+def _as_default_store(tracking: str | None, uri: str) -> Iterator[None]:
+    """Have MLflow look a logged model up in this store. It asks its default one instead, and so creates ./mlflow.db."""
+    if mlflow_server() or not tracking or not uri.startswith(("models:", "runs:")):
+        yield
+        return
+    os.environ["MLFLOW_TRACKING_URI"] = tracking
+    try:
+        yield
+    finally:
+        del os.environ["MLFLOW_TRACKING_URI"]
 
 
 def database() -> Path:

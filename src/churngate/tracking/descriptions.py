@@ -13,6 +13,7 @@ from churngate.report.text import markdown_literal
 from churngate.tracking.history import outcome_and_reason
 from churngate.tracking.lineage import VersionRun, run_of
 from churngate.tracking.moves import Move, moves_of
+from churngate.tracking.record_tags import LONGEST_TEXT
 from churngate.tracking.registry import Registry, Version
 
 # It follows churngate's own text, and gives its length and its digest. MLflow's pages do not show it.
@@ -56,7 +57,8 @@ def _write(registry: Registry, versions: list[Version], moves: list[Move]) -> No
         # What is true of any other version has not changed with the last move.
         if version.number in last or version.record.judged_against in last or not _MARK.search(version.description):
             # A version is registered with its reason as its description.
-            own = "" if version.description == version.record.reason else version.description
+            is_reason = version.description in (version.record.reason, version.record.reason[:LONGEST_TEXT])
+            own = "" if is_reason else version.description
             if (text := merged("\n\n".join(_of_version(registry, version, moves)), own)) != version.description:
                 client.update_model_version(name, str(version.number), text)
     text = "\n\n".join(_of_model(registry, versions, moves))

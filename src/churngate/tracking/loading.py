@@ -1,7 +1,5 @@
 """Load a registered version, or any model that MLflow can name."""
 
-import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,25 +9,23 @@ from tempfile import TemporaryDirectory
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
-from churngate.config.environment import mlflow_server
 from churngate.config.urls import public_url
 from churngate.core.data.release import Release, logged_scores
 from churngate.errors import SettingsError, StoredModelError, shorten
-from churngate.model import store
+from churngate.model import checksums, store
 from churngate.model.foreign import Foreign, inputs_of
 from churngate.model.policies.policy import Policy
 from churngate.pipeline.sources import is_uri, pack_folder
 from churngate.tables import describe_source
-from churngate.tracking.client import connect, download, has_files
+from churngate.tracking.client import download, has_files
 from churngate.tracking.moves import moves_of
 from churngate.tracking.packaging import STORED
 from churngate.tracking.registry import Registry, Version, champion_of
-
-_REGISTERED = re.compile(r"models:/([^/@]+)(?:/(\d+)|@(\w[\w-]*))")
+from churngate.tracking.uris import files_named, store_of, version_named
 
 
 class FilesGoneError(StoredModelError):
-    """A version is in the registry, but some or all of its files have been deleted."""
+    """A version is in the registry, but some or all of its files have been deleted or damaged."""
 
 
 def load_version(client: MlflowClient, version: Version) -> Release:
@@ -61,25 +57,24 @@ def load_for_retrain(client: MlflowClient, version: Version, champion_scores: st
 
 def load_by_name(name: str, threshold: float | None) -> Release:
     """Load a folder or a URI. A version that churngate registered decides as it is served, whatever `threshold` is."""
-    if match := _REGISTERED.fullmatch(name):
-        client = connect(create=False)
-        version = _named_version(client, match)
-        if version.record.gate != "adopted" or version.record.positive:
-            return load_version(client, version)
-    with fetched(name) as folder:
+    client = store_of(name, home_first=True) if name.startswith("models:/") else None
+    version = version_named(client, name) if client else None
+    if client and version and (version.record.gate != "adopted" or version.record.positive):
+        return load_version(client, version)
+    with fetched(name, client) as folder:
         return _open_folder(folder, threshold)
 
 
 @contextmanager
-def fetched(name: str) -> Iterator[Path]:
+def fetched(name: str, client: MlflowClient | None = None) -> Iterator[Path]:
     """Yield the folder of a model that is named by a URI or a path."""
     if not is_uri(name):
         yield Path(name).expanduser()
         return
     with TemporaryDirectory() as scratch:
         try:
-            client = connect(create=False) if name.startswith(("models:", "runs:")) else None
-            folder = download(client, _in_home(client, name) if client else name, scratch)
+            client = client or (store_of(name) if name.startswith(("models:", "runs:")) else None)
+            folder = download(client, files_named(client, name) if client else name, scratch)
         except (MlflowException, OSError, ImportError) as error:
             raise SettingsError(
                 f"cannot load a model from {describe_source(name)}: {shorten(str(error), 200)}",
@@ -88,24 +83,9 @@ def fetched(name: str) -> Iterator[Path]:
         yield folder
 
 
-def _named_version(client: MlflowClient, match: re.Match[str]) -> Version:
-    registry = Registry(client, match[1])
-    return registry.version(int(match[2]) if match[2] else registry.aliased(match[3]))
-
-
-def _in_home(client: MlflowClient, uri: str) -> str:
-    """Return where the home keeps the files of a models:/ URI, or the URI itself where another registry is meant.
-
-    MLflow does not ask the client. It asks the tracking URI's server, or else its default store in the working folder.
-    """
-    if mlflow_server() or os.environ.get("MLFLOW_REGISTRY_URI") or any(map(os.path.exists, ("mlflow.db", "mlruns"))):
-        return uri
-    return _named_version(client, match).source if (match := _REGISTERED.fullmatch(uri)) else uri
-
-
 @contextmanager
 def _files_of(client: MlflowClient, version: Version) -> Iterator[Path]:
-    """Yield a copy of the folder that a version is loaded from, and explain any file that turns out to be missing."""
+    """Yield a copy of the folder that a version is loaded from, and explain any file that is missing or damaged."""
     with TemporaryDirectory() as scratch:
         try:
             folder = download(client, _folder_uri(version), scratch)
@@ -117,7 +97,12 @@ def _files_of(client: MlflowClient, version: Version) -> Iterator[Path]:
         if version.record.gate == "adopted" and not (folder / "MLmodel").exists():
             raise _files_gone(client, version)
         try:
+            # A trained model checks each file as it reads it, so that its policy outlives damage to its estimators.
+            if version.record.gate == "adopted":
+                checksums.verify(folder)
             yield folder
+        except checksums.DamagedFileError as error:
+            raise _files_gone(client, version, f"{error.message}; its files are in") from error
         except (FileNotFoundError, StoredModelError) as error:
             if isinstance(error, FileNotFoundError) or isinstance(error.__cause__, FileNotFoundError):
                 raise _files_gone(client, version) from error
@@ -128,7 +113,7 @@ def _folder_uri(version: Version) -> str:
     return version.source if version.record.gate == "adopted" else f"{version.source}/{STORED}"
 
 
-def _files_gone(client: MlflowClient, version: Version) -> FilesGoneError:
+def _files_gone(client: MlflowClient, version: Version, fault: str = "files are missing from") -> FilesGoneError:
     """Word the error, with the ways out that are open."""
     registry = Registry(client, version.name)
     entry = registry.existing()
@@ -144,7 +129,7 @@ def _files_gone(client: MlflowClient, version: Version) -> FilesGoneError:
         ways.append("retrain to make a new version")
     which = f'version {version.number} of "{version.name}"' + (", the champion," if version.number == champion else "")
     return FilesGoneError(
-        f"{which} cannot be loaded: files are missing from {shorten(public_url(version.source), 300)}",
+        f"{which} cannot be loaded: {fault} {shorten(public_url(version.source), 300)}",
         ", or ".join(ways),
     )
 
