@@ -172,7 +172,7 @@ def test_it_is_backtested(folder):
         ("def make(): pass", "gives a NoneType, which is not a classifier"),
         ("from sklearn.svm import LinearSVC as make", "gives no probabilities"),
         ("from sklearn.linear_model import LinearRegression as make", "gives no probabilities"),
-        ("from sklearn.linear_model import LogisticRegression as make", r"(?s)failed to fit.*region \(category\)"),
+        ("from sklearn.linear_model import LogisticRegression as make", r"(?s)failed to fit.*region \(str\)"),
         (
             "from models import *\nfrom sklearn.preprocessing import FunctionTransformer as F\n"
             "def late(X):\n    import features\n    return X\nmake = make_pipeline(F(late), pipeline())",

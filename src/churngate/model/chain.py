@@ -47,7 +47,12 @@ class Scorer:
 
     def scores(self, rows: Rows) -> Floats:
         """Return the scores before calibration."""
-        return raw_scores(self.estimator, self.encoder.matrix(rows)) if len(rows) else np.empty(0)
+        scores = np.empty(len(rows))
+        for at in self.encoder.batches(rows) if len(rows) else ():
+            scores[at] = raw_scores(
+                self.estimator, self.encoder.matrix(rows if len(at) == len(rows) else rows.take(at))
+            )
+        return scores
 
     def probability(self, rows: Rows) -> Floats:
         """Return the calibrated probabilities."""

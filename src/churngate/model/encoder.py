@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .frames import from_numbers, from_slots, from_text
-from .reading.cells import Floats, Indices, Vocabulary
+from .frames import from_numbers, from_slots, from_text, is_whole
+from .reading.cells import Flags, Floats, Indices, Vocabulary
 from .reading.columns import Column, Rows
 from .reading.dates import date_parts
 
@@ -30,6 +30,7 @@ class Feature:
     `missing_as` is the name that a missing value stands for, if any. In a DataFrame the column has a `dtype`, and a
     category that was learnt has `levels`: how the table spells each name, a missing value and an unseen name.
     A value outside the `usual` limits, where there are any, is a placeholder and counts as missing.
+    `alias` is the column's name in a DataFrame, where the estimator's library refuses its own.
     """
 
     column: Column
@@ -41,6 +42,7 @@ class Feature:
     dtype: str = "double"
     levels: tuple[str | None, ...] = ()
     usual: tuple[float, ...] = ()
+    alias: str | None = None
 
     @property
     def is_one_hot(self) -> bool:
@@ -75,8 +77,15 @@ class Feature:
         if self.column.kind != "category":
             return from_numbers(rows.numbers(self.column), self.dtype)
         if self.levels:
-            return from_slots(self.slots(rows), self.levels)
+            levels = from_slots(self.slots(rows), self.levels)
+            return pd.Series(levels).astype("str").array if self.dtype == "text" else levels
         return from_text(rows.categories(self.column), self.dtype)
+
+    def needs_floats(self, rows: Rows) -> Flags:
+        """Tell which rows of a `whole` or a `bool` column have a value that the type cannot hold."""
+        if self.dtype == "whole":
+            return ~is_whole(rows.numbers(self.column))
+        return np.isnan(from_text(rows.categories(self.column), "flag"))
 
 
 @dataclass(frozen=True)
@@ -90,6 +99,14 @@ class Encoder:
     features: tuple[Feature, ...]
     layout: Layout
 
+    def batches(self, rows: Rows) -> list[Indices]:
+        """Divide rows so that one's gap does not turn another's integers into floats, which could change its score."""
+        marks = (feature.needs_floats(rows) for feature in self.features if feature.dtype in ("whole", "bool"))
+        if not (mixed := [mark for mark in marks if mark.any()]):
+            return [np.arange(len(rows))]
+        patterns = np.unique(np.column_stack(mixed), axis=0, return_inverse=True)[1]
+        return np.split(np.argsort(patterns, kind="stable"), np.cumsum(np.bincount(patterns))[:-1])
+
     def matrix(self, rows: Rows, given: dict[Column, Floats] | None = None) -> Any:
         """Encode the rows. `given` replaces a column's rates, for the rows that the rates were fitted on."""
 
@@ -97,7 +114,7 @@ class Encoder:
             return [given[feature.column]] if given and feature.column in given else feature.parts(rows)
 
         if self.layout == "frame":
-            return pd.DataFrame({feature.column.name: feature.typed(rows) for feature in self.features})
+            return pd.DataFrame({one.alias or one.column.name: one.typed(rows) for one in self.features})
         if self.layout != "scaled":
             return np.column_stack([part for feature in self.features for part in parts(feature)])
         # Every row has the same number of entries, so the sparse matrix can be laid out directly.

@@ -11,11 +11,11 @@ from churngate.core.splitting.splits import Part
 from churngate.core.training.estimators import layout_of
 from churngate.core.training.examples import FitSpec
 from churngate.core.training.folds import FOLDS
-from churngate.core.training.own import takes_dates, takes_missing_categories
+from churngate.core.training.frame_types import choose_changes, typed_features
 from churngate.errors import DataError
 from churngate.model.encoder import Encoder, Feature
-from churngate.model.reading.cells import Floats, Indices, canonical_text, normalize_name
-from churngate.model.reading.columns import Column, cells_of
+from churngate.model.reading.cells import Floats, Indices, normalize_name
+from churngate.model.reading.columns import Column
 
 # A name seen less often is too rare to learn from, and might identify a training row.
 _FEWEST_ROWS = 3
@@ -27,8 +27,8 @@ _SMOOTHING = 10.0
 
 def fit_encoder(
     spec: FitSpec, train: Part, columns: Sequence[Column], folds: Indices, weights: Floats | None
-) -> tuple[Encoder, Any]:
-    """Return an encoder and the matrix of the training rows."""
+) -> tuple[FitSpec, Encoder, Any]:
+    """Return the spec with the types of a user's estimator settled, an encoder, and the training rows' matrix."""
     features, given, layout = [], {}, layout_of(spec)
     weights = np.ones(len(train)) if weights is None else weights
     if layout == "frame":
@@ -48,12 +48,14 @@ def fit_encoder(
             feature = replace(feature, rates=tuple(_rates(slots, train.labels, weights, len(feature.names)).tolist()))
             if len(feature.names) > _MOST_IN_FOLD:
                 given[column] = _out_of_fold(slots, train.labels, weights, folds % FOLDS, len(feature.names))
-        feature = feature if feature.is_one_hot else _standardised(feature, train)
-        features.append(_for_frame(feature, train, spec) if layout == "frame" else feature)
+        features.append(feature if feature.is_one_hot else _standardised(feature, train))
     if not features:
         raise DataError("every column is empty in the training rows", "add rows, or columns that have values")
+    if layout == "frame":
+        changes = choose_changes(features, train, spec, folds) if spec.frame_changes is None else spec.frame_changes
+        spec, features = replace(spec, frame_changes=changes), list(typed_features(features, train, spec, changes))
     encoder = Encoder(tuple(features), layout)
-    return encoder, encoder.matrix(train.rows, given)
+    return spec, encoder, encoder.matrix(train.rows, given)
 
 
 def coded_columns(encoder: Encoder) -> tuple[int, ...]:
@@ -71,25 +73,6 @@ def _named(column: Column, train: Part) -> Feature:
     # A caller who reads rows with pandas has these two words turned into a missing value.
     words = [word for word in ("None", "NA") if word in names]
     return Feature(column, names, missing_as=words[0] if len(words) == 1 and codes[0] >= 0 else None)
-
-
-def _for_frame(feature: Feature, train: Part, spec: FitSpec) -> Feature:
-    """Give a column the type in which a user's estimator gets it."""
-    if feature.column.kind != "category":
-        return replace(feature, dtype="datetime" if feature.column.kind == "date" and takes_dates(spec) else "double")
-    slots, count = feature.slots(train.rows), len(feature.names)
-    if count and set(feature.names) <= {"true", "false"}:
-        return replace(feature, dtype="flag")
-    # Free text is mostly names too rare to be levels.
-    if np.mean(slots == count + 1) > 0.5:
-        return replace(feature, dtype="string")
-    # Code that compares a cell with "Yes" needs the table's own spelling, not the one that names are matched by.
-    own = np.where(train.rows.is_missing(feature.column), count, slots)
-    first = train.positions[np.unique(own, return_index=True)[1][:count]]
-    cells = cells_of(train.table, feature.column.name).iloc[first]
-    spellings = [cell.strip() if isinstance(cell, str) else canonical_text(cell) for cell in cells]
-    missing = None if takes_missing_categories(spec) else "(missing)"
-    return replace(feature, dtype="category", levels=(*spellings, missing, "(other)"))
 
 
 def _rates(slots: Indices, labels: Floats, weights: Floats, names: int) -> Floats:

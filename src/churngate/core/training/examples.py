@@ -11,7 +11,10 @@ from churngate.model.reading.cells import Flags, Floats, Indices
 
 @dataclass(frozen=True)
 class FitSpec:
-    """The settings of one kind of model and of its calibrator. A user's own kind has an unfitted `estimator`."""
+    """The settings of one kind of model and of its calibrator. A user's own kind has an unfitted `estimator`.
+
+    `frame_changes` say how that estimator's DataFrame differs from the usual one, once trial fits have shown it.
+    """
 
     kind: str
     hyperparameters: dict[str, Any]
@@ -20,6 +23,7 @@ class FitSpec:
     prior: float | None = None
     bayes_edges: int = 15
     estimator: Packed | None = None
+    frame_changes: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,6 +31,7 @@ class Examples:
     """Encoded rows, a target between 0 and 1 for each, and their weights if they are not all 1.
 
     `labels` are the true ones, where the target is not. `categorical` lists the matrix's columns that hold codes.
+    A user's estimator also has the rows' `times` and `groups`, where there are any.
     """
 
     matrix: Any
@@ -34,11 +39,16 @@ class Examples:
     weights: Floats | None = None
     labels: Floats | None = None
     categorical: tuple[int, ...] = ()
+    times: Floats | None = None
+    groups: Indices | None = None
 
     def take(self, rows: Indices) -> "Examples":
         """Return some of the rows."""
-        weights, labels = (None if values is None else values[rows] for values in (self.weights, self.labels))
-        return Examples(take_rows(self.matrix, rows), self.target[rows], weights, labels, self.categorical)
+        weights, labels, times = (None if one is None else one[rows] for one in (self.weights, self.labels, self.times))
+        groups = None if self.groups is None else self.groups[rows]
+        return Examples(
+            take_rows(self.matrix, rows), self.target[rows], weights, labels, self.categorical, times, groups
+        )
 
     @property
     def is_soft(self) -> Flags:
@@ -58,7 +68,9 @@ class Examples:
         rows = np.concatenate([np.arange(len(labels)), soft])
         shares = np.concatenate([np.where(labels, self.target, 1.0), 1 - self.target[soft]])
         weights = shares if self.weights is None else shares * self.weights[rows]
-        return take_rows(self.matrix, rows), np.append(labels, np.zeros_like(soft)), weights
+        # In time order, a row's second copy stays beside its first.
+        order = np.arange(len(rows)) if self.times is None else np.argsort(rows, kind="stable")
+        return take_rows(self.matrix, rows[order]), np.append(labels, np.zeros_like(soft))[order], weights[order]
 
 
 def take_rows(matrix: Any, rows: Indices) -> Any:

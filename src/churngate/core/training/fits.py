@@ -83,8 +83,10 @@ def encode(spec: FitSpec, train: Part, features: Sequence[Column], by_age: Float
             "too few rows: the training rows of one class all have the same id or the same values",
             "add rows, so that some can be held out to calibrate on",
         )
-    encoder, matrix = fit_encoder(spec, train, features, folds, weights)
+    spec, encoder, matrix = fit_encoder(spec, train, features, folds, weights)
     examples = Examples(matrix, train.labels, weights, categorical=coded_columns(encoder))
+    if spec.estimator:
+        examples = replace(examples, times=train.times, groups=groups)
     return TrainingData(spec, encoder, examples, groups, folds, held_out, needs_refit(folds))
 
 

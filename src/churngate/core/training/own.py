@@ -2,13 +2,14 @@
 
 import pickle
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn import clone
 from sklearn.pipeline import Pipeline
 
+from churngate.core.training.early_stopping import set_tree_counts
 from churngate.core.training.examples import Examples, FitSpec
 from churngate.core.training.pickling import pack
 from churngate.core.training.weighting import NoWeightsError, fit_weighted, gives_probabilities, require_weights
@@ -52,8 +53,7 @@ def takes_dates(spec: FitSpec) -> bool:
     """Tell whether the model may use `datetime64`. A library's classifier with no pipeline in it cannot."""
     assert spec.estimator is not None
     estimator = spec.estimator.opened.model
-    parts = [estimator, *_parameters(estimator).values()]
-    return _library(estimator) not in _LIBRARIES or any(isinstance(part, Pipeline) for part in parts)
+    return library_of(estimator) not in _LIBRARIES or any(isinstance(part, Pipeline) for part in parts_of(estimator))
 
 
 def takes_weights(spec: FitSpec) -> bool:
@@ -66,21 +66,17 @@ def takes_weights(spec: FitSpec) -> bool:
     return True
 
 
-def takes_missing_categories(spec: FitSpec) -> bool:
-    """Tell whether a category may be NaN. CatBoost needs a name for it."""
-    assert spec.estimator is not None
-    return _library(spec.estimator.opened.model) != "catboost"
-
-
 def fit_own(spec: FitSpec, examples: Examples) -> Packed:
     """Fit a fresh copy of the user's estimator, and pack it."""
     assert spec.estimator is not None
-    # A transformer may change its input in place.
-    examples = replace(examples, matrix=examples.matrix.copy())
+    # This also makes a copy, as a transformer may change its input in place.
+    times = np.zeros(len(examples.target)) if examples.times is None else examples.times
+    examples = examples.take(np.argsort(times, kind="stable"))
     try:
         estimator = pickle.loads(spec.estimator.content)
         if changes := _defaults(estimator, examples.matrix, spec.seed):
             estimator.set_params(**changes)
+        set_tree_counts(estimator, examples)
         fit_weighted(estimator, examples)
     except NoWeightsError as error:
         raise UnweightedModelError(
@@ -98,7 +94,7 @@ def fit_own(spec: FitSpec, examples: Examples) -> Packed:
 
 def _defaults(estimator: Any, frame: pd.DataFrame, seed: int) -> dict[str, Any]:
     """Return the parameters to fill in: every seed that is not set, and a booster's defaults."""
-    given, library = _parameters(estimator), _library(estimator)
+    given, library = _parameters(estimator), library_of(estimator)
     wanted = {key: seed % 2**31 for key in given if key.rpartition("__")[2] == "random_state"}
     defaults = wanted | _DEFAULTS.get(library, {})
     if library == "catboost":
@@ -114,5 +110,11 @@ def _parameters(estimator: Any) -> dict[str, Any]:
     return estimator.get_params() if hasattr(estimator, "get_params") else {}
 
 
-def _library(estimator: Any) -> str:
+def parts_of(estimator: Any) -> list[Any]:
+    """Return an estimator and all of its parameters, among which are the estimators inside it."""
+    return [estimator, *_parameters(estimator).values()]
+
+
+def library_of(estimator: Any) -> str:
+    """Return the name of the package that an estimator's class is from."""
     return type(estimator).__module__.partition(".")[0]

@@ -61,9 +61,12 @@ def choose_half_life(
         before, period = np.flatnonzero(part.times < start), np.flatnonzero((part.times >= start) & (part.times < end))
         if min(len(before), len(period)) < _FEWEST_ROWS:
             continue
-        past = part.take(before)
+        past, encoded = part.take(before), []
         try:
-            encoded = [encode(spec, past, features, age_weights(past.times, s and s * len(past))) for s in shares]
+            for share in shares:
+                encoded.append(encode(spec, past, features, age_weights(past.times, share and share * len(past))))
+                # The types that a user's estimator takes are found once.
+                spec = encoded[-1].spec
         except DataError:
             continue
         # A fit without one fold is enough to compare half-lives by.
