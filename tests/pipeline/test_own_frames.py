@@ -41,10 +41,13 @@ TRAIN, TEST = table(1500, 0), table(2000, 1)
 
 
 def trained(estimator, source=TRAIN, champion=None, **values):
-    runtime = InMemory()
-    runtime.objects = {"given:model": estimator}
+    class Given(InMemory):
+        @property
+        def objects(self):
+            return {"given:model": estimator}
+
     settings = Settings(suite=EMPTY_SUITE, target="y", model="given:model", **values)
-    return pipeline.retrain(source, settings, as_champion(champion), runtime)
+    return pipeline.retrain(source, settings, as_champion(champion), Given())
 
 
 def auc(model, rows=TEST):
@@ -107,7 +110,7 @@ class InOrder(ClassifierMixin, BaseEstimator):
         self.log = log
 
     def fit(self, frame, labels, sample_weight=None):
-        with open(self.log, "a") as log:
+        with self.log.open("a") as log:
             print(frame["age"].is_monotonic_increasing, file=log)
         self.model_ = LogisticRegression().fit(frame[["charge"]], labels, sample_weight)
         return self
@@ -119,7 +122,7 @@ class InOrder(ClassifierMixin, BaseEstimator):
 def test_rows_arrive_in_time_order_in_every_fit(tmp_path):
     frame = TRAIN.assign(t=np.arange(len(TRAIN)), age=np.arange(len(TRAIN)) / 7).sample(frac=1, random_state=0)
     champion = trained(selecting("str", "number"), frame[frame["t"] < 700], time="t")
-    trained(InOrder(str(tmp_path / "log")), frame, champion, time="t", method="standalone")
+    trained(InOrder(tmp_path / "log"), frame, champion, time="t", method="standalone")
     fits = (tmp_path / "log").read_text().split()
     assert (set(fits), len(fits) > 12) == ({"True"}, True)
 

@@ -120,6 +120,7 @@ def encoder_to_json(encoder: Encoder) -> Json:
             "dtype": feature.dtype,
             "levels": feature.levels,
             "usual": feature.usual,
+            "alias": feature.alias,
         }
         for feature in encoder.features
     ]
@@ -138,6 +139,7 @@ def encoder_from_json(stored: Json, shared: Dialect) -> Encoder:
             dtype=feature.get("dtype", "double"),
             levels=tuple(feature.get("levels", ())),
             usual=tuple(feature.get("usual", ())),
+            alias=feature.get("alias"),
         )
         for feature in stored["features"]
     )

@@ -77,7 +77,7 @@ def choose_changes(features: Sequence[Feature], train: Part, spec: FitSpec, fold
                 if ignored & changed.get(change, set()):
                     fewer = trial(encoder(*way, change))
                     if fewer is not None and len(fewer) < len(ignored):
-                        way, ignored = (*way, change), fewer  # noqa: PLW2901
+                        way, ignored = (*way, change), fewer
             return way
     return ()
 
@@ -150,7 +150,11 @@ def _holds_integers(feature: Feature, train: Part) -> bool:
 def _renamed(features: Sequence[Feature], unsafe: str) -> Iterator[Feature]:
     taken = {feature.column.name for feature in features}
     for feature in features:
-        if (alias := re.sub(unsafe, "_", feature.column.name)) == feature.column.name:
+        name = feature.column.name
+        alias = re.sub(unsafe, "_", name)
+        # LightGBM changes spaces itself, which does no harm unless two names become one.
+        if alias == name or (alias == name.replace(" ", "_") and alias not in taken):
+            taken.add(alias)
             yield feature
             continue
         while alias in taken:
