@@ -28,7 +28,7 @@ def against_lightgbm(name, rows, seed):
 
 def promotions(name, rows, seed):
     """Retrain on `rows` rows, against a champion that saw half of them."""
-    frame, settings = shuffled(name, seed).head(rows), {"target": "y", "id": "id", "pin": False, "seed": seed}
+    frame, settings = shuffled(name, seed).head(rows), {"target": "y", "id": "id", "seed": seed}
     verdict = retrain(frame, retrain(frame.head(rows // 2), **settings), **settings).verdict
     return {
         "rows": rows,

@@ -33,7 +33,7 @@ def rehearsal():
 
 
 def holding():
-    frame, settings = shuffled("telco", 0), {"target": "y", "id": "id", "pin": False}
+    frame, settings = shuffled("telco", 0), {"target": "y", "id": "id"}
     run = retrain(frame, retrain(frame.head(2000), **settings), **settings)
     old, new, band = run.splits.gate.champion, run.assessment.served, run.model.links[0].band
     flipped = old.decision != new.decision
@@ -58,6 +58,6 @@ def holding():
 if __name__ == "__main__":
     for draw in (rehearsal, holding):
         draw().savefig(IMAGES / f"{draw.__name__}.png", dpi=110, metadata={"Software": None})
-    found = backtest(in_time("hotel", 1), Settings(target="y", time="t", name="hotel", pin=False, seed=1), periods=14)
+    found = backtest(in_time("hotel", 1), Settings(target="y", time="t", name="hotel", seed=1), periods=14)
     (IMAGES / "backtest.png").write_bytes(picture(found))
     print(as_text(found))

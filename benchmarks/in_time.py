@@ -29,7 +29,7 @@ def replay(name, run, with_population):
         watch.champion = ours.release.predictor
 
     watch.champion = None
-    settings = Settings(target="y", time="t", pin=False, seed=seed)
+    settings = Settings(target="y", time="t", seed=seed)
     found = backtest(in_time(name, seed), settings, [BUDGET], periods, with_population=with_population, watch=watch)
     never, plain, ours = found.strategies
     outcomes = [result.outcome for result in ours.results[1:]]

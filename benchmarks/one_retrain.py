@@ -33,7 +33,7 @@ def distilled(run, settings):
 def one_case(name, seed):
     frame = shuffled(name, seed)
     budget = 0.02 if len(frame) < 15_000 else 0.01
-    settings = {"target": "y", "id": "id", "max_churn": budget, "seed": seed, "pin": False}
+    settings = {"target": "y", "id": "id", "max_churn": budget, "seed": seed}
     champion = retrain(frame.head(len(frame) // 2), **settings)
     run, standalone = (retrain(frame, champion, method=method, **settings) for method in ("hold", "standalone"))
     gate, rows = run.splits.gate, []

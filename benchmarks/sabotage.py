@@ -44,7 +44,7 @@ def outcome(table, champion, settings):
 def trials(name, is_timed, seed):
     """Train a champion on between 40% and 85% of a table. Add the next tenth of the table, sound and then damaged."""
     frame, rng = (in_time if is_timed else shuffled)(name, seed), np.random.default_rng([seed, *name.encode()])
-    settings = {"target": "y", "pin": False} | ({"time": "t"} if is_timed else {"id": "id"})
+    settings = {"target": "y"} | ({"time": "t"} if is_timed else {"id": "id"})
     cut = int(rng.uniform(0.4, 0.85) * len(frame))
     cut = int(frame["t"].searchsorted(frame["t"][cut])) if is_timed else cut
     old, new = frame.iloc[:cut], frame.iloc[cut : cut + len(frame) // 10]

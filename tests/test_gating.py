@@ -45,6 +45,14 @@ def test_labels_add_calibration_and_quality_on_the_rows_that_have_them(scores):
     assert (verdict.churn_rows, verdict.rows["gate"], len(verdict.segments)) == (6000, 4000, 3)
 
 
+@pytest.mark.parametrize("limit", ["max_negative_flips", "max_brier_loss"])
+def test_a_limit_of_zero_is_a_limit_and_needs_labels(limit):
+    rows = pd.DataFrame({"old": [0.2, 0.8] * 100, "new": [0.2, 0.8] * 100, "left": np.nan})
+    for target in ({}, {"target": ""}, {"target": "left"}):
+        with pytest.raises(churngate.ChurngateError, match=r"needs labels|is empty"):
+            churngate.gate("column:old", "column:new", rows, **target, **{limit: 0})
+
+
 def test_repeated_ids_and_weights_are_no_further_evidence(scores):
     once, thrice, heavy = (
         churngate.gate("column:old", "column:new", frame, **options).checks[0].bound

@@ -48,7 +48,7 @@ def flips_table(old: Release, new: Release, frame: pd.DataFrame, settings: Setti
     id_name = settings.id or next((name for name in known if name and has_columns(frame, [name])), None)
     for note in [] if settings.skip_footer == 0 else check_rows(frame, id_name):
         warn(note)
-    order = tie_order(frame, id_name)
+    order = tie_order(frame, id_name, *(release.contract.target for release in (old, new) if release.contract))
     before, after = (_bound(release, frame, settings.select(Dialect)) for release in (old, new))
     at, table = explain_flips(before, after, frame.iloc[order], held=held)
     rows = frame.iloc[order[at]]

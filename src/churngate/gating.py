@@ -31,12 +31,12 @@ def _open(model: Any, settings: Settings) -> Release:
                 f"a {type(model).__name__} is not a fitted binary classifier",
                 "give one, or an MLflow model's URI or folder, or column:NAME for scores in the table",
             )
-        return Release(Foreign(pack(model), Policy(settings.threshold) if settings.given_threshold else None))
+        return Release(Foreign(pack(model), Policy(settings.threshold) if settings.threshold else None))
     if (column := column_in(str(model))) is not None:
-        return Release(logged_scores(column, Policy(settings.threshold), "check the name after column:"))
+        return Release(logged_scores(column, Policy(settings.threshold or 0.5), "check the name after column:"))
     from churngate.tracking.loading import load_by_name
 
-    return load_by_name(str(model), settings.given_threshold)
+    return load_by_name(str(model), settings.threshold)
 
 
 def _described(model: Any) -> str:

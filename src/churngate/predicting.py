@@ -54,7 +54,7 @@ class BatchScorer:
             if model.policy.kind == "list":
                 # The whole table settles the list, in `finished`. Until then the newest link's results stand in.
                 results = replace(model, links=model.links[:1]).score_rows(rows).to_frame(frame.index)
-                results = with_link_scores(results, model, rows, tie_keys(frame, self.id))
+                results = with_link_scores(results, model, rows, tie_keys(frame, self.id, model.contract.target))
             else:
                 results = model.score_rows(rows).to_frame(frame.index)
         else:

@@ -32,6 +32,35 @@ def test_every_setting_has_a_flag():
     assert set(Settings.model_fields) - flags == {"trees", "linear", "forest", "network", "lightgbm", "xgboost"}
 
 
+@pytest.mark.parametrize(
+    ("values", "stored"),
+    [
+        ({"pin": True}, "44136fa355b3678a"),
+        ({}, "aef2e76b34c73e59"),
+        ({"threshold": 0.5}, "aef2e76b34c73e59"),
+        ({"threshold": 0.3}, "d5c5ddc665591649"),
+    ],
+)
+def test_a_digest_is_the_one_that_format_2_stored_for_the_same_model(values, stored):
+    assert Settings(**values).digest() == stored
+
+
+@pytest.mark.parametrize(
+    ("values", "change", "counts"),
+    [
+        ({}, {"xgboost": {"max_depth": 2}}, False),
+        ({"compare": ["xgboost"]}, {"xgboost": {"max_depth": 2}}, True),
+        ({}, {"bayes_edges": 9}, False),
+        ({"calibration": "bayes"}, {"bayes_edges": 9}, True),
+        ({"top": "5%"}, {"pin": True}, False),
+        ({"challenger": "column:new"}, {"model": "linear", "trees": {"max_iter": 9}}, False),
+        ({}, {"max_brier_loss": 0}, True),
+    ],
+)
+def test_only_a_setting_that_the_run_uses_changes_the_digest(values, change, counts):
+    assert (Settings(**values).digest() != Settings(**values, **change).digest()) == counts
+
+
 def test_a_written_file_reads_back_whatever_its_text():
     settings = Settings(target='a "b"\\\n#c', drop=["é", "x = 1"], max_churn=0.01)
     Path("churngate.toml").write_text(settings_text(settings), encoding="utf-8")
@@ -50,6 +79,9 @@ def test_a_written_file_reads_back_whatever_its_text():
         ("", "run t.csv --target y --model catboost", "lightgbm, xgboost, or your own as FILE.py:NAME"),
         ("", "run t.csv --target y --name a/b", "name: must be"),
         ("", "run t.csv --target y --offer-cost 5", "needs value"),
+        ("", "run t.csv --target y --bands 0.1,0.3 --threshold 0.5", "threshold must be one of their edges"),
+        ("threshold = 0.5", "run t.csv --target y --top 5%", "top cannot go with threshold"),
+        ("threshold = 0.5", "run t.csv --target y --value 9 --offer-cost 5", "give one of them"),
         ("", "run t.csv", "--target"),
         ("", "run --config absent.toml", "absent.toml"),
         ("", "run postgresql://me:hunter2@localhost/db --target y", "CHURNGATE_DB_PASSWORD"),

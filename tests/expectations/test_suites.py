@@ -88,13 +88,13 @@ def test_swapped_labels_are_stopped_even_where_the_classes_are_balanced():
         pipeline.retrain(balanced.replace({"left": {"yes": "no", "no": "yes"}}), champion, **values)
 
 
-def test_init_does_not_pin_and_proposes_a_date_as_the_time(tmp_path, monkeypatch, capsys):
+def test_init_proposes_a_date_as_the_time(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     table(500).assign(joined=pd.date_range("2020-01-01", periods=500)).to_csv("table.csv", index=False)
     assert main(["init", "table.csv", *SUBSCRIBERS]) == 0
     assert 'the table has dates, in "joined"' in capsys.readouterr().out
     text = Path("churngate.toml").read_text()
-    assert (tomllib.loads(text)["pin"], "time" in tomllib.loads(text)) == (False, False)
+    assert "time" not in tomllib.loads(text)
     assert tomllib.loads(text.replace('# time = "joined"', 'time = "joined"'))["time"] == "joined"
 
 

@@ -36,7 +36,7 @@ class Echo:
 
 def link(name, threshold=0.5, **more):
     encoder = Encoder((Feature(Column(name, "number"), center=(0.0,), scale=(1.0,)),), layout="rates")
-    return Link(Scorer("linear", encoder, Echo(), Calibration()), Policy(threshold), **more)
+    return Link(Scorer("linear", encoder, Echo(), Calibration()), Policy(threshold, pin=True), **more)
 
 
 def model(*links):

@@ -12,7 +12,7 @@ from churngate.config import Settings
 from churngate.pipeline.backtest import backtest
 from tests.support.pipeline import retrain, served_churn
 
-COLUMNS = {"target": "y", "time": "t", "model": "linear", "pin": False}
+COLUMNS = {"target": "y", "time": "t", "model": "linear"}
 GRADUAL = stream("gradual", 6000, 0)
 
 

@@ -58,6 +58,26 @@ def test_a_limit_on_negative_flips_is_aimed_for(champion):
     assert limited.churn["negative_flips"] < 0.01 < free.churn["negative_flips"]
 
 
+def test_the_labels_that_judge_negative_flips_do_not_set_the_band(champion):
+    frame, limits = table(12_000), {"model": "linear", "max_churn": 0.2, "max_negative_flips": 0.01}
+    run = gated(frame, champion, **limits)[0]
+    at = run.splits.gate.positions
+    frame.loc[at[::7], "left"] = frame.loc[at[::7], "left"].map({"yes": "no", "no": "yes"})
+    assert gated(frame, champion, **limits)[0].model.links[0].band == run.model.links[0].band > 0
+
+
+def test_a_population_that_is_added_or_changed_is_a_change_but_its_order_is_not(champion, tmp_path):
+    def again(earlier, people):
+        people.drop(columns="left").to_csv(tmp_path / "people.csv", index=False)
+        return retrain(table(5000), earlier, **COLUMNS, population=tmp_path / "people.csv")
+
+    people = table(6000).tail(1000)
+    assert retrain(table(5000), champion, **COLUMNS) is None
+    assert (second := again(champion, people)).verdict.churn_rows == 1000
+    assert again(second, people[::-1]) is None
+    assert again(second, people[1:]).verdict.churn_rows == 999
+
+
 @pytest.mark.slow
 def test_segments_are_reported_with_caveats_and_wider_bounds(champion):
     frame = table(20_000)
@@ -114,7 +134,7 @@ def test_churn_and_profit_are_those_of_each_rows_own_threshold():
     run, found, checks = gated(table(30_000), champion, **money)
     gate = table(30_000).iloc[found.gate.positions]
     old, new = champion.model.predict(gate), run.model.predict(gate)
-    assert (new["decision"] == (new["probability"] >= 100 / (6 * gate["monthly_charges"]))).all()
+    assert (new["decision"] == (new["probability"] >= 100 / (6 * gate["monthly_charges"])) ^ (new["held"] == 1)).all()
     assert (new["decision"] == (new["expected_gain"] >= 0) ^ (new["held"] == 1)).all()
     assert checks["churn"].status == "pass"
     assert checks["churn"].estimate == pytest.approx((old["decision"] != new["decision"]).mean())

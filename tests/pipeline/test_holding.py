@@ -18,10 +18,10 @@ def champion():
 
 @pytest.fixture(scope="module")
 def unpinned(champion):
-    return retrain(ROWS, champion, **COLUMNS, pin=False)
+    return retrain(ROWS, champion, **COLUMNS)
 
 
-def test_without_a_pin_only_the_decision_is_held(champion, unpinned):
+def test_by_default_only_the_decision_is_held(champion, unpinned):
     old, plain, new = (model.predict(ROWS) for model in (champion.model, unpinned.baseline, unpinned.model))
     held = new["held"] == 1
     assert new["probability"].equals(plain["probability"])
@@ -32,7 +32,7 @@ def test_without_a_pin_only_the_decision_is_held(champion, unpinned):
 
 
 def test_a_pin_moves_the_probability_but_never_the_money_and_says_how_far(champion, unpinned):
-    run = retrain(ROWS, champion, **COLUMNS)
+    run = retrain(ROWS, champion, **COLUMNS, pin=True)
     gate = run.splits.gate.frame
     pinned, true = run.model.predict(gate), unpinned.model.predict(gate)
     assert ((pinned["probability"] >= 0.5) == pinned["decision"]).all()
@@ -52,9 +52,9 @@ def test_the_backlog_is_the_share_held_and_the_error_that_the_probabilities_expe
 
 
 def test_catching_up_spends_a_budget_at_a_time_until_nothing_is_held(unpinned):
-    assert retrain(ROWS, unpinned, **COLUMNS, pin=False) is None
+    assert retrain(ROWS, unpinned, **COLUMNS) is None
     runs = [unpinned]
-    while (run := retrain(ROWS, runs[-1], **COLUMNS, pin=False, catch_up=True)) is not None:
+    while (run := retrain(ROWS, runs[-1], **COLUMNS, catch_up=True)) is not None:
         assert run.verdict.outcome == "promoted"
         assert 0 < served_churn(runs[-1], run, run.splits.gate.frame) < checks_of(run)["churn"].bound <= 0.025
         assert len(run.model.links) <= len(unpinned.model.links)

@@ -8,7 +8,7 @@ from benchmarks.generated import stream
 from churngate.errors import DataError, SettingsError
 from tests.support.pipeline import checks_of, dataset, retrain, served_churn
 
-COLUMNS = {"target": "y", "time": "t", "model": "linear", "pin": False}
+COLUMNS = {"target": "y", "time": "t", "model": "linear"}
 # What makes a customer leave changes at row 6,600.
 SUDDEN = stream("sudden", 12_000, 0)
 

@@ -207,7 +207,7 @@ def test_gate_compares_two_columns_as_lists_and_as_bands():
 def test_monitor_gives_the_lists_precision_and_the_bands_rates(listed):
     fresh, options = table(30_000).tail(4000), Settings(name="x").select(MonitorOptions)
     top = examine(listed[2].model, listed[2].release.profile, fresh, options, 3).top
-    chosen = listed[2].model.score(fresh).decision
+    chosen = predicted(listed[2], fresh)["decision"][fresh["subscriber"]].to_numpy(bool)
     assert (top["size"], top["precision"]) == (400, pytest.approx((fresh["left"][chosen] == "yes").mean()))
     run = retrain(table(3000), **COLUMNS, bands=EDGES)
     rates = examine(run.model, run.release.profile, fresh, options, 1).bands

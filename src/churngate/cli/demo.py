@@ -32,7 +32,7 @@ def demo(options: Namespace, settings: Settings) -> int:
             print(f"\n{wrapped(story, '   ')}\n", flush=True)
             table.head(rows).to_csv(file, index=False)
             verdict = api.retrain(
-                Settings(data=str(file), target="left", id="subscriber", name=name, pin=False, **changes), connect
+                Settings(data=str(file), target="left", id="subscriber", name=name, **changes), connect
             )
             print(f"\n{as_text(verdict)}", flush=True)
             return verdict
@@ -49,7 +49,7 @@ def demo(options: Namespace, settings: Settings) -> int:
     print(f"\n{_against_truth(name, verdicts)}")
     print(f"\nSee the results (under uv, put `uv run` first):\n  open {shlex.quote(str(verdicts[-1].report))}")
     print(f"  churngate history --name {name}\n  churngate up --name {name}    # the Prefect and MLflow UIs")
-    print("Run it on your own file:\n  churngate run YOUR_FILE.csv --target YOUR_COLUMN --id YOUR_ID_COLUMN --no-pin")
+    print("Run it on your own file:\n  churngate run YOUR_FILE.csv --target YOUR_COLUMN --id YOUR_ID_COLUMN")
     return 0
 
 

@@ -64,7 +64,6 @@ def init(options: Namespace, settings: Settings) -> int:
         "data": from_file(data),
         "name": settings.model_name,
         "positive": dataset.contract.positive,
-        "pin": False,
     }
     written |= {"suite": from_file(suite)} if file.parent != Path() else {}
     for path, text in [

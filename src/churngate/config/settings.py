@@ -39,7 +39,7 @@ UP_KEYS = (
     "serve_port", "max_request_mb",
 )  # fmt: skip
 
-# The data's fingerprint already covers the choice of columns, and a challenger counts by its content.
+# The data's fingerprint already covers the choice of columns; a challenger and a population count by their content.
 _OUTSIDE_DIGEST = (
     "data", "target", "positive", "name", "id", "time", "drop", "keep", "categorical", "suite", "redraft", "scheduler",
     "population", "champion_scores", "max_drift", "retarget", "catch_up", "weight", "challenger", "unseen", "dry_run",
@@ -123,15 +123,15 @@ class Settings(Reading):
     )
     population: str | None = Field(None, description="Unlabelled rows that will be scored; churn is counted on them.")
     pin: bool = Field(
-        True, description="Move a held row's probability to the threshold, so that it agrees with the decision."
+        False, description="Move a held row's probability to the threshold, for a consumer that ignores `decision`."
     )
     catch_up: bool = Field(
         False, description="With no new data, spend another budget on the champion's held decisions."
     )
     champion_scores: Text | None = Field(None, description="Column of logged scores to stand in for the champion.")
 
-    threshold: float = Field(
-        0.5, gt=0, lt=1, description="A probability from here up is a yes, unless the row is held. 50% is 0.5."
+    threshold: float | None = Field(
+        None, gt=0, lt=1, description="A probability from here up is a yes, unless the row is held. Default: 0.5."
     )
     top: Text | None = Field(None, description="Act on a list instead: the top so many rows, as in 500 or 5%.")
     bands: Annotated[tuple[float, ...], BeforeValidator(by_commas)] = Field(
@@ -150,7 +150,9 @@ class Settings(Reading):
     max_calibration_error: float | None = Field(
         None, gt=0, le=1, description="Limit on K. Default: 0.05, adapted to small tables and rare classes."
     )
-    max_brier_loss: float = Field(0.0, ge=0, le=1, description="Loss in Brier score that `quality` allows.")
+    max_brier_loss: float | None = Field(
+        None, ge=0, le=1, description="Loss in Brier score that `quality` allows. Default: none, or with `time` noise."
+    )
     max_negative_flips: float | None = Field(
         None, ge=0, le=1, description="Limit on the share of rows whose right decision turns wrong. 1% is 0.01."
     )
@@ -261,7 +263,7 @@ class Settings(Reading):
     def _consistent(self) -> Self:
         if self.offer_cost is not None and self.value is None:
             raise ValueError("offer_cost needs value, since the threshold is cost / (value x success)")
-        if self.offer_cost is not None and self.threshold != 0.5:
+        if self.offer_cost is not None and self.threshold is not None:
             raise ValueError("threshold and offer_cost both set the threshold; give one of them")
         if self.gate_segments and not self.segment:
             raise ValueError("gate_segments needs segment")
@@ -289,7 +291,7 @@ class Settings(Reading):
             for other in others:
                 if getattr(self, other) != Settings.model_fields[other].default:
                     raise ValueError(f"{key} cannot go with {other}: {_CONFLICTS[other]}")
-        if self.bands and self.threshold not in (0.5, *self.bands):
+        if self.bands and self.threshold not in (None, *self.bands):
             raise ValueError("with bands, threshold must be one of their edges: the bands from it up are a yes")
         if (names := self.band_names) and not (len(names) == len(set(names) - {""}) == len(self.bands) + 1 > 1):
             raise ValueError("band_names needs bands, and a different name for each band: one more than the edges")
@@ -308,15 +310,27 @@ class Settings(Reading):
 
     def digest(self, *leave_out: str) -> str:
         """Return a digest of the settings that shape the model and its gate."""
-        values = self.model_dump(
-            mode="json", exclude={*Reading.model_fields, *_OUTSIDE_DIGEST, *leave_out}, exclude_defaults=True
-        )
+        ignored = {*Reading.model_fields, *_OUTSIDE_DIGEST, *self._unused(), *leave_out}
+        values = self.model_dump(mode="json", exclude=ignored, exclude_defaults=True)
+        # Stored digests leave out what was then the default, so these two are written against those defaults.
+        for key, stored_default, used in (("pin", True, self.pin), ("threshold", 0.5, self.threshold or 0.5)):
+            values.pop(key, None)
+            if key not in ignored and used != stored_default:
+                values[key] = used
         return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 
-    @property
-    def given_threshold(self) -> float | None:
-        """The threshold, where the user has set one. Otherwise a model from elsewhere makes its own decisions."""
-        return self.threshold if "threshold" in self.model_fields_set else None
+    def _unused(self) -> set[str]:
+        """Return the settings that the others leave with no effect on the model or its gate."""
+        trained = () if self.challenger else (self.model, *self.compare)
+        is_used = {kind: kind in trained for kind in KINDS} | {
+            "model": not self.challenger,
+            "refit": not self.challenger,
+            "bayes_edges": self.calibration == "bayes",
+            "pin": not (self.top or self.bands),
+            "offer_success": self.value is not None,
+            "max_segment_churn": bool(self.segment),
+        }
+        return {key for key, used in is_used.items() if not used}
 
     @property
     def model_name(self) -> str:

@@ -97,7 +97,7 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
         target: Target = "hard" if self.target == "hard" or (self.target == "auto" and linear) else "soft"
         is_searched = champion is not None and type(self._base()) is LogisticRegression
         logistic = LogisticFits(self._base(), X_train, train_weights) if is_searched else None
-        policy = Policy(self.threshold)
+        policy = self._policy()
 
         def trial(multiplier: float) -> Trial:
             goal = Distillation.towards(champion, multiplier, target).blend(labels) if champion else labels
@@ -135,7 +135,7 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
         """Return the calibrated probability of each class."""
         check_is_fitted(self)
         positive = calibrated(self.calibration_, raw_scores(self.estimator_, X))
-        policy = Policy(self.threshold)
+        policy = self._policy()
         positive = Predictions.of(policy, positive, None, policy.lean(positive, None, self.lean_)).probability
         return np.column_stack([1 - positive, positive])
 
@@ -159,6 +159,10 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
         tags.classifier_tags.multi_class = False
         tags.input_tags.sparse, tags.input_tags.allow_nan = inner.sparse, inner.allow_nan
         return tags
+
+    def _policy(self) -> Policy:
+        """scikit-learn requires `predict` to agree with `predict_proba`, so a leaning row's probability is pinned."""
+        return Policy(self.threshold, pin=True)
 
     def _base(self) -> Any:
         return LogisticRegression(max_iter=1000) if self.estimator is None else self.estimator

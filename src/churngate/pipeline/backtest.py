@@ -26,7 +26,7 @@ from churngate.core.training import fits
 from churngate.core.training.fits import Distillation, Fit, SubmitFit, TrainingData
 from churngate.errors import DataError, SettingsError, shorten
 from churngate.model.chain import Link
-from churngate.model.policies.lists import ListPolicy
+from churngate.model.policies.lists import ListPolicy, tie_order
 from churngate.model.predictor import Predictions, Predictor
 from churngate.model.reading.cells import Floats
 from churngate.model.scoring import Model
@@ -172,6 +172,8 @@ def _replay(
     with cluster.connect(settings.scheduler) if settings.scheduler else nullcontext() as client:
         for start, end in pairwise([*starts, np.inf]):
             at = np.flatnonzero((times >= start) & (times < end))
+            if isinstance(table.policy, ListPolicy):
+                at = at[tie_order(table.frame.iloc[at], table.contract.id, table.contract.target)]
             past, rows = Table(table.frame[times < start]), table.take(at)
             span = time_text(start, table.time), time_text(times[at].max(), table.time)
             population = Table(rows.frame.drop(columns=table.contract.target)) if with_population else None

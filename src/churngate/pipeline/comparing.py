@@ -17,7 +17,7 @@ from churngate.core.metrics.weights import RowWeights
 from churngate.core.splitting.keys import checked_ids, groups_of, keys_of_ids
 from churngate.core.splitting.splits import Part
 from churngate.core.verdict import Verdict
-from churngate.errors import SettingsError
+from churngate.errors import DataError, SettingsError
 from churngate.model.foreign import Foreign
 from churngate.model.policies.lists import tie_order
 from churngate.model.policies.policy import Policy
@@ -32,8 +32,9 @@ _NEED_LABELS = ("max_calibration_error", "max_brier_loss", "max_negative_flips",
 
 def gate(old: Release, new: Release, source: TableSource, settings: Settings, name: str) -> Verdict:
     """Return the verdict on putting `new` in the place of `old`. Without a target, only churn is checked."""
-    if settings.target is None and (limit := next((key for key in _NEED_LABELS if getattr(settings, key)), None)):
-        raise SettingsError(f"--{limit.replace('_', '-')} needs labels", "add --target COL")
+    limit = next((f"--{key.replace('_', '-')}" for key in _NEED_LABELS if getattr(settings, key) is not None), None)
+    if limit and not settings.target:
+        raise SettingsError(f"{limit} needs labels", "add --target COL")
     contract, dialect = new.contract or old.contract, settings.select(Dialect)
     frame = read_frame(source, settings, new if new.contract else old, [settings.target])
     counts = read_weights(frame, settings.weight, dialect) if settings.weight else None
@@ -41,9 +42,11 @@ def gate(old: Release, new: Release, source: TableSource, settings: Settings, na
         frame, counts = frame[counts > 0], as_counts(counts[counts > 0])
     id_name = settings.id or (contract.id if contract and contract.id and has_columns(frame, [contract.id]) else None)
     if is_list := bool(settings.top) or "list" in (old.predictor.policy.kind, new.predictor.policy.kind):
-        order = tie_order(frame, id_name)
+        order = tie_order(frame, id_name, settings.target, contract.target if contract else None)
         frame, counts = frame.iloc[order], None if counts is None else counts[order]
     labels, positive = _labels(frame, settings, dialect, contract)
+    if limit and np.isnan(labels).all():
+        raise DataError(f"{limit} needs labels, and no row has one", "give rows whose outcome is known")
     policy = build_policy(
         settings.select(PolicyOptions), list(frame), lambda name: Column(name, "number").read_by(dialect)
     )

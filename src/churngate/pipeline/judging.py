@@ -29,9 +29,19 @@ _SERVED_ROWS = 2_000
 _PROFILED_ROWS = 100_000
 
 
+def fingerprint_of(table: ValidTable, settings: Settings) -> str:
+    """Return a digest of all that a run uses: the data, the settings and any population."""
+    return "-".join(filter(None, [table.digest, _settings_digest(table, settings), table.population_digest]))
+
+
 def recipe_of(table: ValidTable, settings: Settings) -> str:
-    """Return a digest of the data and of every setting but the budgets."""
-    return f"{table.digest}-{settings.digest('max_churn', 'max_turnover')}"
+    """Return a digest of what shapes the fit: the data, and every setting but the budgets."""
+    return f"{table.digest}-{_settings_digest(table, settings, 'max_churn', 'max_turnover')}"
+
+
+def _settings_digest(table: ValidTable, settings: Settings, *leave_out: str) -> str:
+    # The time column may be the champion's, so only the table knows whether there is a refit.
+    return settings.digest(*leave_out) if table.dataset.time else settings.digest("refit", *leave_out)
 
 
 def log_model(
@@ -51,7 +61,7 @@ def log_model(
     profile = replace(plain, references=references, rate=rate, prior=settings.prior).to_dict()
     memory = Memory.of(row_hashes(dataset, table.keys, columns), gate, on_gate.calibrated)
     profile |= {"memory": memory.to_dict(), "recipe": recipe_of(table, settings)}
-    release = Release(model, None, model.contract, table.suite, profile, f"{table.digest}-{settings.digest()}")
+    release = Release(model, None, model.contract, table.suite, profile, fingerprint_of(table, settings))
     runtime.store(release)
     return release
 

@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from churngate.model.policies.lists import ListPolicy, ranks
+from churngate.model.policies.lists import ListPolicy, order_by_hash, ranks
 from churngate.model.reading.columns import Rows
 from churngate.model.scoring import Model
 from churngate.progress import warn
@@ -38,7 +38,7 @@ def ranked(batches: Iterable[pd.DataFrame], model: Model) -> Iterator[pd.DataFra
         def column(name: str) -> Any:
             return np.concatenate([pd.read_feather(file, columns=[name])[name].to_numpy() for file in files])
 
-        order, listed = np.argsort(column(_TIE), kind="stable"), None
+        order, listed = order_by_hash(column(_TIE)), None
         for at, link in reversed(list(enumerate(model.links))):
             policy = cast(ListPolicy, link.policy)
             scores = column(_score(at))[order]

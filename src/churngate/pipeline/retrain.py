@@ -67,12 +67,12 @@ def retrain(
     models = models or step(load_models)(settings, runtime)
     table = step(validate)(step(steps.read)(source, settings, champion, models.challenger), settings, champion, runtime)
     table = replace(table, digest=table.digest + models.digest)
-    catching_up = _can_catch_up(table, settings, champion)
-    if champion and champion.fingerprint == f"{table.digest}-{settings.digest()}" and not catching_up:
-        return None
     table, splits = step(steps.split)(
         table, settings, champion, settings.population if population is None else population
     )
+    catching_up = _can_catch_up(table, settings, champion)
+    if champion and champion.fingerprint == judging.fingerprint_of(table, settings) and not catching_up:
+        return None
     with runtime.fits() as submit:
         if catching_up:
             splits, baseline = replace(splits, refit=None), steps.reuse_champion(table, splits.train)
@@ -103,4 +103,4 @@ def _can_catch_up(table: ValidTable, settings: Settings, champion: Release | Non
     if not (settings.catch_up and champion and len(champion.links) > 1 and not settings.champion_scores):
         return False
     same_recipe = (champion.profile or {}).get("recipe") == judging.recipe_of(table, settings)
-    return same_recipe or champion.fingerprint == f"{table.digest}-{settings.digest()}"
+    return same_recipe or champion.fingerprint == judging.fingerprint_of(table, settings)

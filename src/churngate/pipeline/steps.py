@@ -13,7 +13,7 @@ from churngate.core.data.release import Release
 from churngate.core.data.roles import ColumnOptions
 from churngate.core.gate.limits import Limits
 from churngate.core.gate.segments import Segments
-from churngate.core.splitting.population import as_population, waiting_rows
+from churngate.core.splitting.population import as_population, population_digest, waiting_rows
 from churngate.core.splitting.provenance import overlap_notes, provenance_of
 from churngate.core.splitting.splits import Part, Splits, divide
 from churngate.core.stability.budget import Budget
@@ -67,7 +67,8 @@ def split(
     if population is not None:
         try:
             frame = read_frame(population, settings, champion, names_of(dataset.scored_columns))
-            splits = replace(splits, population=as_population(frame, dataset))
+            splits = replace(splits, population=(rows := as_population(frame, dataset)))
+            table = replace(table, population_digest=population_digest(rows, dataset))
         except ChurngateError as error:
             if needs_population:
                 raise

@@ -23,13 +23,17 @@ _ROWS_FOR_A_SHARE = 300
 
 @dataclass(frozen=True, repr=False)
 class ValidTable:
-    """A table that has passed validation. `suite` is the one to store with the candidate."""
+    """A table that has passed validation. `suite` is the one to store with the candidate.
+
+    `population_digest` is empty unless the user has named a population.
+    """
 
     dataset: Dataset
     keys: RowKeys
     digest: str
     suite: Suite
     validation: Validation
+    population_digest: str = ""
 
 
 def validate(dataset: Dataset, settings: Settings, champion: Release | None, runtime: Runtime) -> ValidTable:

@@ -117,8 +117,13 @@ def backtest_figure(backtest: Backtest, labels: Sequence[str], titles: dict[str,
             width = 3 if strategy.name == "plain" else 1.3
             axes.plot(periods, values, "o-", color=colour, markersize=width + 1.7, linewidth=width, label=label)
             axes.plot(periods[kept], values[kept], "x", color=colour, markersize=8)
-            if metric == "churn" and (strategy.max_churn or 1) <= 3 * max(backtest.strategies[1].series(metric)[1:]):
-                axes.axhline(strategy.max_churn or 0, color=colour, linestyle=":", linewidth=1.2)
+            budget = strategy.max_churn
+            if (
+                metric == "churn"
+                and budget is not None
+                and budget <= 3 * max(backtest.strategies[1].series(metric)[1:])
+            ):
+                axes.axhline(budget, color=colour, linestyle=":", linewidth=1.2)
         axes.set(xlabel="period", xlim=(0.6, len(periods) + 0.4))
         axes.xaxis.set_major_locator(MaxNLocator(12, integer=True))
         if metric in ("churn", "error", "held", "turnover", "precision"):

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from mlflow.exceptions import MlflowException
 
-from churngate.config import Settings
+from churngate.config import Reading, Settings
 from churngate.config.file import build_settings
 from churngate.core.data.labels import choose_positive
 from churngate.errors import ChurngateError, SettingsError, listing
@@ -90,7 +90,7 @@ def plan_adoption(registry: Registry, uri: str, reason: str | None, by: str, set
     record = Record(
         reason=f"Adopted from {describe_source(uri)}.",
         positive=positive,
-        threshold=settings.given_threshold,
+        threshold=settings.threshold,
         own_threshold=own_threshold(replace(model, positive=positive)),
     )
     number = registry.register(run.id, run.model_uri, record)
@@ -124,7 +124,7 @@ def _measure(
         old, new = (load_version(registry.client, version) for version in (current, target))
         frame = read_frame(settings.require("data"), settings, old, [settings.target])
         contract, flags = old.contract or new.contract, settings.select(Dialect)
-        frame = frame.iloc[tie_order(frame, contract.id if contract else None)]
+        frame = frame.iloc[tie_order(frame, contract.id, contract.target)] if contract else frame
         before, after = (release.predictor.with_flags(flags).score(frame) for release in (old, new))
     except (ChurngateError, MlflowException, OSError) as error:
         warn(f"the flips could not be counted, for which --data names a table: {getattr(error, 'message', error)}")
@@ -133,6 +133,8 @@ def _measure(
 
 
 def _settings_of(registry: Registry, version: Version) -> Settings:
+    """Return the settings that name a version's table, and say how to read it."""
     with TemporaryDirectory() as scratch:
         file = registry.client.download_artifacts(str(version.run_id), "settings.json", scratch)
-        return build_settings(json.loads(Path(file).read_text(encoding="utf-8")))
+        stored = json.loads(Path(file).read_text(encoding="utf-8"))
+    return build_settings({key: stored[key] for key in ("data", "target", *Reading.model_fields) if key in stored})

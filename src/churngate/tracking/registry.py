@@ -127,7 +127,7 @@ class Registry:
 
     def served(self, number: int | None = None) -> Version:
         """Return a version by number, or else the champion, which must exist."""
-        if number := number or champion_of(self.existing()):
+        if number is not None or (number := champion_of(self.existing())):
             return self.version(number)
         raise SettingsError(
             f'"{self.name}" has no champion: no version has been promoted',

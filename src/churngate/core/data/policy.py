@@ -17,11 +17,11 @@ _AMOUNT = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:\*\s*(.+))?")
 class PolicyOptions:
     """The settings that say how a probability becomes a decision."""
 
-    threshold: float = 0.5
+    threshold: float | None = None
     value: str | None = None
     offer_cost: str | None = None
     offer_success: float = 1.0
-    pin: bool = True
+    pin: bool = False
     top: str | None = None
     bands: tuple[float, ...] = ()
     band_names: tuple[str, ...] = ()
@@ -40,13 +40,13 @@ def build_policy(options: PolicyOptions, header: list[str], number_column: Calla
         return Amount(float(match[1]), number_column(match[2]) if match[2] else None)
 
     money = amount(options.value), amount(options.offer_cost), options.offer_success
+    threshold = 0.5 if options.threshold is None else options.threshold
     if top := options.top:
         count, share = (None, float(top[:-1]) / 100) if top.endswith("%") else (int(top), None)
-        return ListPolicy(options.threshold, *money, count=count, share=share)
+        return ListPolicy(threshold, *money, count=count, share=share)
     if edges := options.bands:
-        threshold = options.threshold if options.threshold in edges else edges[-1]
-        return BandPolicy(threshold, *money, edges=edges, names=options.band_names)
-    return Policy(options.threshold, *money, options.pin)
+        return BandPolicy(threshold if threshold in edges else edges[-1], *money, edges=edges, names=options.band_names)
+    return Policy(threshold, *money, options.pin)
 
 
 def described(policy: Policy) -> str:

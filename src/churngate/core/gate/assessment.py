@@ -187,10 +187,12 @@ def _label_checks(splits: Splits, judged: Predictions, k: float, limits: Limits)
     if drifting and reference is not None and limits.max_calibration_error is None and calibration.status != "pass":
         limit = max(calibration.limit, checks.limit_from_champion(labels, probability, reference, weights))
         calibration = replace(checks.calibration_check(labels, probability, weights, limit, known=k), rule="drift")
-    by_bound = drifting and not limits.max_brier_loss
+    by_bound = drifting and limits.max_brier_loss is None
     results = [
         calibration,
-        checks.quality_check(labels, probability, reference, weights, limits.max_brier_loss, bound_only=by_bound),
+        checks.quality_check(
+            labels, probability, reference, weights, limits.max_brier_loss or 0.0, bound_only=by_bound
+        ),
     ]
     if limits.max_ece is not None:
         results.append(checks.ece_check(labels, probability, weights, limits.max_ece))

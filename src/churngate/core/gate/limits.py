@@ -14,7 +14,7 @@ class Limits:
     top: str | None = None
     max_negative_flips: float | None = None
     max_calibration_error: float | None = None
-    max_brier_loss: float = 0.0
+    max_brier_loss: float | None = None
     max_ece: float | None = None
     min_auc: float | None = None
     max_error: float | None = None

@@ -18,6 +18,7 @@ from churngate.core.monitoring.performance import ASSUMES, errs_more_than_expect
 from churngate.core.monitoring.references import Reference
 from churngate.core.verdict import to_json_value
 from churngate.errors import listing
+from churngate.model.policies.lists import tie_order
 from churngate.model.predictor import Predictions
 from churngate.model.reading.cells import Flags, Floats
 from churngate.model.reading.columns import Rows
@@ -83,6 +84,8 @@ class MonitorOptions:
 
 def examine(model: Model, stored: dict[str, Any], frame: pd.DataFrame, options: MonitorOptions, version: int) -> Health:
     """Check a version, with its `stored` profile, against fresh rows."""
+    if model.policy.kind == "list":
+        frame = frame.iloc[tie_order(frame, model.contract.id, model.contract.target)]
     rows, profile = model.read(frame), Profile.from_dict(stored, model.links[0].scorer.columns)
     served, marks = model.score_rows(rows), Marks.read(frame, model.contract, options.missing)
     labels, known, prior = marks.labels, marks.known, options.prior
@@ -117,7 +120,7 @@ def examine(model: Model, stored: dict[str, Any], frame: pd.DataFrame, options: 
         top=_top(model, rows, served.decision, labels) if model.policy.kind == "list" else {},
         reference=drift.reference.rows,
         labelled_rows=int(known.sum()),
-        # A held row's served probability is pinned to the threshold, and says nothing of its risk.
+        # With `pin`, a held row's served probability says nothing of its risk.
         expected=results(served.calibrated, np.ones_like(known)),
         expected_where_labelled=results(served.calibrated, known),
         observed=results(labels, known),

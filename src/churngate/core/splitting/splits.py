@@ -11,6 +11,7 @@ from churngate.core.metrics.weights import RowWeights
 from churngate.core.splitting.keys import Keys, RowKeys, groups_of, uniform
 from churngate.core.splitting.timeline import split_by_time
 from churngate.errors import DataError
+from churngate.model.policies.lists import order_by_hash
 from churngate.model.predictor import Predictions, Predictor
 from churngate.model.reading.cells import Flags, Floats, Indices
 from churngate.model.reading.columns import Rows
@@ -126,6 +127,9 @@ def divide(dataset: Dataset, keys: RowKeys, prior: float | None, *, refit: bool 
 
     def part(chosen: Flags) -> Part:
         at = order[chosen[order]]
+        if chosen is gate:
+            # Rows that differ only in their label have neighbouring hashes, and a list would take the negatives first.
+            at = at[order_by_hash(keys.identity[at] - dataset.labels[at].astype(np.uint64))]
         labels = dataset.labels[at]
         when, counts = (None if values is None else values[at] for values in (times, dataset.counts))
         weights = RowWeights.of(labels, prior, groups_of(keys.unit[at]), counts)

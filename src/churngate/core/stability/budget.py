@@ -4,14 +4,17 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+from scipy.special import ndtri
 from scipy.stats import betabinom
 
 from churngate.core.gate.checks import ALPHA, round_up, upper_share
-from churngate.core.gate.flips import churn_checks, negative_flip_checks
+from churngate.core.gate.flips import churn_checks
 from churngate.core.gate.limits import Limits
 from churngate.core.gate.segments import Segments
 from churngate.core.splitting.splits import Part, Splits
 from churngate.model.policies.policy import Actions, Policy
+from churngate.model.reading.cells import Floats
 
 # The chance with which a model that just meets its aim goes on to pass a check on new rows.
 CONFIDENCE = 0.975
@@ -23,7 +26,11 @@ _ALPHA_FOR_NEXT_TABLE = 0.01
 
 @dataclass(frozen=True, repr=False)
 class Budget:
-    """The gate's own checks on flips, as a test of any decisions. `floor` is the weakest band or multiplier allowed."""
+    """The gate's own checks on flips, as a test of any decisions. It reads no label, since those are to judge them.
+
+    `floor` is the weakest band or multiplier allowed. `risk` stands in for the gate rows' labels: it is the chance
+    that each is positive.
+    """
 
     splits: Splits
     segments: Segments
@@ -31,6 +38,7 @@ class Budget:
     alpha: float = ALPHA
     floor: float = 0.0
     policy: Policy = field(default_factory=Policy)
+    risk: Floats | None = None
 
     @property
     def parts(self) -> list[Part]:
@@ -43,8 +51,20 @@ class Budget:
         if self.splits.in_time or self.policy.kind != "threshold":
             alpha = min(alpha, _ALPHA_FOR_NEXT_TABLE)
         results = churn_checks(self.splits, decisions, self.segments, self.limits, alpha)
-        results += negative_flip_checks(self.splits.gate, self.policy.is_yes(decisions[0]), self.limits, self.alpha)
-        return all(check.status == "pass" for check in results)
+        return all(check.status == "pass" for check in results) and self._expects_few_negative_flips(decisions[0])
+
+    def _expects_few_negative_flips(self, actions: Actions) -> bool:
+        """Tell whether the check on negative flips would pass, even if the labels turned out rather unlucky."""
+        if (limit := self.limits.max_negative_flips) is None:
+            return True
+        gate, champion = self.splits.gate, self.splits.gate.champion
+        assert champion is not None and self.risk is not None
+        champion_is_right = np.where(champion.decision, self.risk, 1 - self.risk)
+        chances = champion_is_right * (self.policy.is_yes(actions) != champion.decision)
+        luck = float(ndtri(CONFIDENCE)) * gate.weights.worst_error(chances * (1 - chances))
+        return (
+            upper_share(min(gate.weights.mean(chances) + luck, 1.0), gate.weights.effective_size, self.alpha) <= limit
+        )
 
 
 def passing_flips(budget: float, rows: int) -> int:

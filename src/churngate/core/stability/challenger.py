@@ -69,6 +69,8 @@ def choose_candidate(
         budget = replace(budget, alpha=ALPHA / _STANDALONE_CHOICES)
     link = baseline.model.links[0]
     own = [link.scorer.probability(part.rows) for part in budget.parts]
+    # Where two models disagree, each is too sure of itself, so the risk is taken from both.
+    budget = replace(budget, risk=(own[0] + budget.splits.gate.champion.calibrated) / 2)
     decisions = [link.policy.decide(p, part.rows) for p, part in zip(own, budget.parts, strict=True)]
     chosen = unconstrained = _trial("baseline", 0.0, (link,), own[0], decisions, budget)
     trials = _hold_trials(link, own, ancestors, budget) if ancestors and way != "baseline" else []

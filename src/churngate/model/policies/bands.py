@@ -15,7 +15,6 @@ class BandPolicy(Policy):
     """A probability on one of the `edges` is in the band above it. The bands from `threshold`, an edge, are a yes."""
 
     kind: ClassVar[str] = "bands"
-    pin: bool = False
     edges: tuple[float, ...] = ()
     names: tuple[str, ...] = ()
 

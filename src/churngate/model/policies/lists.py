@@ -27,7 +27,6 @@ class ListPolicy(Policy):
     """
 
     kind: ClassVar[str] = "list"
-    pin: bool = False
     count: int | None = None
     share: float | None = None
     cutoffs: tuple[float, ...] = ()
@@ -96,15 +95,25 @@ def ranks(scores: Floats, listed: Flags) -> Indices:
     return numbers
 
 
-def tie_keys(frame: pd.DataFrame, id_name: str | None) -> NDArray[np.uint64]:
-    """Hash each row's id, or with none its cells."""
+def tie_keys(frame: pd.DataFrame, id_name: str | None, *targets: str | None) -> NDArray[np.uint64]:
+    """Hash each row's id, or with none its cells. No label counts, since the rows that are served have none."""
     if id_name and has_columns(frame, [id_name]):
         cells = id_keys(read_ids(cells_of(frame, id_name))).to_frame()
     else:
-        cells = frame[sorted(frame, key=normalize_name)]
+        labels = {normalize_name(target) for target in targets if target}
+        cells = frame[sorted((name for name in frame if normalize_name(name) not in labels), key=normalize_name)]
     return pd.util.hash_pandas_object(cells, index=False).to_numpy()
 
 
-def tie_order(frame: pd.DataFrame, id_name: str | None) -> Indices:
-    """Return an order of the rows that does not depend on the one in which they came."""
-    return np.argsort(tie_keys(frame, id_name), kind="stable")
+def order_by_hash(keys: NDArray[np.uint64]) -> Indices:
+    """Return the order of the rows by their hashes, with the rows that share a hash scattered among the others.
+
+    Left together, such rows would join a list in the order of their file, which may be sorted by the label.
+    """
+    repeat = pd.Series(keys).groupby(keys, sort=False).cumcount().to_numpy(np.uint64)
+    return np.argsort(np.where(repeat > 0, pd.util.hash_array(keys + repeat), keys), kind="stable")
+
+
+def tie_order(frame: pd.DataFrame, id_name: str | None, *targets: str | None) -> Indices:
+    """Return the order in which rows with equal scores join a list: as good as random, and the same every time."""
+    return order_by_hash(tie_keys(frame, id_name, *targets))

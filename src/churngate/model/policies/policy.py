@@ -45,7 +45,7 @@ class Policy:
     value: Amount | None = None
     cost: Amount | None = None
     success: float = 1.0
-    pin: bool = True
+    pin: bool = False
 
     @property
     def columns(self) -> list[Column]:
@@ -65,7 +65,7 @@ class Policy:
     @property
     def rule(self) -> "Policy":
         """Only what shapes its actions, so that two policies that act alike are equal."""
-        return replace(self.in_no_dialect(), pin=True) if self.cost else Policy(self.threshold)
+        return replace(self.in_no_dialect(), pin=False) if self.cost else Policy(self.threshold)
 
     def is_like(self, other: "Policy") -> bool:
         """Tell whether two policies have the same kind of actions, which can be compared and held."""
