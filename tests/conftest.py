@@ -22,11 +22,23 @@ prepare_environment()
 collect_seldom()
 
 _numbers = itertools.count(1)
+_PASSED = "churngate/passed"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--rest", action="store_true", help="Leave out the tests that passed in the last run.")
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    config.cache.set(_PASSED, [report.nodeid for report in terminalreporter.stats.get("passed", [])])
 
 
 @pytest.hookimpl(trylast=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """Start the longest files first, so that the workers end together. Each file runs whole on one worker."""
+    if config.getoption("rest"):
+        passed = set(config.cache.get(_PASSED, []))
+        items[:] = [item for item in items if item.nodeid not in passed]
     seconds = Counter()
     for item in items:
         if item.get_closest_marker("slow") or item.get_closest_marker("exhaustive"):

@@ -14,6 +14,7 @@ from churngate.core.training import threads
 from churngate.core.training.estimators import fit_estimator, for_storage, threads_for
 from churngate.core.training.examples import Examples
 from churngate.pipeline.models import fit_spec
+from tests.support.needs import library
 
 
 def counts():
@@ -53,6 +54,8 @@ def test_a_users_own_settings_stand(unset):
 
 @pytest.mark.parametrize("kind", ["trees", "lightgbm", "xgboost"])
 def test_a_fit_is_the_same_on_any_number_of_threads(unset, kind):
+    if kind == "xgboost":
+        library(kind)
     few = {"max_iter" if kind == "trees" else "n_estimators": 5}
     spec, rows, scores = fit_spec(Settings(**{kind: few}), kind), examples(20_000), []
     unset.setenv("OMP_NUM_THREADS", "3")
