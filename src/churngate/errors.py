@@ -41,6 +41,11 @@ def listing(values: Iterable[object], most: int = 8) -> str:
     return ", ".join(items[:most]) + more
 
 
+def pluralize(count: int, noun: str) -> str:
+    """Return a count with its noun, as in "2 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def shorten(text: str, width: int = 60) -> str:
     """Cut a user's text to one short line, with no control character that a terminal would obey."""
     text = text if len(text) <= width else text[: width - 3] + "..."

@@ -46,6 +46,6 @@ def test_a_request_may_spell_its_header_as_a_table_may(served, form, respell):
 def test_a_row_with_another_number_of_cells_is_refused(served, line, change):
     lines = ROWS.head(5).to_csv(index=False).splitlines()
     lines[line] = change(lines[line])
-    with pytest.raises(MlflowException, match=f"row {line - 1} has") as refusal:
+    with pytest.raises(MlflowException, match=f"line {line + 1} has") as refusal:
         served[0]("\n".join(lines), "text/csv")
     assert refusal.value.get_http_status_code() == 400

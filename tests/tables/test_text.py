@@ -13,8 +13,8 @@ import pytest
 
 from churngate.config import Reading
 from churngate.errors import DataError, SettingsError
-from churngate.tables import NoHeaderError, limits, read_batches, read_table, write_table
-from churngate.tables.text import delimited, records
+from churngate.model.tabular import delimited, limits, records
+from churngate.tables import NoHeaderError, read_batches, read_table, write_table
 from tests.support.needs import shared
 
 NAMES = ["id", "full name", "spend", "churn"]
@@ -158,6 +158,8 @@ def test_flags_settle_what_the_file_cannot(read, parser, content, flags):
 def test_a_total_can_be_data(read):
     assert len(read(CLEAN + "Total,,80.5,\n", skip_footer=0).frame) == 7
     assert len(read("brand,litres\nTotal,1\nShell,2\nTotal,3\n").frame) == 3
+    assert len(read("litres,brand\n1,Shell\n2,Total\n").frame) == 2
+    assert len(read("plan,calls,age\nplus,1,30\nbasic,1,41\nplus,1,52\nplus,3,\n").frame) == 4
 
 
 def test_a_missing_header_is_never_taken_from_the_data(read):

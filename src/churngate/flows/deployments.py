@@ -23,11 +23,11 @@ from prefect.types.entrypoint import EntrypointType
 from churngate.config import Settings
 from churngate.config.environment import PREFECT_TAG
 from churngate.config.settings import CRON_KEYS
+from churngate.errors import pluralize
 from churngate.flows import forms, operations
 from churngate.flows.retrain import retrain
 from churngate.flows.schedules import cancel_missed_runs, describe_schedules, set_schedule
 from churngate.flows.tracked import close_dead_flow_runs, close_dead_mlflow_runs
-from churngate.tables.table import pluralize
 from churngate.tasks.events import resource_id
 from churngate.tracking.client import connect
 

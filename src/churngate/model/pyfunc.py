@@ -5,12 +5,12 @@ import inspect
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import pandas as pd
 
 from ..errors import DataError
-from .reading.columns import find
+from .reading.columns import find, names_of
 from .requests import read_csv, read_decoded
 from .scoring import Model
 from .store import load
@@ -32,33 +32,42 @@ class Served:
 
 
 def _load_pyfunc(path: str) -> Served:
+    model = load(Path(path)).for_server()
     if server := sys.modules.get("mlflow.pyfunc.scoring_server"):
-        _replace_parsers(server)
-    return Served(load(Path(path)).for_server())
+        _replace_parsers(server, model)
+    return Served(model)
 
 
-def _replace_parsers(server: Any) -> None:
+def _replace_parsers(server: Any, model: Model) -> None:
     """Have MLflow's server read a request as churngate reads a table, where the signature is all `AnyType`.
 
     Its own parsers refuse CSV for such a signature, match the names of columns letter for letter, and round a long id
     beside a null. They run before the model sees the request, and MLflow gives a model no way to bring its own.
     """
 
-    def replace(name: str, read: Callable[[Any], pd.DataFrame]) -> None:
+    def replace(name: str, read: Callable[[Any, list[str]], pd.DataFrame]) -> None:
         stock = inspect.unwrap(getattr(server, name))
 
         @functools.wraps(stock)
         def parse(*args: Any, **kwargs: Any) -> Any:
             body, schema = [*args, *kwargs.values(), None][:2]
+            # `mlflow models predict` keeps the signature from its CSV parser, which would then read 007 as 7.
+            if called_for := sys._getframe(1).f_locals.get("pyfunc_model"):
+                schema = called_for.metadata.get_input_schema()
             if schema is None or {type(kind).__name__ for kind in schema.input_types()} != {"AnyType"}:
-                return stock(body, schema)
+                return stock(*args, **kwargs)
             try:
-                rows, names = read(body), schema.input_names()
+                names = schema.input_names()
+                rows = read(body, names)
                 return rows[find(rows, names)].set_axis(names, axis=1)
             except DataError as error:
                 raise server.MlflowException.invalid_parameter_value(error.message) from None
 
         setattr(server, name, parse)
 
-    replace("parse_csv_input", lambda body: read_csv(body.read()))
+    def from_csv(source: str | TextIO, names: list[str]) -> pd.DataFrame:
+        body = Path(source).read_bytes() if isinstance(source, str) else source.read().encode(errors="surrogateescape")
+        return read_csv(body, names, model.contract.header if names == names_of(model.columns) else ())
+
+    replace("parse_csv_input", from_csv)
     replace("infer_and_parse_data", read_decoded)

@@ -1,6 +1,5 @@
 """The body of a request to a server, as a table of raw cells."""
 
-import csv
 import io
 import json
 from collections import Counter
@@ -13,6 +12,12 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError, listing, shorten
+from .reading.cells import normalize_name
+from .tabular.delimited import delimited_frames
+from .tabular.header import NoHeaderError
+from .tabular.lines import MARK_UNDECODED, Lines
+from .tabular.names import without_empty_unnamed
+from .tabular.options import TableOptions
 
 _Table = tuple[list[str], Sequence[Sequence[Any]]]
 _FORMS = ("dataframe_split", "dataframe_records", "instances", "inputs")
@@ -20,30 +25,37 @@ _NESTED = frozenset([list, dict])
 _FEW_CELLS = 1_000_000
 
 
-def read_csv(text: str) -> pd.DataFrame:
-    """Read CSV with a header. A row with more or fewer cells is an error, since its cells may have moved."""
+def read_csv(body: bytes, expected: Sequence[str], header: tuple[str, ...] = ()) -> pd.DataFrame:
+    """Read CSV as a file of it is read. `header` names the columns of a body that starts with data."""
+    text = io.TextIOWrapper(io.BytesIO(body), "utf-8", MARK_UNDECODED)
+
+    def read(options: TableOptions) -> list[pd.DataFrame]:
+        text.seek(0)
+        return list(delimited_frames(Lines(text, "the request"), options, expected, []))
+
     try:
-        rows = [row for row in csv.reader(io.StringIO(text.removeprefix("\ufeff"), newline=""), strict=True) if row]
-    except csv.Error as error:
-        raise DataError(f"the request is not CSV: {error}") from None
-    if not rows:
-        raise DataError("the request is empty")
-    header, *body = rows
-    _check_widths(header, body)
-    return pd.DataFrame(body, columns=header, dtype="str")
+        frames = read(TableOptions())
+    except NoHeaderError:
+        if not header:
+            raise
+        frames = read(TableOptions(columns=header))
+    return without_empty_unnamed(pd.concat(frames), expected) if frames else pd.DataFrame(columns=list(expected))
 
 
-def read_json(text: str) -> pd.DataFrame:
+def read_json(text: str, used: Sequence[str] = ()) -> pd.DataFrame:
     """Read JSON in any of MLflow's forms."""
     try:
         content = _DECODER.decode(text.removeprefix("\ufeff"))
     except (ValueError, ArithmeticError, RecursionError) as error:
         raise DataError(f"the request is not JSON: {shorten(str(error), 200)}") from None
-    return read_decoded(content)
+    return read_decoded(content, used)
 
 
-def read_decoded(content: Any) -> pd.DataFrame:
-    """Read decoded JSON. Each cell stays as it came: given a type, a long id beside a null would be rounded."""
+def read_decoded(content: Any, used: Sequence[str] = ()) -> pd.DataFrame:
+    """Read decoded JSON. Each cell stays as it came: given a type, a long id beside a null would be rounded.
+
+    A list or an object is refused in the columns that are `used`, and does no harm in the others.
+    """
     forms = [form for form in _FORMS if form in content] if isinstance(content, dict) else []
     if len(forms) != 1:
         raise DataError(f"the request must be a JSON object with exactly one of {listing(_FORMS)}")
@@ -53,12 +65,16 @@ def read_decoded(content: Any) -> pd.DataFrame:
     else:
         header, rows = _from_columns(table) if isinstance(table, dict) else _from_records(table)
     _check_widths(header, rows)
-    for number, row in enumerate(rows):
-        if not _NESTED.isdisjoint(map(type, row)):
-            name = next(name for name, cell in zip(header, row, strict=True) if type(cell) in _NESTED)
-            raise DataError(f'column "{shorten(name)}" holds a list or an object in row {number}, not one value')
-    cells = np.array(rows, dtype=object).reshape(len(rows), len(header))
+    cells = np.fromiter(chain.from_iterable(rows), object).reshape(len(rows), len(header))
+    if not _NESTED.isdisjoint(map(type, cells.flat)):
+        _refuse_nested(header, cells, set(map(normalize_name, used)))
     return pd.DataFrame(cells, columns=pd.Index(header, dtype=object), dtype=object, copy=False)
+
+
+def _refuse_nested(header: list[str], cells: Any, used: set[str]) -> None:
+    for name, column in zip(header, cells.T, strict=True):
+        if normalize_name(name) in used and (nested := [at for at, cell in enumerate(column) if type(cell) in _NESTED]):
+            raise DataError(f'column "{shorten(name)}" holds a list or an object in row {nested[0]}, not one value')
 
 
 def _from_split(table: Any) -> _Table:

@@ -1,6 +1,6 @@
 """Files and SQL in, files out. This package finds a table's structure; it does not parse cells."""
 
-from churngate.tables.layout.header import NoHeaderError
+from churngate.model.tabular.header import NoHeaderError
 from churngate.tables.parquet import parquet_parts, read_part
 from churngate.tables.read import read_batches, read_table
 from churngate.tables.sources import describe_source

@@ -12,10 +12,11 @@ import pyarrow.parquet as pq
 from churngate.config import Reading
 from churngate.errors import DataError, cause_of, listing
 from churngate.model.reading.cells import normalize_name
-from churngate.tables import limits
+from churngate.model.tabular import limits
+from churngate.model.tabular.names import column_names, without_empty_unnamed
 from churngate.tables.sources import PARQUET_SUFFIXES
 from churngate.tables.stores import unchanged
-from churngate.tables.table import Table, column_names, row_numbers, without_empty_unnamed
+from churngate.tables.table import Table, row_numbers
 from churngate.tables.values import concat_batches, typed_frame
 
 # The files by which each format that keeps a table's history is known.

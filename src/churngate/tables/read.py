@@ -9,14 +9,16 @@ import pandas as pd
 from churngate.config import Reading
 from churngate.config.urls import is_database, is_store
 from churngate.errors import ChurngateError, DataError
+from churngate.model.tabular.batches import rebatch
+from churngate.model.tabular.names import column_names, without_empty_unnamed
 from churngate.tables import stores
 from churngate.tables.excel.read import read_excel
 from churngate.tables.parquet import read_parquet
 from churngate.tables.sources import Source, describe_source, detect_format, unzipped
-from churngate.tables.table import Table, column_names, row_numbers, without_empty_unnamed
-from churngate.tables.text.delimited import read_delimited
+from churngate.tables.table import Table, row_numbers
+from churngate.tables.text.files import read_delimited
 from churngate.tables.text.jsonl import read_jsonl
-from churngate.tables.values import concat_batches, rebatch, split_batches, typed_frame
+from churngate.tables.values import concat_batches, split_batches, typed_frame
 
 # A zip that is left once archives are unpacked is an .xlsx workbook.
 READERS = {"text": read_delimited, "jsonl": read_jsonl, "parquet": read_parquet, "xls": read_excel, "zip": read_excel}
@@ -44,11 +46,11 @@ def _frames(source: Source, reading: Reading, expected: Sequence[str], notes: li
     """Yield at least one row. Each reader adds to `notes` before it yields the rows that they are about."""
     hint = "check the export: a header alone is not enough"
     if isinstance(source, pd.DataFrame):
-        frames = rebatch([_read_frame(source)])
+        frames = rebatch([_read_frame(source)], concat_batches)
     elif is_database(str(source)):
         from churngate.tables.sql import read_sql
 
-        frames, hint = rebatch(read_sql(str(source), reading.query or "", notes)), "check --query"
+        frames, hint = rebatch(read_sql(str(source), reading.query or "", notes), concat_batches), "check --query"
     else:
         frames = _read_stored(str(source), reading, expected, notes)
     if (first := next(frames, None)) is None:
@@ -74,7 +76,7 @@ def _read_stored(source: str, reading: Reading, expected: Sequence[str], notes: 
         try:
             with stores.unchanged(source):
                 path = unzipped(stores.local_path(source, copy), unpacked)
-                yield from rebatch(READERS[detect_format(path)](path, reading, expected, notes))
+                yield from rebatch(READERS[detect_format(path)](path, reading, expected, notes), concat_batches)
         except OSError as error:
             hint = stores.HINT if is_store(source) else "check the path and its permissions"
             raise DataError(f"cannot read {describe_source(source)}: {error.strerror or error}", hint) from None

@@ -12,9 +12,10 @@ from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
 from churngate.config.urls import without_secrets
 from churngate.errors import ChurngateError, DataError, SettingsError, shorten
-from churngate.tables import limits
+from churngate.model.tabular import limits
+from churngate.model.tabular.names import column_names
 from churngate.tables.sources import describe_source
-from churngate.tables.table import column_names, row_numbers
+from churngate.tables.table import row_numbers
 from churngate.tables.values import typed_frame
 
 PASSWORD_VARIABLE = "CHURNGATE_DB_PASSWORD"

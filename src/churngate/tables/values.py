@@ -12,12 +12,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from churngate.tables import limits
+from churngate.model.tabular import limits
+from churngate.model.tabular.delimited import TEXT
 
-# Readers yield frames of a bounded size in bytes, so this bounds a batch's memory when rows are very long.
-MAX_FRAMES_PER_BATCH = 32
 EXACT_IN_FLOAT = 2**53
-TEXT = pd.StringDtype("pyarrow", np.nan)
 SCALAR_TYPES = {str, int, float, bool, datetime, Decimal, type(None)}
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 NULLABLE = {
@@ -115,20 +113,6 @@ def split_batches(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
     count = max(len(frame) // limits.batch_rows(frame.shape[1]), 1)
     for at in range(count):
         yield frame.iloc[len(frame) * at // count : len(frame) * (at + 1) // count]
-
-
-def rebatch(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-    """Join frames until they make about a batch, whatever the source reads at a time. No batch is empty."""
-    waiting: list[pd.DataFrame] = []
-    rows = 0
-    for frame in (frame for frame in frames if not frame.empty):
-        waiting.append(frame)
-        rows += len(frame)
-        if 4 * rows >= 3 * limits.batch_rows(frame.shape[1]) or len(waiting) == MAX_FRAMES_PER_BATCH:
-            yield concat_batches(waiting)
-            waiting, rows = [], 0
-    if waiting:
-        yield concat_batches(waiting)
 
 
 def concat_batches(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:

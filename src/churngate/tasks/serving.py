@@ -11,14 +11,13 @@ from churngate.config.urls import is_store
 from churngate.core.data.release import Release
 from churngate.core.monitoring.health import Health, MonitorOptions, examine
 from churngate.core.monitoring.history import PastCheck
-from churngate.errors import SettingsError
+from churngate.errors import SettingsError, pluralize
 from churngate.model.reading.cells import Dialect
 from churngate.pipeline.reading import read_frame
 from churngate.predicting import load_served, predict_to_file
 from churngate.progress import gathered_warnings, say
 from churngate.report.monitor import health_page
 from churngate.report.summary import as_paragraphs
-from churngate.tables.table import pluralize
 from churngate.tasks.events import announce
 from churngate.tasks.step import step
 from churngate.tasks.wording import worded

@@ -6,8 +6,11 @@ import numpy as np
 import pandas as pd
 
 from churngate.errors import DataError
-from churngate.model.foreign import PANDAS_MARKS, Foreign
+from churngate.model.foreign import Foreign
+from churngate.model.predictor import Predictor
+from churngate.model.reading.columns import names_of
 from churngate.model.requests import read_csv, read_json
+from churngate.model.scoring import Model
 from churngate.servers.serving.follower import Loaded
 from churngate.tables.values import typed_frame
 
@@ -17,20 +20,24 @@ CSV, JSON = "text/csv", "application/json"
 def answer(loaded: Loaded, body: bytes, media_type: str) -> bytes:
     """Score a request's rows, and return them as MLflow's server would, with the version."""
     try:
-        frame = (read_csv if media_type == CSV else read_json)(body.decode())
-        if isinstance(loaded.predictor, Foreign):
-            frame = _as_from_a_file(frame, media_type)
+        frame = _read(loaded.predictor, body, media_type)
         predictions = _records(loaded.predictor.predict(frame)) if len(frame) else []
     except UnicodeError:
         raise DataError("the request is not valid UTF-8") from None
     return json.dumps({"predictions": predictions, "version": loaded.version.number}, allow_nan=False).encode()
 
 
-def _as_from_a_file(frame: pd.DataFrame, media_type: str) -> pd.DataFrame:
-    """Give an adopted model the missing cells and the types that `predict` would, for CSV or for JSON Lines."""
+def _read(predictor: Predictor, body: bytes, media_type: str) -> pd.DataFrame:
+    """Return the rows as `predict` would have them from a file of CSV, or of JSON Lines."""
+    names = names_of(predictor.columns) if isinstance(predictor, Model) else []
+    if isinstance(predictor, Foreign):
+        names = list(predictor.estimator.opened.inputs)
     if media_type == CSV:
-        return frame.mask(frame.isin(PANDAS_MARKS))
-    return typed_frame(list(frame), frame.to_numpy().T.tolist(), frame.index)
+        return read_csv(body, names, predictor.contract.header if isinstance(predictor, Model) else ())
+    frame = read_json(body.decode(), names)
+    if isinstance(predictor, Foreign):
+        return typed_frame(list(frame), frame.to_numpy().T.tolist(), frame.index)
+    return frame
 
 
 def _records(results: pd.DataFrame) -> list[dict[str, object]]:

@@ -14,12 +14,13 @@ from python_calamine import CalamineWorkbook, PasswordError
 from churngate.config import Reading
 from churngate.errors import ChurngateError, DataError, SettingsError, cause_of, listing, shorten
 from churngate.model.reading.cells import normalize_name
-from churngate.tables import limits
-from churngate.tables.layout.body import data_rows
-from churngate.tables.layout.header import find_header
-from churngate.tables.layout.preview import Row
+from churngate.model.tabular import limits
+from churngate.model.tabular.body import data_rows
+from churngate.model.tabular.header import find_header
+from churngate.model.tabular.names import is_blank
+from churngate.model.tabular.preview import Row
 from churngate.tables.sources import ZIP_MAGIC
-from churngate.tables.table import is_blank, row_numbers
+from churngate.tables.table import row_numbers, table_options
 from churngate.tables.values import EXACT_IN_FLOAT, typed_frame
 
 SAVE_AGAIN = "open it in a spreadsheet program and save it again, as .xlsx or CSV"
@@ -40,11 +41,11 @@ def read_excel(path: Path, reading: Reading, expected: Sequence[str], notes: lis
     grid = pd.DataFrame([list(map(_value, row[margin:])) for row in cells], row_numbers(1, len(cells)), dtype=object)
     rows = grid.iloc[reading.skip_rows :].itertuples(name=None)
     texts = (Row(number, ["" if cell is None else str(cell) for cell in row]) for number, *row in rows)
-    header = find_header(texts, reading, expected, "row", notes)
+    header = find_header(texts, table_options(reading), expected, "row", notes)
     body, width = grid.iloc[header.above :], len(header.names)
     if beyond := [number for at in grid.columns[width:] for number in body.index[~is_blank(body[at])]]:
         raise DataError(f"row {min(beyond):,} has a value beyond the last of --columns", "name every column")
-    for frame in data_rows([body.iloc[:, :width].set_axis(header.names, axis=1)], reading, notes):
+    for frame in data_rows([body.iloc[:, :width].set_axis(header.names, axis=1)], table_options(reading), notes):
         # Types are inferred once the footer is gone, or its word "Total" would make a column of numbers mixed.
         yield typed_frame(header.names, (column for _, column in frame.items()), frame.index)
 

@@ -9,8 +9,8 @@ import pandas as pd
 
 from churngate.config import Reading
 from churngate.errors import DataError, listing
-from churngate.tables.table import column_names
-from churngate.tables.text.lines import open_lines
+from churngate.model.tabular.names import column_names
+from churngate.tables.text.files import open_lines
 from churngate.tables.values import typed_frame
 
 BLOCK_CHARACTERS = 2**21

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
-from churngate.model.reading.cells import normalize_name
-from churngate.tables.layout.preview import MAX_TITLE_ROWS, NUMBER_OR_DATE, PREVIEW_ROWS
+from ..reading.cells import normalize_name
+from .preview import MAX_TITLE_ROWS, NUMBER_OR_DATE, PREVIEW_ROWS
 
 # The first wins a tie. ";" comes before "," because in "1,5;2,5" the commas are decimal marks.
 SEPARATORS = "\t;,|"

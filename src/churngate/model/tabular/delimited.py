@@ -3,44 +3,45 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from churngate.config import Reading
-from churngate.errors import DataError
-from churngate.tables.layout.body import data_rows
-from churngate.tables.layout.header import Header, find_header
-from churngate.tables.layout.preview import PREVIEW_ROWS, Row
-from churngate.tables.table import pluralize
-from churngate.tables.text.lines import Lines, open_lines
-from churngate.tables.text.records import Records, blocks
-from churngate.tables.text.separator import find_separator, single_spaced_width
-from churngate.tables.values import TEXT, rebatch
+from ...errors import DataError, pluralize
+from .batches import rebatch
+from .body import data_rows
+from .header import Header, find_header
+from .lines import Lines
+from .options import TableOptions
+from .preview import PREVIEW_ROWS, Row
+from .records import Records, blocks
+from .separator import find_separator, single_spaced_width
 
+TEXT = pd.StringDtype("pyarrow", np.nan)
 NOTHING = pa.scalar("", pa.large_string())
 
 
-def read_delimited(path: Path, reading: Reading, expected: Sequence[str], notes: list[str]) -> Iterator[pd.DataFrame]:
-    with open_lines(path, reading.encoding) as lines:
-        start, declared = _start(lines, reading.skip_rows or 0)
-        separator = reading.separator or declared or find_separator(start, expected, reading.columns)
-        doubts: list[int] = []
-        ragged: dict[int, int] = {}
-        rest = blocks(start, lines, separator, single_spaced_width(start) if separator == " " else 0, doubts)
-        # The blocks that were searched for the header. `itertools.tee` would keep dozens of later ones in memory too.
-        top: list[list[Records]] = []
-        header = find_header(_first_rows(rest, top), reading, expected, "line", notes)
-        frames = (_frame(block, header, ragged).loc[header.above + 1 :] for block in chain(top, rest) if block)
-        for frame in data_rows(rebatch(frames), reading, notes):
-            if line := min((line for line in ragged if header.above < line <= frame.index[-1]), default=0):
-                raise _ragged_error(line, ragged[line], header, int((frame.index >= line).sum()))
-            if doubts and doubts[0] in frame.index:
-                notes.append(f"a quoted cell on line {doubts[0]:,} holds what look like whole rows; check its quotes")
-            yield frame
+def delimited_frames(
+    lines: Lines, options: TableOptions, expected: Sequence[str], notes: list[str]
+) -> Iterator[pd.DataFrame]:
+    """Yield the rows in batches, indexed by their line. The `expected` names help to find the header."""
+    start, declared = _start(lines, options.skip_rows or 0)
+    separator = options.separator or declared or find_separator(start, expected, options.columns)
+    doubts: list[int] = []
+    ragged: dict[int, int] = {}
+    rest = blocks(start, lines, separator, single_spaced_width(start) if separator == " " else 0, doubts)
+    # The blocks that were searched for the header. `itertools.tee` would keep dozens of later ones in memory too.
+    top: list[list[Records]] = []
+    header = find_header(_first_rows(rest, top), options, expected, "line", notes)
+    frames = (_frame(block, header, ragged).loc[header.above + 1 :] for block in chain(top, rest) if block)
+    for frame in data_rows(rebatch(frames), options, notes):
+        if line := min((line for line in ragged if header.above < line <= frame.index[-1]), default=0):
+            raise _ragged_error(line, ragged[line], header, int((frame.index >= line).sum()))
+        if doubts and doubts[0] in frame.index:
+            notes.append(f"a quoted cell on line {doubts[0]:,} holds what look like whole rows; check its quotes")
+        yield frame
 
 
 def _start(lines: Lines, skip: int) -> tuple[str, str | None]:

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from churngate.errors import DataError
-from churngate.tables import limits
-from churngate.tables.text.lines import Lines
+from ...errors import DataError
+from . import limits
+from .lines import Lines
 
 BLOCK_CHARACTERS = 2**23
 MAX_QUOTED_CHARACTERS = 2**23

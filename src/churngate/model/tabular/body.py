@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 import pandas as pd
 
-from churngate.config import Reading
-from churngate.errors import DataError, shorten
-from churngate.model.reading.cells import normalize_name
-from churngate.tables import limits
-from churngate.tables.table import is_blank, pluralize
+from ...errors import DataError, pluralize, shorten
+from ..reading.cells import normalize_name
+from . import limits
+from .names import is_blank
+from .options import TableOptions
+from .preview import MISSING_MARKS
 
 TOTAL = re.compile(
     r"(grand |sub-?)?totals?( general| général)?:?|totals?[: ] ?\(?\d.*|(sum|summe|gesamt|totaal|totale):?"
@@ -22,9 +23,9 @@ CONTEXT_ROWS = 1_000
 FOOTER_ROWS = 3
 
 
-def data_rows(frames: Iterable[pd.DataFrame], reading: Reading, notes: list[str]) -> Iterator[pd.DataFrame]:
+def data_rows(frames: Iterable[pd.DataFrame], options: TableOptions, notes: list[str]) -> Iterator[pd.DataFrame]:
     """Yield the data rows. A batch is held back until it is known to hold no footer."""
-    footer = reading.skip_footer or 0
+    footer = options.skip_footer or 0
     pending, blanks = pd.DataFrame(), 0
     for frame in frames:
         blank = _rows_where(frame, lambda _, column: is_blank(column))
@@ -42,7 +43,7 @@ def data_rows(frames: Iterable[pd.DataFrame], reading: Reading, notes: list[str]
         return
     if len(pending) <= footer:
         raise DataError(f"no rows are left after --skip-footer {footer}", "lower --skip-footer")
-    if reading.skip_footer is None:
+    if options.skip_footer is None:
         _refuse_total(pending)
     # In a table of one column, a blank row could be a missing value.
     if blanks and pending.shape[1] == 1:
@@ -89,7 +90,8 @@ def _refuse_total(frame: pd.DataFrame) -> None:
 
 
 def _total_label(row: pd.Series, above: pd.DataFrame) -> str | None:
-    for name, cell in row.items():
+    """Find a word such as Total. Past the first cell of a row with no blank, it is a category like any other."""
+    for name, cell in (row if is_blank(row).any() else row.iloc[:1]).items():
         if isinstance(cell, str) and TOTAL.fullmatch(normalize_name(cell)) and not (above[name] == cell).any():
             return f'it says "{shorten(cell.strip())}"'
     return None
@@ -99,7 +101,12 @@ def _total_amount(row: pd.Series, above: pd.DataFrame) -> str | None:
     """Find a total with no label: a blank cell in an otherwise full column, and a number that sums a column."""
     if all(is_blank(above[name]).any() for name in row.index[is_blank(row)]):
         return None
-    for name, figure in pd.to_numeric(row.astype("str"), errors="coerce").items():
+    numbers = pd.to_numeric(row.astype("str"), errors="coerce")
+    # A few small numbers add up to the next by chance. A row that shares a word with those above it is one of them.
+    words = (name for name, cell in row.items() if isinstance(cell, str) and cell.strip()[:1].isalpha())
+    if any(normalize_name(row[name]) not in MISSING_MARKS and (above[name] == row[name]).any() for name in words):
+        return None
+    for name, figure in numbers.items():
         if figure > 0:
             figures = pd.to_numeric(above[name].astype("str"), errors="coerce").astype(float)
             # Only the last batch is in memory, so in a long table it is enough that the number exceeds its sum.

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from statistics import median_high
 from typing import NamedTuple
 
-from churngate.errors import listing
-from churngate.model.reading.cells import Dialect, normalize_name
+from ...errors import listing
+from ..reading.cells import Dialect, normalize_name
 
 PREVIEW_ROWS = 200
 MAX_TITLE_ROWS = 50

@@ -1,6 +1,6 @@
 """How large a table, and a batch of its rows, may be."""
 
-from churngate.errors import DataError
+from ...errors import DataError
 
 MAX_COLUMNS = 10_000
 # A sheet is held whole, with every empty cell from A1 to its last row and column.

@@ -1,28 +1,24 @@
-"""A text file, gzipped or not, as whole lines that end in a line feed."""
+"""Text as whole lines that end in a line feed."""
 
 import codecs
-import gzip
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from typing import TextIO
 
-from churngate.errors import DataError
+from ...errors import DataError
 
 ENCODING_HINT = "name the file's encoding, as in --encoding cp1252 (Excel's CSV) or --encoding utf-16"
 # No valid text holds a lone surrogate, so one can mark the place of bytes that do not decode.
 UNDECODED = "\ud800"
-codecs.register_error("churngate-mark", lambda error: (UNDECODED, error.end))
+MARK_UNDECODED = "churngate-mark"
+codecs.register_error(MARK_UNDECODED, lambda error: (UNDECODED, error.end))
 
 
 class Lines:
     """A reader of whole lines. `count` is the lines read so far."""
 
-    def __init__(self, text: TextIO, path: Path) -> None:
+    def __init__(self, text: TextIO, name: str) -> None:
         self._text = text
         self._faults = {
-            UNDECODED: f"of {path} is not {text.encoding.upper()} text",
+            UNDECODED: f"of {name} is not {text.encoding.upper()} text",
             "\0": "holds a zero byte, so the file is damaged, not text, or in another encoding",
         }
         self.count = 0
@@ -40,16 +36,3 @@ class Lines:
                 raise DataError(f"line {line:,} {fault}", ENCODING_HINT)
         self.count += block.count("\n")
         return block
-
-
-@contextmanager
-def open_lines(path: Path, encoding: str) -> Iterator[Lines]:
-    with path.open("rb") as file:
-        opener = gzip.open if file.read(2) == b"\x1f\x8b" else open
-    try:
-        with opener(path, "rt", encoding=encoding, errors="churngate-mark") as text:
-            yield Lines(text, path)
-    except UnicodeError:
-        raise DataError(f"{path} is not {encoding.upper()} text", f"{ENCODING_HINT}-le") from None
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise DataError(f"{path} is a gzip file that is cut short or damaged: {error}", "copy it again") from None

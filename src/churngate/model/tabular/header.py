@@ -5,11 +5,11 @@ from itertools import islice
 from statistics import median_high
 from typing import NamedTuple
 
-from churngate.config import Reading
-from churngate.errors import DataError, SettingsError, shorten
-from churngate.model.reading.cells import normalize_name
-from churngate.tables.layout.preview import MAX_TITLE_ROWS, PREVIEW_ROWS, Preview, Row
-from churngate.tables.table import column_names, pluralize
+from ...errors import DataError, SettingsError, pluralize, shorten
+from ..reading.cells import normalize_name
+from .names import column_names
+from .options import TableOptions
+from .preview import MAX_TITLE_ROWS, PREVIEW_ROWS, Preview, Row
 
 
 class NoHeaderError(DataError):
@@ -24,16 +24,18 @@ class Header(NamedTuple):
     above: int
 
 
-def find_header(start: Iterable[Row], reading: Reading, expected: Sequence[str], unit: str, notes: list[str]) -> Header:
+def find_header(
+    start: Iterable[Row], options: TableOptions, expected: Sequence[str], unit: str, notes: list[str]
+) -> Header:
     """Find the header among the first rows that are not blank, once those of --skip-rows are gone."""
     if not (rows := list(islice((row for row in start if row.filled), PREVIEW_ROWS))):
-        if reading.skip_rows:
-            raise DataError(f"nothing is left after --skip-rows {reading.skip_rows}", "lower --skip-rows")
+        if options.skip_rows:
+            raise DataError(f"nothing is left after --skip-rows {options.skip_rows}", "lower --skip-rows")
         raise DataError(f"the table is empty: every {unit} is blank", "export the table again")
     preview = Preview(rows)
-    top = range(min(len(rows), MAX_TITLE_ROWS) if reading.skip_rows is None else 1)
-    if reading.columns:
-        return _from_given_names(preview, top, reading, unit, notes)
+    top = range(min(len(rows), MAX_TITLE_ROWS) if options.skip_rows is None else 1)
+    if options.columns:
+        return _from_given_names(preview, top, options, unit, notes)
     at = _by_expected_names(preview, top, {normalize_name(name) for name in expected} - {""})
     at = _by_cell_types(preview, top, unit) if at is None else at
     row = rows[at]
@@ -77,13 +79,13 @@ def _by_cell_types(preview: Preview, top: range, unit: str) -> int:
     return at
 
 
-def _from_given_names(preview: Preview, top: range, reading: Reading, unit: str, notes: list[str]) -> Header:
+def _from_given_names(preview: Preview, top: range, options: TableOptions, unit: str, notes: list[str]) -> Header:
     rows = preview.rows
     try:
-        names = column_names(reading.columns, "--columns")
+        names = column_names(options.columns, "--columns")
     except DataError as error:
         raise SettingsError(error.message, error.hint) from None
-    given = [normalize_name(name) for name in reading.columns]
+    given = [normalize_name(name) for name in options.columns]
     for at in top:
         if preview.normalized[at][: rows[at].used_width] == given:
             notes += _note_skipped_rows(preview, at, unit, "the header")
@@ -95,7 +97,7 @@ def _from_given_names(preview: Preview, top: range, reading: Reading, unit: str,
             f"--columns gives {pluralize(len(names), 'name')}, but the table has {pluralize(preview.width, 'column')}",
             "give one name for each column, in order and separated by commas",
         )
-    if reading.skip_rows is None and preview.spans_table(at) and preview.looks_like_header(at):
+    if options.skip_rows is None and preview.spans_table(at) and preview.looks_like_header(at):
         number = rows[at].number
         raise SettingsError(
             f"{unit} {number} looks like a header ({rows[at]}), but --columns gives other names",
@@ -103,7 +105,7 @@ def _from_given_names(preview: Preview, top: range, reading: Reading, unit: str,
             f"or --skip-rows {number - 1} if it is data",
         )
     notes += _note_skipped_rows(preview, at, unit, "the data")
-    return Header(names, len(names), rows[at - 1].number if at else reading.skip_rows or 0)
+    return Header(names, len(names), rows[at - 1].number if at else options.skip_rows or 0)
 
 
 def _note_skipped_rows(preview: Preview, count: int, unit: str, what: str) -> tuple[str, ...]:
