@@ -2,6 +2,8 @@
 
     PYTHONPATH=CHECKOUT_OF_THE_RELEASE/src python -m tests.compat.make_home COMMIT
 
+A pickle names the files of its code, so use an environment whose path says nothing of you, such as /tmp/churngate-env.
+
 Beside `home/`, the archive has the champions' `table.csv`, a longer `later.csv`, rows to score in `fresh.csv`, and a
 folder for each of `MODELS`: its `churngate.toml`, its `history.json`, and each version's scores in `predict-N.csv`.
 """
@@ -12,15 +14,15 @@ import os
 import re
 import shutil
 import signal
+import sqlite3
 import sys
-from contextlib import chdir, redirect_stdout
+from contextlib import chdir, closing, redirect_stdout
 from pathlib import Path
 
 import tomli_w
 
 from tests.compat.archive import pack
 
-# Pickles and zips name the folder in which they were made, so it is one that says nothing of the machine.
 FOLDER = Path("/tmp/churngate-fixture")
 # The limits are loose so that a retrain on so few rows passes.
 COMMON = {
@@ -107,6 +109,9 @@ def deploy():
         wait_until_serving(up)
         up.process.send_signal(signal.SIGINT)
         up.process.wait(PATIENCE)
+    # Prefect's own catalogue of blocks is most of the database, and each start of its server writes it again.
+    with closing(sqlite3.connect(FOLDER / "home/prefect/prefect.db")) as database:
+        database.executescript("DELETE FROM block_schema_reference; DELETE FROM block_schema; DELETE FROM block_type")
 
 
 def is_kept(file):

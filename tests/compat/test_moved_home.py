@@ -19,7 +19,7 @@ from filelock import FileLock
 from churngate.tracking.client import connect
 from churngate.tracking.schema import migrate, sqlite_uri
 from tests.compat import archive
-from tests.compat.test_released_home import FILES, assert_scores, retrain
+from tests.compat.test_format_1_home import FILES, assert_scores, retrain
 from tests.servers.driver import Driven
 from tests.servers.processes import PATIENCE
 from tests.servers.truths import assert_history_is, easy_promotion

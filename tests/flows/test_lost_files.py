@@ -1,11 +1,13 @@
-"""A version whose files have been deleted: each command says so, and each way out that it names works."""
+"""A version whose files are deleted or damaged: each command says so, and each way out that it names works."""
 
 import shutil
 from pathlib import Path
 
+import mlflow.sklearn
 import pytest
 from mlflow.cli import gc
 from mlflow.utils.file_utils import local_file_uri_to_path
+from sklearn.linear_model import LogisticRegression
 
 from tests.servers.truths import ROWS, easy, easy_promotion
 from tests.support.project import table
@@ -88,3 +90,48 @@ def test_logged_scores_stand_in_for_a_lost_list_or_bands(project, policy):
     shutil.rmtree(folder_of(project, 1))
     result = project.promote(logged, *easy(), *policy, "--champion-scores", "logged")
     assert result.checks["churn"]["estimate"] < 0.03
+
+
+@pytest.mark.slow
+def test_each_damaged_file_of_a_champion_is_named_and_none_blocks_a_rollback(project):
+    for _ in range(2):
+        easy_promotion(project)
+    first, rows = project.predict(table(50), "--version", 1), project.file(table(50), "recent.csv")
+    files = sorted(folder_of(project, 2).glob("data/churngate/*"))
+    assert len(files) == 5
+    for file in files:
+        content = file.read_bytes()
+        file.write_bytes(b"")
+        error = scoring(project).err
+        assert "version 2 of" in error and f"{file.name} is damaged" in error and "rollback --to 1" in error
+        file.write_bytes(content)
+
+    for file in [*files[-1:], folder_of(project, 2).with_name("settings.json")]:
+        file.write_bytes(b"")
+    # With --data it loads both versions to count the flips, and without it first reads the champion's settings.
+    assert project.command("rollback", "--reason", "damaged", "--data", rows).code == 0
+    assert project.predict(table(50)).equals(first)
+    assert "suite.json is damaged" in project.command("rollback", "--to", 2, "--reason", "back").err
+    adopted = project.command("adopt", save_classifier(project.folder / "theirs"), "--reason", "theirs")
+    assert adopted.code == 0, adopted.err
+
+    file = max(folder_of(project, 3).iterdir(), key=lambda file: file.stat().st_size)
+    file.write_bytes(file.read_bytes() + b" ")
+    assert f"{file.name} is damaged" in scoring(project).err
+    folder_of(project, 3).with_name("settings.json").write_bytes(b"")
+    assert project.command("rollback", "--reason", "damaged").code == 0
+    assert project.champion == 1
+
+
+def save_classifier(folder):
+    model = LogisticRegression().fit(table(500)[["tenure_months"]], table(500)["left"])
+    mlflow.sklearn.save_model(model, folder, pip_requirements=["scikit-learn"], serialization_format="cloudpickle")
+    return folder
+
+
+@pytest.mark.slow
+def test_logged_scores_replace_a_champion_whose_description_is_damaged(project):
+    easy_promotion(project)
+    logged = table(ROWS).assign(logged=project.predict(table(ROWS))["probability"])
+    (folder_of(project, 1) / "data/churngate/model.json").write_text("{")
+    assert project.promote(logged, *easy(), "--champion-scores", "logged").json["champion"] == 2

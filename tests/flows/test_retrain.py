@@ -11,7 +11,7 @@ from mlflow.exceptions import MlflowException
 from mlflow.pyfunc.scoring_server import invocations
 
 import churngate
-from churngate.model import store
+from churngate.model import checksums, store
 from churngate.tracking.client import connect
 from tests.support.project import table
 
@@ -81,11 +81,12 @@ def test_a_candidate_that_is_not_served_as_it_was_judged_is_rejected_and_cannot_
     project.promote(table(3000), "--model", "linear")
     save = store.save
 
-    def save_with_a_fault(model, folder):
-        save(model, folder)
+    def save_with_a_fault(model, folder, extras):
+        save(model, folder, extras)
         stored = json.loads((folder / "model.json").read_text())
         stored["links"][0]["calibration"]["shift"] = 1e-6
         (folder / "model.json").write_text(json.dumps(stored))
+        checksums.write(folder)
 
     monkeypatch.setattr(store, "save", save_with_a_fault)
     result = project.run(table(4000), "--model", "linear")

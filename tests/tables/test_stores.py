@@ -1,12 +1,13 @@
 """Tables and MLflow's artifacts on a real S3 server, on a loopback port."""
 
 import gzip
+import json
 
 import pandas as pd
 import pytest
 
 from churngate.config import Reading
-from churngate.errors import DataError, SettingsError
+from churngate.errors import ChurngateError, DataError, SettingsError
 from churngate.tables import read_batches, read_table, write_table
 from tests.support.needs import free_port
 from tests.support.project import SUBSCRIBERS, table
@@ -107,3 +108,24 @@ def test_train_and_predict_with_tables_and_artifacts_in_s3(s3, project):
     stored = [item["Key"] for item in s3.list_objects_v2(Bucket="tables", Prefix="artifacts")["Contents"]]
     assert any(key.endswith("MLmodel") for key in stored)
     assert [key for key in stored if SECRET.encode() in get(s3, key)] == []
+
+
+def test_a_login_that_is_limited_to_a_prefix_writes_there_and_nowhere_else(s3, monkeypatch):
+    import boto3
+    from moto import settings
+
+    iam = boto3.Session().client("iam")
+    iam.create_user(UserName="team")
+    rule = {"Effect": "Allow", "Action": "s3:*", "Resource": "arn:aws:s3:::tables/team/*"}
+    policy = json.dumps({"Version": "2012-10-17", "Statement": [rule]})
+    iam.put_user_policy(UserName="team", PolicyName="prefix", PolicyDocument=policy)
+    key = iam.create_access_key(UserName="team")["AccessKey"]
+    with monkeypatch.context() as patch:
+        patch.setenv("AWS_ACCESS_KEY_ID", key["AccessKeyId"])
+        patch.setenv("AWS_SECRET_ACCESS_KEY", key["SecretAccessKey"])
+        # The server applies policies from now on.
+        patch.setattr(settings, "INITIAL_NO_AUTH_ACTION_COUNT", 0)
+        write_table([FRAME], "s3://tables/team/scores.csv")
+        with pytest.raises(ChurngateError, match="cannot write s3://tables/others/"):
+            write_table([FRAME], "s3://tables/others/scores.csv")
+    assert b"Bern" in get(s3, "team/scores.csv")

@@ -15,14 +15,16 @@ NOT_THE_MODEL = {FILE, "__pycache__", "registered_model_meta"}
 
 
 class DamagedFileError(StoredModelError):
-    """A file of a model is not as it was stored."""
+    """A file of a model is missing, or is not as it was stored."""
 
 
 def damaged(name: str, cause: str = "it is not the file that was stored") -> DamagedFileError:
     """Word the error for one file."""
-    return DamagedFileError(
-        f"the model's file {shorten(name, 200)} is damaged: {cause}", f"restore it from a backup; {WAY_OUT}"
-    )
+    return _lost(name, f"damaged: {cause}")
+
+
+def _lost(name: str, state: str) -> DamagedFileError:
+    return DamagedFileError(f"the model's file {shorten(name, 200)} is {state}", f"restore it from a backup; {WAY_OUT}")
 
 
 @contextmanager
@@ -30,6 +32,8 @@ def reading(name: str) -> Iterator[None]:
     """Blame a file for what goes wrong in making sense of it, but not for a lack of packages, memory or access."""
     try:
         yield
+    except FileNotFoundError as error:
+        raise _lost(Path(error.filename or name).name, "missing") from error
     except (ChurngateError, ImportError, MemoryError, OSError):
         raise
     except Exception as error:
@@ -57,8 +61,9 @@ def verify(folder: Path, names: Iterable[str] | None = None) -> None:
         if _hash_of_list(files := stored["files"]) != stored["sha256"]:
             raise damaged(FILE)
     for name in files if names is None else names:
-        if _hash_of(folder / name) != files.get(name):
-            raise damaged(name)
+        with reading(name):
+            if _hash_of(folder / name) != files.get(name):
+                raise damaged(name)
 
 
 def _hash_of(file: Path) -> str:

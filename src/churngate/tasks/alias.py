@@ -5,12 +5,11 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from mlflow.exceptions import MlflowException
-
 from churngate.config import Reading, Settings
 from churngate.config.file import build_settings
 from churngate.core.data.labels import choose_positive
-from churngate.errors import ChurngateError, SettingsError, listing
+from churngate.errors import SettingsError, listing
+from churngate.model import checksums
 from churngate.model.foreign import inputs_of, own_threshold
 from churngate.model.policies.lists import tie_order
 from churngate.model.reading.cells import Dialect
@@ -87,6 +86,7 @@ def plan_adoption(registry: Registry, uri: str, reason: str | None, by: str, set
         inputs_of(model := pack_folder(folder))
         positive = choose_positive(model.classes, settings.positive) if model.classes else settings.positive or "1"
         run.log_folder(folder, "model")
+        run.client.log_text(run.id, checksums.of_files(folder), f"model/{checksums.FILE}")
     record = Record(
         reason=f"Adopted from {describe_source(uri)}.",
         positive=positive,
@@ -126,7 +126,7 @@ def _measure(
         contract, flags = old.contract or new.contract, settings.select(Dialect)
         frame = frame.iloc[tie_order(frame, contract.id, contract.target)] if contract else frame
         before, after = (release.predictor.with_flags(flags).score(frame) for release in (old, new))
-    except (ChurngateError, MlflowException, OSError) as error:
+    except Exception as error:
         warn(f"the flips could not be counted, for which --data names a table: {getattr(error, 'message', error)}")
         return None, None
     return float(after.differs_from(before).mean()), len(frame)
@@ -134,7 +134,7 @@ def _measure(
 
 def _settings_of(registry: Registry, version: Version) -> Settings:
     """Return the settings that name a version's table, and say how to read it."""
-    with TemporaryDirectory() as scratch:
+    with TemporaryDirectory() as scratch, checksums.reading("settings.json"):
         file = registry.client.download_artifacts(str(version.run_id), "settings.json", scratch)
         stored = json.loads(Path(file).read_text(encoding="utf-8"))
     return build_settings({key: stored[key] for key in ("data", "target", *Reading.model_fields) if key in stored})

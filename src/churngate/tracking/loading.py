@@ -48,7 +48,7 @@ def load_for_retrain(client: MlflowClient, version: Version, champion_scores: st
         with _files_of(client, version) as folder:
             try:
                 return _open(folder, version)
-            except (StoredModelError, FileNotFoundError):
+            except StoredModelError:
                 contract, policy = store.load_rules(folder)
     except FilesGoneError:
         return Release(logged_scores(champion_scores, Policy(0.5)), version.number, files_gone=True)
@@ -102,7 +102,8 @@ def _files_of(client: MlflowClient, version: Version) -> Iterator[Path]:
                 checksums.verify(folder)
             yield folder
         except checksums.DamagedFileError as error:
-            raise _files_gone(client, version, f"{error.message}; its files are in") from error
+            fault = "missing" if isinstance(error.__cause__, FileNotFoundError) else "damaged"
+            raise _files_gone(client, version, fault, f" ({error.message})") from error
         except (FileNotFoundError, StoredModelError) as error:
             if isinstance(error, FileNotFoundError) or isinstance(error.__cause__, FileNotFoundError):
                 raise _files_gone(client, version) from error
@@ -113,7 +114,7 @@ def _folder_uri(version: Version) -> str:
     return version.source if version.record.gate == "adopted" else f"{version.source}/{STORED}"
 
 
-def _files_gone(client: MlflowClient, version: Version, fault: str = "files are missing from") -> FilesGoneError:
+def _files_gone(client: MlflowClient, version: Version, fault: str = "missing", detail: str = "") -> FilesGoneError:
     """Word the error, with the ways out that are open."""
     registry = Registry(client, version.name)
     entry = registry.existing()
@@ -129,7 +130,7 @@ def _files_gone(client: MlflowClient, version: Version, fault: str = "files are 
         ways.append("retrain to make a new version")
     which = f'version {version.number} of "{version.name}"' + (", the champion," if version.number == champion else "")
     return FilesGoneError(
-        f"{which} cannot be loaded: {fault} {shorten(public_url(version.source), 300)}",
+        f"{which} cannot be loaded: files are {fault} in {shorten(public_url(version.source), 300)}{detail}",
         ", or ".join(ways),
     )
 

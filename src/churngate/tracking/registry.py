@@ -1,6 +1,5 @@
 """One registered model: its versions, their verdicts and its aliases."""
 
-import json
 from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime
 from typing import Any
@@ -10,9 +9,9 @@ from mlflow.exceptions import MlflowException
 
 from churngate.errors import ChurngateError, SettingsError, listing
 from churngate.tracking.client import is_absent, is_denied
+from churngate.tracking.record_tags import LONGEST_TEXT, from_tags, to_tags
 
 CHAMPION, CHALLENGER = "champion", "challenger"
-_RECORD = "churngate.record"
 
 
 class HiddenModelError(ChurngateError):
@@ -159,11 +158,11 @@ class Registry:
         if not self.entry():
             self._create()
         earlier = self.client.search_model_versions(f"name = '{self.name}' and run_id = '{run_id}'")
-        tags = {_RECORD: json.dumps(asdict(record)), "gate": record.gate}
+        tags, description = to_tags(asdict(record)) | {"gate": record.gate}, record.reason[:LONGEST_TEXT]
         made = (
             earlier[0]
             if earlier
-            else self.client.create_model_version(self.name, source, run_id, tags, description=record.reason)
+            else self.client.create_model_version(self.name, source, run_id, tags, description=description)
         )
         # Racing runs may set the alias in any order, so each looks again for a newer version afterwards.
         marked, newest = 0, int(made.version)
@@ -189,7 +188,7 @@ def champion_of(entry: Any) -> int | None:
 
 
 def _version(found: Any) -> Version:
-    stored = json.loads(found.tags.get(_RECORD, "{}"))
+    stored = from_tags(found.tags)
     record = Record(**{item.name: stored[item.name] for item in fields(Record) if item.name in stored})
     created = timestamp(datetime.fromtimestamp(found.creation_timestamp / 1000, UTC))
     return Version(

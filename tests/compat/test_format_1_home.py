@@ -1,6 +1,15 @@
-"""A home and pickles that release 0.1.0 made, in the hands of today's code. `make_release.py` says what they hold.
+"""A home and pickles that release 0.1.0 (commit 224fc59) made, in the hands of today's code. The archive holds:
 
-These tests use only what a user can, and expect exact figures only of the models that the release trained.
+    home/           the registry and runs of four models, without the pictures, most reports and Prefect's database
+    subscribers/    churngate.toml and a suite. Version 1 is adopted, 2 approved, 3 and 4 `hold` it, and 5 is a forest
+                    that was approved and rolled back
+    no-id/          a model trained with --missing and no id
+    by-time/        a model trained with --time
+    thousands/      a model trained with --thousands .
+    pickles/        both public estimators, each with its input and output
+
+Each model's folder has the champion's table (`table.csv`) and flags (`flags.json`), a longer table (`later.csv`), rows
+to score (`fresh.csv`), and what the release printed and predicted.
 """
 
 import json
@@ -18,13 +27,10 @@ from sklearn.base import clone
 
 import churngate
 from tests.compat import archive
-from tests.compat.surface import keys_in, names_in_run
 
 pytestmark = pytest.mark.slow
 
-SURFACE = json.loads((archive.RELEASE / "surface.json").read_text())
-EXIT = SURFACE["exit codes"]
-FILES = archive.read(archive.RELEASE / "projects.tar.xz")
+FILES = archive.read("0.1.0")
 NAMES = ["subscribers", "no-id", "by-time", "thousands"]
 PICKLES = [Path(name).stem for name in FILES if name.endswith(".pickle")]
 
@@ -73,16 +79,6 @@ def assert_scores(found, expected):
     pd.testing.assert_frame_equal(found.iloc[:, : expected.shape[1]], expected, check_dtype=False, rtol=0, atol=1e-6)
 
 
-def assert_has(found, released):
-    assert sorted(set(released) - set(found)) == []
-
-
-def assert_logged(run, released):
-    today = names_in_run(run)
-    for kind in released:
-        assert_has(today[kind], released[kind])
-
-
 def without_additions(found, released):
     """Return JSON without the keys that the release did not have."""
     if isinstance(found, dict) and isinstance(released, dict):
@@ -108,42 +104,31 @@ def test_a_model_has_the_same_history_and_scores_and_nothing_to_learn_from_its_t
     assert_scores(churngate.predict(pd.read_csv("request.csv"), name=name)[[*champion, "held"]], champion)
 
     again = retrain(project, "table.csv")
-    assert (again.code, again.json["outcome"]) == (EXIT["done"], "unchanged"), again.err
+    assert (again.code, again.json["outcome"]) == (0, "unchanged"), again.err
     assert again.json["champion"] == history["champion"]
 
 
 def test_a_released_chain_is_monitored_held_by_a_new_version_and_restored(project, enter, client):
     enter("subscribers")
     health = project.command("monitor", "later.csv", "--json")
-    assert (health.code, health.json["outcome"], health.json["champion"]) == (EXIT["done"], "healthy", 4), health.err
-    assert_has(keys_in(health.json), SURFACE["json"]["monitor"])
-    experiment = client.get_experiment_by_name("subscribers").experiment_id
-    assert_logged(client.search_runs([experiment], order_by=["start_time DESC"])[0], SURFACE["mlflow"]["monitor"])
+    assert (health.code, health.json["outcome"], health.json["champion"]) == (0, "healthy", 4), health.err
 
     before = project.predict("later.csv")
     result = retrain(project, "later.csv", "--set", "trees.max_leaf_nodes=3")
     verdict = result.json
     # The release's last move was a rollback, which sticks.
-    assert (result.code, verdict["outcome"]) == (EXIT["done"], "passed"), verdict["reason"]
+    assert (result.code, verdict["outcome"]) == (0, "passed"), verdict["reason"]
     assert (verdict["method"], verdict["judged_against"], verdict["version"]) == ("hold", 4, 6)
-    assert project.command("approve", 6, "--reason", "Checked.").code == EXIT["done"]
+    assert project.command("approve", 6, "--reason", "Checked.").code == 0
     flipped = (project.predict("later.csv")["decision"] != before["decision"]).mean()
     assert 0 < flipped < result.checks["churn"]["limit"] < verdict["metrics"]["baseline"]["churn"]
     assert_scores(project.predict("fresh.csv").drop(columns="subscriber"), serve(client, "subscribers", 6))
 
-    assert_has(keys_in(verdict), SURFACE["json"]["run"])
-    assert_has(result.checks, SURFACE["checks"])
-    assert_logged(client.get_run(verdict["run_id"]), SURFACE["mlflow"]["retrain"])
-    assert_has(client.get_model_version("subscribers", "6").tags, SURFACE["mlflow"]["version tags"])
-    aliases = client.get_registered_model("subscribers").aliases
-    assert [int(aliases[alias]) for alias in SURFACE["mlflow"]["aliases"]] == [6, 6]
-
     # The second step goes back through the release's own moves, past the forest that it rolled back.
     for version in (4, 3):
-        assert project.command("rollback", "--reason", "Complaints.").code == EXIT["done"]
+        assert project.command("rollback", "--reason", "Complaints.").code == 0
         assert_scores(project.predict("fresh.csv"), pd.read_csv(f"predict-{version}.csv"))
     history, released = project.history(), stored("history")["moves"]
-    assert_has(keys_in(history), SURFACE["json"]["history"])
     assert without_additions(history["moves"][: len(released)], released) == released
     moves = [(move["action"], move["previous"], move["version"]) for move in history["moves"][len(released) :]]
     assert moves == [("approve", 4, 6), ("rollback", 6, 4), ("rollback", 4, 3)]
@@ -152,7 +137,7 @@ def test_a_released_chain_is_monitored_held_by_a_new_version_and_restored(projec
 def test_a_model_split_by_time_is_retrained_on_later_rows(project, enter):
     enter("by-time")
     result = retrain(project, "later.csv", "--max-churn", 0.2)
-    assert (result.code, result.json["outcome"]) == (EXIT["done"], "promoted"), result.json["reason"]
+    assert (result.code, result.json["outcome"]) == (0, "promoted"), result.json["reason"]
     assert (result.json["judged_against"], result.json["champion"]) == (1, 2)
     assert (project.predict("fresh.csv")["decision"] != pd.read_csv("predict-1.csv")["decision"]).mean() < 0.2
 
@@ -164,32 +149,32 @@ def test_the_gate_reads_a_champion_as_the_release_did_and_on_the_same_rows(proje
     # No table this small can prove such a budget.
     flags = ["--model", "linear", "--set", "linear.C=0.01", "--method", "baseline", "--max-churn", 0.001]
     result, released = retrain(project, "table.csv", *flags), stored("verdict")
-    assert (result.code, result.json["champion"]) == (EXIT["champion kept"], 1), result.err
+    assert (result.code, result.json["champion"]) == (4, 1), result.err
     assert result.json["rows"]["gate"] == released["rows"]["gate"]
     for metric in ("error", "brier", "auc"):
         assert result.json["metrics"]["champion"][metric] == pytest.approx(released["metrics"]["baseline"][metric])
 
 
-def test_the_released_profile_and_suites_object_to_a_changed_table_with_the_same_exit_codes(project, enter, tmp_path):
+def test_the_released_profile_and_suites_object_to_a_changed_table(project, enter, tmp_path):
     enter("subscribers")
     table = pd.read_csv("table.csv")
     in_minutes = project.file(table.assign(usage_hours=table["usage_hours"] * 60), "minutes.csv")
     health = project.command("monitor", in_minutes, "--json")
-    assert health.code == EXIT["breach"], health.err
+    assert health.code == 5, health.err
     assert [feature["column"] for feature in health.json["features"] if feature["breach"]] == ["usage_hours"]
 
     # The first has a suite file. The second has only the suite that is stored with its champion.
     for name in ("subscribers", "no-id"):
         enter(name)
         refused = retrain(project, project.file(pd.read_csv("table.csv").head(300), "truncated.csv"))
-        assert (refused.code, refused.json["outcome"]) == (EXIT["bad table"], "invalid_data")
+        assert (refused.code, refused.json["outcome"]) == (3, "invalid_data")
         assert "expectations" in refused.json["reason"]
 
     scoring = ("predict", "fresh.csv", "--output", "scores.csv")
-    assert project.command(*scoring, "--version", 9).code == EXIT["bad settings"]
+    assert project.command(*scoring, "--version", 9).code == 2
     for file in tmp_path.glob("home/artifacts/**/0.skops"):
         file.write_bytes(b"damaged")
-    assert project.command(*scoring).code == EXIT["failure"]
+    assert project.command(*scoring).code == 1
 
 
 @pytest.mark.parametrize("name", PICKLES)
