@@ -203,7 +203,7 @@ def test_only_labels_show_a_changed_relation_and_they_are_compared_with_their_ow
 
 
 def test_held_rows_are_expected_at_their_own_risk_and_not_the_pinned_one():
-    run = trained(rows(3000, 0))
+    run = trained(rows(3000, 0), pin=True)
     (link,) = run.model.links
     # An ancestor with a far lower threshold holds many rows at yes.
     links = (replace(link, band=0.45), replace(link, policy=replace(link.policy, threshold=0.05)))
@@ -213,3 +213,22 @@ def test_held_rows_are_expected_at_their_own_risk_and_not_the_pinned_one():
     real = frame["y"][served.decision].mean()
     assert expected["precision"] == pytest.approx(real, abs=0.03)
     assert served.probability[served.decision].mean() > real + 0.1
+
+
+PRICES = {
+    "three": lambda rng, count: rng.choice([9.99, 19.99, 49.99], count),
+    "cheap": lambda rng, count: rng.choice([0.99, 1.99, 4.99], count),
+    "one rare": lambda rng, count: rng.choice([0.5, 9.99, 19.99], count, p=[0.001, 0.5, 0.499]),
+    "many": lambda rng, count: (0.99 + rng.geometric(0.1, count)).round(2),
+    "mixed": lambda rng, count: np.where(rng.random(count) < 0.4, 19.99, rng.lognormal(3, 0.5, count).round(2)),
+}
+
+
+@pytest.mark.parametrize("kind", PRICES)
+def test_prices_that_move_by_a_cent_are_no_drift_but_a_real_rise_is(kind):
+    rng = np.random.default_rng(2)
+    run = trained(rows(4000, 0).assign(price=PRICES[kind](rng, 4000)))
+    prices = PRICES[kind](rng, len(BLIND))
+    for step in (0.01, -0.01, 0.01 * (BLIND.index % 2)):
+        assert drifted(check(run, BLIND.assign(price=np.round(prices + step, 2)))) == []
+    assert drifted(check(run, BLIND.assign(price=np.round(prices * 1.3, 2)))) == ["price"]

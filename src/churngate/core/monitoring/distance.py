@@ -66,7 +66,7 @@ class Comparison(NamedTuple):
 
 
 def _drift(histogram: Histogram, rows: Rows, weights: RowWeights, limit: float, alpha: float) -> Drift:
-    every = np.array([histogram.counts, histogram.count(rows, weights)], dtype=float)
+    every = np.array([histogram.counts, histogram.count_allowing_steps(rows, weights)], dtype=float)
     used = np.asarray(every.any(axis=0))
     counts = every[:, used]
     then, now = (counts + 0.5) / (counts + 0.5).sum(axis=1, keepdims=True)

@@ -14,6 +14,8 @@ from churngate.model.reading.columns import Column, Rows
 
 _MOST_NAMES = 20
 _FEWEST_ROWS = 5
+# A value is common from this share of the rows. A step is small up to this share of both the value and the spread.
+_COMMON, _SMALL_STEP = 0.01, 0.02
 
 
 def sizes_of(values: Floats) -> list[float]:
@@ -87,6 +89,36 @@ class Histogram:
         """Return the number of rows in each bin, or with `weights` its share of their effective number."""
         mass = None if weights is None else weights.values * weights.effective_size
         return np.bincount(self.bins(rows), mass, minlength=len(self.edges) + len(self.names) + 2)
+
+    def count_allowing_steps(self, rows: Rows, weights: RowWeights) -> Floats:
+        """Count the rows, with a common value that is just past an edge on whichever side is more like the counts.
+
+        A price that rises by a cent takes all of its rows over an edge at once, and that is no drift. Rows move only
+        to make two bins more alike, so this never adds to a distance.
+        """
+        now = self.count(rows, weights).astype(float)
+        if self.column.kind != "number" or not self.edges:
+            return now
+        then = np.array(self.counts) * now.sum() / sum(self.counts)
+        values, which, repeats = np.unique(rows.numbers(self.column), return_inverse=True, return_counts=True)
+        masses = np.bincount(which, weights.values * weights.effective_size)
+        common = (repeats > 1) & (masses >= _COMMON * masses.sum()) & ~np.isnan(values)
+        for value, mass in zip(values[common][::-1], masses[common][::-1], strict=True):
+            step = _SMALL_STEP * min(abs(value), self._spread)
+            first, own, last = np.searchsorted(self.edges, [value - step, value, value + step])
+            to = first + np.argmax((then - now)[first : last + 1])
+            if then[to]:
+                # So many rows leave the two bins equally full, each for its size in the reference.
+                even = (now[own] * then[to] - now[to] * then[own]) / (then[to] + then[own])
+                moved = np.clip(even, 0, min(mass, now[own]))
+                now[own] -= moved
+                now[to] += moved
+        return now
+
+    @property
+    def _spread(self) -> float:
+        """The width of the bins that are not the far ends; infinite for a column of one value."""
+        return self.edges[-2] - self.edges[1] if len(self.edges) > 3 else np.inf
 
     def to_dict(self) -> dict[str, Any]:
         """Return the histogram as JSON values."""
