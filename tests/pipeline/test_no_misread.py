@@ -81,6 +81,25 @@ def test_each_column_has_its_own_order_of_day_and_month():
     assert later.champion.predict(frame).equals(clean)
 
 
+@pytest.mark.parametrize("form", ["%d/%m/%Y", "%m/%d/%Y"])
+def test_dates_to_score_are_read_in_the_order_that_they_prove(form):
+    frame = BASE.assign(joined=DAYS)
+    model = retrain(frame, target="left", id="subscriber", model="linear").model
+    written = frame.assign(joined=DAYS.dt.strftime(form))
+    assert model.predict(written).equals(model.predict(frame))
+    both_ways = written.assign(joined=["13/01/2022", "01/13/2022", *written["joined"][2:]])
+    for unproven in (written[DAYS.dt.day <= 12], both_ways):
+        with pytest.raises(DataError, match="day and month could be swapped"):
+            model.predict(unproven)
+
+
+def test_a_model_that_learnt_bytes_as_hex_still_knows_them():
+    learnt = BASE.assign(plan=[plan.encode().hex() for plan in BASE["plan"]])
+    model = retrain(learnt, target="left", id="subscriber", categorical="plan", model="linear").model
+    unmarked = read_table(BASE.assign(plan=BASE["plan"].map(str.encode)), Reading()).frame
+    assert model.predict(unmarked)["probability"].tolist() == model.predict(learnt)["probability"].tolist()
+
+
 def test_an_order_that_is_borrowed_is_said():
     data = typed(firsts=MONTHS.dt.strftime("%m/%d/%Y"), days=DAYS.dt.strftime("%m/%d/%Y"))
     assert times_of(data, "firsts") == list(MONTHS)
@@ -232,6 +251,17 @@ def test_a_customer_of_whom_little_is_known_is_scored_with_a_warning(champion, c
         assert len(predicted(champion, frame)) == 300
     assert "nearly empty" in caplog.text
     assert frame["subscriber"][7] in caplog.text
+
+
+@pytest.mark.parametrize("count", [2, 10, 49])
+def test_an_emptied_column_is_noticed_in_a_few_rows(champion, caplog, count):
+    frame = table(300)
+    with caplog.at_level(logging.WARNING, "churngate"):
+        for start in range(0, 250, 25):
+            predicted(champion, frame[start : start + count])
+        assert not caplog.messages
+        predicted(champion, frame.head(count).assign(tenure_months=None))
+    assert '"tenure_months" is missing in far more rows' in caplog.text
 
 
 def test_every_batch_is_looked_at_and_each_warning_is_given_once(champion, tmp_path, caplog):

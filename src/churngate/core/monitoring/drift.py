@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.special import bdtrc
 
 from churngate.core.monitoring.damage import usual_signs
 from churngate.core.monitoring.histogram import Histogram, sizes_of
@@ -13,7 +15,10 @@ from churngate.errors import listing, shorten
 from churngate.model.reading.cells import Floats
 from churngate.model.reading.columns import Column, Rows
 
-_ROWS_TO_COMPARE = 50
+# How often sound rows may show a column as broken, by chance.
+_FALSE_ALARMS = 0.001
+# From this many rows on, their median is near the column's.
+_STEADY_ROWS = 50
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,7 @@ class Profile:
         # A new name matters in any one row. A change to a whole column shows as well in a few thousand.
         some = rows.take(np.arange(0, len(rows), max(1, len(rows) // 5_000)))
         for histogram in self.features:
-            if oddity := _new_names(histogram, rows) or (len(rows) >= _ROWS_TO_COMPARE and _change(histogram, some)):
+            if oddity := _new_names(histogram, rows) or (len(rows) and _change(histogram, some)):
                 yield f'column "{shorten(histogram.column.name)}" {oddity}'
 
 
@@ -77,15 +82,20 @@ def _new_names(histogram: Histogram, rows: Rows) -> str | None:
 
 
 def _change(histogram: Histogram, rows: Rows) -> str | None:
-    gained = histogram.count(rows) / len(rows) - np.array(histogram.counts) / sum(histogram.counts)
-    if gained[-1] > 0.5:
+    counts = histogram.count(rows)
+    if _has_filled(histogram, counts, -1):
         return "is missing in far more rows than when the model was trained"
-    if histogram.column.kind == "category" and gained[-2] > 0.5:
+    if histogram.column.kind == "category" and _has_filled(histogram, counts, -2):
         return "is mostly categories that the model has hardly seen"
-    if (
-        histogram.sizes
-        and (now := sizes_of(rows.numbers(histogram.column)))
-        and not 0.05 < now[1] / histogram.sizes[1] < 20
-    ):
-        return f"is typically {now[1]:.4g}, but was {histogram.sizes[1]:.4g} in training: has its unit changed?"
+    if histogram.sizes and (now := sizes_of(rows.numbers(histogram.column))):
+        small, typical, large = histogram.sizes
+        low, high = (typical, typical) if len(rows) >= _STEADY_ROWS else (small, large)
+        if not low / 20 < now[1] < high * 20:
+            return f"is typically {now[1]:.4g}, but was {typical:.4g} in training: has its unit changed?"
     return None
+
+
+def _has_filled(histogram: Histogram, counts: NDArray[Any], at: int) -> bool:
+    """Tell whether a bin has gained over half of the rows, and more than so few rows could by chance."""
+    rows, before = counts.sum(), (histogram.counts[at] + 0.5) / (sum(histogram.counts) + 1)
+    return bool(counts[at] / rows - before > 0.5 and bdtrc(counts[at] - 1, rows, before) < _FALSE_ALARMS)

@@ -168,12 +168,23 @@ class Vocabulary:
         loose: dict[str, int] = {}
         for position, key in enumerate(map(match_key, self._known)):
             loose[key] = -1 if key in loose else position
-        return loose
+        return _spelt_in_hex(self._known) | loose
 
     def position(self, name: str, unknown: int = -1) -> int:
         """Return a name's position among the known ones."""
         at = self._exact[name] if name in self._exact else self._loose.get(match_key(name), -1)
         return unknown if at < 0 else at
+
+
+def _spelt_in_hex(names: Sequence[str]) -> dict[str, int]:
+    """Return the words that all these names spell in hex, which is how formats 1 and 2 learnt unmarked Parquet text."""
+    try:
+        words = [canonical_text(bytes.fromhex(name).decode()) for name in names]
+    except ValueError:
+        return {}
+    # Codes such as 41 and 42 are hex too, but spell no more than a letter.
+    is_text = any(len(word) > 2 for word in words) and all(map(str.isprintable, words))
+    return {match_key(word): position for position, word in enumerate(words)} if is_text else {}
 
 
 def locate(names: Sequence[str], known: Sequence[str]) -> Indices:

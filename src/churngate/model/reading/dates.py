@@ -71,12 +71,18 @@ def read_dates(cells: pd.Series, dialect: Dialect) -> tuple[Floats, Flags]:
         codes, values = distinct(cells)
         texts = [canonical_text(value) for value in values]
         missing = np.array([text in dialect.marks for text in texts], dtype=bool)
-        days = np.where(missing, np.nan, _from_text(texts, dialect.date_order))
+        days = np.where(missing, np.nan, _from_text(texts, dialect.date_order or _proven_order(texts)))
         days, unreadable = days[codes], (np.isnan(days) & ~missing)[codes]
     # A mark such as 9999-12-31 must also match where the column is typed, or spells it with a time of day.
     if marks := [mark for mark in dialect.missing if looks_like_date(mark)]:
         days = np.where(np.isin(days, _from_text(marks, dialect.date_order)), np.nan, days)
     return days, unreadable
+
+
+def _proven_order(texts: list[str]) -> str | None:
+    """Return the order that a day past the 12th proves, unless another cell proves the opposite."""
+    proven = {min(orders) for orders in map(possible_orders, texts) if len(orders) == 1}
+    return proven.pop() if len(proven) == 1 else None
 
 
 def _from_text(texts: list[str], order: str | None) -> Floats:
