@@ -8,13 +8,13 @@ import pandas as pd
 from churngate.config import Settings
 from churngate.core.data.policy import described
 from churngate.core.data.release import Release
-from churngate.core.data.stray_rows import check_rows
 from churngate.core.explaining.flips import explain_flips
 from churngate.errors import SettingsError
 from churngate.model.policies.lists import tie_order
 from churngate.model.predictor import Predictor
 from churngate.model.reading.cells import Dialect, read_ids
 from churngate.model.reading.columns import cells_of, has_columns
+from churngate.model.tabular.stray_rows import check_rows
 from churngate.pipeline.reading import read_frame
 from churngate.progress import say, warn
 from churngate.tables import write_table

@@ -11,13 +11,13 @@ import pandas as pd
 
 from churngate.config import Reading, Settings
 from churngate.core.data.release import Release
-from churngate.core.data.stray_rows import check_rows
 from churngate.core.monitoring.drift import Profile
 from churngate.model.policies.lists import tie_keys
 from churngate.model.predictor import Predictor
 from churngate.model.reading.cells import Dialect, normalize_name, read_ids
 from churngate.model.reading.columns import cells_of, has_columns
 from churngate.model.scoring import Model
+from churngate.model.tabular.stray_rows import check_rows
 from churngate.pipeline.ranking import ranked, with_link_scores
 from churngate.pipeline.reading import with_header
 from churngate.progress import say, warn

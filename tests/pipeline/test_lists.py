@@ -19,10 +19,10 @@ from churngate.errors import SettingsError
 from churngate.model import store
 from churngate.model.policies.bands import BandPolicy
 from churngate.model.policies.lists import ListPolicy
+from churngate.model.tabular import limits
 from churngate.pipeline import retrain as pipeline
 from churngate.pipeline.backtest import backtest
 from churngate.predicting import scored_batches
-from churngate.tables import limits
 from tests.support.pipeline import EMPTY_SUITE, InMemory, as_champion, checks_of, retrain
 from tests.support.project import table
 

@@ -42,6 +42,7 @@ FORMS = {
     "no header": BODY,
 }
 FAULTS = {
+    "notes or totals, not cases: line 2": f"{HEADER}\n,,,,years,\n{BODY}",
     "line 32 looks like a total": CLEAN + "Total,,,,1500,\n",
     "line 32 repeats the header": CLEAN + CLEAN,
     "line 2 has a quote that is not closed": f'{HEADER}\n"{BODY}',

@@ -67,7 +67,7 @@ def _replace_parsers(server: Any, model: Model) -> None:
 
     def from_csv(source: str | TextIO, names: list[str]) -> pd.DataFrame:
         body = Path(source).read_bytes() if isinstance(source, str) else source.read().encode(errors="surrogateescape")
-        return read_csv(body, names, model.contract.header if names == names_of(model.columns) else ())
+        return read_csv(body, names, model.contract if names == names_of(model.columns) else None)
 
     replace("parse_csv_input", from_csv)
     replace("infer_and_parse_data", read_decoded)

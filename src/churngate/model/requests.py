@@ -13,11 +13,13 @@ import pandas as pd
 
 from ..errors import DataError, listing, shorten
 from .reading.cells import normalize_name
+from .reading.columns import Contract
 from .tabular.delimited import delimited_frames
 from .tabular.header import NoHeaderError
 from .tabular.lines import MARK_UNDECODED, Lines
 from .tabular.names import without_empty_unnamed
 from .tabular.options import TableOptions
+from .tabular.stray_rows import check_rows
 
 _Table = tuple[list[str], Sequence[Sequence[Any]]]
 _FORMS = ("dataframe_split", "dataframe_records", "instances", "inputs")
@@ -25,8 +27,8 @@ _NESTED = frozenset([list, dict])
 _FEW_CELLS = 1_000_000
 
 
-def read_csv(body: bytes, expected: Sequence[str], header: tuple[str, ...] = ()) -> pd.DataFrame:
-    """Read CSV as a file of it is read. `header` names the columns of a body that starts with data."""
+def read_csv(body: bytes, expected: Sequence[str], contract: Contract | None) -> pd.DataFrame:
+    """Read CSV as a file of it is read. The version's `contract` may name the id, and columns that have no header."""
     text = io.TextIOWrapper(io.BytesIO(body), "utf-8", MARK_UNDECODED)
 
     def read(options: TableOptions) -> list[pd.DataFrame]:
@@ -36,10 +38,14 @@ def read_csv(body: bytes, expected: Sequence[str], header: tuple[str, ...] = ())
     try:
         frames = read(TableOptions())
     except NoHeaderError:
-        if not header:
+        if not (contract and contract.header):
             raise
-        frames = read(TableOptions(columns=header))
-    return without_empty_unnamed(pd.concat(frames), expected) if frames else pd.DataFrame(columns=list(expected))
+        frames = read(TableOptions(columns=contract.header))
+    if not frames:
+        return pd.DataFrame(columns=list(expected))
+    frame = without_empty_unnamed(pd.concat(frames), expected)
+    check_rows(frame, contract.id if contract else None)
+    return frame
 
 
 def read_json(text: str, used: Sequence[str] = ()) -> pd.DataFrame:

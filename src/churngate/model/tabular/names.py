@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...errors import DataError, listing
 from ..reading.cells import normalize_name
@@ -26,7 +28,9 @@ def column_names(cells: Iterable[object], place: str = "the table", hint: str = 
 def is_blank(column: pd.Series) -> np.ndarray:
     """Mark the cells that are null or hold only spaces."""
     if isinstance(column.dtype, pd.StringDtype):
-        return (column.isna() | (column == "") | column.str.isspace()).to_numpy(bool)
+        # pandas' own operators cost many times more on the few rows of a request.
+        filled = pc.utf8_length(pc.utf8_trim_whitespace(pa.array(column.array, pa.large_string())))
+        return np.asarray(pc.fill_null(filled, 0)) == 0
     if column.dtype == object:
         return column.isna().to_numpy() | np.array([isinstance(v, str) and not v.strip() for v in column], bool)
     return column.isna().to_numpy()

@@ -33,7 +33,7 @@ def _read(predictor: Predictor, body: bytes, media_type: str) -> pd.DataFrame:
     if isinstance(predictor, Foreign):
         names = list(predictor.estimator.opened.inputs)
     if media_type == CSV:
-        return read_csv(body, names, predictor.contract.header if isinstance(predictor, Model) else ())
+        return read_csv(body, names, predictor.contract if isinstance(predictor, Model) else None)
     frame = read_json(body.decode(), names)
     if isinstance(predictor, Foreign):
         return typed_frame(list(frame), frame.to_numpy().T.tolist(), frame.index)

@@ -5,9 +5,10 @@ import re
 import numpy as np
 import pandas as pd
 
-from churngate.errors import DataError, shorten
-from churngate.model.reading.cells import Flags, canonical_text
-from churngate.model.reading.columns import cells_of, examples, has_columns
+from ...errors import DataError, shorten
+from ..reading.cells import Flags, canonical_text
+from ..reading.columns import cells_of, examples, has_columns
+from .names import is_blank
 
 _TOTAL = r"\b(?:sub-?)?totals?\b"
 # A few columns, spread over the table, show as well as all of them whether a row is nearly empty.
@@ -39,13 +40,9 @@ def check_rows(frame: pd.DataFrame, id_name: str | None) -> list[str]:
 def _nearly_empty(frame: pd.DataFrame) -> Flags:
     """Tell which rows are blank in most of the columns that other rows fill."""
     places = np.unique(np.linspace(0, frame.shape[1] - 1, _COLUMNS).astype(int))
-    blanks = [_is_blank(frame.iloc[:, at]) for at in places]
+    blanks = [is_blank(frame.iloc[:, at]) for at in places]
     filled = [blank for blank in blanks if blank.sum() <= max(1, len(frame) / 3)]
     return np.sum(filled, axis=0) > len(filled) / 2 if filled else np.zeros(len(frame), dtype=bool)
-
-
-def _is_blank(cells: pd.Series) -> Flags:
-    return (cells.isna() | (cells == "")).to_numpy(bool) if _is_text(cells) else cells.isna().to_numpy()
 
 
 def _says_total(cells: pd.Series) -> Flags:
