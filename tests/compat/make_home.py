@@ -29,9 +29,10 @@ COMMON = {
     "data": "../table.csv", "target": "left", "id": "subscriber", "model": "linear", "method": "hold", "pin": False,
     "max_churn": 0.05, "max_brier_loss": 0.05, "max_calibration_error": 0.25,
 }  # fmt: skip
+TREES = {"model": "trees", "trees": {"max_iter": 12, "learning_rate": 0.3}}
 MODELS = {
-    "pinned": {"pin": None, "model": "trees", "trees": {"max_iter": 12, "learning_rate": 0.3}, "cron": "0 6 29 2 *"},
-    "unpinned": {"value": "12*monthly_charges", "offer_cost": 250},
+    "pinned": TREES | {"pin": None, "cron": "0 6 29 2 *"},
+    "unpinned": TREES | {"value": "12*monthly_charges", "offer_cost": 250},
     "list": {"pin": None, "top": "20%"},
     "own": {"model": "models.py:pipeline"},
     "adopted-pipeline": {},
