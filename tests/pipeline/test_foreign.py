@@ -22,8 +22,9 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from churngate.config import Settings
 from churngate.errors import DataError, SettingsError
 from churngate.model import store
-from churngate.model.foreign import PANDAS_MARKS, own_threshold
+from churngate.model.foreign import own_threshold
 from churngate.model.reading.cells import Dialect
+from churngate.model.reading.conversion import PANDAS_MARKS
 from churngate.pipeline import retrain as pipeline
 from churngate.tables import read_table
 from churngate.tracking.loading import load_by_name

@@ -74,6 +74,8 @@ class Feature:
 
     def typed(self, rows: Rows) -> Any:
         """Return the column as a DataFrame has it."""
+        if self.column.input_type:
+            return rows.values[self.column].cells
         if self.column.kind != "category":
             return from_numbers(rows.numbers(self.column), self.dtype)
         if self.levels:

@@ -1,43 +1,45 @@
-"""A model that was trained elsewhere. It gets the cells as pandas would give them, not as churngate cleans them."""
+"""A model that was trained elsewhere. It gets the cells as it would outside, not as churngate cleans them."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from itertools import product
 from typing import Self
 
-import numpy as np
 import pandas as pd
 
-from ..errors import DataError, SettingsError
+from ..errors import DataError, SettingsError, listing
 from .calibration import Calibration
 from .chain import AS_IT_IS, Link, Scorer, score_chain
+from .declared import declared_types
 from .encoder import Encoder, Feature
-from .packed import WAY_OUT, Packed
+from .format_two import features_as_adopted
+from .opening import names_are_rewritten, without_spaces
+from .packed import WAY_OUT, Packed, ScoringError
 from .policies.policy import Policy
 from .predictor import Predictions, Predictor
-from .reading.cells import Dialect, Flags, Indices, distinct
-from .reading.columns import Column, Kind, find, read_rows
-from .reading.numbers import read_numbers
+from .reading.cells import Dialect, normalize_name
+from .reading.columns import Column, find, read_rows
+from .reading.conversion import NUMBER, TYPED_HINT
+from .reading.input_types import InputType, settle
+from .reading.typed import typed_cells
+from .trial import check_on_made_up_rows, check_rows_are_independent
 
-# The texts that `pandas.read_csv` reads as missing.
-PANDAS_MARKS = frozenset([
-    "", "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN", "<NA>", "N/A", "NA",
-    "NULL", "NaN", "None", "n/a", "nan", "null",
-])  # fmt: skip
-_KINDS: dict[str, Kind] = {
-    "double": "number", "float": "number", "long": "number", "integer": "number", "datetime": "date",
-}  # fmt: skip
-_DTYPES = {"b": "boolean", "i": "long", "u": "long", "f": "double", "M": "datetime"}
-_TRIAL_ROWS = 20
+# A model's columns in its own order, each with its type, or None where nothing has said it.
+Inputs = Mapping[str, InputType | None]
 
 
 @dataclass(frozen=True, repr=False)
 class Foreign(Predictor):
-    """Such a model as it is, with no calibration. Without a `rule` it makes its own decisions."""
+    """Such a model as it is, with no calibration. Without a `rule` it makes its own decisions.
+
+    `inputs` were fixed when it was adopted. Any other model is taken in on the table that it is given.
+    """
 
     estimator: Packed
     rule: Policy | None = None
     dialect: Dialect = field(default_factory=Dialect)
     link: Link | None = None
+    inputs: Inputs | None = None
 
     @property
     def policy(self) -> Policy:
@@ -48,7 +50,8 @@ class Foreign(Predictor):
 
     def score(self, frame: pd.DataFrame, whole: int | None = None) -> Predictions:
         chain = self.chain() or self.for_table(frame, self.dialect).chain()
-        return score_chain(chain, replace(read_rows(frame, chain[0].columns), whole=whole))
+        with _naming_text_columns(chain[0].scorer, frame):
+            return score_chain(chain, replace(read_rows(frame, chain[0].columns), whole=whole))
 
     def with_policy(self, policy: Policy) -> Self:
         link = self.link and replace(self.link, policy=policy, decides_itself=False)
@@ -58,7 +61,13 @@ class Foreign(Predictor):
         return replace(self, dialect=flags)
 
     def for_table(self, frame: pd.DataFrame, dialect: Dialect) -> Self:
-        scorer = foreign_scorer(self.estimator, frame, dialect)
+        if not self.estimator.by_name:
+            scorer = _scorer(self.estimator, features_as_adopted(self.estimator.opened, frame, dialect))
+        elif self.inputs is None:
+            scorer = foreign_scorer(self.estimator, frame, dialect)
+        else:
+            inputs = _settled(self.estimator, self.inputs, frame, dialect, are_fixed=True)
+            scorer = _scorer(self.estimator, _features(inputs, dialect))
         return replace(self, link=Link(scorer, self.policy, decides_itself=self.rule is None))
 
 
@@ -85,65 +94,81 @@ def own_threshold(estimator: Packed) -> float | None:
     )
 
 
-def foreign_scorer(estimator: Packed, frame: pd.DataFrame, dialect: Dialect) -> Scorer:
-    """Settle on a whole table how each column reaches the model, so that no few of its rows are typed otherwise.
+def take_in(estimator: Packed, frame: pd.DataFrame | None, dialect: Dialect) -> Inputs:
+    """Fix the type of each of a model's columns, from its own word and any table, and test it."""
+    inputs_of(estimator)
+    inputs: Inputs = declared_types(estimator.opened)
+    if frame is None:
+        assumed = {name: found or InputType(NUMBER) for name, found in inputs.items()}
+        check_on_made_up_rows(_scorer(estimator, _features(assumed, dialect)))
+        return inputs
+    inputs = _settled(estimator, inputs, frame, dialect, are_fixed=False)
+    with _naming_text_columns(scorer := _scorer(estimator, _features(inputs, dialect)), frame):
+        check_rows_are_independent(scorer, frame)
+    return inputs
 
-    A signature does not say whether text must be `category`, nor does a model without one say whether "?" among numbers
-    was text or missing. So the model is tried on a few rows, first with what `pandas.read_csv` would give.
-    """
-    inputs = inputs_of(estimator)
-    labels = find(frame, inputs, f"a model that was trained elsewhere needs it; {WAY_OUT}")
+
+def foreign_scorer(estimator: Packed, frame: pd.DataFrame, dialect: Dialect) -> Scorer:
+    """Take a model in on a whole table, so that no few of its rows are typed otherwise."""
+    if estimator.storage != "column":
+        return _scorer(estimator, _features(take_in(estimator, frame, dialect), dialect))
+    scores = Column(next(iter(inputs_of(estimator))), "number", foreign=True)
+    return _scorer(estimator, (Feature(scores.read_by(replace(dialect, missing=dialect.missing_words))),))
+
+
+def _scorer(estimator: Packed, features: tuple[Feature, ...]) -> Scorer:
+    return Scorer(AS_IT_IS, Encoder(features, "frame"), estimator, Calibration())
+
+
+def _features(inputs: Inputs, dialect: Dialect) -> tuple[Feature, ...]:
     # A mark such as -999 is a value to a model that was not told of it.
     dialect = replace(dialect, missing=dialect.missing_words)
-    typed = [_feature(name, frame[label], inputs[name], dialect) for name, label in zip(inputs, labels, strict=True)]
-    trial = frame.iloc[np.concatenate([np.arange(min(len(frame), _TRIAL_ROWS)), *(odd for _, odd in typed)])]
-
-    def variant(text: str, as_numbers: bool) -> Encoder:
-        features = (_as_number(one, dialect) if as_numbers and len(odd) else one for one, odd in typed)
-        return Encoder(tuple(replace(one, dtype=text) if one.dtype == "string" else one for one in features), "frame")
-
-    refusals = []
-    for encoder in dict.fromkeys(variant(*way) for way in product(("string", "category"), (False, True))):
-        scorer = Scorer(AS_IT_IS, encoder, estimator, Calibration())
-        try:
-            scorer.scores(read_rows(trial, scorer.columns))
-        except DataError as error:
-            refusals.append(error)
-        else:
-            return scorer
-    raise refusals[0]
+    return tuple(
+        Feature(Column(name, found.kind, foreign=True, input_type=found).read_by(dialect))
+        for name, found in inputs.items()
+        if found
+    )
 
 
-def _feature(name: str, cells: pd.Series, dtype: str | None, dialect: Dialect) -> tuple[Feature, Indices]:
-    """Return how a column is passed on, and a row that makes it text to pandas if it is numbers to churngate."""
-    marks, odd = PANDAS_MARKS, np.empty(0, dtype=np.int64)
-    # In a DataFrame, a Parquet file or a database, "NA" is text like any other.
-    if cells.index.name != "line" and cells.dtype.kind == "O" and dtype not in _KINDS:
-        marks = marks.difference(distinct(cells)[1])
-    if dtype is None:
-        dtype, is_text = _pandas_dtype(cells, marks)
-        if dtype == "string" and not read_numbers(cells, dialect)[1].any():
-            odd = np.flatnonzero(is_text)[:1]
-        if dialect.has_notation and (len(odd) or dtype == "double"):
-            dtype, odd = "double", odd[:0]
-    if dtype in _KINDS:
-        return Feature(Column(name, _KINDS[dtype], foreign=True).read_by(dialect), dtype=dtype), odd
-    column = Column(name, "category", dialect=Dialect(missing=tuple(marks)), foreign=True)
-    return Feature(column, dtype="boolean" if dtype == "boolean" else "string"), odd
+def _settled(estimator: Packed, inputs: Inputs, frame: pd.DataFrame, dialect: Dialect, *, are_fixed: bool) -> Inputs:
+    """Return the inputs with a type for each. Where those that it has `are_fixed`, the table does not add to them."""
+    names = [_spelt_as_in(frame, name) for name in inputs] if names_are_rewritten(estimator.opened) else list(inputs)
+    labels = find(frame, names, f"a model that was trained elsewhere needs it; {WAY_OUT}")
+    dialect = replace(dialect, missing=dialect.missing_words)
+    return {
+        name: found if found and are_fixed else settle(found, frame[label], dialect)
+        for name, label, found in zip(names, labels, inputs.values(), strict=True)
+    }
 
 
-def _pandas_dtype(cells: pd.Series, marks: frozenset[str]) -> tuple[str, Flags]:
-    """Return the type that pandas gives a column, and which of its cells are text."""
-    if cells.dtype.kind in _DTYPES:
-        return _DTYPES[cells.dtype.kind], np.zeros(len(cells), dtype=bool)
-    present = cells.mask(cells.isin(list(marks)))
-    numbers = pd.to_numeric(present, errors="coerce")
-    is_text = (numbers.isna() & present.notna()).to_numpy()
-    if not is_text.any():
-        return _DTYPES.get(numbers.dtype.kind, "double"), is_text
-    is_boolean = {str(cell).lower() for cell in present.dropna().unique()} <= {"true", "false"}
-    return "boolean" if is_boolean else "string", is_text
+def _spelt_as_in(frame: pd.DataFrame, name: str) -> str:
+    """Return the table's name for a column in which LightGBM may have put underscores for spaces."""
+    key = without_spaces(normalize_name(name))
+    alike = [str(label) for label in frame if without_spaces(normalize_name(label)) == key]
+    if len(alike) > 1 and " " not in name:
+        raise SettingsError(
+            f"LightGBM writes the columns {listing(alike)} alike, so the model could mean either",
+            "log it with a signature, or leave the other column out of the table",
+        )
+    return alike[0] if len(alike) == 1 else name
 
 
-def _as_number(feature: Feature, dialect: Dialect) -> Feature:
-    return Feature(Column(feature.column.name, "number", foreign=True).read_by(dialect), dtype="double")
+@contextmanager
+def _naming_text_columns(scorer: Scorer, frame: pd.DataFrame) -> Iterator[None]:
+    """A model's own error seldom says which column it wanted in another type, so name those that were left as text."""
+    try:
+        yield
+    except ScoringError as error:
+        labels = find(frame, [column.name for column in scorer.columns])
+        texts = [
+            column.name
+            for column, label in zip(scorer.columns, labels, strict=True)
+            if column.kind == "category" and typed_cells(frame[label]) is None
+            if isinstance(found := column.input_type, InputType) and found.categories is None
+        ]
+        if not texts:
+            raise
+        raise DataError(
+            f"{error.message}; it was given {listing(texts, 30)} as text",
+            f"list any marks among numbers with --missing; for dates or a `category`, {TYPED_HINT}",
+        ) from error

@@ -1,6 +1,8 @@
 """The keys of `model.json`. They are written out here, so that renaming a field cannot change what is stored."""
 
 import hashlib
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from .chain import Provenance
@@ -11,8 +13,12 @@ from .policies.lists import ListPolicy
 from .policies.policy import Amount, Policy
 from .reading.cells import Dialect
 from .reading.columns import Column, Contract
+from .reading.input_types import InputType
 
 Json = dict[str, Any]
+
+# Beside an adopted model's own files, from format 3 on: the types of its columns.
+INPUTS_FILE = "churngate-inputs.json"
 
 
 def dialect_to_json(dialect: Dialect) -> Json:
@@ -28,6 +34,33 @@ def dialect_from_json(stored: Json) -> Dialect:
     return Dialect(stored.get("decimal"), stored.get("thousands"), stored["date_order"], tuple(stored["missing"]))
 
 
+def input_type_to_json(found: object) -> Json | None:
+    if not isinstance(found, InputType):
+        return None
+    return {
+        "dtype": found.dtype,
+        "origin": found.origin,
+        "categories": found.categories,
+        "ordered": found.ordered,
+        "kept": found.kept,
+    }
+
+
+def input_type_from_json(stored: Json | None) -> InputType | None:
+    if stored is None:
+        return None
+    categories = None if stored["categories"] is None else tuple(stored["categories"])
+    return InputType(stored["dtype"], stored["origin"], categories, stored["ordered"], tuple(stored["kept"]))
+
+
+def inputs_to_json(inputs: Mapping[str, InputType | None]) -> Json:
+    return {"inputs": [{"name": name, "input_type": input_type_to_json(found)} for name, found in inputs.items()]}
+
+
+def inputs_from_json(stored: Json) -> dict[str, InputType | None]:
+    return {one["name"]: input_type_from_json(one["input_type"]) for one in stored["inputs"]}
+
+
 def column_to_json(column: Column) -> Json:
     return {
         "name": column.name,
@@ -36,6 +69,7 @@ def column_to_json(column: Column) -> Json:
         "dialect": dialect_to_json(column.dialect),
         "foreign": column.foreign,
         "duration": column.duration,
+        "input_type": input_type_to_json(column.input_type),
     }
 
 
@@ -43,9 +77,8 @@ def column_from_json(stored: Json, shared: Dialect) -> Column:
     """In format 1 a column has no rules of its own, and is read by those that the whole model has `shared`."""
     dialect = dialect_from_json(stored["dialect"]) if "dialect" in stored else shared
     foreign, duration = stored.get("foreign", False), stored.get("duration", False)
-    return Column(stored["name"], stored["kind"], stored["keeps_na"], foreign=foreign, duration=duration).read_by(
-        dialect
-    )
+    column = Column(stored["name"], stored["kind"], stored["keeps_na"], foreign=foreign, duration=duration)
+    return replace(column, input_type=input_type_from_json(stored.get("input_type"))).read_by(dialect)
 
 
 def contract_to_json(contract: Contract) -> Json:
@@ -152,12 +185,20 @@ def packed_to_json(packed: Packed) -> Json:
         "requirements": packed.requirements,
         "python": packed.python,
         "positive": packed.positive,
+        "by_name": packed.by_name,
         "sha256": hashlib.sha256(packed.content).hexdigest(),
     }
 
 
 def packed_from_json(stored: Json, content: bytes) -> Packed:
-    return Packed(stored["storage"], content, tuple(stored["requirements"]), stored["python"], stored["positive"])
+    return Packed(
+        stored["storage"],
+        content,
+        tuple(stored["requirements"]),
+        stored["python"],
+        stored["positive"],
+        stored.get("by_name", False),
+    )
 
 
 def provenance_to_json(provenance: Provenance) -> Json:

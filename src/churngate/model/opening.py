@@ -22,18 +22,20 @@ from .trees import Trees
 # The pyfunc of a classifier in one of these MLflow flavours gives labels only, so the classifier itself is loaded.
 _CLASSIFIER_FLAVOURS = ("sklearn", "lightgbm", "xgboost", "catboost")
 _IMPORTS = threading.RLock()
+_OwnCode = Callable[[], AbstractContextManager[None]]
 
 
 @dataclass(frozen=True, repr=False)
 class Opened:
-    """Something with `predict`. `inputs` maps each column that it takes to its type in a signature, if it has one.
+    """Something with `predict`. `inputs` maps each column that it takes to its type in the `signature`, if any.
 
     It must be called inside `own_code()`.
     """
 
     model: Any
     inputs: dict[str, str | None] = field(default_factory=dict)
-    own_code: Callable[[], AbstractContextManager[None]] = nullcontext
+    own_code: _OwnCode = nullcontext
+    signature: dict[str, str] = field(default_factory=dict)
 
 
 class _Unpacked:
@@ -66,13 +68,57 @@ class _Unpacked:
                 sys.modules.update(others)
 
 
-def classifier(model: Any, signature: dict[str, str | None] | None = None) -> Opened:
-    """Describe a scikit-learn classifier. It knows its columns' order, but LightGBM changes their names."""
-    known = getattr(model, "feature_names_in_", getattr(model, "feature_names_", None))
+def library_of(model: Any) -> str:
+    """Name the package that defines a model's class."""
+    return type(model).__module__.partition(".")[0]
+
+
+def first_step(model: Any) -> list[Any]:
+    """Return the estimator that first meets the columns, inside any pipeline or search, and then the later steps."""
+    if type(model).__name__ == "FrozenEstimator":
+        return first_step(model.estimator)
+    if steps := getattr(model, "steps", None) if library_of(model) in ("sklearn", "imblearn") else None:
+        return [*first_step(steps[0][1]), *(step for _, step in steps[1:])]
+    if type(model).__module__.startswith("sklearn.model_selection"):
+        return first_step(getattr(model, "best_estimator_", getattr(model, "estimator_", None)))
+    if type(model).__module__ == "sklearn.calibration":
+        return first_step(model.calibrated_classifiers_[0].estimator)
+    return [model]
+
+
+def without_spaces(name: str) -> str:
+    """Return a column's name as LightGBM keeps it."""
+    return name.replace(" ", "_")
+
+
+def names_are_rewritten(opened: Opened) -> bool:
+    """Tell whether the only names that a model has for its columns are LightGBM's."""
+    return not opened.signature and library_of(first_step(opened.model)[0]) == "lightgbm"
+
+
+def described(model: Any, signature: dict[str, str], own_code: _OwnCode = nullcontext) -> Opened:
+    """Describe a classifier or a booster. The order of its columns is its own, where it knows their names."""
+    first = first_step(model)[0]
+    known = getattr(model, "feature_names_in_", getattr(model, "feature_names_", getattr(model, "feature_names", None)))
+    spelling = {name: name for name in signature}
+    if library_of(first) == "lightgbm":
+        known = getattr(first, "booster_", first).feature_name()
+        known = None if known == [f"Column_{at}" for at in range(len(known))] else known
+        spelling = {without_spaces(name): name for name in signature} | spelling
     names = [] if known is None else list(map(str, known))
-    if signature and not (names and set(names) <= set(signature)):
-        return Opened(model, signature)
-    return Opened(model, {name: (signature or {}).get(name) for name in names})
+    if signature:
+        names = [spelling[name] for name in names] if names and set(names) <= set(spelling) else list(signature)
+    return Opened(model, {name: signature.get(name) for name in names}, own_code, signature)
+
+
+class XGBoostBooster:
+    """XGBoost's own booster, made to take a DataFrame as its classifier does."""
+
+    def __init__(self, booster: Any) -> None:
+        self.booster, self.feature_names = booster, booster.feature_names
+
+    def predict(self, frame: Any) -> Any:
+        return self.booster.predict(import_module("xgboost").DMatrix(frame, enable_categorical=True))
 
 
 def _open_mlflow(content: bytes) -> Opened:
@@ -83,15 +129,18 @@ def _open_mlflow(content: bytes) -> Opened:
     schema = meta.get_input_schema()
     named = schema and schema.has_input_names() and not schema.is_tensor_spec()
     # A type with no name is AnyType, which takes the cells as they are.
-    signature = {str(spec.name): getattr(spec.type, "name", "string") for spec in schema.inputs} if named else {}
+    signature = {str(spec.name): getattr(spec.type, "name", "any") for spec in schema.inputs} if named else {}
     flavour = next((name for name in _CLASSIFIER_FLAVOURS if name in meta.flavors), None)
     with files.own_code():
         model = import_module(f"mlflow.{flavour}").load_model(str(files.folder)) if flavour else None
+        # The pyfunc of a booster could not be given a `category`.
+        if flavour != "sklearn" and type(model).__name__ == "Booster":
+            return described(XGBoostBooster(model) if flavour == "xgboost" else model, signature, files.own_code)
         if flavour != "sklearn" and not hasattr(model, "predict_proba"):
-            return Opened(mlflow.pyfunc.load_model(str(files.folder)), dict(signature), files.own_code)
+            return Opened(mlflow.pyfunc.load_model(str(files.folder)), dict(signature), files.own_code, signature)
     if (count := len(getattr(model, "classes_", ()))) != 2:
         raise SettingsError(f"only a binary classifier will do; this {type(model).__name__} has {count} classes")
-    return Opened(model, classifier(model, dict(signature)).inputs, files.own_code)
+    return described(model, signature, files.own_code)
 
 
 def _open_lightgbm(content: bytes) -> Opened:
@@ -116,7 +165,7 @@ OPENERS: dict[str, Callable[[bytes], Opened]] = {
     "npz": lambda content: Opened(Layers(content)),
     "lightgbm": _open_lightgbm,
     "xgboost": _open_xgboost,
-    "pickle": lambda content: classifier(pickle.loads(content)),
+    "pickle": lambda content: described(pickle.loads(content), {}),
     "mlflow": _open_mlflow,
     "column": _open_column,
 }

@@ -1,9 +1,12 @@
 """An estimator, kept as the bytes of its file: a built-in kind, a booster, a user's classifier or an MLflow model."""
 
 import json
+import os
+import re
 import sys
 from dataclasses import dataclass, fields
 from functools import cached_property
+from itertools import takewhile
 from typing import Any, Literal
 
 import numpy as np
@@ -17,7 +20,16 @@ Storage = Literal["onnx", "npz", "lightgbm", "xgboost", "pickle", "mlflow", "col
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 WAY_OUT = "if a champion can no longer be run, put its logged scores in a column and add --champion-scores COL"
+_SIGNS = {"positive": "1", "pos": "1", "negative": "0", "neg": "0"}
 _OUTPUT_HINT = "of several output columns, name the positive label's `probability`, and any yes or no `decision`"
+
+
+class ScoringError(DataError):
+    """A model's own code fails on some rows."""
+
+
+class UnfitModelError(SettingsError):
+    """A model from elsewhere would give wrong results, whichever rows it scored."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,6 +37,7 @@ class Packed:
     """`requirements` are the packages that opening it needs. `python` is set where the file holds compiled code.
 
     `positive` is the label whose probability it gives; a model that does not know that label gives that of 1.
+    Its columns are matched `by_name`, unless it was stored in format 2, which took outputs in their order.
     """
 
     storage: Storage
@@ -32,6 +45,7 @@ class Packed:
     requirements: tuple[str, ...] = ()
     python: str | None = None
     positive: str = "1"
+    by_name: bool = True
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave the opened model behind, so that a worker opens the bytes for itself."""
@@ -45,6 +59,8 @@ class Packed:
                 f"the model holds code that was compiled by Python {self.python}, and this is {PYTHON}",
                 f"use Python {self.python}; {WAY_OUT}",
             )
+        # ONNX Runtime, which any kind of model may start, reports to its makers unless this is set before its import.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         try:
             return OPENERS[self.storage](self.content)
         except ChurngateError:
@@ -61,11 +77,12 @@ class Packed:
     def predict(self, matrix: Any) -> Floats:
         """Return the probability of the positive label, or 0 and 1 from a model that gives only labels."""
         output = self._call("predict_proba" if hasattr(self.opened.model, "predict_proba") else "predict", matrix)
-        values = np.asarray(_without_decision(output))
+        values = np.asarray(output := _without_decision(output))
         if values.ndim == 2 and values.shape[1] == 2 and values.dtype.kind == "f":
             if not np.allclose(values.sum(axis=1), 1, atol=1e-3):
                 raise SettingsError("the model's two columns are not the probabilities of two classes", _OUTPUT_HINT)
-            values = values[:, self._positive_position()]
+            is_named = self.by_name and isinstance(output, pd.DataFrame) and not self.classes
+            values = values[:, self._positive_column(output.columns) if is_named else self._positive_position()]
         elif values.dtype.kind != "f" or (self.storage == "mlflow" and (values == np.round(values)).all()):
             values = self._is_positive(values)
         scores = values.ravel().astype(np.float64)
@@ -89,7 +106,7 @@ class Packed:
                 # A transformer may change its input in place.
                 return getattr(opened.model, method)(matrix.copy() if isinstance(matrix, pd.DataFrame) else matrix)
         except Exception as error:
-            raise DataError(f"the model cannot score these rows: {cause_of(error)}", WAY_OUT) from error
+            raise ScoringError(f"the model cannot score these rows: {cause_of(error)}", WAY_OUT) from error
 
     def _positive_position(self) -> int:
         keys = [match_key(name) for name in self.classes]
@@ -98,6 +115,19 @@ class Packed:
         if (key := next((key for key in (match_key(self.positive), "1") if key in keys), None)) is None:
             raise self._wrong_labels(self.classes)
         return keys.index(key)
+
+    def _positive_column(self, names: pd.Index) -> int:
+        """Find the positive label's among two output columns, such as `stayed` and `left`, or `p_0` and `p_1`."""
+        texts, positive = [canonical_text(name) for name in names], match_key(self.positive)
+        for keys in ([match_key(text) for text in texts], _class_keys(texts)):
+            if keys.count(positive) == 1:
+                return keys.index(positive)
+        if sorted(keys) == ["0", "1"]:
+            return keys.index("1")
+        raise UnfitModelError(
+            f'the model gives the columns {listing(names)}, and neither is that of the label "{self.positive}"',
+            "name the positive one with --positive, or have the model call it `probability`",
+        )
 
     def _is_positive(self, labels: Any) -> Floats:
         codes, names = pd.factorize(np.asarray(labels).ravel())
@@ -119,6 +149,14 @@ class Packed:
 def score_column(name: str) -> Packed:
     """Return a model whose score is a column of the table."""
     return Packed("column", json.dumps(name).encode())
+
+
+def _class_keys(names: list[str]) -> list[str]:
+    """Return the labels in two columns' names, without the words that both begin with."""
+    words = [re.findall(r"[^\W\d_]+|\d+", name) for name in names]
+    shared = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(*words, strict=False))))
+    own = [" ".join(one[shared:]) for one in words]
+    return [_SIGNS.get(key, key) for key in map(match_key, own)]
 
 
 def _decision_column(output: Any) -> str | None:

@@ -111,8 +111,6 @@ class Trees:
     """An opened file."""
 
     def __init__(self, content: bytes) -> None:
-        # The runtime reports to its makers, unless this is set before it is imported.
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
         options = onnxruntime.SessionOptions()

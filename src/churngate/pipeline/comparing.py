@@ -50,7 +50,7 @@ def gate(old: Release, new: Release, source: TableSource, settings: Settings, na
     policy = build_policy(
         settings.select(PolicyOptions), list(frame), lambda name: Column(name, "number").read_by(dialect)
     )
-    before, after = (_bound(release, positive, dialect, policy) for release in (old, new))
+    before, after = (_bound(release, frame, positive, dialect, policy) for release in (old, new))
     if not before.policy.is_like(after.policy):
         # Whichever has the list or the bands gives them to the other, unless that one is served with its own.
         if old.contract and new.contract:
@@ -108,7 +108,7 @@ def _labels(
     return labels.values, labels.positive
 
 
-def _bound(release: Release, positive: str | None, dialect: Dialect, policy: Policy) -> Predictor:
+def _bound(release: Release, frame: pd.DataFrame, positive: str | None, dialect: Dialect, policy: Policy) -> Predictor:
     """Tell a predictor how the table is written. It also gets a list or bands that were asked for."""
     predictor = release.predictor
     is_asked_for = policy.kind != "threshold" or (policy.cost and release.contract is None and release.number is None)
@@ -116,4 +116,4 @@ def _bound(release: Release, positive: str | None, dialect: Dialect, policy: Pol
         predictor = predictor.with_policy(policy)
     if isinstance(predictor, Foreign) and release.number is None and positive:
         predictor = replace(predictor, estimator=replace(predictor.estimator, positive=positive))
-    return predictor.with_flags(dialect)
+    return predictor.for_table(frame, dialect) if isinstance(predictor, Foreign) else predictor.with_flags(dialect)

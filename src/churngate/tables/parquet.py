@@ -1,8 +1,10 @@
 """A Parquet file, or a folder of them with hive partitions."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import pandas as pd
@@ -12,12 +14,13 @@ import pyarrow.parquet as pq
 from churngate.config import Reading
 from churngate.errors import DataError, cause_of, listing
 from churngate.model.reading.cells import normalize_name
+from churngate.model.reading.typed import mark_typed
 from churngate.model.tabular import limits
 from churngate.model.tabular.names import column_names, without_empty_unnamed
 from churngate.tables.sources import PARQUET_SUFFIXES
 from churngate.tables.stores import unchanged
 from churngate.tables.table import Table, row_numbers
-from churngate.tables.values import concat_batches, typed_frame
+from churngate.tables.values import concat_batches, is_kept, typed_frame
 
 # The files by which each format that keeps a table's history is known.
 _TABLE_FORMATS = {
@@ -104,6 +107,9 @@ def _frames(folder: Path, part: Path, first: int) -> Iterator[pd.DataFrame]:
             schema, total, rows = file.schema_arrow, file.metadata.num_rows, 0
             unnamed = [name for name in schema.names if re.fullmatch(r"__index_level_\d+__", name)]
             ids = _range_index(schema, total)
+            empty = schema.empty_table().drop_columns(unnamed)
+            dtypes = _as_pandas(empty, range(empty.num_columns)).dtypes
+            changed = [at for at, dtype in enumerate(dtypes) if not is_kept(dtype)]
             stored = set(map(normalize_name, [*ids, *schema.names]))
             partitions = {key: value for key, value in partitions.items() if normalize_name(key) not in stored}
             for batch in file.iter_batches(limits.batch_rows(len(schema))) if total else [schema.empty_table()]:
@@ -111,12 +117,23 @@ def _frames(folder: Path, part: Path, first: int) -> Iterator[pd.DataFrame]:
                 columns = [values[rows : rows + count] for values in ids.values()] + batch.columns
                 columns += [pa.repeat(pa.scalar(value, pa.string()), count) for value in partitions.values()]
                 names = column_names([*ids, *batch.schema.names, *partitions])
-                yield typed_frame(names, columns, row_numbers(first + rows, count))
+                originals = {
+                    names[len(ids) + at]: cells
+                    for at, (_, cells) in zip(changed, _as_pandas(batch, changed).items(), strict=True)
+                }
+                yield mark_typed(typed_frame(names, columns, row_numbers(first + rows, count)), originals)
                 rows += count
     except MemoryError:
         raise
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         raise DataError(f"{part} cannot be read as Parquet: {cause_of(error)}", "copy or export it again") from None
+
+
+def _as_pandas(batch: Any, changed: Sequence[int]) -> pd.DataFrame:
+    """Return some columns with the types that `pandas.read_parquet` gives them, and with none made the index."""
+    entries = (batch.schema.pandas_metadata or {}).get("columns", [])
+    described = {"columns": [entry for entry in entries if entry.get("name") is not None], "index_columns": []}
+    return batch.select(changed).replace_schema_metadata({"pandas": json.dumps(described)}).to_pandas()
 
 
 def _range_index(schema: pa.Schema, rows: int) -> dict[str, range]:

@@ -9,6 +9,7 @@ import pandas as pd
 from churngate.config import Reading
 from churngate.config.urls import is_database, is_store
 from churngate.errors import ChurngateError, DataError
+from churngate.model.reading.typed import mark_typed
 from churngate.model.tabular.batches import rebatch
 from churngate.model.tabular.names import column_names, without_empty_unnamed
 from churngate.tables import stores
@@ -18,7 +19,7 @@ from churngate.tables.sources import Source, describe_source, detect_format, unz
 from churngate.tables.table import Table, row_numbers
 from churngate.tables.text.files import read_delimited
 from churngate.tables.text.jsonl import read_jsonl
-from churngate.tables.values import concat_batches, split_batches, typed_frame
+from churngate.tables.values import concat_batches, is_kept, split_batches, typed_frame
 
 # A zip that is left once archives are unpacked is an .xlsx workbook.
 READERS = {"text": read_delimited, "jsonl": read_jsonl, "parquet": read_parquet, "xls": read_excel, "zip": read_excel}
@@ -66,7 +67,8 @@ def _read_frame(source: pd.DataFrame) -> pd.DataFrame:
     columns = [pd.Series(source.index.get_level_values(at)) for at in levels] + [cells for _, cells in source.items()]
     labels = [source.index.names[at] for at in levels] + list(source.columns)
     names = column_names("_".join(filter(None, map(str, n))) if isinstance(n, tuple) else n for n in labels)
-    return typed_frame(names, columns, row_numbers(1, len(source)))
+    originals = {name: cells for name, cells in zip(names, columns, strict=True) if not is_kept(cells.dtype)}
+    return mark_typed(typed_frame(names, columns, row_numbers(1, len(source))), originals)
 
 
 def _read_stored(source: str, reading: Reading, expected: Sequence[str], notes: list[str]) -> Iterator[pd.DataFrame]:

@@ -12,6 +12,7 @@ from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
 from churngate.config.urls import without_secrets
 from churngate.errors import ChurngateError, DataError, SettingsError, shorten
+from churngate.model.reading.typed import mark_typed
 from churngate.model.tabular import limits
 from churngate.model.tabular.names import column_names
 from churngate.tables.sources import describe_source
@@ -114,5 +115,8 @@ def _frames(connection: sa.Connection, query: str) -> Iterator[pd.DataFrame]:
         names = column_names(result.keys(), "the query", "give each its own name with AS")
         first = 1
         for rows in result.partitions(min(limits.batch_rows(len(names)), FETCH_ROWS)):
-            yield typed_frame(names, zip(*rows, strict=True), row_numbers(first, len(rows)))
+            frame = typed_frame(names, zip(*rows, strict=True), row_numbers(first, len(rows)))
+            # `pandas.read_sql` gives decimals as floats.
+            decimals = [name for name in names if pd.api.types.infer_dtype(frame[name]) == "decimal"]
+            yield mark_typed(frame, {name: frame[name].astype(float) for name in decimals})
             first += len(rows)

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from churngate.model.reading.typed import EXACT_IN_FLOAT, mark_stacked
 from churngate.model.tabular import limits
 from churngate.model.tabular.delimited import TEXT
 
-EXACT_IN_FLOAT = 2**53
 SCALAR_TYPES = {str, int, float, bool, datetime, Decimal, type(None)}
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 NULLABLE = {
@@ -109,6 +109,13 @@ def typed_frame(names: Sequence[str], columns: Iterable[Any], index: pd.Index) -
     return pd.DataFrame(named, index=index, copy=False)
 
 
+def is_kept(dtype: Any) -> bool:
+    """Tell whether a column of this type can be had back from `typed_frame`, and so needs no original beside it."""
+    return isinstance(dtype, pd.DatetimeTZDtype) or (
+        dtype.kind in "biufM" if isinstance(dtype, np.dtype) else dtype == TEXT
+    )
+
+
 def split_batches(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
     count = max(len(frame) // limits.batch_rows(frame.shape[1]), 1)
     for at in range(count):
@@ -117,6 +124,10 @@ def split_batches(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
 
 def concat_batches(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """Stack batches. A column whose type differs between them is typed again from all its values."""
+    return mark_stacked(_stacked(frames), frames)
+
+
+def _stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     if all(frame.dtypes.equals(frames[0].dtypes) for frame in frames[1:]):
         return pd.concat(frames)
     names = list(dict.fromkeys(name for frame in frames for name in frame))

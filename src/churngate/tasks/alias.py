@@ -1,6 +1,7 @@
 """The steps by which a person moves the alias: approve, roll back, adopt."""
 
 import json
+import shutil
 from dataclasses import asdict, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,9 +9,11 @@ from tempfile import TemporaryDirectory
 from churngate.config import Reading, Settings
 from churngate.config.file import build_settings
 from churngate.core.data.labels import choose_positive
-from churngate.errors import SettingsError, listing
+from churngate.errors import ChurngateError, SettingsError, listing
 from churngate.model import checksums
-from churngate.model.foreign import inputs_of, own_threshold
+from churngate.model.foreign import Inputs, inputs_of, own_threshold, take_in
+from churngate.model.layout import INPUTS_FILE, inputs_to_json
+from churngate.model.packed import Packed, UnfitModelError
 from churngate.model.policies.lists import tie_order
 from churngate.model.reading.cells import Dialect
 from churngate.pipeline.reading import read_frame
@@ -20,7 +23,7 @@ from churngate.tables import describe_source
 from churngate.tasks.events import announce
 from churngate.tasks.step import step
 from churngate.tracking.descriptions import describe
-from churngate.tracking.loading import fetched, load_version
+from churngate.tracking.loading import fetched, load_version, stored_inputs
 from churngate.tracking.moves import Move, lineage, move_alias, moves_of
 from churngate.tracking.packaging import STORED
 from churngate.tracking.registry import Record, Registry, Version, champion_of
@@ -85,8 +88,13 @@ def plan_adoption(registry: Registry, uri: str, reason: str | None, by: str, set
             )
         inputs_of(model := pack_folder(folder))
         positive = choose_positive(model.classes, settings.positive) if model.classes else settings.positive or "1"
-        run.log_folder(folder, "model")
-        run.client.log_text(run.id, checksums.of_files(folder), f"model/{checksums.FILE}")
+        inputs = _inputs_fixed(replace(model, positive=positive), folder, settings)
+        with TemporaryDirectory() as scratch:
+            copy = shutil.copytree(folder, Path(scratch, "model"), copy_function=shutil.copyfile)
+            copy.chmod(0o700)
+            (copy / INPUTS_FILE).write_text(json.dumps(inputs_to_json(inputs)), encoding="utf-8")
+            checksums.write(copy)
+            run.log_folder(copy, "model")
     record = Record(
         reason=f"Adopted from {describe_source(uri)}.",
         positive=positive,
@@ -108,6 +116,25 @@ def move(registry: Registry, planned: Move) -> Move:
     say(f"moved the champion alias to version {done.version}")
     describe(registry)
     return done
+
+
+def _inputs_fixed(model: Packed, folder: Path, settings: Settings) -> Inputs:
+    """Test a model and fix its columns' types, on the project's table if it has one that the model can score."""
+    dialect = settings.select(Dialect)
+    if settings.data:
+        try:
+            return take_in(model, read_frame(settings.data, settings, names=inputs_of(model)), dialect)
+        except UnfitModelError:
+            raise
+        except ChurngateError as error:
+            warn(f"the model could not be tried on {describe_source(settings.data)}: {error.message}")
+    inputs = stored_inputs(folder) or take_in(model, None, dialect)
+    if untyped := [name for name, found in inputs.items() if found is None]:
+        say(
+            f"note: the model does not say the types of {listing(untyped)}, so in CSV and JSON they are those that "
+            "pandas gives each table; to fix them, adopt it with --data and a table like the one that it learnt from"
+        )
+    return inputs
 
 
 def _measure(

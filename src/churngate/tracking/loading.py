@@ -1,5 +1,6 @@
 """Load a registered version, or any model that MLflow can name."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,8 +13,8 @@ from mlflow.exceptions import MlflowException
 from churngate.config.urls import public_url
 from churngate.core.data.release import Release, logged_scores
 from churngate.errors import SettingsError, StoredModelError, shorten
-from churngate.model import checksums, store
-from churngate.model.foreign import Foreign, inputs_of
+from churngate.model import checksums, layout, store
+from churngate.model.foreign import Foreign, Inputs, inputs_of
 from churngate.model.policies.policy import Policy
 from churngate.pipeline.sources import is_uri, pack_folder
 from churngate.tables import describe_source
@@ -138,8 +139,19 @@ def _files_gone(client: MlflowClient, version: Version, fault: str = "missing", 
 def _open_folder(folder: Path, threshold: float | None, positive: str | None = None) -> Release:
     if (folder / STORED).is_dir():
         return _open(folder / STORED, None)
-    inputs_of(estimator := replace(pack_folder(folder), positive=positive or "1"))
-    return Release(Foreign(estimator, Policy(threshold) if threshold else None))
+    # Only `adopt` records a positive label, and in format 2 it stored no types.
+    inputs = stored_inputs(folder)
+    estimator = replace(pack_folder(folder), positive=positive or "1", by_name=bool(inputs or not positive))
+    inputs_of(estimator)
+    return Release(Foreign(estimator, Policy(threshold) if threshold else None, inputs=inputs))
+
+
+def stored_inputs(folder: Path) -> Inputs | None:
+    """Return the types that were fixed for a model's columns, if it has been adopted."""
+    if not (file := folder / layout.INPUTS_FILE).exists():
+        return None
+    with checksums.reading(file.name):
+        return layout.inputs_from_json(json.loads(file.read_bytes()))
 
 
 def _open(folder: Path, version: Version | None) -> Release:

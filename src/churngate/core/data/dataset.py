@@ -39,6 +39,7 @@ from churngate.model.reading.columns import (
     read_rows,
 )
 from churngate.model.reading.dates import today
+from churngate.model.reading.typed import typed_cells
 
 
 @dataclass(frozen=True, repr=False)
@@ -236,7 +237,12 @@ def refuse_leaks(dataset: Dataset) -> None:
 def as_request(frame: pd.DataFrame, columns: Sequence[Column]) -> pd.DataFrame:
     """Return raw rows as a server is sent them: only a model's columns, under its names for them."""
     names = names_of(columns)
-    return frame[find(frame, names)].set_axis(names, axis=1).reset_index(drop=True)
+    request = frame[find(frame, names)]
+    given = {normalize_name(column.name) for column in columns if column.input_type}
+    # A model that was trained elsewhere is sent its columns in their source's own types.
+    typed = {label: typed_cells(request[label]) for label in request if normalize_name(label) in given}
+    request = request.assign(**{label: cells for label, cells in typed.items() if cells is not None})
+    return request.set_axis(names, axis=1).reset_index(drop=True)
 
 
 def _without_young(cells: pd.Series, time: Column, labels: Floats, delay: float, notes: list[str]) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 import pandas as pd
@@ -16,11 +16,18 @@ from .numbers import number_hint, read_numbers
 Kind = Literal["number", "category", "date"]
 
 
+class Reader(Protocol):
+    """What reads a column for a model that was trained elsewhere: an `InputType`."""
+
+    def read(self, cells: pd.Series, column: "Column") -> "Given": ...
+
+
 @dataclass(frozen=True)
 class Column:
     """A column, and how to read it. A `foreign` one feeds a model trained elsewhere, so its text is not cleaned.
 
-    A number that is a `duration` is written as one, and is read in days.
+    A number that is a `duration` is written as one, and is read in days. A foreign column's `input_type` is
+    the one in which its model is given it; in format 2 it has none, and its feature's `dtype` says.
     """
 
     name: str
@@ -29,6 +36,7 @@ class Column:
     dialect: Dialect = field(default_factory=Dialect)
     foreign: bool = False
     duration: bool = False
+    input_type: Reader | None = None
 
     def __hash__(self) -> int:
         """Hash the name alone. Scoring looks a column up many times, and hashing its dialect would cost the most."""
@@ -65,6 +73,17 @@ class Contract:
 
 
 @dataclass(frozen=True, repr=False)
+class Given:
+    """A column's `cells` as a model trained elsewhere is given them, and as they are `read` for reports."""
+
+    cells: pd.Series
+    read: Floats | Categories
+
+    def __getitem__(self, rows: Indices) -> "Given":
+        return Given(self.cells.iloc[rows].reset_index(drop=True), self.read[rows])
+
+
+@dataclass(frozen=True, repr=False)
 class Rows:
     """Rows read by a contract. The key is the column, so two versions can read one name in two ways.
 
@@ -80,11 +99,14 @@ class Rows:
 
     def numbers(self, column: Column) -> Floats:
         """Return a column of numbers, or of dates as days."""
-        return self.values[column]
+        return self._read(column)
 
     def categories(self, column: Column) -> Categories:
         """Return a column of categories."""
-        return self.values[column]
+        return self._read(column)
+
+    def _read(self, column: Column) -> Any:
+        return found.read if isinstance(found := self.values[column], Given) else found
 
     def is_missing(self, column: Column) -> Flags:
         """Tell which rows have no value in a column."""
@@ -134,7 +156,10 @@ def read_rows(frame: pd.DataFrame, columns: Iterable[Column]) -> Rows:
     """Read the columns from a raw table. A cell that does not fit its column is an error, never a guess."""
     columns = list(dict.fromkeys(columns))
     labels = find(frame, [column.name for column in columns], "the model needs every column that it was trained on")
-    values = {column: read_column(frame[label], column) for column, label in zip(columns, labels, strict=True)}
+    values = {
+        column: (column.input_type.read if column.input_type else read_column)(frame[label], column)
+        for column, label in zip(columns, labels, strict=True)
+    }
     return Rows(values, len(frame))
 
 

@@ -14,6 +14,7 @@ from python_calamine import CalamineWorkbook, PasswordError
 from churngate.config import Reading
 from churngate.errors import ChurngateError, DataError, SettingsError, cause_of, listing, shorten
 from churngate.model.reading.cells import normalize_name
+from churngate.model.reading.typed import EXACT_IN_FLOAT
 from churngate.model.tabular import limits
 from churngate.model.tabular.body import data_rows
 from churngate.model.tabular.header import find_header
@@ -21,7 +22,7 @@ from churngate.model.tabular.names import is_blank
 from churngate.model.tabular.preview import Row
 from churngate.tables.sources import ZIP_MAGIC
 from churngate.tables.table import row_numbers, table_options
-from churngate.tables.values import EXACT_IN_FLOAT, typed_frame
+from churngate.tables.values import typed_frame
 
 SAVE_AGAIN = "open it in a spreadsheet program and save it again, as .xlsx or CSV"
 # These search a sheet's XML, which takes a fraction of the time of parsing it. A cell is <c r="B7" t="type">, round its
