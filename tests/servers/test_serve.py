@@ -152,7 +152,7 @@ def test_a_bad_cell_gets_a_400_that_names_its_row_and_column(client):
     records[7]["tenure_months"] = "forty"
     answer = client.post("/invocations", json={"dataframe_records": records})
     assert (answer.status_code, answer.json()["error_code"], answer.json()["version"]) == (400, "BAD_REQUEST", 2)
-    assert re.search('column "tenure_months".*line 9 "forty"', answer.json()["message"])
+    assert re.search('column "tenure_months".*row 7 "forty"', answer.json()["message"])
 
 
 @pytest.mark.parametrize("kind", ["text/plain", "text/csv; charset=latin-1"])
