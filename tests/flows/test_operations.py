@@ -5,13 +5,14 @@ from pathlib import Path
 import mlflow.pyfunc
 import mlflow.sklearn
 import numpy as np
+import pandas as pd
 import pytest
 from mlflow.models import infer_signature
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 import churngate
 from churngate.subscribers import subscribers
@@ -136,6 +137,17 @@ def test_a_plain_pipeline_is_adopted_and_then_replaced_within_budget(project, mo
         "gate", f"models:/{project.name}@champion", f"models:/{project.name}/2", "table.csv", "--json"
     )
     assert compared.json["churn"]["churn"] == pytest.approx(flips / 5000)
+
+
+def test_adopt_fixes_the_types_on_its_table_and_stores_them(project):
+    rows = FRESH[["plan"]].astype(pd.CategoricalDtype(["premium", "basic", "standard"]))
+    model = make_pipeline(FunctionTransformer(lambda some: some["plan"].cat.codes.to_frame()), LogisticRegression())
+    model.fit(rows, FRESH["left"])
+    mlflow.sklearn.save_model(model, project.folder / "theirs", pip_requirements=[], serialization_format="cloudpickle")
+    rows.to_parquet(project.folder / "typed.parquet")
+    assert project.command("adopt", "theirs", "--data", "typed.parquet").code == 0
+    some = FRESH[FRESH["plan"] == "basic"]
+    np.testing.assert_allclose(project.predict(some)["probability"], model.predict_proba(rows.loc[some.index])[:, 1])
 
 
 @pytest.mark.parametrize(

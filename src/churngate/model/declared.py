@@ -14,7 +14,7 @@ from .reading.input_types import InputType
 
 Types = Sequence[InputType | None]
 
-SIGNATURE_DTYPES = {
+_SIGNATURE_DTYPES = {
     "double": "float64", "float": "float32", "long": "int64", "integer": "int32", "boolean": "bool", "string": "str",
     "datetime": "datetime64[us]",
 }  # fmt: skip
@@ -28,22 +28,20 @@ _NUMERIC = re.compile(
 
 def declared_types(opened: Opened) -> dict[str, InputType | None]:
     """Return each column's type, where the model says it. A record of its fit says more than a signature can."""
-    types = {}
-    for (name, signed), recorded in zip(opened.inputs.items(), recorded_types(opened), strict=True):
-        dtype = SIGNATURE_DTYPES.get(signed or "")
+    types, record = {}, _recorded([opened.model], list(opened.inputs.values()))
+    for (name, signed), recorded in zip(opened.inputs.items(), record, strict=True):
+        dtype = _SIGNATURE_DTYPES.get(signed or "")
         if dtype and (recorded is None or recorded.dtype == NUMBER):
             recorded = InputType(dtype, "enforced" if library_of(opened.model) == "mlflow" else "model")
         types[name] = recorded
     return types
 
 
-def recorded_types(opened: Opened) -> Types:
-    """Return the types that the model was fitted on, as far as the steps that first meet the columns remember them."""
-    return _recorded([opened.model], list(opened.inputs.values()))
-
-
 def _recorded(steps: list[Any], signed: list[str | None]) -> Types:
-    """Follow the columns through the steps that leave their types alone. `signed` has the signature's word on each."""
+    """Return the types that some steps were fitted on, as far as the first to change the columns remembers them.
+
+    `signed` has the signature's word on each column.
+    """
     step, *rest = steps or [None]
     step, *inner = first_step(step)
     rest, name, library = inner + rest, type(step).__name__, library_of(step)
@@ -95,7 +93,8 @@ def _of_lightgbm(booster: Any, signed: list[str | None]) -> Types:
     """It keeps the levels of every `category`, but the places only of those that are not ordered."""
     levels = booster.pandas_categorical or []
     unordered = booster.params.get("categorical_column") or booster.params.get("categorical_feature") or []
-    places = sorted({*unordered, *(at for at, word in enumerate(signed) if word == "string")}) if levels else []
+    unordered = unordered if isinstance(unordered, list) else []
+    places = [at for at, word in enumerate(signed) if levels and (at in unordered or word == "string")]
     if len(places) != len(levels):
         return []
     known = {at: _category(pd.Index(one)) for at, one in zip(places, levels, strict=True)}

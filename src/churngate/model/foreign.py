@@ -12,7 +12,7 @@ from .calibration import Calibration
 from .chain import AS_IT_IS, Link, Scorer, score_chain
 from .declared import declared_types
 from .encoder import Encoder, Feature
-from .format_two import features_as_adopted
+from .format_two import scorer_as_adopted
 from .opening import names_are_rewritten, without_spaces
 from .packed import WAY_OUT, Packed, ScoringError
 from .policies.policy import Policy
@@ -62,7 +62,7 @@ class Foreign(Predictor):
 
     def for_table(self, frame: pd.DataFrame, dialect: Dialect) -> Self:
         if not self.estimator.by_name:
-            scorer = _scorer(self.estimator, features_as_adopted(self.estimator.opened, frame, dialect))
+            scorer = scorer_as_adopted(self.estimator, frame, dialect)
         elif self.inputs is None:
             scorer = foreign_scorer(self.estimator, frame, dialect)
         else:

@@ -131,7 +131,7 @@ def _name_of(cells: pd.Series) -> str:
             and (inner := cells.infer_objects()).dtype != object
         ):
             return _name_of(inner)
-        return _OBJECTS.get(found, OPAQUE)
+        return "str" if found == "empty" else _OBJECTS.get(found, OPAQUE)
     try:
         return OPAQUE if dtype.kind in "cSV" else str(pandas_dtype(str(dtype)))
     except TypeError:
