@@ -59,7 +59,7 @@ def choose_candidate(
 
     `auto` holds where it can. Holding loses the least for any number of flips, so no fit could do better.
     """
-    if budget.splits.gate.champion is None:
+    if (champion := budget.splits.gate.champion) is None:
         return Candidate(baseline.model, baseline.model)
     if method == "hold" and not ancestors:
         raise SettingsError("a champion that cannot be run cannot be held inside another model", "use --method auto")
@@ -70,7 +70,7 @@ def choose_candidate(
     link = baseline.model.links[0]
     own = [link.scorer.probability(part.rows) for part in budget.parts]
     # Where two models disagree, each is too sure of itself, so the risk is taken from both.
-    budget = replace(budget, risk=(own[0] + budget.splits.gate.champion.calibrated) / 2)
+    budget = replace(budget, risk=(own[0] + champion.calibrated) / 2)
     decisions = [link.policy.decide(p, part.rows) for p, part in zip(own, budget.parts, strict=True)]
     chosen = unconstrained = _trial("baseline", 0.0, (link,), own[0], decisions, budget)
     trials = _hold_trials(link, own, ancestors, budget) if ancestors and way != "baseline" else []
