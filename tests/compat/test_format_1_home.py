@@ -103,7 +103,8 @@ def test_a_model_has_the_same_history_and_scores_and_nothing_to_learn_from_its_t
     champion = pd.read_csv(f"pyfunc-{history['champion']}.csv")
     assert_scores(churngate.predict(pd.read_csv("request.csv"), name=name)[[*champion, "held"]], champion)
 
-    again = retrain(project, "table.csv")
+    # The release pinned by default.
+    again = retrain(project, "table.csv", "--pin")
     assert (again.code, again.json["outcome"]) == (0, "unchanged"), again.err
     assert again.json["champion"] == history["champion"]
 

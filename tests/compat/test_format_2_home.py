@@ -80,6 +80,14 @@ def test_a_chain_is_held_by_a_new_version_and_restored(project, enter, tmp_path,
 
 
 @pytest.mark.slow
+def test_a_champion_has_nothing_to_learn_from_its_table_unless_it_is_to_stop_pinning(project, enter, tmp_path):
+    archive.unpack(FILES, tmp_path)
+    for name, *flags in [("unpinned",), ("list",), ("pinned", "--pin")]:
+        assert enter(tmp_path, name).run("../table.csv", *flags).json["outcome"] == "unchanged", name
+    assert enter(tmp_path, "pinned").run("../table.csv", "--dry-run").json["outcome"] != "unchanged"
+
+
+@pytest.mark.slow
 def test_a_deployment_keeps_its_schedule_and_takes_todays_defaults(enter, tmp_path):
     archive.unpack(FILES, tmp_path)
     enter(tmp_path, "pinned")
@@ -88,9 +96,9 @@ def test_a_deployment_keeps_its_schedule_and_takes_todays_defaults(enter, tmp_pa
         with temporary_settings({"api.url": f"http://127.0.0.1:{port}/api"}), get_client(sync_client=True) as client:
             stored = client.read_deployment_by_name("retrain/pinned")
             assert build_settings(stored.parameters["settings"]).pin
-            deployments.register(client, Runner(), retrain, settings := load_settings({}))
+            deployments.register(client, Runner(), retrain, load_settings({}))
             today = client.read_deployment_by_name("retrain/pinned")
     assert (today.id, today.entrypoint, today.paused) == (stored.id, stored.entrypoint, False)
     schedules = [(each.id, each.schedule.cron, each.active) for each in today.schedules]
     assert schedules == [(stored.schedules[0].id, "0 6 29 2 *", True)]
-    assert build_settings(today.parameters["settings"]).pin == settings.pin
+    assert not build_settings(today.parameters["settings"]).pin
