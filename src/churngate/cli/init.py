@@ -47,8 +47,8 @@ def init(options: Namespace, settings: Settings) -> int:
             "that the newest rows judge each model. `churngate backtest` then replays your history"
         )
         print(wrapped(advice, "      "))
-    if dataset.partly_labelled:
-        print(wrapped("warning: the labels look incomplete: {}; {}".format(*dataset.partly_labelled), "  "))
+    for finding in dataset.partly_labelled[:1]:
+        print(wrapped(f"warning: the labels look incomplete: {finding.message}; {finding.remedy}", "  "))
     for name, reason in dataset.leaks.items():
         print(
             wrapped(

@@ -39,6 +39,7 @@ _METAVARS = {
     **dict.fromkeys(("model", "compare", "challenger"), "MODEL"),
     **dict.fromkeys(("bands", "band_names"), "A,B,..."),
     "top": "SIZE",
+    "accept": "FINDING",
 }
 
 

@@ -43,7 +43,7 @@ UP_KEYS = (
 _OUTSIDE_DIGEST = (
     "data", "target", "positive", "name", "id", "time", "drop", "keep", "categorical", "suite", "redraft", "scheduler",
     "population", "champion_scores", "max_drift", "retarget", "catch_up", "weight", "challenger", "unseen", "dry_run",
-    "sign_off", "change_policy", *UP_KEYS,
+    "sign_off", "change_policy", "accept", *UP_KEYS,
 )  # fmt: skip
 
 TABLE_KEYS = ("data", "population")
@@ -63,7 +63,14 @@ def _model_name(name: str) -> str:
     return name
 
 
+def _finding_name(name: str) -> str:
+    if not re.fullmatch(r".+:[A-Za-z]+", name):
+        raise ValueError(f'should be COLUMN:SIGN, as the refusal\'s hint spells it (got "{shorten(name)}")')
+    return name
+
+
 ModelName = Annotated[str, AfterValidator(_model_name)]
+FindingName = Annotated[str, AfterValidator(_finding_name)]
 
 
 class Settings(Reading):
@@ -87,6 +94,9 @@ class Settings(Reading):
     keep: Texts = Field((), description="A column to use although it looks like an id, free text or a leak.")
     categorical: Texts = Field((), description="A column to read as categories, whatever it holds.")
     suite: str | None = Field(None, description="Suite file. Default: expectations/NAME.json, if it exists.")
+    accept: Annotated[tuple[FindingName, ...], BeforeValidator(as_list)] = Field(
+        (), description="A finding about the table that is no fault, as its refusal names it. It then only warns."
+    )
     redraft: bool = Field(
         False, description="Accept this table as the new normal: skip the champion's suite and the search for damage."
     )

@@ -13,6 +13,13 @@ from churngate.model.reading.columns import examples
 
 _UNSAID = (*COLUMN_KEYS, "batch_id", "result_format", "row_condition", "condition_parser", "mostly")
 _WORDS = {"min_value": "from", "max_value": "up to", "value_set": "one of"}
+# The drafted rules that stop a run, by their descriptions, under the words that the search for damage uses too.
+_SIGNS = {
+    "the export may be cut short": "short",
+    "the labels may be swapped": "swapped",
+    "the column has gone empty": "missing",
+    "its unit may have changed": "rescaled",
+}
 
 
 def finding(rule: Rule, outcome: Outcome, cells: pd.DataFrame) -> Finding:
@@ -24,7 +31,8 @@ def finding(rule: Rule, outcome: Outcome, cells: pd.DataFrame) -> Finding:
         severity = "warning"
     subject = f'column "{shorten(column)}"' if column else "the table"
     why = f"{shorten(expectation.description, 200)}: " if expectation.description else ""
-    return Finding(severity, column, f"{subject}: {why}expected {_wanted(rule)}; {_seen(outcome, cells.get(column))}")
+    message = f"{subject}: {why}expected {_wanted(rule)}; {_seen(outcome, cells.get(column))}"
+    return Finding(severity, column, message, _SIGNS.get(expectation.description, "expectation"))
 
 
 def _wanted(rule: Rule) -> str:

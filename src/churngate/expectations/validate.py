@@ -29,7 +29,7 @@ def validate(dataset: Dataset, suite: Suite, only: Set[str] | None = None) -> Va
     rules = [rule for rule in rules if only is None or set(map(normalize_name, rule.columns)) <= only]
     # Great Expectations reports a missing column at each expectation's own severity, where a warning would hide it.
     absent = {name for rule in rules for name in rule.columns} - set(names.values())
-    findings = [Finding("critical", name, f'column "{shorten(name)}" is missing') for name in absent]
+    findings = [Finding("critical", name, f'column "{shorten(name)}" is missing', "absent") for name in absent]
     runnable = [rule for rule in rules if absent.isdisjoint(rule.columns)]
     findings += _findings(dataset, runnable, lenient=format_of(suite) == 1)
     return Validation(len(rules), tuple(sorted(findings, key=lambda f: (f.severity != "critical", f.message))))

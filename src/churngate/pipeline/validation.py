@@ -1,5 +1,6 @@
 """The step that decides whether a table may be trained on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from churngate.config import Settings
@@ -46,18 +47,24 @@ def validate(dataset: Dataset, settings: Settings, champion: Release | None, run
     # What the champion's suite says of a column that is no longer used must not hold the project back.
     used = {normalize_name(column.name) for column in dataset.features} | {normalize_name(positive_column(dataset))}
     validation = run_suite(dataset, own or inherited or drafted, None if own else used)
+    if not own:
+        validation = replace(validation, findings=tuple(one.given(settings.accept) for one in validation.findings))
     runtime.record_validation(validation)
     for message in validation.messages("warning"):
         warn(message)
-    _refuse("the table breaks its expectations", validation, "edit the suite" if own else "add --redraft")
-    refuse_partly_labelled(dataset, settings)
+    _refuse("the table breaks its expectations", validation.findings, is_own_suite=bool(own))
+    accepted = refuse_partly_labelled(dataset, settings)
     refuse_leaks(dataset)
     keys = row_keys(dataset)
+    findings = list(accepted)
     if dataset.champion and not (settings.redraft or settings.retarget):
-        if findings := _new_rows_findings(dataset, keys, champion.profile if champion else None, own):
-            validation = replace(validation, findings=(*findings, *validation.findings))
-            runtime.record_validation(validation)
-        _refuse("the table looks damaged", validation, "add --redraft")
+        findings += _new_rows_findings(dataset, keys, champion.profile if champion else None, own, settings.accept)
+    if findings:
+        validation = replace(validation, findings=(*findings, *validation.findings))
+        runtime.record_validation(validation)
+        _refuse("the table looks damaged", findings)
+    for finding in findings:
+        warn(finding.message)
     digest = fingerprint(dataset, keys)
     runtime.record_table(digest, len(dataset.labels))
     origin = "your suite" if own else "the champion's suite" if inherited else "a suite drafted from it"
@@ -68,31 +75,46 @@ def validate(dataset: Dataset, settings: Settings, champion: Release | None, run
     return ValidTable(dataset, keys, digest, own or drafted, validation)
 
 
-def refuse_partly_labelled(dataset: Dataset, settings: Settings) -> None:
-    """Stop where, in some period, only the rows of one class have their labels yet."""
-    if dataset.partly_labelled and not settings.redraft:
-        raise DataError(f"the labels look incomplete: {dataset.partly_labelled[0]}", dataset.partly_labelled[1])
+def refuse_partly_labelled(dataset: Dataset, settings: Settings) -> list[Finding]:
+    """Stop where, in some rows, only those of one class have their labels yet. Return the accepted findings."""
+    findings = [] if settings.redraft else [finding.given(settings.accept) for finding in dataset.partly_labelled]
+    if failures := [finding for finding in findings if finding.severity == "critical"]:
+        raise DataError(
+            f"the labels look incomplete: {failures[0].message}",
+            f"{failures[0].remedy}; if they are right as they are, {_accepting(failures[:1])}",
+        )
+    return findings
 
 
-def _new_rows_findings(dataset: Dataset, keys: RowKeys, stored: Suite | None, own: Suite | None) -> list[Finding]:
+def _new_rows_findings(
+    dataset: Dataset, keys: RowKeys, stored: Suite | None, own: Suite | None, accept: Sequence[str]
+) -> list[Finding]:
     from churngate.expectations.validate import validate as run_suite
 
     links = dataset.champion_links
     profile = Profile.from_dict(stored, links[0].scorer.columns) if stored and links else None
     memory = Memory.from_dict(stored["memory"]) if stored and "memory" in stored else None
     sets = rows_to_examine(dataset, keys, memory)
-    findings = find_damage(dataset, keys, sets, profile, memory)
+    findings = find_damage(dataset, keys, sets, profile, memory, accept)
     name, at = next(iter(sets.items()))
     if own and name != "rows" and len(at) >= _ROWS_FOR_A_SHARE:
         found = run_suite(dataset.take(at), share_expectations(own)).findings
         broken = [finding for finding in found if finding.severity == "critical"]
-        findings += [replace(finding, message=f"in {len(at):,} {name}, {finding.message}") for finding in broken]
+        findings += [replace(one, message=f"in {len(at):,} {name}, {one.message}").given(accept) for one in broken]
     return findings
 
 
-def _refuse(problem: str, validation: Validation, way_out: str) -> None:
-    if failures := validation.messages("critical"):
+def _refuse(problem: str, findings: Sequence[Finding], *, is_own_suite: bool = False) -> None:
+    if failures := [finding for finding in findings if finding.severity == "critical"]:
         more = [f"and {len(failures) - 5} more"] if len(failures) > 5 else []
-        raise DataError(
-            "\n  ".join([f"{problem}:", *failures[:5], *more]), f"correct the export; if the change is real, {way_out}"
+        way_out = (
+            "edit the suite" if is_own_suite else f"{_accepting(failures[:5])}, or add --redraft to accept any change"
         )
+        raise DataError(
+            "\n  ".join([f"{problem}:", *(finding.message for finding in failures[:5]), *more]),
+            f"correct the export; if the change is real, {way_out}",
+        )
+
+
+def _accepting(findings: Sequence[Finding]) -> str:
+    return "add " + " ".join(dict.fromkeys(f'--accept "{finding.name}"' for finding in findings))

@@ -11,8 +11,9 @@ from churngate.core.data.challenger import challenger_scorer, score_columns
 from churngate.core.data.champion import columns_needed, may_decide_otherwise, stand_in, to_compare_with
 from churngate.core.data.date_order import date_orders
 from churngate.core.data.doubts import doubt_about
+from churngate.core.data.incomplete_labels import incomplete_labels
 from churngate.core.data.inference import ColumnTyper, inherited_dialect
-from churngate.core.data.label_timing import parse_delay, partly_labelled, time_text
+from churngate.core.data.label_timing import parse_delay, time_text
 from churngate.core.data.labels import read_labels
 from churngate.core.data.placeholders import usual_range
 from churngate.core.data.policy import PolicyOptions, build_policy
@@ -20,7 +21,7 @@ from churngate.core.data.release import Release
 from churngate.core.data.roles import DROPPED_BEFORE, NOT_FEATURES, ColumnOptions, assign_roles, is_same_target
 from churngate.core.data.row_marks import as_counts, read_unseen, read_weights
 from churngate.core.data.screening import screen
-from churngate.core.data.validation import DataWarning
+from churngate.core.data.validation import DataWarning, Finding
 from churngate.errors import DataError, listing, shorten
 from churngate.model.chain import Link, Scorer
 from churngate.model.packed import Packed
@@ -47,7 +48,7 @@ class Dataset:
     """A table's labelled rows, raw and typed. `roles` says how each raw column is used.
 
     `champion` is what today's candidate is judged against, and `champion_links` are its links, if it has any.
-    `unlabelled` has the raw rows with no label, or too young for one. `partly_labelled` is a message and a hint.
+    `unlabelled` has the raw rows with no label, or too young for one. `partly_labelled` are findings.
     `counts` are the rows' weights. `challenger` is a model trained elsewhere, and `unseen` marks rows new to it.
     `served_champion` is the champion with its own policy, where that may not be today's. `doubts` are about how
     columns were read.
@@ -70,7 +71,7 @@ class Dataset:
     notes: tuple[str, ...]
     unlabelled: pd.DataFrame
     label_delay: float
-    partly_labelled: tuple[str, str] | None
+    partly_labelled: tuple[Finding, ...]
     counts: Floats | None = None
     challenger: Scorer | None = None
     unseen: Flags | None = None
@@ -163,9 +164,9 @@ def prepare(
     if time:
         _check_times(frame[time_name], time, rows)
 
-    screened = screen(
-        typed, rows, y[labelled], {*map(normalize_name, options.keep), *typer.known}, has_id=bool(id_name)
-    )
+    ids = pd.factorize(whole[id_name], use_na_sentinel=False)[0] if id_name else None
+    trusted = {*map(normalize_name, options.keep), *typer.known}
+    screened = screen(typed, rows, y[labelled], trusted, None if ids is None else ids[labelled])
     notes += screened.notes
     confirmed = set(map(normalize_name, options.keep + options.categorical))
     for name, column in typed.items():
@@ -214,7 +215,7 @@ def prepare(
         notes=(*notes, *_repeated_id_notes(frame, id_name, rows, time, screened.features)),
         unlabelled=whole[~labelled],
         label_delay=delay,
-        partly_labelled=partly_labelled(whole, y, time, screened.features),
+        partly_labelled=tuple(incomplete_labels(whole, y, ids, time, screened.features)),
         counts=as_counts(read_weights(frame, weight_name, dialect)) if weight_name else None,
         challenger=scorer,
         unseen=read_unseen(frame, options.unseen) if options.unseen else None,

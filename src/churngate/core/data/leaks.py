@@ -1,6 +1,7 @@
 """Find a column that alone nearly gives the target away."""
 
 import numpy as np
+import pandas as pd
 
 from churngate.model.reading.cells import Floats, Indices
 from churngate.model.reading.columns import Column, Rows
@@ -11,24 +12,25 @@ FEWEST_OF_A_CLASS = 10
 _SAMPLE = 50_000
 
 
-def leak_reason(column: Column, rows: Rows, labels: Floats) -> str | None:
-    """Say how a column nearly gives the target away, if it does."""
+def leak_reason(column: Column, rows: Rows, labels: Floats, ids: Indices | None = None) -> str | None:
+    """Say how a column nearly gives the target away, if it does. `ids` number the rows' ids, where some recur."""
     if min(labels.sum(), (1 - labels).sum()) < FEWEST_OF_A_CLASS:
         return None
     if len(rows) > _SAMPLE:
         some = np.random.default_rng(0).choice(len(rows), _SAMPLE, replace=False)
         rows, labels = Rows({column: rows.values[column]}, len(rows)).take(some), labels[some]
+        ids = None if ids is None else ids[some]
     missing = rows.is_missing(column)
-    if _explained(missing.astype(np.int64), labels) > TOO_GOOD:
+    if _explained(missing.astype(np.int64), labels, ids) > TOO_GOOD:
         return "nearly gives the target by being missing"
     if column.kind == "category":
-        explained = _explained(rows.categories(column).codes + 1, labels)
+        explained = _explained(rows.categories(column).codes + 1, labels, ids)
     else:
-        explained = _explained_by_number(rows.numbers(column), missing, labels)
+        explained = _explained_by_number(rows.numbers(column), missing, labels, ids)
     return "nearly gives the target by its values" if explained > TOO_GOOD else None
 
 
-def _explained_by_number(values: Floats, missing: np.ndarray, labels: Floats) -> float:
+def _explained_by_number(values: Floats, missing: np.ndarray, labels: Floats, ids: Indices | None) -> float:
     """Bin by each class's own quantiles, so that a rare class gets bins to itself."""
     steps = np.linspace(0, 1, 11)
     edges = [
@@ -41,13 +43,14 @@ def _explained_by_number(values: Floats, missing: np.ndarray, labels: Floats) ->
     cuts = np.unique(np.concatenate(edges))
     # A value on a cut has a bin of its own, which tells a column of zeros and amounts apart.
     bins = 1 + np.searchsorted(cuts, values, side="left") + np.searchsorted(cuts, values, side="right")
-    return _explained(np.where(missing, 0, bins), labels)
+    return _explained(np.where(missing, 0, bins), labels, ids)
 
 
-def _explained(bins: Indices, labels: Floats) -> float:
-    """Return the share of the base rate's Brier score that the bins remove, each row judged by the others."""
+def _explained(bins: Indices, labels: Floats, ids: Indices | None) -> float:
+    """Return the share of the base rate's Brier score that the bins remove, each row judged by other ids' rows."""
     rate = labels.mean()
-    others = np.bincount(bins)[bins] - 1
-    positives = np.bincount(bins, weights=labels)[bins] - labels
+    own = np.arange(len(bins)) if ids is None else pd.factorize(ids.astype(np.int64) * (bins.max() + 1) + bins)[0]
+    others = np.bincount(bins)[bins] - np.bincount(own)[own]
+    positives = np.bincount(bins, labels)[bins] - np.bincount(own, labels)[own]
     guess = np.where(others > 0, positives / np.maximum(others, 1), rate)
     return float(1 - np.mean((labels - guess) ** 2) / max(rate * (1 - rate), 1e-12))

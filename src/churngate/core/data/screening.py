@@ -9,7 +9,7 @@ import pandas as pd
 
 from churngate.core.data.leaks import leak_reason
 from churngate.errors import shorten
-from churngate.model.reading.cells import Floats, normalize_name
+from churngate.model.reading.cells import Floats, Indices, normalize_name
 from churngate.model.reading.columns import Column, Rows
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|unnamed\w*|row_?(number|num|no)))$|[a-z](Id|ID)$")
@@ -26,7 +26,7 @@ class Screened:
 
 
 def screen(
-    columns: dict[str, Column], rows: Rows, labels: Floats, trusted: Container[str], *, has_id: bool
+    columns: dict[str, Column], rows: Rows, labels: Floats, trusted: Container[str], ids: Indices | None
 ) -> Screened:
     """Choose the features among a table's columns. Those with `trusted` names are taken as they are."""
     features, roles, leaks, notes = [], dict[str, str](), {}, []
@@ -34,10 +34,10 @@ def screen(
         column, checked = columns[name], normalize_name(name) not in trusted
         if checked and (reason := unfit_reason(column, rows)):
             roles[name] = f"left out: it {reason}"
-            flag = "--id or --keep" if reason.endswith("an id") and not has_id else "--keep"
+            flag = "--id or --keep" if reason.endswith("an id") and ids is None else "--keep"
             notes.append(f'column "{shorten(name)}" {reason} and is left out; to use it, add {flag} "{shorten(name)}"')
             continue
-        if checked and (reason := leak_reason(column, rows, labels)):
+        if checked and (reason := leak_reason(column, rows, labels, ids)):
             leaks[name] = reason
         roles[name] = column.kind
         features.append(column)

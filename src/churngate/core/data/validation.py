@@ -1,6 +1,13 @@
 """What was found in a table, as values."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from churngate.model.reading.cells import normalize_name
+
+# How often luck alone may set off a rule on a sound table, over all the columns and groups that the rule searches.
+CHANCE = 0.001
 
 
 @dataclass(frozen=True)
@@ -17,11 +24,32 @@ class DataWarning:
 
 @dataclass(frozen=True)
 class Finding:
-    """An expectation that a table does not meet. `severity` is critical, warning or info."""
+    """An expectation that a table does not meet. `severity` is critical, warning or info.
+
+    `sign` is one word for what is wrong, and `remedy` says how to mend it, where correcting the export is not the way.
+    """
 
     severity: str
     column: str | None
     message: str
+    sign: str = "expectation"
+    remedy: str | None = None
+
+    @property
+    def name(self) -> str:
+        """What the setting `accept` calls it. It can stand between double quotes in a shell."""
+        # A suite sees the labels as the column "TARGET is positive".
+        return _plain(f"{(self.column or 'table').removesuffix(' is positive')}:{self.sign}")
+
+    def given(self, accept: Iterable[str]) -> "Finding":
+        """Return the finding as a warning, if it would stop a run and the user has accepted it."""
+        if self.severity == "critical" and normalize_name(self.name) in {normalize_name(_plain(one)) for one in accept}:
+            return replace(self, severity="warning", message=f'{self.message} (accepted as "{self.name}")')
+        return self
+
+
+def _plain(name: str) -> str:
+    return re.sub(r'["$`\\!\x00-\x1f]', "_", name)
 
 
 @dataclass(frozen=True)

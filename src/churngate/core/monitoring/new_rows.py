@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from scipy.special import logit
 
 from churngate.core.data.dataset import Dataset
@@ -17,7 +18,7 @@ from churngate.core.metrics.weights import RowWeights
 from churngate.core.monitoring.damage import FEWEST_ROWS, damaged_columns
 from churngate.core.monitoring.drift import Profile
 from churngate.core.monitoring.memory import Memory, row_hashes
-from churngate.core.splitting.keys import RowKeys, groups_of
+from churngate.core.splitting.keys import Keys, RowKeys, groups_of
 from churngate.core.splitting.splits import Part
 from churngate.core.splitting.timeline import split_by_time
 from churngate.core.training.examples import FitSpec
@@ -27,6 +28,7 @@ from churngate.model.reading.cells import Flags, Indices, normalize_name
 from churngate.model.reading.columns import Column
 
 _MOST_ROWS = 20_000
+_FEWEST_OF_A_CLASS = 15
 # The AUC that a champion is taken to have had, where that is not known.
 _USUAL_AUC = 0.7
 _QUICK_TREES = FitSpec("trees", {"max_iter": 40, "max_leaf_nodes": 8, "min_samples_leaf": 20, "l2_regularization": 5.0})
@@ -53,9 +55,14 @@ def rows_to_examine(dataset: Dataset, keys: RowKeys, memory: Memory | None) -> d
 
 
 def find_damage(
-    dataset: Dataset, keys: RowKeys, sets: dict[str, Indices], profile: Profile | None, memory: Memory | None
+    dataset: Dataset,
+    keys: RowKeys,
+    sets: dict[str, Indices],
+    profile: Profile | None,
+    memory: Memory | None,
+    accept: Sequence[str],
 ) -> list[Finding]:
-    """Return a critical finding for each column, the target included, that is grossly damaged in one of the sets."""
+    """Return a finding for each way in which a column, or the target, is grossly damaged in one of the sets."""
     used = {normalize_name(column.name) for column in dataset.features}
     histograms = [
         histogram
@@ -63,39 +70,67 @@ def find_damage(
         if normalize_name(histogram.column.name) in used and histogram.column in dataset.rows.values
     ]
     findings: dict[str, Finding] = {}
+    all_ids = len(pd.unique(keys.unit))
+
+    def add(rows: str, column: str, sign: str, words: str) -> None:
+        found = Finding("critical", column, f'in {rows}, column "{shorten(column)}" {words}', sign)
+        findings.setdefault(found.name, found.given(accept))
+
     for name, at in sets.items():
         labels, counts = dataset.labels[at], None if dataset.counts is None else dataset.counts[at]
         weights = RowWeights.of(labels, None, groups_of(keys.unit[at]), counts)
         part = Part(dataset.frame, at, dataset.rows.take(at), labels, weights, dataset.champion)
-        signs = list(damaged_columns(histograms, part.rows))
+        size, rows = _independent_rows(keys.unit[at], all_ids), f"{len(at):,} {name}"
+        for found in damaged_columns(histograms, part.rows, size):
+            add(rows, *found)
         # A broken column misleads the champion too, and then the labels are not to blame.
-        if not (signs or findings) and len(at) >= FEWEST_ROWS:
-            signs += [(dataset.contract.target, sign) for sign in _label_signs(part, dataset, memory)][:1]
-        for column, sign in signs:
-            message = f'in {len(at):,} {name}, column "{shorten(column)}" {sign}'
-            findings.setdefault(column, Finding("critical", column, message))
+        for sign, words in _label_signs(part, size, dataset, memory) if size >= FEWEST_ROWS else ():
+            if all(finding.severity != "critical" for finding in findings.values()):
+                add(rows, dataset.contract.target, sign, words)
     return list(findings.values())
 
 
-def _label_signs(part: Part, dataset: Dataset, memory: Memory | None) -> Iterator[str]:
+def _independent_rows(ids: Keys, all_ids: int) -> float:
+    """Return how many independent rows some rows are worth.
+
+    An id's rows may be all alike, so a few ids are a small sample. But the more of the table's ids they are, the less
+    luck there is in which ones they are.
+
+    >>> _independent_rows(np.arange(5).repeat(100), 1000), _independent_rows(np.arange(5).repeat(100), 5)
+    (5.0, 500.0)
+    """
+    counts = np.unique(ids, return_counts=True)[1]
+    variance = (1 - len(counts) / all_ids) * np.sum((counts / len(ids)) ** 2)
+    return round(float(1 / max(variance, 1 / len(ids))), 1)
+
+
+def _label_signs(part: Part, size: float, dataset: Dataset, memory: Memory | None) -> Iterator[tuple[str, str]]:
     assert part.champion is not None
     rate, auc, error = part.labels.mean(), *auc_with_error(part.labels, part.champion.calibrated, part.weights)
-    if auc + 3 * error < 0.45:
-        yield f"has labels that look swapped: the champion ranks the rows backwards (AUC {auc:.2f})"
+    # With only a few rows of one class, neither an AUC nor its error says anything.
+    is_ranked = min(rate, 1 - rate) * size >= _FEWEST_OF_A_CLASS
+    if is_ranked and auc + 3 * error < 0.45:
+        yield "swapped", f"has labels that look swapped: the champion ranks the rows backwards (AUC {auc:.2f})"
     if memory:
         change = f"{rate:.0%} are positive, against {memory.rate:.0%} before"
-        if abs(memory.rate - 0.5) > 0.2 and abs(rate - (1 - memory.rate)) < 0.1 and not auc - 2 * error > 0.55:
-            yield f"has labels that look swapped: {change}"
-        if dataset.time and _is_collapsed(rate, memory.rate, len(part)):
-            yield f"has labels that look incomplete, which --label-delay is for: {change}"
+        is_mirrored = abs(memory.rate - 0.5) > 0.2 and abs(rate - (1 - memory.rate)) < 0.1
+        # Swapping labels changes no other cell. If the champion expects the new rate, it is the rows that differ.
+        is_foreseen = (part.champion.calibrated.mean() - memory.rate) * np.sign(rate - memory.rate) > 0.15
+        if is_mirrored and not (is_foreseen or auc - 2 * error > 0.55):
+            yield "swapped", f"has labels that look swapped: {change}"
+        if dataset.time and _is_collapsed(rate, memory.rate, size):
+            yield "incomplete", f"has labels that look incomplete, which --label-delay is for: {change}"
     earlier = memory.auc if memory else _USUAL_AUC
     is_lost = earlier > 0.55 and auc - 0.5 < (earlier - 0.5) / 2 and auc + 2 * error < earlier
     # After a real change the champion is lost too, but then the rows still have something to teach.
-    if is_lost and not _is_learnable(part, dataset.features):
-        yield f"has labels that look shuffled: the champion's AUC is {auc:.2f}, and no new model does better"
+    if is_ranked and is_lost and not _is_learnable(part, dataset.features):
+        yield (
+            "shuffled",
+            f"has labels that look shuffled: the champion's AUC is {auc:.2f}, and no new model does better",
+        )
 
 
-def _is_collapsed(rate: float, earlier: float, rows: int) -> bool:
+def _is_collapsed(rate: float, earlier: float, rows: float) -> bool:
     """Tell whether the rarer class has all but gone, or the other has."""
     rarer, was = (rate, earlier) if earlier <= 0.5 else (1 - rate, 1 - earlier)
     return was * rows >= 30 and (logit(rarer) < logit(was) - np.log(10) or rarer > 0.98)
