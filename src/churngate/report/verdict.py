@@ -44,8 +44,7 @@ def write_verdict(
         calibrator=scorer.calibration.kind,
         checks=checks,
         smallest_budget=smallest,
-        # The calibrator is fitted on folds of the training rows, so no rows are set aside for it.
-        rows={"train": len(splits.train), "calibration": 0, "gate": len(splits.gate)},
+        rows={"train": len(splits.train), "gate": len(splits.gate)},
         churn_rows=len(splits.churn_rows) if assessment.churn else None,
         timeline=_timeline(dataset, splits, half_life),
         metrics=assessment.metrics,

@@ -127,7 +127,6 @@ class Histogram:
             "edges": self.edges,
             "names": self.names,
             "counts": self.counts,
-            "magnitude": self.sizes[1] if self.sizes else None,
             "sizes": self.sizes,
             "extent": self.extent,
             "zeros": self.zeros,
@@ -137,6 +136,6 @@ class Histogram:
     @classmethod
     def from_dict(cls, stored: dict[str, Any], column: Column) -> "Histogram":
         """Rebuild what `to_dict` returned. Format 1 has only the typical size, as `magnitude`, and nothing after it."""
-        sizes = stored.get("sizes", [stored["magnitude"]] * 3 if stored["magnitude"] else [])
+        sizes = stored.get("sizes", [stored["magnitude"]] * 3 if stored.get("magnitude") else [])
         later = stored.get("extent", []), stored.get("zeros", 0.0), stored.get("usual_signs", [])
         return cls(column, stored["edges"], stored["names"], stored["counts"], sizes, *later)
