@@ -101,8 +101,9 @@ def described(model: Any, signature: dict[str, str], own_code: _OwnCode = nullco
     first = first_step(model)[0]
     known = getattr(model, "feature_names_in_", getattr(model, "feature_names_", getattr(model, "feature_names", None)))
     spelling = {name: name for name in signature}
-    if library_of(first) == "lightgbm":
-        known = getattr(first, "booster_", first).feature_name()
+    # A user's estimator is opened before it is fitted too, and then it has no booster.
+    if library_of(first) == "lightgbm" and hasattr(booster := getattr(first, "booster_", first), "feature_name"):
+        known = booster.feature_name()
         known = None if known == [f"Column_{at}" for at in range(len(known))] else known
         spelling = {without_spaces(name): name for name in signature} | spelling
     names = [] if known is None else list(map(str, known))
