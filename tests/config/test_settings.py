@@ -27,6 +27,13 @@ def test_a_flag_wins_over_the_file_whose_paths_are_its_own():
     assert (settings.trees.max_iter, settings.trees.max_depth) == (7, 5)
 
 
+def test_a_share_may_be_written_as_a_percentage():
+    Path("churngate.toml").write_text('max_churn = "0.7%"\nbands = ["10%", 0.3]')
+    settings = load_settings(parse(["run", "--threshold", "30%", "--set", "xgboost.subsample=50 %"]).flags)
+    assert (settings.max_churn, settings.bands, settings.threshold) == (0.007, (0.1, 0.3), 0.3)
+    assert (settings.xgboost.subsample, parse(["backtest", "--max-churn", "1%"]).budgets) == (0.5, [0.01])
+
+
 def test_every_setting_has_a_flag():
     flags = {action.dest for command in build_parser()[1].values() for action in command._actions}
     assert set(Settings.model_fields) - flags == {"trees", "linear", "forest", "network", "lightgbm", "xgboost"}
@@ -72,6 +79,7 @@ def test_a_written_file_reads_back_whatever_its_text():
     [
         ("max_chrun = 0.1", "run", 'unknown key "max_chrun"; did you mean "max_churn"?'),
         ("[trees]\nmax_itr = 1", "run", 'did you mean "max_iter"?'),
+        ("max_churn = 1%", "run", '"2%", go in quotes'),
         ("target = ", "run", "cannot read churngate.toml"),
         ("", "run t.csv --target y --max-chrun 1", "did you mean --max-churn?"),
         ("", "run t.csv --target y --max-churn 2.5", "max_churn: should be less than or equal to 1"),

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from churngate.cli.parser import build_parser, choices_of
+from churngate.cli.parser import build_parser
 from churngate.config import Settings
+from churngate.config.flags import choices_of
 
 PAGE = Path(__file__).parents[2] / "docs" / "reference.md"
 

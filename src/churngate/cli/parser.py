@@ -1,14 +1,15 @@
-"""The command line. Each setting's flag is made from the settings model, so the two cannot drift apart."""
+"""The command line. Each command's arguments, and which settings it takes."""
 
 import argparse
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal, NoReturn, get_args, get_origin
+from typing import Any
 
 from churngate.config import Reading, Settings
-from churngate.config.settings import KINDS, SCHEDULED_FILES, UP_KEYS
-from churngate.errors import SettingsError, nearest
+from churngate.config.flags import Parser, add_flags, add_set_flag
+from churngate.config.settings import KINDS, UP_KEYS
+from churngate.config.strict import from_percent
 
 _READING = tuple(Reading.model_fields)
 _COLUMNS = ("target", "positive", "name", "id", "time", "label_delay", "weight", "drop", "keep", "categorical")
@@ -32,70 +33,14 @@ _GATE = (
     "max_negative_flips", "max_ece", "min_auc", "max_error", "segment", "gate_segments", "max_segment_churn",
     "top", "bands", "band_names", "max_turnover", "value", "offer_cost", "offer_success",
 )  # fmt: skip
-_METAVARS = {
-    **dict.fromkeys(("target", "id", "time", "weight", "unseen", "drop", "keep", "categorical"), "COL"),
-    **dict.fromkeys(("segment", "champion_scores", "value"), "COL"),
-    **dict.fromkeys(("suite", "population", *SCHEDULED_FILES), "FILE"),
-    **dict.fromkeys(("model", "compare", "challenger"), "MODEL"),
-    **dict.fromkeys(("bands", "band_names"), "A,B,..."),
-    "top": "SIZE",
-    "accept": "FINDING",
-}
-
-
-class Parser(argparse.ArgumentParser):
-    """A parser that lists its arguments, which argparse keeps private, and raises `SettingsError` on bad input."""
-
-    def __init__(self, **options: Any) -> None:
-        self.arguments: list[argparse.Action] = []
-        super().__init__(**options)
-
-    def add_argument(self, *names: str, group: Any = None, **options: Any) -> argparse.Action:
-        """Add an argument and record it. `group`, from `add_argument_group`, is its section of the help."""
-        action = group.add_argument(*names, **options) if group else super().add_argument(*names, **options)
-        self.arguments.append(action)
-        return action
-
-    @property
-    def flags(self) -> list[str]:
-        """Every spelling of every option."""
-        return [flag for argument in self.arguments for flag in argument.option_strings]
-
-    def error(self, message: str) -> NoReturn:
-        raise SettingsError(message, f"see `{self.prog} --help`")
 
 
 def parse(arguments: list[str]) -> argparse.Namespace:
     """Parse a command line. The result's `flags` holds the settings that it gives."""
     parser, commands = build_parser()
     options, unknown = parser.parse_known_args(arguments or ["--help"])
-    if unknown:
-        command = commands[options.command]
-        flag = unknown[0].partition("=")[0]
-        match = _meant(flag, command.flags) if flag.startswith("-") else None
-        command.error(
-            f"unknown flag {flag}" + (f"; did you mean {match}?" if match else "")
-            if flag.startswith("-")
-            else "too many arguments"
-        )
-    options.flags = {
-        key: value for key, value in vars(options).items() if key in Settings.model_fields and value is not None
-    }
-    for assignment in getattr(options, "set", None) or ():
-        key, _, value = assignment.partition("=")
-        kind, _, name = key.partition(".")
-        if kind not in KINDS or not name or not value:
-            commands[options.command].error(f'--set takes KIND.KEY=VALUE, as in trees.max_iter=200; got "{assignment}"')
-        options.flags.setdefault(kind, {})[name] = None if value.lower() == "none" else value
+    options.flags = commands[options.command].settings_in(options, unknown)
     return options
-
-
-def _meant(flag: str, flags: list[str]) -> str | None:
-    """Return the flag that another is most likely a slip for. The dashes that all share say nothing of that."""
-    word, by_word = flag.lstrip("-"), {known.lstrip("-"): known for known in flags if known.startswith("--")}
-    alike = [known for known in by_word if set(word.split("-")) & set(known.split("-")) - {"max", "min", "no"}]
-    match = nearest(word, by_word, 0.8) or nearest(word, alike, 0.0) or nearest(word, by_word, 0.7)
-    return by_word[match] if match else None
 
 
 def build_parser() -> tuple[Parser, dict[str, Parser]]:
@@ -114,9 +59,9 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
         if table:
             sub.usage = "%(prog)s [DATA] [flags]"
             sub.add_argument("data", nargs="?", metavar="DATA", help=Settings.model_fields["data"].description)
-        _add_flags(sub, keys)
+        add_flags(sub, keys)
         if table:
-            _add_flags(sub, _READING, sub.add_argument_group("reading the table"))
+            add_flags(sub, _READING, sub.add_argument_group("reading the table"))
         if json:
             sub.add_argument("--json", action="store_true", help="Print one JSON object.")
         if keys:
@@ -180,7 +125,7 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     gate.add_argument("data", metavar="DATA", help="Rows that neither model learnt from.")
     gate.add_argument("--markdown", type=Path, metavar="FILE", help="Also write the verdict for a pull request.")
     gate.usage = "%(prog)s OLD NEW DATA [flags]"
-    _add_flags(gate, _READING, gate.add_argument_group("reading the table"))
+    add_flags(gate, _READING, gate.add_argument_group("reading the table"))
     predict = command("predict", "Score a table into a file.", ("name", "id", "scheduler"), table=True)
     predict.add_argument(
         "--version", type=_number, metavar="N", help="The version to score with. Default: the champion."
@@ -240,38 +185,8 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
 
 def _add_training_flags(parser: Parser, keys: Iterable[str]) -> None:
     group = parser.add_argument_group("training and the gate")
-    _add_flags(parser, keys, group)
-    parser.add_argument(
-        "--set",
-        group=group,
-        action="append",
-        metavar="KIND.KEY=X",
-        help="A hyperparameter, as in trees.max_iter=200. Repeatable.",
-    )
-
-
-def _add_flags(parser: Parser, keys: Iterable[str], group: Any = None) -> None:
-    for key in keys:
-        field = Settings.model_fields[key]
-        text, options = str(field.description), dict[str, Any]()
-        if field.annotation is bool:
-            options["action"] = argparse.BooleanOptionalAction
-        else:
-            choices = [choice for choice in choices_of(field.annotation) if choice.isalpha()]
-            options["metavar"] = "|".join(choices) or _METAVARS.get(key, "X")
-            if field.default == ():
-                options["action"] = "append"
-                text += "" if "commas" in text else " Repeatable."
-            elif field.default is not None:
-                text += f" Default: {field.default}."
-        parser.add_argument(f"--{key.replace('_', '-')}", group=group, help=text.replace("%", "%%"), **options)
-
-
-def choices_of(annotation: Any) -> list[str]:
-    """Return the values that a setting is limited to, if it is."""
-    if get_origin(annotation) is Literal:
-        return list(get_args(annotation))
-    return [choice for inner in get_args(annotation) for choice in choices_of(inner)]
+    add_flags(parser, keys, group)
+    add_set_flag(parser, group)
 
 
 def _number(text: str) -> int:
@@ -288,9 +203,9 @@ def _port(text: str) -> int:
 
 def _share(text: str) -> float:
     with suppress(ValueError):
-        if 0 <= float(text) <= 1:
-            return float(text)
-    raise argparse.ArgumentTypeError(f'"{text}" is not a share from 0 to 1; 2.5% is 0.025, and each needs its own flag')
+        if 0 <= (share := float(str(from_percent(text)))) <= 1:
+            return share
+    raise argparse.ArgumentTypeError(f'"{text}" is not a share such as 2.5% or 0.025; each needs its own flag')
 
 
 class _Version(argparse.Action):

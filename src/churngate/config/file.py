@@ -42,21 +42,27 @@ def load_settings(flags: dict[str, Any], file: Path | None = None) -> Settings:
     try:
         stored = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
-        raise SettingsError(f"cannot read {path}: {error}") from None
+        hint = 'text, and a share such as "2%", go in quotes' if isinstance(error, tomllib.TOMLDecodeError) else None
+        raise SettingsError(f"cannot read {path}: {error}", hint) from None
     for key in _PATHS:
         if isinstance(source := stored.get(key), str) and "://" not in source:
             stored[key] = str(path.parent / Path(source).expanduser())
     for key in {"model", "compare", "challenger"} & stored.keys():
         stored[key] = _beside(path.parent, stored[key], is_code=key != "challenger")
-    # A query belongs to the file's database, not to a table named on the command line.
-    if "://" not in flags.get("data", "://"):
-        stored.pop("query", None)
+    return build_settings(overlaid(stored, flags), f"in {path} or the flags, ")
+
+
+def overlaid(stored: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Return settings with some changed. A kind's other hyperparameters stay."""
+    # A query belongs to its own database, not to a file that is named instead.
+    if "://" not in str(changes.get("data", "://")):
+        stored = {key: value for key, value in stored.items() if key != "query"}
     tables = {
         key: stored[key] | value
-        for key, value in flags.items()
+        for key, value in changes.items()
         if isinstance(value, dict) and isinstance(stored.get(key), dict)
     }
-    return build_settings(stored | flags | tables, f"in {path} or the flags, ")
+    return stored | changes | tables
 
 
 def _beside(folder: Path, model: Any, *, is_code: bool) -> Any:

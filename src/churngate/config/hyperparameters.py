@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from churngate.config.strict import Strict
+from churngate.config.strict import Share, Strict
 
 
 class Trees(Strict):
@@ -46,8 +46,8 @@ class Booster(Strict):
     early_stopping_rounds: int = Field(30, ge=0, description="Trees without a gain before it stops; 0 never stops.")
     learning_rate: float = Field(0.05, gt=0, description="Weight of each tree.")
     min_child_weight: float | None = Field(None, ge=0, description="Least sum of second derivatives in a leaf.")
-    subsample: float = Field(1.0, gt=0, le=1, description="Share of the rows that each tree sees.")
-    colsample_bytree: float = Field(1.0, gt=0, le=1, description="Share of the columns that each tree sees.")
+    subsample: Share = Field(1.0, gt=0, le=1, description="Share of the rows that each tree sees.")
+    colsample_bytree: Share = Field(1.0, gt=0, le=1, description="Share of the columns that each tree sees.")
     reg_alpha: float = Field(0.0, ge=0, description="L1 penalty on leaf values.")
     reg_lambda: float = Field(5.0, ge=0, description="L2 penalty on leaf values.")
     max_bin: int | None = Field(None, ge=2, description="Most bins for a column of numbers.")

@@ -20,7 +20,7 @@ from pydantic import (
 
 from churngate.config.hyperparameters import Forest, LightGBM, Linear, Network, Trees, XGBoost
 from churngate.config.reading import Reading
-from churngate.config.strict import Text, Texts, as_list, by_commas
+from churngate.config.strict import Share, Text, Texts, as_list, by_commas
 from churngate.config.urls import holds_password, is_database, is_store, public_url
 from churngate.errors import SettingsError, shorten
 
@@ -117,19 +117,17 @@ class Settings(Reading):
     unseen: Text | None = Field(None, description="Column that marks the rows that `challenger` was not trained on.")
     calibration: CalibrationMethod = Field("auto", description="The calibrator; `auto` cross-validates.")
     bayes_edges: int = Field(15, ge=3, le=1000, description="Histogram edges of the `bayes` calibrator.")
-    prior: float | None = Field(
-        None, gt=0, lt=1, description="Real positive rate of a table sampled by class. 2% is 0.02."
-    )
+    prior: Share | None = Field(None, gt=0, lt=1, description="Real positive rate of a table sampled by class.")
     seed: int = Field(0, ge=0, lt=2**32, description="Seed of the fits. The splits do not depend on it.")
     refit: bool = Field(True, description="With `time`, fit the judged recipe again on every row, and serve that.")
     scheduler: str | None = Field(None, description="Address of a Dask scheduler to fit and score on.")
 
     method: Method = Field("auto", description="How to meet the budget; `baseline` gates the plain retrain.")
-    max_churn: float = Field(
-        0.025, ge=0, le=1, description="The budget: the share of decisions that may flip. 2% is 0.02."
+    max_churn: Share = Field(
+        0.025, ge=0, le=1, description="The budget: the share of decisions that may flip, as 2% or 0.02."
     )
-    max_turnover: float | None = Field(
-        None, ge=0, description="Limit on the share of the yes-list that changes. 10% is 0.1, the default with `top`."
+    max_turnover: Share | None = Field(
+        None, ge=0, description="Limit on the share of the yes-list that changes. Default with `top`: 10%."
     )
     population: str | None = Field(None, description="Unlabelled rows that will be scored; churn is counted on them.")
     pin: bool = Field(
@@ -140,11 +138,11 @@ class Settings(Reading):
     )
     champion_scores: Text | None = Field(None, description="Column of logged scores to stand in for the champion.")
 
-    threshold: float | None = Field(
+    threshold: Share | None = Field(
         None, gt=0, lt=1, description="A probability from here up is a yes, unless the row is held. Default: 0.5."
     )
     top: Text | None = Field(None, description="Act on a list instead: the top so many rows, as in 500 or 5%.")
-    bands: Annotated[tuple[float, ...], BeforeValidator(by_commas)] = Field(
+    bands: Annotated[tuple[Share, ...], BeforeValidator(by_commas)] = Field(
         (), description="Act by bands of risk instead: their rising edges, separated by commas, as in 0.1,0.3."
     )
     band_names: Annotated[tuple[Text, ...], BeforeValidator(by_commas)] = Field(
@@ -155,24 +153,24 @@ class Settings(Reading):
     )
     value: Text | None = Field(None, description="What a row is worth: a column, or a multiple as in 12*monthly.")
     offer_cost: Text | None = Field(None, description="What acting costs: a number, a column or a multiple.")
-    offer_success: float = Field(1.0, gt=0, le=1, description="The share of offers that work. 30% is 0.3.")
+    offer_success: Share = Field(1.0, gt=0, le=1, description="The share of offers that work.")
 
-    max_calibration_error: float | None = Field(
+    max_calibration_error: Share | None = Field(
         None, gt=0, le=1, description="Limit on K. Default: 0.05, adapted to small tables and rare classes."
     )
-    max_brier_loss: float | None = Field(
+    max_brier_loss: Share | None = Field(
         None, ge=0, le=1, description="Loss in Brier score that `quality` allows. Default: none, or with `time` noise."
     )
-    max_negative_flips: float | None = Field(
-        None, ge=0, le=1, description="Limit on the share of rows whose right decision turns wrong. 1% is 0.01."
+    max_negative_flips: Share | None = Field(
+        None, ge=0, le=1, description="Limit on the share of rows whose right decision turns wrong."
     )
-    max_ece: float | None = Field(None, gt=0, le=1, description="Limit on the binned calibration error.")
-    min_auc: float | None = Field(None, gt=0, lt=1, description="Lower limit on the area under the ROC curve.")
-    max_error: float | None = Field(None, gt=0, le=1, description="Limit on the share of wrong decisions. 20% is 0.2.")
+    max_ece: Share | None = Field(None, gt=0, le=1, description="Limit on the binned calibration error.")
+    min_auc: Share | None = Field(None, gt=0, lt=1, description="Lower limit on the area under the ROC curve.")
+    max_error: Share | None = Field(None, gt=0, le=1, description="Limit on the share of wrong decisions.")
     segment: Texts = Field((), description="A column by whose values to report churn and calibration.")
     gate_segments: bool = Field(False, description="Make every segment pass churn and calibration too.")
-    max_segment_churn: float | None = Field(
-        None, ge=0, le=1, description="Churn limit within a segment. 5% is 0.05. Default: twice the budget."
+    max_segment_churn: Share | None = Field(
+        None, ge=0, le=1, description="Churn limit within a segment. Default: twice the budget."
     )
 
     dry_run: bool = Field(False, description="Give the verdict and the report, and register nothing.")

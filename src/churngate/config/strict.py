@@ -1,5 +1,7 @@
 """What all settings have in common."""
 
+import re
+from decimal import Decimal
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
@@ -24,6 +26,18 @@ def by_commas(value: object) -> object:
     return [part for one in values for part in (map(str.strip, one.split(",")) if isinstance(one, str) else [one])]
 
 
+def from_percent(value: object) -> object:
+    """Take "2.5%" as 0.025."""
+    found = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*%\s*", value, re.ASCII) if isinstance(value, str) else None
+    return float(Decimal(found[1]) / 100) if found else value
+
+
+def as_percent(share: float) -> str:
+    """Write 0.025 as "2.5%", which `from_percent` reads back exactly."""
+    return f"{(Decimal(str(share)) * 100).normalize():f}%"
+
+
+Share = Annotated[float, BeforeValidator(from_percent)]
 Text = Annotated[str, BeforeValidator(_as_text)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
 

@@ -12,7 +12,7 @@ from uuid import UUID
 
 from prefect import get_client
 from prefect.client.schemas.actions import DeploymentUpdate
-from prefect.client.schemas.objects import StateType
+from prefect.client.schemas.objects import ConcurrencyLimitConfig, StateType
 from prefect.events import DeploymentEventTrigger
 from prefect.events.actions import ChangeFlowRunState
 from prefect.events.schemas.automations import AutomationCore, EventTrigger, Posture
@@ -25,6 +25,7 @@ from churngate.config.environment import PREFECT_TAG
 from churngate.config.settings import CRON_KEYS
 from churngate.errors import pluralize
 from churngate.flows import forms, operations
+from churngate.flows.parameters import served_projects
 from churngate.flows.retrain import retrain
 from churngate.flows.schedules import cancel_missed_runs, describe_schedules, set_schedule
 from churngate.flows.tracked import close_dead_flow_runs, close_dead_mlflow_runs
@@ -53,15 +54,14 @@ def register(client: Any, runner: Runner, flow: Any, settings: Settings) -> list
         version=_VERSION,
         tags=sorted({PREFECT_TAG, *(known.tags if known else ())}),
         paused=bool(known and known.paused),
-        concurrency_limit=known.global_concurrency_limit.limit if known and known.global_concurrency_limit else None,
+        concurrency_limit=_concurrency_of(known),
         triggers=[_on_breach(client, name)] if flow is retrain and settings.retrain_on_breach else [],
         entrypoint_type=EntrypointType.MODULE_PATH,
     )
     # Any list of schedules, even an empty one, would replace the user's. Prefect sends only the fields that are set.
     deployment.model_fields_set.discard("schedules")
     added = cast(UUID, runner.add_deployment(deployment))
-    form = forms.schema(flow.name, client.read_deployment(added).parameter_openapi_schema or {}, settings)
-    client.update_deployment(added, DeploymentUpdate(parameter_openapi_schema=form))
+    client.update_deployment(added, DeploymentUpdate(parameter_openapi_schema=forms.schema(flow.name, settings)))
     missed = cancel_missed_runs(client, added)
     if flow.name in CRON_KEYS:
         set_schedule(client, added, getattr(settings, CRON_KEYS[flow.name]), settings.timezone)
@@ -83,6 +83,14 @@ def _known(client: Any, flow: str, name: str) -> Any:
             if not schedule.slug:
                 client.delete_deployment_schedule(known.id, schedule.id)
     return known
+
+
+def _concurrency_of(known: Any) -> ConcurrencyLimitConfig | None:
+    """Return the user's limit on runs at once. Given as a bare number, it would lose what is done with the others."""
+    if not (known and known.global_concurrency_limit):
+        return None
+    options = known.concurrency_options.model_dump(exclude_none=True) if known.concurrency_options else {}
+    return ConcurrencyLimitConfig(limit=known.global_concurrency_limit.limit, **options)
 
 
 def _on_breach(client: Any, model: str) -> DeploymentEventTrigger:
@@ -131,7 +139,7 @@ def _sweep(names: list[str]) -> None:
 
 def main(ready: Path) -> None:
     """Register the deployments, write their schedules to `ready`, and run what falls due."""
-    projects = forms.served_projects()
+    projects = served_projects()
     # Were the runner to pause the deployments as it stops, the next `up` could not tell which ones a user had paused.
     runner = Runner(f"churngate-{next(iter(projects))}", query_seconds=_POLL_SECONDS, limit=2, pause_on_shutdown=False)
     with get_client(sync_client=True) as client:

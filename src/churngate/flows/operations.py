@@ -3,13 +3,12 @@
 from typing import Annotated, Any
 
 from prefect import flow
-from prefect.runtime import deployment
 from prefect.states import Completed
 from pydantic import Field
 
 from churngate.config import Settings
 from churngate.errors import SettingsError
-from churngate.flows.forms import within_project
+from churngate.flows.parameters import Given, required, run_settings
 from churngate.flows.refusals import refusing
 from churngate.flows.tracked import alive, tracked
 from churngate.tasks import alias, serving
@@ -23,18 +22,16 @@ _LONGEST_REASON = 1000
 
 @flow(name="score", persist_result=False)
 @refusing
-def score(settings: Settings, data: str, output: str, version: Number | None = None) -> Any:
-    """Score a table into a file.
-
-    Args:
-        settings: How to read the table.
-        data: The table to score.
-        output: The file to write: .csv, .parquet or .xlsx.
-        version: The version to score with. Default: the champion.
-    """
-    settings = within_project(settings, data=data)
-    if deployment.id and "://" in output and output != settings.score_output:
-        raise SettingsError("a form cannot set output to a URL", "set `score_output` in churngate.toml")
+def score(
+    settings: Given = None,
+    data: str | None = None,
+    output: str | None = None,
+    version: Number | None = None,
+    overrides: str | None = None,
+) -> Any:
+    """Score a table into a file."""
+    output = required(output, "the file to write")
+    settings = run_settings(settings, overrides, output=output, table=required(data, "the table to score"))
     with alive():
         rows, summary = serving.score(serving.load(settings, version), settings, output)
     return Completed(message=summary, data=rows)
@@ -42,14 +39,9 @@ def score(settings: Settings, data: str, output: str, version: Number | None = N
 
 @flow(name="monitor", persist_result=False)
 @refusing
-def monitor(settings: Settings, data: str) -> Any:
-    """Check the champion on fresh rows: drift, expected results and, where they have labels, real ones.
-
-    Args:
-        settings: The limits, and how to read the table.
-        data: The fresh rows.
-    """
-    settings = within_project(settings, data=data)
+def monitor(settings: Given = None, data: str | None = None, overrides: str | None = None) -> Any:
+    """Check the champion on fresh rows: drift, expected results and, where they have labels, real ones."""
+    settings = run_settings(settings, overrides, table=required(data, "the table of fresh rows"))
     champion = serving.load(settings)
     with tracked(settings, "monitor") as run:
         health = serving.check_champion(champion, settings, run)
@@ -58,32 +50,18 @@ def monitor(settings: Settings, data: str) -> Any:
 
 @flow(name="approve", persist_result=False)
 @refusing
-def approve(settings: Settings, version: Number, reason: str, by: str | None = None) -> Any:
-    """Promote a challenger that waits for sign-off, or that the gate held back.
-
-    Args:
-        settings: The project's settings, of which the name is used.
-        version: The challenger. It must have been judged against today's champion.
-        reason: Why, for the history.
-        by: Who, for the history. Default: the user that runs the flow.
-    """
-    registry = Registry(connect(create=False), within_project(settings).model_name)
+def approve(settings: Given = None, version: Number | None = None, reason: str = "", by: str | None = None) -> Any:
+    """Promote a challenger that waits for sign-off, or that the gate held back."""
+    registry = Registry(connect(create=False), run_settings(settings).model_name)
     with alive():
-        return _moved(registry, alias.plan_approval(registry, version, *_signed(reason, by)))
+        return _moved(registry, alias.plan_approval(registry, required(version, "the version"), *_signed(reason, by)))
 
 
 @flow(name="rollback", persist_result=False)
 @refusing
-def rollback(settings: Settings, reason: str, to: Number | None = None, by: str | None = None) -> Any:
-    """Restore an earlier champion.
-
-    Args:
-        settings: The project's settings. The flips are counted on their table, if they name one.
-        reason: Why, for the history.
-        to: The version. Default: the champion before today's.
-        by: Who, for the history. Default: the user that runs the flow.
-    """
-    settings = within_project(settings)
+def rollback(settings: Given = None, reason: str = "", to: Number | None = None, by: str | None = None) -> Any:
+    """Restore an earlier champion."""
+    settings = run_settings(settings)
     registry = Registry(connect(create=False), settings.model_name)
     with alive():
         return _moved(registry, alias.plan_rollback(registry, to, *_signed(reason, by), settings))

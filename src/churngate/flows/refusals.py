@@ -6,11 +6,12 @@ from collections.abc import Callable
 from typing import Any, ParamSpec
 
 from prefect import get_run_logger
+from prefect.runtime import deployment
 from prefect.states import Failed
 
 from churngate.config.disk import full_disk
 from churngate.errors import ChurngateError
-from churngate.tasks.wording import form_in_use, reword
+from churngate.flows.forms import with_form_directions
 
 P = ParamSpec("P")
 
@@ -34,10 +35,10 @@ def refusing(body: Callable[P, Any]) -> Callable[P, Any]:
 
 def refused(error: ChurngateError, name: str = "Failed", result: Any = None) -> Any:
     """Log an error, and return the state that ends the run. A caller in this process gets `result`, if there is one."""
-    reword(error)
-    get_run_logger().error("error: %s", error)
+    message = with_form_directions(str(error)) if deployment.id else str(error)
+    get_run_logger().error("error: %s", message)
     # After a deployment's run has failed, Prefect raises its result, so that has to be an error.
-    return Failed(name=name, message=str(error), data=error if result is None or form_in_use() else result)
+    return Failed(name=name, message=message, data=error if result is None or deployment.id else result)
 
 
 def _is_news(record: logging.LogRecord) -> bool:

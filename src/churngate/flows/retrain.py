@@ -11,7 +11,7 @@ from churngate.config import Settings
 from churngate.core.data.release import Release
 from churngate.core.verdict import Verdict
 from churngate.errors import DataError
-from churngate.flows.forms import within_project
+from churngate.flows.parameters import Given, run_settings
 from churngate.flows.refusals import refused, refusing
 from churngate.flows.tracked import tracked
 from churngate.pipeline import retrain as pipeline
@@ -30,13 +30,16 @@ given_models: ContextVar[dict[str, Any] | None] = ContextVar("given_models", def
 
 @flow(name="retrain", persist_result=False)
 @refusing
-def retrain(settings: Settings) -> Any:
-    """Validate a table, train and calibrate a model under the churn budget, and promote it if the gate agrees.
-
-    Args:
-        settings: The project's settings. A change here holds for this run only.
-    """
-    settings = within_project(settings)
+def retrain(
+    settings: Given = None,
+    data: str | None = None,
+    max_churn: str | None = None,
+    sign_off: bool | None = None,
+    dry_run: bool | None = None,
+    overrides: str | None = None,
+) -> Any:
+    """Validate a table, train and calibrate a model under the churn budget, and promote it if the gate agrees."""
+    settings = run_settings(settings, overrides, data=data, max_churn=max_churn, sign_off=sign_off, dry_run=dry_run)
     with tracked(settings, "retrain") as run:
         registry = Registry(run.client, settings.model_name)
         champion = find_champion(registry, settings.champion_scores)

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from churngate.config.flags import FORM_FIELD, as_flags
+from churngate.config.strict import as_percent
 from churngate.core.gate.checks import Check, round_up
 from churngate.core.gate.limits import budget_key
 from churngate.core.verdict import Advice, Verdict
@@ -178,17 +180,13 @@ def with_directions(verdict: Verdict) -> Verdict:
     if advice is None:
         return verdict
     if advice.settings:
-        flags = (
-            f"--{'no-' * (value is False)}{key.replace('_', '-')}" + f" {value}" * (not isinstance(value, bool))
-            for key, value in advice.settings.items()
-        )
-        command = f"add {' '.join(flags)}"
-        fields = (f"{key} to {'off' if value is False else value}" for key, value in advice.settings.items())
-        form = f"in the retrain form, set {' and '.join(fields)}"
+        command = f"add {as_flags(advice.settings)}"
+        shares = {key: as_percent(value) for key, value in advice.settings.items() if isinstance(value, float)}
+        form = f'in the retrain form, put {as_flags(advice.settings | shares)} in "{FORM_FIELD}"'
     elif advice.action == "decide" and verdict.version:
         reason = "signed off" if verdict.outcome == "passed" else "accepted despite the gate"
         command = shlex.join(["churngate", "approve", str(verdict.version), "--name", verdict.name, "--reason", reason])
         form = f"in the approve form, give version {verdict.version} and a reason"
     elif advice.action == "decide" and verdict.method:
-        command, form = "run again with --no-dry-run, then approve", "run again with dry_run off, then approve"
+        command, form = "run again with --no-dry-run, then approve", 'run again with "Dry run" off, then approve'
     return replace(verdict, advice=replace(advice, command=command, form=form))

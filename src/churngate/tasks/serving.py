@@ -20,7 +20,6 @@ from churngate.report.monitor import health_page
 from churngate.report.summary import as_paragraphs
 from churngate.tasks.events import announce
 from churngate.tasks.step import step
-from churngate.tasks.wording import worded
 from churngate.tracking.checks import earlier_checks, log_check
 from churngate.tracking.runs import Run
 
@@ -49,7 +48,7 @@ def score(release: Release, settings: Settings, output: str) -> tuple[int, str]:
     place = output if is_store(output) else Path(output).expanduser().resolve()
     done = f"scored {rows:,} rows with version {release.number} into {place}"
     say(done)
-    lines = [f"{done}, with {pluralize(len(warnings), 'warning')}" if warnings else done, *map(worded, warnings)]
+    lines = [f"{done}, with {pluralize(len(warnings), 'warning')}" if warnings else done, *warnings]
     create_markdown_artifact(as_paragraphs(lines), key="churngate-scores", description="Scores")
     return rows, "\n".join(lines[: 1 + _WARNINGS_IN_SUMMARY])
 

@@ -15,9 +15,8 @@ from prefect.context import TaskRunContext
 from prefect.utilities.annotations import opaque
 from sqlalchemy.exc import OperationalError
 
-from churngate.errors import ChurngateError, DataError, SettingsError
+from churngate.errors import DataError, SettingsError
 from churngate.progress import heard_by, log
-from churngate.tasks.wording import reword, worded
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -64,13 +63,8 @@ def step(function: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(function)
     def tracked(*args: P.args, **kwargs: P.kwargs) -> R:
         last_task_run[:] = [TaskRunContext.get().task_run.id]  # type: ignore[union-attr]
-        logger = get_run_logger()
-        with heard_by(lambda level, line: logger.log(level, worded(line))):
-            try:
-                return function(*args, **kwargs)
-            except ChurngateError as error:
-                reword(error)
-                raise
+        with heard_by(get_run_logger().log):
+            return function(*args, **kwargs)
 
     as_task: Any = task(
         name=name,
