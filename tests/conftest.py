@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 
 from churngate.config.environment import collect_seldom, prepare_environment
+from churngate.config.secret import login_of
 
 # Before any library is imported, and whatever servers the developer's own shell points to.
 for variable in ("PREFECT_API_URL", "MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "CHURNGATE_HOME"):
@@ -70,4 +71,5 @@ def project(shared_home, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CHURNGATE_HOME", str(shared_home[0]))
     monkeypatch.setenv("PREFECT_API_URL", shared_home[1])
+    monkeypatch.setenv("PREFECT_API_AUTH_STRING", login_of(shared_home[0]))
     return Project(f"model-{next(_numbers)}", tmp_path, capsys)

@@ -117,7 +117,7 @@ def deploy():
 
 def is_kept(file):
     """Leave out scratch files, and what is large and never read back."""
-    left_out = r"^home/(prefect|logs|running|locks|reports)/|^home/(mlflow\.db|up\.)|__pycache__|^first\.csv"
+    left_out = r"^home/(prefect|logs|running|locks|reports)/|^home/(mlflow\.db|up\.|secret)|__pycache__|^first\.csv"
     return file.is_file() and not re.search(rf"{left_out}|\.(png|html|lock|log)$", file.relative_to(FOLDER).as_posix())
 
 
@@ -137,6 +137,7 @@ def main(commit):
         "LOGNAME": "analyst",
     }
     prepare_environment()
+    from churngate.config.secret import login_of
     from churngate.servers.embedded import own_prefect_server
     from churngate.subscribers import subscribers
 
@@ -152,6 +153,7 @@ def main(commit):
     with own_prefect_server(embedded=True) as (server, port):
         server.wait_until_healthy(port, "/api/health")
         os.environ["PREFECT_API_URL"] = f"http://127.0.0.1:{port}/api"
+        os.environ["PREFECT_API_AUTH_STRING"] = login_of(FOLDER / "home")
         for name in MODELS:
             (FOLDER / name).mkdir()
             with chdir(FOLDER / name):

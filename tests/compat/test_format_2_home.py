@@ -11,6 +11,7 @@ from prefect.runner import Runner
 from prefect.settings import temporary_settings
 
 from churngate.config.file import build_settings, load_settings
+from churngate.config.secret import login_of
 from churngate.flows import deployments
 from churngate.flows.retrain import retrain
 from churngate.servers.embedded import own_prefect_server
@@ -93,7 +94,8 @@ def test_a_deployment_keeps_its_schedule_and_takes_todays_defaults(enter, tmp_pa
     enter(tmp_path, "pinned")
     with own_prefect_server(embedded=True) as (server, port):
         server.wait_until_healthy(port, "/api/health")
-        with temporary_settings({"api.url": f"http://127.0.0.1:{port}/api"}), get_client(sync_client=True) as client:
+        api = {"api.url": f"http://127.0.0.1:{port}/api", "api.auth_string": login_of(tmp_path / "home")}
+        with temporary_settings(api), get_client(sync_client=True) as client:
             stored = client.read_deployment_by_name("retrain/pinned")
             assert build_settings(stored.parameters["settings"]).pin
             deployments.register(client, Runner(), retrain, load_settings({}))

@@ -174,5 +174,5 @@ def test_up_shows_the_files_of_a_moved_home(original, tmp_path, monkeypatch):
     }
     with site.up():
         for page, file in pages.items():
-            answer = httpx.get(f"{site.mlflow_ui}/{page}", timeout=PATIENCE)
+            answer = httpx.get(f"{site.mlflow_ui}/{page}", auth=site.login, timeout=PATIENCE)
             assert answer.content == (site.home / "artifacts" / run_id / "artifacts" / file).read_bytes()

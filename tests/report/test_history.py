@@ -64,7 +64,7 @@ def test_the_history_its_page_and_mlflows_descriptions_follow_an_approval_and_a_
     assert "summer.csv  3,000" in printed
 
     tags, report = client.get_run(second["run_id"]).data.tags, f"{second['run_id']}/artifacts/report.html"
-    with SyncPrefectClient(os.environ["PREFECT_API_URL"]) as prefect:
+    with SyncPrefectClient(os.environ["PREFECT_API_URL"], auth_string=os.environ["PREFECT_API_AUTH_STRING"]) as prefect:
         of_run = ArtifactFilter(flow_run_id=ArtifactFilterFlowRunId(any_=[tags["prefect.flow_run_id"]]))
         assert any(report in artifact.data for artifact in prefect.read_artifacts(artifact_filter=of_run))
     assert report in tags["mlflow.note.content"]

@@ -2,9 +2,20 @@
 
 import httpx
 
+from churngate.config.secret import USER, secret_file
 from tests.servers.processes import PATIENCE, eventually
 
 FINAL = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
+
+
+class HomeLogin(httpx.Auth):
+    """The login to a home's own servers. The secret is read at each request, since the home may not be there yet."""
+
+    def __init__(self, home):
+        self.home = home
+
+    def auth_flow(self, request):
+        return httpx.BasicAuth(USER, secret_file(self.home).read_text()).auth_flow(request)
 
 
 class PrefectApi:

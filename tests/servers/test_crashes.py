@@ -9,7 +9,8 @@ from mlflow.utils.file_utils import local_file_uri_to_path
 
 import churngate
 from churngate.config.environment import home
-from tests.servers.prefect_api import FINAL, PrefectApi
+from churngate.config.secret import login_of
+from tests.servers.prefect_api import FINAL, HomeLogin, PrefectApi
 from tests.servers.truths import (
     EASY,
     ROWS,
@@ -42,7 +43,7 @@ KILLS = [
 
 @pytest.fixture
 def prefect(shared_home):
-    return PrefectApi(shared_home[1])
+    return PrefectApi(shared_home[1], HomeLogin(shared_home[0]))
 
 
 def stored(run, name):
@@ -130,5 +131,6 @@ def test_a_live_run_is_not_taken_for_dead(project, prefect):
 def test_of_four_racing_runs_one_promotes_from_a_new_home_on(shared_home, tmp_path, monkeypatch, capsys, rounds):
     monkeypatch.setenv("CHURNGATE_HOME", str(tmp_path / "home"))
     project = Project("raced", tmp_path, capsys)
-    prefect_server = {"own": EMBEDDED, "shared": {"PREFECT_API_URL": shared_home[1]}}
+    shared = {"PREFECT_API_URL": shared_home[1], "PREFECT_API_AUTH_STRING": login_of(shared_home[0])}
+    prefect_server = {"own": EMBEDDED, "shared": shared}
     assert_history_is(project, [race(project, [prefect_server[each]] * 4) for each in rounds])

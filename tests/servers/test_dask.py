@@ -20,7 +20,7 @@ from churngate.config import Settings
 from churngate.core.training import fits as training
 from churngate.pipeline.backtest import backtest
 from tests.servers.driver import forked
-from tests.servers.prefect_api import FINAL, PrefectApi
+from tests.servers.prefect_api import FINAL, HomeLogin, PrefectApi
 from tests.servers.processes import PATIENCE, eventually
 from tests.servers.truths import ROWS, easy, easy_promotion, flow_run_of, mlflow_runs
 from tests.support.needs import free_port
@@ -124,7 +124,7 @@ def retrained(project, name, *flags):
 
 @pytest.mark.exhaustive
 def test_fits_equal_the_local_ones_with_the_data_sent_once(project, cluster, shared_home, monkeypatch):
-    name, prefect, encoded = project.name, PrefectApi(shared_home[1]), []
+    name, prefect, encoded = project.name, PrefectApi(shared_home[1], HomeLogin(shared_home[0])), []
     local = retrained(project, f"{name}-local")
 
     encode = training.encode
@@ -142,7 +142,7 @@ def test_fits_equal_the_local_ones_with_the_data_sent_once(project, cluster, sha
 
 @pytest.mark.exhaustive
 def test_fits_equal_the_local_ones_even_if_a_worker_dies(project, cluster, shared_home):
-    name, prefect = project.name, PrefectApi(shared_home[1])
+    name, prefect = project.name, PrefectApi(shared_home[1], HomeLogin(shared_home[0]))
     local = retrained(project, f"{name}-local")
     cluster.doom_a_worker("churngate.pipeline.cluster", "fit")
     assert retrained(project, f"{name}-wounded", "--scheduler", cluster.address) == local

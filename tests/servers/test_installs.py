@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.servers.prefect_api import PrefectApi
+from tests.servers.prefect_api import HomeLogin, PrefectApi
 from tests.servers.processes import service, with_scripts
 from tests.servers.truths import easy_promotion, promote_hold_model
 from tests.servers.up import assert_stops_cleanly, wait_until_serving
@@ -123,7 +123,7 @@ def test_the_tutorial_gets_from_telco_to_a_schedule_and_a_served_champion(source
         up = terminal("up", f"exec {up.strip()} {flags}")
         server = terminal("serve", serve)
         wait_until_serving(up)
-        prefect = PrefectApi(f"http://127.0.0.1:{ports['prefect']}/api")
+        prefect = PrefectApi(f"http://127.0.0.1:{ports['prefect']}/api", HomeLogin(tmp_path / ".churngate"))
         (schedule,) = prefect.deployment("retrain", "telco")["schedules"]
         assert (schedule["active"], schedule["schedule"]["cron"]) == (True, "0 6 * * 1")
         assert prefect.ended(prefect.start("retrain", "telco"))["name"] == "Unchanged"

@@ -20,7 +20,12 @@ import pandas as pd
 import pytest
 import tomli_w
 from playwright.sync_api import expect
+from websockets.exceptions import ConnectionClosed, InvalidStatus
+from websockets.sync.client import connect
 
+from churngate.config.environment import running_servers
+from churngate.config.file import load_settings
+from churngate.servers.up import ui_links
 from churngate.tracking.client import database
 from churngate.tracking.schema import sqlite_uri
 from tests.servers.driver import Driven
@@ -73,8 +78,8 @@ def project(site, up, monkeypatch, capsys):
 
 
 @pytest.fixture
-def page():
-    with browser_page() as page:
+def page(site, up):
+    with site.page() as page:
         yield page
 
 
@@ -104,8 +109,52 @@ def test_it_prints_its_links_and_listens_on_loopback_only(site, up):
     assert endpoint == f"{site.models}/models/subs/invocations"
     assert [link.partition("/#")[0] for link in links] == [site.prefect_ui, site.mlflow_ui]
     for link in links:
-        assert "<html" in httpx.get(link, headers={"Accept": "text/html"}, follow_redirects=True, timeout=60).text
+        answer = httpx.get(link, headers={"Accept": "text/html"}, auth=site.login, follow_redirects=True, timeout=60)
+        assert "<html" in answer.raise_for_status().text
+    assert str(site.home / "secret") in up.output
     assert {host for host, _ in listening(up.family)} == {"127.0.0.1"}
+
+
+def test_both_servers_refuse_all_but_a_health_check_without_the_secret(site, up):
+    experiment = "2.0/mlflow/experiments/get-by-name?experiment_name=subs"
+    urls = [f"{site.prefect.url}/admin/version", f"{site.prefect_ui}/ui-settings"]
+    urls += [f"{site.mlflow_ui}/{path}" for path in (f"api/{experiment}", f"ajax-api/{experiment}", "version")]
+    with httpx.Client(timeout=PATIENCE) as client:
+        for url in urls:
+            logins = (None, ("churngate", "wrong"), site.login)
+            assert [client.get(url, auth=login).status_code for login in logins] == [401, 401, 200], url
+        assert client.get(f"{site.prefect.url}/health").is_success and client.get(f"{site.mlflow_ui}/health").is_success
+    events = f"{site.prefect.url.replace('http', 'ws')}/events"
+    with pytest.raises(InvalidStatus):
+        connect(f"{events}/in", proxy=None)
+    with connect(f"{events}/out", subprotocols=["prefect"], proxy=None) as socket, pytest.raises(ConnectionClosed):
+        socket.send(json.dumps({"type": "auth", "token": None}))
+        socket.recv(PATIENCE)
+    with connect(f"{events}/out", subprotocols=["prefect"], proxy=None) as socket:
+        socket.send(json.dumps({"type": "auth", "token": f"churngate:{site.secret}"}))
+        assert json.loads(socket.recv(PATIENCE)) == {"type": "auth_success"}
+
+
+def test_a_command_logs_in_unasked_where_the_shell_names_these_servers(site, up):
+    named = {"PREFECT_API_URL": site.prefect.url, "MLFLOW_TRACKING_URI": site.mlflow_ui}
+    run = Driven(["rollback", "--name", "absent", "--reason", "a drill"], site.folder, environment=named)
+    assert (run.finish(), 'one of "subs"' in run.err) == (2, True), run.err
+
+
+def test_one_link_logs_a_browser_in_to_both_uis_and_each_leads_to_the_runs(site, project, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys.stdout, "isatty", lambda: True)
+        links = ui_links(load_settings({}), running_servers())
+    with browser_page() as page:
+        page.goto(site.prefect_ui)
+        expect(page.get_by_role("heading", name="Log in to churngate")).to_be_visible()
+        page.goto(links["MLflow"])
+        page.get_by_role("link", name="subs", exact=True).click()
+        expect(page).to_have_url(re.compile(r"/#/experiments/\d+/runs"))
+        assert site.secret not in page.url
+        page.goto(mlflow_runs(project)[-1].data.tags["prefect.url"])
+        expect(page).to_have_url(re.compile("/v2/runs/flow-run/"))
+        expect(page.get_by_text(f"read {ROWS:,} rows").first).to_be_visible()
 
 
 def test_it_answers_for_a_champion_that_came_after_it_started(site, up):
@@ -122,10 +171,10 @@ def test_a_second_up_on_the_same_home_is_refused(site, up):
 
 
 @pytest.mark.exhaustive
-def test_a_run_from_before_up_shows_in_both_uis_which_link_to_each_other(tmp_path, monkeypatch, capsys, page):
+def test_a_run_from_before_up_shows_in_both_uis_which_link_to_each_other(tmp_path, monkeypatch, capsys):
     site = new_site(tmp_path)
     promote_first_version(site)
-    with site.up():
+    with site.up(), site.page() as page:
         (run,) = mlflow_runs(site.project(monkeypatch, capsys))
         artifacts = site.prefect.artifacts(flow_run_of(run))
         assert "version 1" in artifacts["churngate-verdict"]
@@ -289,14 +338,14 @@ def test_a_work_pools_run_has_the_environment_of_any_other_and_needs_a_lasting_h
         for env in ({}, {"CHURNGATE_HOME": str(site.home)})
     )
     worker = ["env", "-u", "MLFLOW_UV_AUTO_DETECT", "prefect", "worker", "start", "--pool", "pool"]
-    with service(worker, {"PREFECT_API_URL": site.prefect.url}, tmp_path, tmp_path / "worker.log"):
+    with service(worker, site.prefect_variables, tmp_path, tmp_path / "worker.log"):
         assert "set CHURNGATE_HOME" in site.prefect.ended(homeless["id"])["message"]
         assert (state := site.prefect.ended(housed["id"]))["name"] == "Promoted", state
 
 
 @pytest.mark.exhaustive
 def test_a_run_goes_to_the_server_of_a_named_profile(site, up, tmp_path):
-    (tmp_path / "profiles.toml").write_text(f'[profiles.team]\nPREFECT_API_URL = "{site.prefect.url}"')
+    (tmp_path / "profiles.toml").write_text(tomli_w.dumps({"profiles": {"team": site.prefect_variables}}))
     environment = {"PREFECT_HOME": str(tmp_path), "PREFECT_PROFILE": "team"}
     run = Driven(["rollback", "--name", "profiled", "--reason", "a profile"], tmp_path, environment=environment)
     assert (run.finish(), "there is no model" in run.err) == (2, True), run.err
@@ -379,7 +428,7 @@ def test_the_manuals_notification_tells_of_a_promotion(site, project):
     project.name = "notified"
     (example,) = blocks("docs/production.md", "python")
     with webhook() as (url, received):
-        environment = with_scripts({"PREFECT_API_URL": site.prefect.url, "WEBHOOK_URL": url})
+        environment = with_scripts(site.prefect_variables | {"WEBHOOK_URL": url})
         subprocess.run([sys.executable, "-Pc", example], env=environment, check=True, timeout=PATIENCE)
         easy_promotion(project)
         assert eventually(lambda: received, "the notification") == [{"text": "notified: version 1 promoted"}]
@@ -391,7 +440,10 @@ def test_ctrl_c_leaves_no_process_and_what_was_logged_still_loads(site, up, proj
     project.name, rows = "kept", table(200)
     easy_promotion(project)
     expected = project.predict(rows)
+    assert not any(site.secret in line for line in command_lines(up.family))
     assert_stops_cleanly(up, signal.SIGINT)
+    files = [file for file in site.folder.rglob("*") if file.is_file()]
+    assert [file for file in files if site.secret.encode() in file.read_bytes()] == [site.home / "secret"]
     pd.testing.assert_frame_equal(project.predict(rows), expected, check_exact=True)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", sqlite_uri(database()))
     for name in ("kept", "subs"):

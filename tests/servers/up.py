@@ -4,8 +4,10 @@ from contextlib import contextmanager
 
 import tomli_w
 
-from tests.servers.prefect_api import PrefectApi
+from churngate.config.secret import secret_file
+from tests.servers.prefect_api import HomeLogin, PrefectApi
 from tests.servers.processes import PATIENCE, command_lines, service
+from tests.support.browser import browser_page
 from tests.support.needs import free_port
 from tests.support.project import Project
 
@@ -17,8 +19,25 @@ class Site:
         self.folder, self.name, self.home = folder, settings["name"], folder / ".churngate"
         self.ports = {"prefect_port": free_port(), "mlflow_port": free_port(), "serve_port": free_port()}
         self.prefect_ui, self.mlflow_ui, self.models = (f"http://127.0.0.1:{port}" for port in self.ports.values())
-        self.prefect = PrefectApi(f"{self.prefect_ui}/api")
+        self.login = HomeLogin(self.home)
+        self.prefect = PrefectApi(f"{self.prefect_ui}/api", self.login)
         self.configure(**settings)
+
+    @property
+    def secret(self):
+        return secret_file(self.home).read_text()
+
+    @property
+    def prefect_variables(self):
+        """What a user's own script is given to reach the Prefect server."""
+        return {"PREFECT_API_URL": self.prefect.url, "PREFECT_API_AUTH_STRING": f"churngate:{self.secret}"}
+
+    @contextmanager
+    def page(self, **options):
+        """Yield a browser's page that is logged in to both UIs. `options` go to `browser_page`."""
+        with browser_page(**options) as page:
+            page.goto(f"{self.prefect_ui}/api/health?token={self.secret}")
+            yield page
 
     def configure(self, **settings):
         (self.folder / "churngate.toml").write_text(tomli_w.dumps(settings | self.ports))

@@ -1,13 +1,16 @@
 """Where state lives, which servers are in use, and what the libraries must be told before they are imported."""
 
 import errno
+import fcntl
 import gc
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from churngate.config.profiles import apply_named_profile
+from churngate.config.secret import USER, secret_of
 from churngate.errors import SettingsError
 
 # Carries each model's settings from `churngate up` to the runs of its deployments.
@@ -43,6 +46,8 @@ def prepare_environment(*, verbose: bool = False) -> None:
         os.environ.setdefault(name, value)
     if login := _take_login("MLFLOW_TRACKING_URI"):
         os.environ["MLFLOW_TRACKING_USERNAME"], os.environ["MLFLOW_TRACKING_PASSWORD"] = login
+    elif (server := mlflow_server()) and server.rstrip("/") == running_servers().get("mlflow"):
+        os.environ["MLFLOW_TRACKING_USERNAME"], os.environ["MLFLOW_TRACKING_PASSWORD"] = USER, secret_of(home())
     if login := _take_login("PREFECT_API_URL"):
         os.environ["PREFECT_API_AUTH_STRING"] = ":".join(login)
 
@@ -83,6 +88,17 @@ def up_addresses() -> dict[str, str]:
     """Return the addresses at which `churngate up` last served this home."""
     file = home() / "up.json"
     return json.loads(file.read_text()) if file.exists() else {}
+
+
+def running_servers() -> dict[str, str]:
+    """Return the addresses of the servers that `churngate up` is running on this home right now."""
+    with suppress(FileNotFoundError, NotADirectoryError, PermissionError), (home() / "up.lock").open() as lock:
+        try:
+            # `up` holds this lock exclusively. Probing with a shared one, two runs cannot mistake each other for `up`.
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return up_addresses()
+    return {}
 
 
 def mlflow_ui(port: int) -> str:

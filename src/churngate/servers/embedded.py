@@ -1,6 +1,5 @@
 """Give a flow a Prefect server: the user's, the one that `churngate up` runs, or one started for the purpose."""
 
-import fcntl
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -9,7 +8,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 
 from churngate.config.disk import full_disk
-from churngate.config.environment import PREFECT_TAG, home, prefect_server, up_addresses
+from churngate.config.environment import PREFECT_TAG, home, prefect_server, running_servers
+from churngate.config.secret import login_of
 from churngate.servers.process import HOST, Child, child, listen
 
 _FLUSH_SECONDS = 10
@@ -21,6 +21,7 @@ def own_prefect_server(port: int = 0, *, embedded: bool) -> Iterator[tuple[Child
     folder = home(create=True) / "prefect"
     if error := full_disk():
         raise error
+    login = login_of(home())
     folder.mkdir(exist_ok=True)
     with ExitStack() as stack:
         with listen(port, "--prefect-port") as listener:
@@ -28,6 +29,7 @@ def own_prefect_server(port: int = 0, *, embedded: bool) -> Iterator[tuple[Child
             environment = {
                 "PREFECT_HOME": str(folder),
                 "PREFECT_API_URL": f"http://{HOST}:{port}/api",
+                "PREFECT_API_AUTH_STRING": login,
                 "PREFECT_UI_API_URL": "/api",
                 "PREFECT_SERVER_UI_ENABLED": str(not embedded),
                 "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(folder / "ui"),
@@ -50,17 +52,6 @@ def own_prefect_server(port: int = 0, *, embedded: bool) -> Iterator[tuple[Child
         yield server, port
 
 
-def address_of_up() -> str | None:
-    """Return the Prefect API's URL if `churngate up` is running on this CHURNGATE_HOME."""
-    with (home(create=True) / "up.lock").open("a") as lock:
-        try:
-            # `up` holds this lock exclusively. Probing with a shared one, two runs cannot mistake each other for `up`.
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return f"{address}/api" if (address := up_addresses().get("prefect")) else None
-    return None
-
-
 @contextmanager
 def orchestration() -> Iterator[Callable[[], None]]:
     """Yield a function that connects Prefect to its server.
@@ -68,8 +59,12 @@ def orchestration() -> Iterator[Callable[[], None]]:
     Call it after importing the flows, which takes seconds: a server that has to be started does so meanwhile.
     """
     with ExitStack() as stack:
-        url = prefect_server() or address_of_up()
+        of_up = f"{address}/api" if (address := running_servers().get("prefect")) else None
+        url = prefect_server() or of_up
         server, port = (None, 0) if url else stack.enter_context(own_prefect_server(embedded=True))
+        # The home's secret goes to the home's own servers alone.
+        is_own = not url or url.rstrip("/") == of_up
+        login = login_of(home()) if is_own else os.environ.get("PREFECT_API_AUTH_STRING")
 
         @cache
         def connect() -> None:
@@ -80,7 +75,7 @@ def orchestration() -> Iterator[Callable[[], None]]:
                 server.wait_until_healthy(port, "/api/health")
             # Prefect reads the environment only on import, so the URL and the login are passed as settings.
             stack.enter_context(temporary_settings({"api.url": url or f"http://{HOST}:{port}/api"}))
-            if login := os.environ.get("PREFECT_API_AUTH_STRING"):
+            if login:
                 stack.enter_context(temporary_settings({"api.auth_string": login}))
             stack.enter_context(tags(PREFECT_TAG))
             stack.callback(_drain, wait_for_records=server is not None)

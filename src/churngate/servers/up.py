@@ -2,14 +2,18 @@
 
 import json
 import socket
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from urllib.parse import quote
+from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
 from churngate.config import Settings
 from churngate.config.environment import PROJECT_VARIABLE, home, mlflow_server, mlflow_ui, prefect_server, prefect_ui
+from churngate.config.secret import login_of, secret_file, secret_of
 from churngate.errors import SettingsError
 from churngate.progress import say
 from churngate.servers.embedded import own_prefect_server
@@ -22,7 +26,7 @@ _HEALTH = {"prefect": "/api/health", "mlflow": "/health"}
 def up(projects: list[Settings], on_ready: Callable[[dict[str, str], list[str]], None]) -> None:
     """Serve until SIGINT or SIGTERM, on the first project's ports.
 
-    `on_ready` is called with the URL of each UI and each served model, and with lines that say what is scheduled.
+    `on_ready` is called with the URL of each UI and each served model, and with lines on the login and the schedules.
     """
     settings = projects[0]
     ready, addresses = home(create=True) / "up.ready", home() / "up.json"
@@ -48,6 +52,8 @@ def up(projects: list[Settings], on_ready: Callable[[dict[str, str], list[str]],
             "PREFECT_API_URL": prefect_server() or f"{own['prefect']}/api",
             "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "INFO",
         }
+        if "prefect" in own:
+            environment["PREFECT_API_AUTH_STRING"] = login_of(home())
         # A server stops when its standard input closes. The runner inherits these pipes, so that the servers outlive
         # it and can record how its runs ended, even if this process is killed.
         pipes = [server.process.stdin.fileno() for server, _ in servers if server.process.stdin]
@@ -55,10 +61,19 @@ def up(projects: list[Settings], on_ready: Callable[[dict[str, str], list[str]],
         runner = stack.enter_context(child("deployments", arguments, environment, pipes))
         children += [runner, *(server for server, _ in servers)]
         _watch(children, until=ready.exists)
-        experiments = f"{mlflow_ui(settings.mlflow_port)}/#/experiments?workflowType=machine_learning"
-        links = {"Prefect": prefect_ui(settings.prefect_port), "MLflow": experiments}
-        on_ready(links | endpoints, json.loads(ready.read_text()))
+        login = [f"the UIs' login is the secret in {secret_file(home())}"] if own else []
+        on_ready(ui_links(settings, own) | endpoints, login + json.loads(ready.read_text()))
         _watch(children, until=lambda: False)
+
+
+def ui_links(settings: Settings, own: dict[str, str]) -> dict[str, str]:
+    """Return the UIs' links. On a terminal they log the browser in. Other output may be a log, so has no secret."""
+    login = {name: f"/?token={quote(secret_of(home()))}" for name in own if sys.stdout.isatty()}
+    experiments = "#/experiments?workflowType=machine_learning"
+    return {
+        "Prefect": prefect_ui(settings.prefect_port) + login.get("prefect", ""),
+        "MLflow": mlflow_ui(settings.mlflow_port) + login.get("mlflow", "/") + experiments,
+    }
 
 
 def _watch(children: list[Child], until: Callable[[], bool]) -> None:
@@ -81,14 +96,18 @@ def _start_servers(stack: ExitStack, settings: Settings) -> list[tuple[Child, in
 
 @contextmanager
 def _own_mlflow_server(port: int) -> Iterator[tuple[Child, int]]:
-    """Start a server for MLflow's UI alone. Runs use the database and files directly, so models load without it."""
-    listen(port, "--mlflow-port").close()
-    from churngate.tracking.client import artifact_root, connect
+    """Start an MLflow server on the database in CHURNGATE_HOME. Yield it and its port, before it is ready."""
+    with ExitStack() as stack:
+        with listen(port, "--mlflow-port") as listener:
+            from churngate.tracking.client import connect
 
-    arguments = ["-m", "mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
-    arguments += ["--backend-store-uri", connect().tracking_uri]
-    arguments += ["--no-serve-artifacts", "--default-artifact-root", artifact_root().as_uri()]
-    with child("mlflow", arguments, {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}) as server:
+            # A home that cannot be used is explained here, and not in the server's log.
+            secret_of(home())
+            connect()
+            arguments = ["-m", "churngate.servers.mlflow_server", str(listener.fileno())]
+            # `mlflow server` sets the boot id, by which MLflow knows not to load stored code in this process.
+            environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "_MLFLOW_SERVER_BOOT_ID": uuid4().hex}
+            server = stack.enter_context(child("mlflow", arguments, environment, [listener.fileno()]))
         yield server, port
 
 
