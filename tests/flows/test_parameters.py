@@ -18,7 +18,7 @@ PROJECT = Settings(
     top="5%",
     max_churn=0.015,
     sign_off=True,
-    trees={"max_iter": 9},
+    trees={"max_iter": 9, "max_depth": 4},
     score_data="/exports/today",
     monitor_data="s3://bucket/fresh",
 )
@@ -38,7 +38,8 @@ def submitted(settings=None, **fields):
 
 
 def test_a_form_that_is_left_alone_changes_nothing():
-    assert submitted() == submitted(dict.fromkeys(["data", "target", "top"])) == PROJECT.model_dump()
+    saved_by_a_dialog = dict.fromkeys(["data", "target", "top"]) | {"trees": {"max_depth": None}}
+    assert submitted() == submitted(saved_by_a_dialog) == PROJECT.model_dump()
 
 
 @pytest.mark.parametrize(

@@ -26,20 +26,23 @@ def _fields(flow: str, project: Settings) -> dict[str, _Field]:
 
     reason = _Field("Reason", "Why, for the history.", is_required=True)
     by = _Field("By", "Your name, for the history.")
+
+    def switch(title: str, text: str, value: bool) -> _Field:
+        # The dialog for a schedule draws every switch as off until it is touched.
+        return _Field(title, f"{text} Left alone, it is {'on' if value else 'off'}.", "boolean", value)
+
     table = project.data and public_url(project.data)
     return {
         "retrain": {
-            "data": _Field("Table", "A file in the project's folder.", value=table, is_required=True),
+            "data": _Field("Table", "A file in the project's folder.", value=table),
             # Text, because a field for numbers drops a typed percent sign.
             "max_churn": _Field(
                 "Budget for flips",
                 "The share of decisions that may change, such as 2%. It is not about lost customers.",
                 value=as_percent(project.max_churn),
             ),
-            "sign_off": _Field(
-                "Wait for sign-off", "A model that passes waits for approval.", "boolean", project.sign_off
-            ),
-            "dry_run": _Field("Dry run", "Give the verdict, and register nothing.", "boolean", project.dry_run),
+            "sign_off": switch("Wait for sign-off", "A model that passes waits for approval.", project.sign_off),
+            "dry_run": switch("Dry run", "Give the verdict, and register nothing.", project.dry_run),
             "overrides": more("--model linear --drop age"),
         },
         "score": {
@@ -79,13 +82,14 @@ def defaults(flow: str, project: Settings) -> dict[str, Any]:
 def schema(flow: str, project: Settings) -> dict[str, Any]:
     """Return a form as the JSON schema that Prefect draws. A program may still pass `settings`, which it leaves out."""
     fields = _fields(flow, project)
-    # The dialog for a schedule is filled from these defaults, and not from the deployment's parameters.
+    # The dialog for a schedule starts empty, and would insist on a required field although the project fills it.
+    required = [name for name, field in fields.items() if field.is_required and field.value is None]
+    # With a default of null, Prefect also takes null from a program.
     properties = {
         name: {"title": field.title, "description": field.help, "type": field.type, "position": at}
-        | ({} if field.is_required and field.value is None else {"default": field.value})
+        | ({} if name in required else {"default": field.value})
         for at, (name, field) in enumerate(fields.items())
     }
-    required = [name for name, field in fields.items() if field.is_required]
     return {"title": "Parameters", "type": "object", "properties": properties, "required": required}
 
 

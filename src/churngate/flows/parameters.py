@@ -44,9 +44,8 @@ def run_settings(
     if not deployment.id:
         own = settings if isinstance(settings, Settings) else build_settings(settings or {})
         return _changed(own, fields | flags)
-    # Prefect's dialog for a schedule saves null for what was left alone, so only "" clears a setting.
     given = settings.model_dump(exclude_unset=True) if isinstance(settings, Settings) else settings or {}
-    given = {key: value for key, value in given.items() if value is not None and key not in UP_KEYS}
+    given = {key: value for key, value in _without_nulls(given).items() if key not in UP_KEYS}
     project = _deployed_project()
     changed = _changed(project, overlaid(fields | given, flags))
     _refuse_code(changed, project)
@@ -78,6 +77,12 @@ def _deployed_project() -> Settings:
             "set CHURNGATE_HOME or MLFLOW_TRACKING_URI in the deployment's job variables",
         )
     return load_settings({})
+
+
+def _without_nulls(values: dict[str, Any]) -> dict[str, Any]:
+    """Prefect's dialog for a schedule saves null for what was left alone, so only "" clears a setting."""
+    given = {key: value for key, value in values.items() if value is not None}
+    return {key: _without_nulls(value) if isinstance(value, dict) else value for key, value in given.items()}
 
 
 def _changed(project: Settings, changes: dict[str, Any]) -> Settings:
