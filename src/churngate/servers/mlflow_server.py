@@ -16,7 +16,7 @@ from churngate.servers.login import Login
 from churngate.tracking.client import artifact_root, connect
 
 # MLflow's UI has a view for tracing language models and one for training, and starts in the first unless told.
-_TRAINING_VIEW = """<script>localStorage["mlflow.workflowType_v1"] ??= '"machine_learning"'</script>"""
+_TRAINING_VIEW = """<script>localStorage["mlflow.workflowType_v1"] = '"machine_learning"'</script>"""
 
 
 def main(fd: int) -> None:
