@@ -24,6 +24,7 @@ from churngate.progress import say, warn
 from churngate.tables import Table, read_batches, write_table
 from churngate.tracking.client import connect
 from churngate.tracking.loading import load_version
+from churngate.tracking.moves import held_back, moves_of
 from churngate.tracking.registry import Registry
 
 
@@ -91,9 +92,12 @@ class BatchWarnings:
 
 
 def load_served(name: str, version: int | None = None) -> Release:
-    """Load a version by number, or else the champion."""
+    """Load a version by number, or else the champion. Say so if the gate held it back."""
     registry = Registry(connect(create=False), name)
-    return load_version(registry.client, registry.served(version))
+    served = registry.served(version)
+    if caveat := held_back(served, moves_of(registry.entry())):
+        say(f"note: {caveat}")
+    return replace(load_version(registry.client, served), caveat=caveat)
 
 
 def scored_batches(release: Release, source: str | pd.DataFrame, settings: Settings) -> Iterator[pd.DataFrame]:

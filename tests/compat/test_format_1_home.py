@@ -126,9 +126,9 @@ def test_a_released_chain_is_monitored_held_by_a_new_version_and_restored(projec
     assert 0 < flipped < result.checks["churn"]["limit"] < verdict["metrics"]["baseline"]["churn"]
     assert_scores(project.predict("fresh.csv").drop(columns="subscriber"), serve(client, "subscribers", 6))
 
-    # The second step goes back through the release's own moves, past the forest that it rolled back.
-    for version in (4, 3):
-        assert project.command("rollback", "--reason", "Complaints.").code == 0
+    # The second step goes back to a champion of the release's own moves.
+    for version, flags in ((4, ()), (3, ("--to", 3))):
+        assert project.command("rollback", "--reason", "Complaints.", *flags).code == 0
         assert_scores(project.predict("fresh.csv"), pd.read_csv(f"predict-{version}.csv"))
     history, released = project.history(), stored("history")["moves"]
     assert without_additions(history["moves"][: len(released)], released) == released

@@ -71,12 +71,10 @@ def monitor(options: Namespace, settings: Settings) -> int:
         from churngate.report.monitor import health_text
 
         print(health_text(health, settings.max_drift))
-    if health.breaches and settings.retrain_on_breach:
-        print(
-            "note: if `churngate up` is serving this model now, it retrains; a later `up` will not, so use "
-            "`churngate run`",
-            file=sys.stderr,
-        )
+    if health.starts_retrain:
+        print("note: `churngate up` is starting a retrain; follow it in Prefect", file=sys.stderr)
+    elif health.breaches:
+        print("note: no retrain was started; for one, use `churngate run`", file=sys.stderr)
     return BREACH_EXIT_CODE if health.breaches else 0
 
 

@@ -12,6 +12,7 @@ from churngate.core.gate.checks import serving_check
 from churngate.core.gate.limits import Limits
 from churngate.core.gate.outcomes import policy_change
 from churngate.core.monitoring.drift import Profile
+from churngate.core.monitoring.learnt import Learnt
 from churngate.core.monitoring.memory import Memory, row_hashes
 from churngate.core.monitoring.references import references_of
 from churngate.core.splitting.splits import Part, Splits
@@ -60,7 +61,8 @@ def log_model(
     )
     profile = replace(plain, references=references, rate=rate, prior=settings.prior).to_dict()
     memory = Memory.of(row_hashes(dataset, table.keys, columns), gate, on_gate.calibrated)
-    profile |= {"memory": memory.to_dict(), "recipe": recipe_of(table, settings)}
+    learnt = Learnt.of(dataset, table.keys, columns)
+    profile |= {"memory": memory.to_dict(), "learnt": learnt.to_dict(), "recipe": recipe_of(table, settings)}
     release = Release(model, None, model.contract, table.suite, profile, fingerprint_of(table, settings))
     runtime.store(release)
     return release

@@ -8,6 +8,7 @@ from churngate.core.data.release import Release
 from churngate.core.data.validation import Validation
 from churngate.core.gate.assessment import Assessment
 from churngate.core.gate.limits import Limits
+from churngate.core.monitoring.learnt import Novelty, novelty
 from churngate.core.splitting.splits import Splits
 from churngate.core.stability.challenger import Candidate
 from churngate.core.verdict import Verdict
@@ -21,12 +22,18 @@ from churngate.pipeline.validation import ValidTable, validate
 from churngate.report.leaks import leak_warnings
 from churngate.report.verdict import with_advice, write_verdict
 
+_WHY_WAITING = {
+    "older": "nobody started this run, and its table looks older than the champion's",
+    "unknown": "nobody started this run, and nothing shows that its table is newer than the champion's",
+}
+
 
 @dataclass(frozen=True, repr=False)
 class Retrain:
     """A verdict, the candidate that it is about, and all that led to them.
 
     `judged` is what the gate rows' labels judged: the candidate, or in time order its rehearsal.
+    `why_waiting` is set where only a person may promote it.
     """
 
     verdict: Verdict
@@ -37,6 +44,7 @@ class Retrain:
     dataset: Dataset
     splits: Splits
     validation: Validation
+    why_waiting: str | None = None
 
     @property
     def model(self) -> Model:
@@ -61,7 +69,11 @@ def retrain(
     population: TableSource | None = None,
     models: Models | None = None,
 ) -> Retrain | None:
-    """Train a candidate and judge it. Return None where the data and the settings are the champion's own."""
+    """Train a candidate and judge it. Return None where there is nothing to learn.
+
+    That is where the data and the settings are the champion's own, or where nobody started the run and its table has
+    nothing that the champion lacks.
+    """
     runtime = runtime or Runtime()
     step, limits, half_life = runtime.step, settings.select(Limits), None
     models = models or step(load_models)(settings, runtime)
@@ -72,6 +84,10 @@ def retrain(
     )
     catching_up = _can_catch_up(table, settings, champion)
     if champion and champion.fingerprint == judging.fingerprint_of(table, settings) and not catching_up:
+        return None
+    is_guarded = runtime.is_unattended and not catching_up
+    found = _novelty(table, champion, models, runtime) if champion and is_guarded else "new"
+    if found == "nothing":
         return None
     with runtime.fits() as submit:
         if catching_up:
@@ -95,7 +111,20 @@ def retrain(
     is_tried = runtime.tries_remedies and verdict.outcome != "promoted"
     changes = step(remedy)(table, splits, candidate, judged, assessment, settings) if is_tried else {}
     verdict = with_advice(verdict, changes, table.dataset, splits, limits)
-    return Retrain(verdict, release, candidate, judged, assessment, table.dataset, splits, table.validation)
+    waits = _WHY_WAITING.get(found)
+    return Retrain(verdict, release, candidate, judged, assessment, table.dataset, splits, table.validation, waits)
+
+
+def _novelty(table: ValidTable, champion: Release, models: Models, runtime: Runtime) -> Novelty:
+    """Say what a run has that the champion lacks."""
+    fingerprints = [*filter(None, [champion.fingerprint]), *runtime.earlier_fingerprints()]
+    # A model from elsewhere brings what it has learnt with it, and the table only judges it.
+    if models.challenger and not any(models.digest in fingerprint for fingerprint in fingerprints):
+        return "new"
+    rows = table.digest.removesuffix(models.digest)
+    if any(fingerprint.startswith(rows) for fingerprint in fingerprints):
+        return "nothing"
+    return novelty(table.dataset, table.keys, champion.profile or {})
 
 
 def _can_catch_up(table: ValidTable, settings: Settings, champion: Release | None) -> bool:

@@ -34,6 +34,15 @@ class Runtime:
         """Models that were given as Python objects, under the names that the settings have for them."""
         return {}
 
+    @property
+    def is_unattended(self) -> bool:
+        """Whether a schedule or an automation started the run, and no person."""
+        return False
+
+    def earlier_fingerprints(self) -> list[str]:
+        """Return the fingerprints of the champions that led up to today's, without any that were rolled back."""
+        return []
+
     def fetch(self, name: str) -> Packed:
         """Return a model that was trained elsewhere."""
         return open_local(name)

@@ -106,12 +106,16 @@ def _new_rows_findings(
 
 def _refuse(problem: str, findings: Sequence[Finding], *, is_own_suite: bool = False) -> None:
     if failures := [finding for finding in findings if finding.severity == "critical"]:
-        more = [f"and {len(failures) - 5} more"] if len(failures) > 5 else []
+        lines = [finding.message for finding in failures[:5]]
+        if len(failures) > 1:
+            # A page, a Prefect state and an event show these lines with no break between them.
+            lines = [f"({number}) {line.removesuffix('.')}." for number, line in enumerate(lines, 1)]
+        more = [f"And {len(failures) - 5} more."] if len(failures) > 5 else []
         way_out = (
             "edit the suite" if is_own_suite else f"{_accepting(failures[:5])}, or add --redraft to accept any change"
         )
         raise DataError(
-            "\n  ".join([f"{problem}:", *(finding.message for finding in failures[:5]), *more]),
+            "\n  ".join([f"{problem}:", *lines, *more]),
             f"correct the export; if the change is real, {way_out}",
         )
 

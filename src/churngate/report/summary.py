@@ -36,7 +36,8 @@ def headline(verdict: Verdict) -> str:
     stays = f"version {verdict.champion} stays champion" if verdict.champion else "there is no champion yet"
     if version is None:
         return f"{name}: {verdict.outcome.replace('_', ' ')}; {stays}"
-    return f"{name}: version {version} {verdict.outcome}; {stays}"
+    outcome = "passed, and waits for sign-off" if verdict.outcome == "passed" else verdict.outcome
+    return f"{name}: version {version} {outcome}; {stays}"
 
 
 def figure(check: str, value: float | None, *, signed: bool = False) -> str:
@@ -140,6 +141,11 @@ def as_markdown(verdict: Verdict, *, for_forms: bool = False) -> str:
         header, *rows = ("| " + " | ".join(map(markdown_literal, row)) + " |" for row in check_table(verdict))
         lines += [header, "|" + " --- |" * len(check_table(verdict)[0]), *rows, ""]
     return "\n".join(lines + [f"- {markdown_literal(note)}" for note in (*facts(verdict), *verdict.notes)])
+
+
+def as_sentences(lines: Sequence[str]) -> str:
+    """Return lines that stay apart where line breaks are not shown, as in the message of a Prefect run."""
+    return "\n".join([*(line if line.endswith(".") else f"{line}." for line in lines[:-1]), *lines[-1:]])
 
 
 def as_paragraphs(lines: Sequence[str]) -> str:

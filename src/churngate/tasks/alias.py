@@ -24,7 +24,7 @@ from churngate.tasks.events import announce
 from churngate.tasks.step import step
 from churngate.tracking.descriptions import describe
 from churngate.tracking.loading import fetched, load_version, stored_inputs
-from churngate.tracking.moves import Move, lineage, move_alias, moves_of
+from churngate.tracking.moves import Move, NotedMove, held_back, is_rolled_back, lineage, move_alias, moves_of
 from churngate.tracking.packaging import STORED
 from churngate.tracking.registry import Record, Registry, Version, champion_of
 from churngate.tracking.runs import Run
@@ -56,8 +56,10 @@ def plan_approval(registry: Registry, number: int, reason: str, by: str) -> Move
 
 @step
 def plan_rollback(registry: Registry, to: int | None, reason: str, by: str, settings: Settings) -> Move:
-    """Choose an earlier champion, make sure that it loads, and measure the move."""
+    """Choose an earlier champion, make sure that it loads, and measure the move. A repeat stays where it is."""
     current, moves = registry.served(), moves_of(registry.entry())
+    if is_rolled_back(moves, to):
+        return Move("rollback", current.number, current.number, reason, by)
     earlier = sorted({move.version for move in moves if move.version} - {current.number})
     if to is None and (stack := [n for n in lineage(moves) if n != current.number]):
         to = stack[-1]
@@ -110,12 +112,17 @@ def plan_adoption(registry: Registry, uri: str, reason: str | None, by: str, set
 
 @step
 def move(registry: Registry, planned: Move) -> Move:
-    """Move the alias and emit the event."""
-    done = move_alias(registry, planned)
-    announce(_EVENTS[done.action], registry.name, asdict(done) | {"summary": done.describe(registry.name)})
+    """Move the alias and emit the event, unless the move has been made already."""
+    done = planned if planned.is_repeat else move_alias(registry, planned)
+    if done.is_repeat:
+        return done
+    assert done.version
+    note = held_back(registry.version(done.version), [done])
+    noted = NotedMove(**asdict(done), note=note) if note else done
+    announce(_EVENTS[done.action], registry.name, asdict(done) | {"summary": noted.describe(registry.name)})
     say(f"moved the champion alias to version {done.version}")
     describe(registry)
-    return done
+    return noted
 
 
 def _inputs_fixed(model: Packed, folder: Path, settings: Settings) -> Inputs:

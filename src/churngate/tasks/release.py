@@ -17,7 +17,7 @@ from churngate.report.origin import Origin
 from churngate.report.page import page
 from churngate.report.summary import as_markdown, headline
 from churngate.report.verdict import not_promoted, numbered
-from churngate.tasks.events import announce
+from churngate.tasks.events import announce, is_unattended
 from churngate.tasks.step import step
 from churngate.tracking.descriptions import describe
 from churngate.tracking.lineage import lineage_tags, origin_of
@@ -49,7 +49,7 @@ def register(result: Retrain, registry: Registry, run: Run, *, sign_off: bool) -
     """Register the challenger, whatever the verdict. All is logged before the alias moves, so it moves last."""
     verdict = result.verdict
     passed = verdict.outcome == "promoted"
-    why_waiting = _why_waiting(registry, sign_off=sign_off) if passed else None
+    why_waiting = (result.why_waiting or _why_waiting(registry, sign_off=sign_off)) if passed else None
     record = Record(
         gate="passed" if passed else verdict.outcome,
         reason=verdict.reason,
@@ -171,13 +171,20 @@ def unchanged(name: str, champion: Release | None) -> Verdict:
     number = champion.number if champion else None
     path = report_path(name, number)
     reason = "The data and the settings are the champion's own, so nothing was trained."
+    next_step = "Nothing to do."
+    if is_unattended():
+        reason = (
+            "Nobody started this run, and the champion or one before it has learnt from all that the table holds, so "
+            "nothing was trained."
+        )
+        next_step = "Bring the project's table up to date. To retrain on it as it is, start a run yourself."
     return Verdict(
         outcome="unchanged",
         name=name,
         reason=reason,
         champion=number,
         report=str(path) if path.exists() else None,
-        advice=Advice("nothing", reason, "Nothing to do."),
+        advice=Advice("nothing", reason, next_step),
     )
 
 

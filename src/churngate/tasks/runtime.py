@@ -19,10 +19,11 @@ from churngate.model.scoring import Model
 from churngate.pipeline.runtime import P, R, Runtime
 from churngate.pipeline.sources import is_uri, pack_folder
 from churngate.progress import say, warn
+from churngate.tasks.events import is_unattended
 from churngate.tasks.step import is_transient, step
 from churngate.tracking.client import download
 from churngate.tracking.loading import fetched, load_for_retrain, load_version
-from churngate.tracking.moves import moves_of
+from churngate.tracking.moves import lineage, moves_of
 from churngate.tracking.packaging import package, serve_once
 from churngate.tracking.registry import Registry
 from churngate.tracking.runs import Run
@@ -48,6 +49,15 @@ class TrackedRuntime(Runtime):
     @property
     def objects(self) -> Mapping[str, Any]:
         return self.given
+
+    @property
+    def is_unattended(self) -> bool:
+        return is_unattended()
+
+    def earlier_fingerprints(self) -> list[str]:
+        champions = lineage(moves_of(self.registry.entry()))
+        found = (version.record.fingerprint for version in self.registry.versions() if version.number in champions)
+        return list(filter(None, found))
 
     def fetch(self, name: str) -> Packed:
         if not is_uri(name):

@@ -11,7 +11,7 @@ from typing import Any
 
 from churngate.errors import ChurngateError
 from churngate.tracking.locks import alias_lock
-from churngate.tracking.registry import CHAMPION, Registry, champion_of, timestamp
+from churngate.tracking.registry import CHAMPION, Registry, Version, champion_of, timestamp
 
 _PREFIX = "churngate.move."
 
@@ -35,12 +35,33 @@ class Move:
     churn: float | None = None
     rows: int | None = None
 
+    @property
+    def is_repeat(self) -> bool:
+        """Whether it is a rollback that has been made already, and so moves nothing."""
+        return self.previous == self.version
+
     def describe(self, name: str) -> str:
         """Say what the move did."""
+        if self.is_repeat:
+            return (
+                f"{name}: already rolled back to version {self.version}, so nothing changed. To go further back, name "
+                "the version with --to"
+            )
         text = f"{name}: version {self.version} is the champion" + (f" (was {self.previous})" if self.previous else "")
         if self.churn is None or not self.rows:
             return text
         return f"{text}; the move flips {round(self.churn * self.rows):,} of {self.rows:,} decisions ({self.churn:.2%})"
+
+
+@dataclass(frozen=True)
+class NotedMove(Move):
+    """A move, with something that whoever made it should know. The history does not keep that."""
+
+    note: str = ""
+
+    def describe(self, name: str) -> str:
+        """Say what the move did, and then the note."""
+        return f"{super().describe(name)}. Note: {self.note}"
 
 
 def current_user() -> str:
@@ -69,6 +90,9 @@ def move_alias(registry: Registry, move: Move) -> Move:
     with alias_lock(registry.name):
         entry = registry.existing()
         moves, champion = moves_of(entry), champion_of(entry)
+        if move.action == "rollback" and is_rolled_back(moves, move.version) and _is_confirmed(entry, len(moves)):
+            # The same rollback was sent twice at once, and the other has made it.
+            return replace(move, previous=champion)
         if moves and replace(moves[-1], at=None) == move:
             # The last try got as far as the alias.
             _write(registry, len(moves), moves[-1], confirmed=True)
@@ -88,6 +112,20 @@ def move_alias(registry: Registry, move: Move) -> Move:
     return move
 
 
+def is_rolled_back(moves: list[Move], to: int | None) -> bool:
+    """Tell whether the last move was a rollback, and to this version if one is named."""
+    return bool(moves) and moves[-1].action == "rollback" and to in (None, moves[-1].version)
+
+
+def held_back(version: Version, moves: list[Move]) -> str | None:
+    """Say so if a version did not pass the gate, or still waits for sign-off."""
+    record, number = version.record, version.number
+    was_used = any(move.version == number for move in moves)
+    if record.gate in ("rejected", "inconclusive"):
+        return f"the gate held version {number} back as {record.gate}. {record.reason}"
+    return f"version {number} passed the gate, but has had no sign-off." if record.waits and not was_used else None
+
+
 def lineage(moves: list[Move]) -> list[int]:
     """Return the champions that a rollback steps back through, today's last, without those rolled back."""
     stack: list[int] = []
@@ -97,6 +135,10 @@ def lineage(moves: list[Move]) -> list[int]:
         if move.version:
             stack.append(move.version)
     return stack
+
+
+def _is_confirmed(entry: Any, number: int) -> bool:
+    return bool(json.loads(entry.tags[f"{_PREFIX}{number:06}"])["confirmed"])
 
 
 def _write(registry: Registry, number: int, move: Move, *, confirmed: bool) -> None:

@@ -128,8 +128,10 @@ class Registry:
         """Return a version by number, or else the champion, which must exist."""
         if number is not None or (number := champion_of(self.existing())):
             return self.version(number)
+        waiting = [version.number for version in self.versions() if version.record.waits]
+        why = f"version {waiting[-1]} waits for sign-off" if waiting else "no version has been promoted"
         raise SettingsError(
-            f'"{self.name}" has no champion: no version has been promoted',
+            f'"{self.name}" has no champion: {why}',
             "see `churngate history`, then `approve` a version or name it with --version",
         )
 

@@ -19,6 +19,7 @@ class Release:
     """A predictor, and what the next table is compared with. An adopted model has only its predictor and number.
 
     Where a version's `files_gone`, its policy is not known either, and logged scores stand in for it.
+    `caveat` is for whoever scores with it.
     """
 
     predictor: Predictor
@@ -28,6 +29,7 @@ class Release:
     profile: dict[str, Any] | None = None
     fingerprint: str | None = None
     files_gone: bool = False
+    caveat: str | None = None
 
     @property
     def trained_model(self) -> Model | None:

@@ -52,6 +52,7 @@ class Health:
     assumes: str = ASSUMES
     notes: list[str]
     report: str | None = None
+    starts_retrain: bool = False
 
     @property
     def outcome(self) -> str:
@@ -61,9 +62,8 @@ class Health:
     @property
     def summary(self) -> str:
         """The finding in one line."""
-        return f"{self.name}: version {self.champion} on {self.rows:,} rows: " + (
-            "; ".join(self.breaches) or "no breach"
-        )
+        found = f"{self.name}: version {self.champion} on {self.rows:,} rows: {'; '.join(self.breaches) or 'no breach'}"
+        return f"{found}. This starts a retrain on the project's table." if self.starts_retrain else found
 
     def to_dict(self) -> dict[str, Any]:
         """Return the object that `monitor --json` prints. The bins are only for the page."""

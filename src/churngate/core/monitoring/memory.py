@@ -26,6 +26,11 @@ def row_hashes(dataset: Dataset, keys: RowKeys, columns: Sequence[Column]) -> Ha
     return (mix(mix(keys.unit) + content_keys(dataset, keys, columns)) >> np.uint64(32)).astype(np.uint32)
 
 
+def sample_limit(hashes: Hashes) -> int:
+    """Return the highest hash of a sample that is small enough to store."""
+    return int(np.partition(hashes, _MOST_ROWS)[_MOST_ROWS]) if len(hashes) > _MOST_ROWS else _HIGHEST
+
+
 @dataclass(frozen=True, repr=False)
 class Memory:
     """Every row's hash up to `highest`, which is a random sample; and the gate rows' positive rate and AUC."""
@@ -38,7 +43,7 @@ class Memory:
     @classmethod
     def of(cls, hashes: Hashes, gate: Part, probability: Floats) -> "Memory":
         """Remember a table. The AUC is a standard error below its estimate, since a later one is held to it."""
-        highest = int(np.partition(hashes, _MOST_ROWS)[_MOST_ROWS]) if len(hashes) > _MOST_ROWS else _HIGHEST
+        highest = sample_limit(hashes)
         auc, error = auc_with_error(gate.labels, probability, gate.weights)
         sure = float(np.nan_to_num(auc - error, nan=0.5))
         return cls(np.unique(hashes[hashes <= highest]), highest, float(gate.labels.mean()), sure)
