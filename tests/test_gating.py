@@ -108,7 +108,7 @@ def test_the_command_gives_the_exit_code_json_and_markdown_and_nothing_else(scor
         ("column:old column:tenure_months scores.csv", 3, "must hold a score from 0 to 1"),
         ("old new scores.csv", 2, "column:NAME"),
         ("models:/none@champion column:new scores.csv", 2, "there is no model in"),
-        ("column:old column:new scores.csv --markdown scores.csv", 2, "is the table itself"),
+        ("column:old column:new scores.csv --markdown scores.csv", 2, "over or inside the input"),
     ],
 )
 def test_bad_input_gets_a_clear_error(scores, words, code, message, capsys, monkeypatch):

@@ -37,7 +37,7 @@ def write_flips(settings: Settings, old: int | None, new: int | None, output: st
     if (rules := [described(one.predictor.policy) for one in releases])[0] != rules[1]:
         say(f"note: the policy changed from {rules[0]} to {rules[1]}, and the reasons do not explain those flips")
     table = flips_table(releases[0], releases[1], frame, settings, held=held)
-    write_table([table], output, inputs=[data])
+    write_table([table], output)
     also = f", and {(table['flipped'] == 0).sum():,} more are held" * held
     return f"{table['flipped'].sum():,} of {len(frame):,} rows flip{also}; wrote them to {output}"
 

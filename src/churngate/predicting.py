@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -12,6 +13,7 @@ import pandas as pd
 from churngate.config import Reading, Settings
 from churngate.core.data.release import Release
 from churngate.core.monitoring.drift import Profile
+from churngate.errors import ChurngateError, SettingsError
 from churngate.model.policies.lists import tie_keys
 from churngate.model.predictor import Predictor
 from churngate.model.reading.cells import Dialect, normalize_name, read_ids
@@ -21,11 +23,13 @@ from churngate.model.tabular.stray_rows import check_rows
 from churngate.pipeline.ranking import ranked, with_link_scores
 from churngate.pipeline.reading import with_header
 from churngate.progress import say, warn
-from churngate.tables import Table, read_batches, write_table
+from churngate.tables import Table, read_batches, stores, write_table
 from churngate.tracking.client import connect
 from churngate.tracking.loading import load_version
 from churngate.tracking.moves import held_back, moves_of
 from churngate.tracking.registry import Registry
+
+_RESULTS = {"probability", "decision", "held", "value_at_risk", "expected_gain", "rank", "band"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -129,5 +133,21 @@ def _scored(
 
 def predict_to_file(release: Release, settings: Settings, output: str | Path) -> int:
     """Score the settings' table into a file, and return the number of rows."""
-    data = settings.require("data")
-    return write_table(scored_batches(release, data, settings), output, inputs=[data])
+    return write_table(scored_batches(release, settings.require("data"), settings), output)
+
+
+def check_holds_only_scores(output: str) -> None:
+    """Stop where a file exists, and has any other columns than those that `predict` writes."""
+    try:
+        if not stores.exists(output):
+            return
+        with closing(read_batches(output, Reading())) as batches:  # type: ignore[type-var]
+            names = list(next(batches).frame)
+    except (ChurngateError, OSError):
+        names = []
+    results = names if names[:1] == ["probability"] else names[1:]
+    if results[:2] != ["probability", "decision"] or "held" not in results or not set(results) <= _RESULTS:
+        raise SettingsError(
+            f"{output} exists, and a form replaces only a file that holds nothing but churngate's scores",
+            "choose another name for the output",
+        )

@@ -50,6 +50,23 @@ def test_on_bank_a_breach_starts_a_retrain_that_releases_a_better_model(tmp_path
         assert_stops_cleanly(up, signal.SIGTERM)
 
 
+def test_a_breach_keeps_a_champion_that_has_learnt_from_more_than_the_projects_table(tmp_path, monkeypatch, capsys):
+    site = Site(tmp_path, name="subs", data="table.csv", target="left", id="subscriber", model="linear")
+    project, prefect = site.project(monkeypatch, capsys), site.prefect
+    project.promote(project.file(table(7000), "whole.csv"))
+    before = project.file(table(4000)).read_bytes()
+    project.file(table(2000).assign(contract="monthly"), "fresh.csv")
+    with site.up():
+        state = prefect.ended(prefect.start("score", "subs", data="fresh.csv", output="table.csv"))
+        assert ("over or inside the input" in state["message"], (tmp_path / "table.csv").read_bytes()) == (True, before)
+        assert "starts a retrain" in project.command("monitor", "fresh.csv").out
+        started = eventually(lambda: prefect.runs_of("retrain", "subs"), "the breach to start a retrain")[0]
+        assert (prefect.ended(started["id"])["name"], project.champion) == ("Unchanged", 1)
+        assert "Nobody started this run" in prefect.artifacts(started["id"])["churngate-verdict"]
+        assert "starts a retrain" in prefect.ended(prefect.start("monitor", "subs", data="fresh.csv"))["message"]
+    assert "no retrain was started" in project.command("monitor", "fresh.csv").err
+
+
 def test_killing_up_mid_run_leaves_nothing_running_and_a_restart_takes_the_new_settings(tmp_path, monkeypatch, capsys):
     settings = {"name": "subs", "data": "table.csv", "target": "left", "id": "subscriber"}
     site = Site(tmp_path, cron="0 6 29 2 *", **settings)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from churngate.config import Reading
+from churngate.config.outputs import check_output
 from churngate.errors import ChurngateError, DataError, SettingsError
 from churngate.tables import read_batches, read_table, write_table
 from tests.support.needs import free_port
@@ -79,7 +80,7 @@ def test_a_fault_names_the_address(s3):
         write_table([FRAME], "s3://absent/t.csv")
     for source in ("s3://tables/in/t.csv", "s3://tables/in/"):
         with pytest.raises(SettingsError, match="over or inside the input"):
-            write_table([FRAME], "s3://tables/in/t.csv", inputs=[source])
+            check_output("s3://tables/in/t.csv", inputs=[source])
 
 
 def test_an_input_that_changes_leaves_the_old_output(s3):

@@ -5,6 +5,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from churngate.config.outputs import check_output
 from churngate.errors import DataError, SettingsError
 from churngate.tables import write_table
 
@@ -72,7 +73,8 @@ def test_a_wrong_place_is_refused_before_any_work(tmp_path, name):
     (tmp_path / "hard.csv").hardlink_to(source)
     (tmp_path / "link").symlink_to(folder)
     with pytest.raises(SettingsError, match="--output"):
-        write_table(untouched(), tmp_path / name, inputs=[str(source), str(folder)])
+        check_output(tmp_path / name, inputs=[str(source), str(folder)])
+        write_table(untouched(), tmp_path / name)
 
 
 def test_more_rows_than_excel_holds(tmp_path):

@@ -5,8 +5,8 @@ import sys
 from argparse import Namespace
 from contextlib import redirect_stdout
 
-from churngate.cli.outputs import check_output
 from churngate.config import Settings
+from churngate.config.outputs import check_output, project_inputs
 from churngate.errors import SettingsError, shorten
 
 
@@ -16,7 +16,7 @@ def backtest(options: Namespace, settings: Settings) -> int:
     settings.require("target")
     if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
         raise SettingsError(f'"{shorten(str(page))}" is not the name of an HTML file', "give --output a name.html")
-    check_output(page, "--output")
+    check_output(page, inputs=project_inputs(settings, files=options.config))
     print(f"backtesting {settings.model_name}", file=sys.stderr)
     from churngate.pipeline import backtest as pipeline
     from churngate.report.backtest import as_page, as_text
@@ -25,7 +25,7 @@ def backtest(options: Namespace, settings: Settings) -> int:
         found = pipeline.backtest(
             data, settings, options.budgets or (), options.periods, with_population=options.with_population
         )
-    page.write_text(as_page(found), encoding="utf-8")
+    page.expanduser().write_text(as_page(found), encoding="utf-8")
     if options.json:
         print(json.dumps(found.to_dict() | {"report": str(page.resolve())}, allow_nan=False))
     else:

@@ -10,6 +10,7 @@ from typing import Any
 from churngate import api
 from churngate.config import Settings
 from churngate.config.file import load_settings
+from churngate.config.outputs import check_output, project_inputs
 from churngate.config.urls import public_url, refuse_secret
 from churngate.errors import DataError, SettingsError, listing
 from churngate.report.text import aligned
@@ -42,7 +43,7 @@ def run(options: Namespace, settings: Settings) -> int:
 def predict(options: Namespace, settings: Settings) -> int:
     """Score a table into a file."""
     data = settings.require("data")
-    refuse_secret(options.output)
+    check_output(refuse_secret(options.output), inputs=project_inputs(settings, files=options.config))
     if settings.scheduler and Path(data).is_dir():
         rows = _flow("score", settings, data, options.output, options.version)
     else:
@@ -56,6 +57,7 @@ def predict(options: Namespace, settings: Settings) -> int:
 def flips(options: Namespace, settings: Settings) -> int:
     """Write who flipped, and why."""
     settings.require("data")
+    check_output(refuse_secret(options.output), inputs=project_inputs(settings, files=options.config))
     from churngate.flipping import write_flips
 
     print(write_flips(settings, options.old, options.new, options.output, held=options.held), file=sys.stderr)

@@ -5,8 +5,8 @@ import sys
 from argparse import Namespace
 from contextlib import redirect_stdout
 
-from churngate.cli.outputs import check_output
 from churngate.config import Settings
+from churngate.config.outputs import check_output, project_inputs
 from churngate.config.urls import refuse_secret
 
 
@@ -14,7 +14,7 @@ def gate(options: Namespace, settings: Settings) -> int:
     """Run the gate, and exit as its verdict says."""
     data, models = settings.require("data"), [refuse_secret(options.old), refuse_secret(options.new)]
     if options.markdown:
-        check_output(options.markdown, "--markdown", inputs=[data])
+        check_output(options.markdown, "--markdown", [*models, *project_inputs(settings, files=options.config)])
     from churngate import gating
     from churngate.core.verdict import EXIT_CODES
     from churngate.report.summary import as_markdown, as_text
@@ -22,6 +22,6 @@ def gate(options: Namespace, settings: Settings) -> int:
     with redirect_stdout(sys.stderr):
         verdict = gating.gate(models[0], models[1], data, settings)
     if options.markdown:
-        options.markdown.write_text(as_markdown(verdict) + "\n", encoding="utf-8")
+        options.markdown.expanduser().write_text(as_markdown(verdict) + "\n", encoding="utf-8")
     print(json.dumps(verdict.to_dict(), allow_nan=False) if options.json else as_text(verdict))
     return EXIT_CODES[verdict.outcome]

@@ -39,6 +39,11 @@ def load_settings(flags: dict[str, Any], file: Path | None = None) -> Settings:
     path = file or DEFAULT_FILE
     if file is None and not path.exists():
         return build_settings(flags)
+    return build_settings(overlaid(stored_settings(path), flags), f"in {path} or the flags, ")
+
+
+def stored_settings(path: Path) -> dict[str, Any]:
+    """Return a file's keys, unchecked, with each path taken as relative to the file."""
     try:
         stored = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
@@ -49,7 +54,7 @@ def load_settings(flags: dict[str, Any], file: Path | None = None) -> Settings:
             stored[key] = str(path.parent / Path(source).expanduser())
     for key in {"model", "compare", "challenger"} & stored.keys():
         stored[key] = _beside(path.parent, stored[key], is_code=key != "challenger")
-    return build_settings(overlaid(stored, flags), f"in {path} or the flags, ")
+    return stored
 
 
 def overlaid(stored: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -29,7 +29,7 @@ from churngate.flows.parameters import served_projects
 from churngate.flows.retrain import retrain
 from churngate.flows.schedules import cancel_missed_runs, describe_schedules, set_schedule
 from churngate.flows.tracked import close_dead_flow_runs, close_dead_mlflow_runs
-from churngate.tasks.events import resource_id
+from churngate.tasks.events import breach_automation, resource_id
 from churngate.tracking.client import connect
 
 _FLOWS = (retrain, operations.score, operations.monitor, operations.approve, operations.rollback)
@@ -94,7 +94,7 @@ def _concurrency_of(known: Any) -> ConcurrencyLimitConfig | None:
 
 
 def _on_breach(client: Any, model: str) -> DeploymentEventTrigger:
-    name = f"churngate: retrain {model} on a breach"
+    name = breach_automation(model)
     return DeploymentEventTrigger(
         name=name,
         enabled=all(known.enabled for known in client.read_automations_by_name(name)),

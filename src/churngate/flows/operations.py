@@ -3,12 +3,13 @@
 from typing import Annotated, Any
 
 from prefect import flow
+from prefect.runtime import deployment
 from prefect.states import Completed
 from pydantic import Field
 
 from churngate.config import Settings
 from churngate.errors import SettingsError
-from churngate.flows.parameters import Given, required, run_settings
+from churngate.flows.parameters import Given, deployed_project, required, run_settings
 from churngate.flows.refusals import refusing
 from churngate.flows.tracked import alive, tracked
 from churngate.tasks import alias, serving
@@ -33,6 +34,7 @@ def score(
     output = required(output, "the file to write")
     settings = run_settings(settings, overrides, output=output, table=required(data, "the table to score"))
     with alive():
+        serving.check_place(output, settings, deployed_project() if deployment.id else None)
         rows, summary = serving.score(serving.load(settings, version), settings, output)
     return Completed(message=summary, data=rows)
 

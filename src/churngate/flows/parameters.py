@@ -46,7 +46,7 @@ def run_settings(
         return _changed(own, fields | flags)
     given = settings.model_dump(exclude_unset=True) if isinstance(settings, Settings) else settings or {}
     given = {key: value for key, value in _without_nulls(given).items() if key not in UP_KEYS}
-    project = _deployed_project()
+    project = deployed_project()
     changed = _changed(project, overlaid(fields | given, flags))
     _refuse_code(changed, project)
     for place in filter(None, (changed.data, changed.population, output)):
@@ -67,7 +67,7 @@ def served_projects() -> dict[str, Settings]:
     return {name: Settings.model_validate(values) for name, values in stored.items()}
 
 
-def _deployed_project() -> Settings:
+def deployed_project() -> Settings:
     """Return the settings behind this deployment: those given to `up`, or in a work pool the folder's own."""
     if project := served_projects().get(str(deployment.name)):
         return project

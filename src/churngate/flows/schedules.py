@@ -8,6 +8,8 @@ from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.states import Cancelled
 
+from churngate.tasks.events import is_unattended
+
 # Marks the one schedule of a deployment that is ours to change.
 _SLUG = "churngate-toml"
 
@@ -52,7 +54,7 @@ def cancel_missed_runs(client: Any, deployment: UUID) -> int:
     runs: list[Any] = []
     while page := client.read_flow_runs(flow_run_filter=overdue, offset=len(runs)):
         runs += page
-    missed = [run for run in runs if run.auto_scheduled or (run.created_by and run.created_by.type == "AUTOMATION")]
+    missed = [run for run in runs if is_unattended(run)]
     for run in missed:
         client.set_flow_run_state(
             run.id, Cancelled(message="It fell due while `churngate up` was stopped."), force=True

@@ -1,7 +1,7 @@
 """Files on this machine or in an object store such as S3, through Arrow's file systems."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote
@@ -75,12 +75,16 @@ def _lacks_bucket(url: str) -> bool:
         raise
 
 
-def check_target(url: str, inputs: Sequence[str]) -> None:
+def exists(place: str) -> bool:
+    """Tell whether there is a file at a path or an address."""
+    system, path = _locate(place)
+    return bool(system.get_file_info(path).is_file)
+
+
+def check_bucket(url: str) -> None:
+    """Stop where an address is in no bucket."""
     if _lacks_bucket(url):
         raise SettingsError(f"the bucket of {url} does not exist", "create it, or choose another --output")
-    for source in inputs:
-        if f"{url}/".startswith(f"{source.rstrip('/')}/"):
-            raise SettingsError(f"{url} would be written over or inside the input {source}", "choose another --output")
 
 
 def upload(file: Path, url: str) -> None:

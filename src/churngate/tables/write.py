@@ -1,26 +1,23 @@
-"""Writing a table whole or not at all, and never over an input."""
+"""Writing a table whole or not at all."""
 
 import os
-import re
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from churngate.config.urls import is_database, is_store, public_url
+from churngate.config.urls import is_store
 from churngate.errors import ChurngateError, SettingsError, listing
 from churngate.tables import stores
 from churngate.tables.sources import PARQUET_SUFFIXES
 from churngate.tables.writers import write_delimited, write_parquet
 
 
-def write_table(frames: Iterable[pd.DataFrame], path: str | Path, *, inputs: Sequence[str] = ()) -> int:
+def write_table(frames: Iterable[pd.DataFrame], path: str | Path) -> int:
     """Write frames of the same columns in the format that the suffix names, and return the number of rows."""
-    if is_database(str(path)):
-        raise SettingsError(f"cannot write to {public_url(str(path))}", "give --output a file, or an s3:// address")
     remote, rows = is_store(str(path)), 0
     target = Path(os.path.realpath(Path(path).expanduser()))
 
@@ -34,7 +31,10 @@ def write_table(frames: Iterable[pd.DataFrame], path: str | Path, *, inputs: Seq
             yield frame
 
     try:
-        stores.check_target(str(path), inputs) if remote else _check_target(Path(path).expanduser(), target, inputs)
+        if remote:
+            stores.check_bucket(str(path))
+        elif target.exists() and not target.is_file():
+            raise SettingsError(f"{path} is not a regular file", "name a file with --output")
         write = _writer(str(path))
         # The draft is written beside the target, because a rename is atomic only within one file system.
         scratch = TemporaryDirectory(prefix=".churngate-", dir=None if remote else target.parent)
@@ -77,20 +77,3 @@ def _writer(path: str) -> Callable[[Iterable[pd.DataFrame], Path], None]:
         f"cannot tell which format to write {path} in",
         "end --output in .csv, .tsv, .csv.gz, .tsv.gz, .parquet or .xlsx",
     )
-
-
-def _check_target(path: Path, target: Path, inputs: Sequence[str]) -> None:
-    if not target.parent.is_dir():
-        raise SettingsError(f"the folder {path.parent} does not exist", "create it, or choose another --output")
-    if target.exists() and not target.is_file():
-        raise SettingsError(f"{path} is not a regular file", "name a file with --output")
-    folder = path.parent.resolve()
-    places = [place for place in (target, *target.parents, folder, *folder.parents) if place.exists()]
-    for source in inputs:
-        # Of all URLs, only SQLite's can name a file on this machine.
-        local = Path(re.sub(r"^sqlite[\w+]*:///([^?]*).*", r"\1", source)).expanduser()
-        # An input folder may contain a link to the target.
-        reached = [local, *local.rglob("*")] if local.is_dir() and target.exists() else [local]
-        if any(other.exists() and other.samefile(place) for other in reached for place in places):
-            where = "inside" if local.is_dir() else "over"
-            raise SettingsError(f"{path} would be written {where} the input {local}", "choose another --output")

@@ -62,7 +62,7 @@ def score_on_cluster(release: Release, settings: Settings, output: str | Path) -
                 yield scored[0]
 
     with connect(str(settings.scheduler)) as client:
-        return write_table(batch_scorer.finished(results(client)), output, inputs=[str(folder)])
+        return write_table(batch_scorer.finished(results(client)), output)
 
 
 def _recorded(name: str, result: Callable[[], Any]) -> Any:

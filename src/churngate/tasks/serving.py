@@ -7,6 +7,7 @@ from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
 from churngate.config import Settings
 from churngate.config.environment import home
+from churngate.config.outputs import check_output, project_inputs
 from churngate.config.urls import is_store
 from churngate.core.data.release import Release
 from churngate.core.monitoring.health import Health, MonitorOptions, examine
@@ -14,11 +15,11 @@ from churngate.core.monitoring.history import PastCheck
 from churngate.errors import SettingsError, pluralize
 from churngate.model.reading.cells import Dialect
 from churngate.pipeline.reading import read_frame
-from churngate.predicting import load_served, predict_to_file
+from churngate.predicting import check_holds_only_scores, load_served, predict_to_file
 from churngate.progress import gathered_warnings, say
 from churngate.report.monitor import health_page
-from churngate.report.summary import as_paragraphs
-from churngate.tasks.events import announce
+from churngate.report.summary import as_paragraphs, as_sentences
+from churngate.tasks.events import announce, breach_starts_retrain
 from churngate.tasks.step import step
 from churngate.tracking.checks import earlier_checks, log_check
 from churngate.tracking.runs import Run
@@ -30,6 +31,19 @@ _WARNINGS_IN_SUMMARY = 5
 def load(settings: Settings, version: int | None = None) -> Release:
     """Load a version, by default the champion."""
     return load_served(settings.model_name, version)
+
+
+@step
+def check_place(output: str, settings: Settings, project: Settings | None) -> None:
+    """Stop where the scores would replace a file that must stay. Only a deployment's run has a `project`."""
+    check_output(output, "output", project_inputs(settings, project or settings))
+    own = project and project.score_output
+    if project and not (own and _place(own) == _place(output)):
+        check_holds_only_scores(output)
+
+
+def _place(output: str) -> str:
+    return output if is_store(output) else str(Path(output).expanduser().resolve())
 
 
 @step
@@ -45,12 +59,12 @@ def score(release: Release, settings: Settings, output: str) -> tuple[int, str]:
             rows = score_on_cluster(release, settings, output)
         else:
             rows = predict_to_file(release, settings, output)
-    place = output if is_store(output) else Path(output).expanduser().resolve()
-    done = f"scored {rows:,} rows with version {release.number} into {place}"
+    done = f"scored {rows:,} rows with version {release.number} into {_place(output)}"
     say(done)
-    lines = [f"{done}, with {pluralize(len(warnings), 'warning')}" if warnings else done, *warnings]
-    create_markdown_artifact(as_paragraphs(lines), key="churngate-scores", description="Scores")
-    return rows, "\n".join(lines[: 1 + _WARNINGS_IN_SUMMARY])
+    lines = [f"{done}, with {pluralize(len(warnings), 'warning')}" if warnings else done]
+    lines += [f"note: {release.caveat}"] if release.caveat else []
+    create_markdown_artifact(as_paragraphs([*lines, *warnings]), key="churngate-scores", description="Scores")
+    return rows, as_sentences([*lines, *warnings[:_WARNINGS_IN_SUMMARY]])
 
 
 @step
@@ -70,7 +84,8 @@ def check_champion(release: Release, settings: Settings, run: Run) -> Health:
     path = home(create=True) / "reports" / f"{health.name}-monitor-{check.number}-{run.id[:6]}.html"
     path.parent.mkdir(exist_ok=True)
     path.write_bytes(page)
-    health = replace(health, report=str(path))
+    starts_retrain = bool(health.breaches) and breach_starts_retrain(health.name)
+    health = replace(health, report=str(path), starts_retrain=starts_retrain)
     log_check(run, check, health, page)
     drifts = [
         {"column": d.column, "index": round(d.index, 4), "breach": d.breach} for d in (health.scores, *health.features)

@@ -45,7 +45,7 @@ class Move:
         if self.is_repeat:
             return (
                 f"{name}: already rolled back to version {self.version}, so nothing changed. To go further back, name "
-                "the version with --to"
+                "a version with --to, or in the form"
             )
         text = f"{name}: version {self.version} is the champion" + (f" (was {self.previous})" if self.previous else "")
         if self.churn is None or not self.rows:

@@ -71,7 +71,8 @@ class Learnt:
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Learnt":
         """Rebuild what `to_dict` returned."""
-        return cls(**stored | {key: np.frombuffer(b64decode(stored[key]), "<u4") for key in ("cases", "contents")})
+        cases, contents = (np.frombuffer(b64decode(stored[key]), "<u4") for key in ("cases", "contents"))
+        return cls(cases, contents, stored["highest"], stored["rows"], stored["latest"], stored["basis"])
 
 
 def novelty(dataset: Dataset, keys: RowKeys, profile: dict[str, Any]) -> Novelty:
