@@ -103,4 +103,4 @@ def test_a_deployment_keeps_its_schedule_and_takes_todays_defaults(enter, tmp_pa
     assert (today.id, today.entrypoint, today.paused) == (stored.id, stored.entrypoint, False)
     schedules = [(each.id, each.schedule.cron, each.active) for each in today.schedules]
     assert schedules == [(stored.schedules[0].id, "0 6 29 2 *", True)]
-    assert not build_settings(today.parameters["settings"]).pin
+    assert "settings" not in today.parameters, "the stored defaults would win over the project's"

@@ -191,7 +191,7 @@ def test_mlflows_server_gives_the_model_a_csv_request_as_its_exact_text(project)
 
     probability = pd.DataFrame(answer(rows.head(200).to_csv(index=False))["predictions"])["probability"]
     assert probability.equals(project.predict(rows.head(200))["probability"])
-    with pytest.raises(MlflowException, match="not CSV"):
+    with pytest.raises(MlflowException, match="quote that is not closed"):
         answer('a,b\n"1')
 
 

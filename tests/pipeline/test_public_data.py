@@ -52,7 +52,7 @@ def test_telco_offers(tmp_path):
     assert [money["profit"] > 0 for money in run.verdict.profit.values()] == [True] * 3
     offers = run.model.predict(run.dataset.frame)
     assert list(offers)[:4] == ["probability", "decision", "value_at_risk", "expected_gain"]
-    assert (offers["decision"] == (offers["probability"] >= 0.25)).all()
+    assert (offers["decision"] == (offers["probability"] >= 0.25) ^ (offers["held"] == 1)).all()
 
 
 @pytest.mark.exhaustive

@@ -18,6 +18,7 @@ from tests.servers.up import Site, assert_stops_cleanly
 from tests.support.project import table
 
 LEAP_DAY = "0 6 29 2 *"
+CANCEL_NEW = {"collision_strategy": "CANCEL_NEW"}
 
 
 @pytest.mark.parametrize(
@@ -70,7 +71,7 @@ def test_two_models_keep_their_schedules_and_their_users_changes_over_a_restart(
         add_schedule("monitor", "subs", "0 7 29 2 *")
         retrain = prefect.deployment("retrain", "subs")
         patch(f"/deployments/{retrain['id']}/schedules/{retrain['schedules'][0]['id']}", active=False)
-        patch(f"/deployments/{retrain['id']}", concurrency_limit=1)
+        patch(f"/deployments/{retrain['id']}", concurrency_limit=1, concurrency_options=CANCEL_NEW)
         prefect.request("POST", f"/deployments/{prefect.deployment('score', 'subs')['id']}/pause_deployment")
         patch(f"/automations/{automations()['churngate: retrain other on a breach']['id']}", enabled=False)
         # As release 0.1.0 left a deployment: paused, with a hash for a version and a schedule without a slug.
@@ -87,6 +88,7 @@ def test_two_models_keep_their_schedules_and_their_users_changes_over_a_restart(
         assert crons(prefect.deployment("monitor", "subs")) == [("* * * * *", True), ("0 7 29 2 *", True)]
         retrain, released = (prefect.deployment("retrain", name) for name in ("subs", "other"))
         assert (crons(retrain), retrain["global_concurrency_limit"]["limit"]) == ([("0 9 29 2 *", False)], 1)
+        assert retrain["concurrency_options"].items() >= CANCEL_NEW.items()
         assert (crons(released), released["paused"]) == ([("@yearly", True)], False)
         assert prefect.deployment("score", "subs")["paused"] and "score/subs is paused in Prefect" in up.output
         assert not automations()["churngate: retrain other on a breach"]["enabled"]

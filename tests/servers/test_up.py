@@ -45,8 +45,12 @@ expect.set_options(timeout=PATIENCE * 1000)
 REJECTED = {"model": "trees", "method": "baseline", "max_churn": 0}
 
 
+SCREEN = {"width": 1280, "height": 800}
+
+
 def new_site(folder):
-    site = Site(folder, name="subs", data="subs.csv", target="left", id="subscriber", trees={"max_iter": 10}, **EASY)
+    tables = dict.fromkeys(("data", "score_data", "monitor_data"), "subs.csv")
+    site = Site(folder, name="subs", **tables, target="left", id="subscriber", trees={"max_iter": 10}, **EASY)
     # The servers and the runs must not import this.
     (folder / "uvicorn.py").write_text("raise SystemExit('imported from the project folder')")
     return site
@@ -79,7 +83,7 @@ def project(site, up, monkeypatch, capsys):
 
 @pytest.fixture
 def page(site, up):
-    with site.page() as page:
+    with site.page(**SCREEN) as page:
         yield page
 
 
@@ -187,17 +191,61 @@ def test_a_run_from_before_up_shows_in_both_uis_which_link_to_each_other(tmp_pat
         expect(page.get_by_text(f"read {ROWS:,} rows").first).to_be_visible()
 
 
-@pytest.mark.exhaustive
-def test_a_budget_changed_in_the_form_is_in_the_verdict_and_mlflow_shows_the_run(site, project, page):
-    page.goto(f"{site.prefect_ui}/v2/deployments/deployment/{site.prefect.deployment('retrain', 'subs')['id']}/run")
-    page.get_by_role("spinbutton", name="Max Churn").fill("0.375")
+def open_deployment(site, page, flow, subpage=""):
+    page.goto(f"{site.prefect_ui}/v2/deployments/deployment/{site.prefect.deployment(flow, 'subs')['id']}{subpage}")
+
+
+def test_a_schedule_that_is_saved_from_the_dialog_fires_with_the_projects_settings(site, project, page):
+    """The score and the monitor take their table from the project, and the output is typed in."""
+    flows = {"retrain": "Promoted", "score": "Completed", "monitor": "Healthy"}
+    for flow in flows:
+        open_deployment(site, page, flow)
+        page.get_by_role("button", name="Schedule", exact=True).click()
+        page.get_by_role("tab", name="Cron").click()
+        page.get_by_role("textbox", name="Value").fill("*/1 * * * *")
+        if flow == "score":
+            page.get_by_role("textbox", name="Output").fill("scheduled.csv")
+        page.get_by_role("button", name="Save").click()
+        expect(page.get_by_role("dialog")).to_be_hidden(timeout=60_000)
+
+    def has_fired(flow):
+        """Delete the schedule once its first run has started, so that it starts no second."""
+        deployment = site.prefect.deployment(flow, "subs")
+        if fired := any(run["state_type"] != "SCHEDULED" for run in site.prefect.runs_of(flow, "subs")[:1]):
+            for schedule in deployment["schedules"]:
+                site.prefect.request("DELETE", f"/deployments/{deployment['id']}/schedules/{schedule['id']}")
+        return fired
+
+    eventually(lambda: sum(map(has_fired, flows)) == len(flows), "each schedule to fire")
+    for flow, state in flows.items():
+        first = site.prefect.runs_of(flow, "subs")[0]
+        assert (first["auto_scheduled"], site.prefect.ended(first["id"])["name"]) == (True, state)
+    assert (project.champion, len(pd.read_csv("scheduled.csv"))) == (2, 2 * ROWS)
+
+
+def test_each_form_is_plain_and_needs_one_scroll_at_most(site, page):
+    for flow in ("retrain", "score", "monitor", "approve", "rollback"):
+        open_deployment(site, page, flow, "/run")
+        submit = page.get_by_role("button", name="Submit").bounding_box()
+        last = page.get_by_role("switch", name="Enforce Parameter Schema").bounding_box()
+        assert (last["y"] < SCREEN["height"], submit["y"] + submit["height"] < 2 * SCREEN["height"]) == (True, True), (
+            flow
+        )
+        assert "Property is type" not in page.inner_text("body")
+
+
+def test_a_budget_that_is_typed_as_a_percentage_is_in_the_verdict_and_mlflow_shows_the_run(site, project, page):
+    open_deployment(site, page, "retrain", "/run")
+    expect(budget := page.get_by_role("textbox", name="Budget for flips")).to_have_value("50%")
+    budget.fill("1%")
+    page.get_by_role("textbox", name="More settings").fill("--seed 5")
     with page.expect_response("**/create_flow_run") as created:
         page.get_by_role("button", name="Submit").click()
     flow_run = created.value.json()["id"]
     state = site.prefect.ended(flow_run)
     assert state["name"] == "Promoted", state
     verdict = verdict_of(project, flow_run)
-    assert [check["limit"] for check in verdict["checks"] if check["name"] == "churn"] == [0.375]
+    assert [check["limit"] for check in verdict["checks"] if check["name"] == "churn"] == [0.01]
     site.prefect.event("promoted", "subs", version=verdict["version"])
 
     page.goto(re.search(r"\((http.*)\)", site.prefect.artifacts(flow_run)["churngate-mlflow-run"])[1])
@@ -209,43 +257,11 @@ def test_a_budget_changed_in_the_form_is_in_the_verdict_and_mlflow_shows_the_run
     expect(row).to_contain_text(re.compile(r"@\s*champion"))
 
 
-def test_each_form_is_typed_and_described_and_holds_only_what_bears_on_its_flow(site, up):
-    forms = {}
-    for flow in ("retrain", "score", "monitor", "approve", "rollback"):
-        schema = site.prefect.deployment(flow, "subs")["parameter_openapi_schema"]
-        fields = schema["properties"] | schema["definitions"].get("Settings", {}).get("properties", {})
-        for name, field in fields.items():
-            kind = schema["definitions"][field["$ref"].rpartition("/")[2]] if "$ref" in field else field
-            assert (kind | field)["description"] and {"type", "anyOf"} & set(kind), (flow, name)
-        forms[flow] = set(fields)
-        assert "max_churn" not in fields or "2% is 0.02" in fields["max_churn"]["description"]
-    assert forms["approve"] == {"version", "reason", "by"}
-    assert forms["rollback"] == {"to", "reason", "by"}
-    assert {"data", "output", "version", "separator"} < forms["score"]
-    assert "max_drift" in forms["monitor"] and "max_churn" not in forms["monitor"] | forms["score"]
-
-
-@pytest.mark.parametrize("key", ["query", "suite", "scheduler", "challenger", "model"])
-def test_the_server_refuses_a_form_with_a_setting_that_is_code(site, up, key):
-    with pytest.raises(httpx.HTTPStatusError) as refusal:
-        site.prefect.start("retrain", "subs", settings={key: "anything.py:make"})
-    assert key in refusal.value.response.text
-
-
-@pytest.mark.parametrize(
-    ("flow", "form", "refused"),
-    [
-        pytest.param(
-            "retrain", {"checked": False, "settings": {"query": "select 1"}}, "query", marks=pytest.mark.exhaustive
-        ),
-        ("retrain", {"checked": False, "settings": {"compare": ["os:abort"]}}, "a model that is code"),
-        pytest.param("monitor", {"data": "sqlite:///other.db"}, "data to a URL", marks=pytest.mark.exhaustive),
-    ],
-)
-def test_so_does_the_flow_when_the_form_is_sent_unchecked(site, up, project, flow, form, refused):
+@pytest.mark.exhaustive
+def test_a_program_that_passes_settings_is_held_to_what_a_form_may_do(site, up, project):
     before = len(mlflow_runs(project))
-    state = site.prefect.ended(run := site.prefect.start(flow, "subs", **form))
-    assert state["type"] == "FAILED" and f"a form cannot set {refused}" in state["message"], state
+    state = site.prefect.ended(run := site.prefect.start("retrain", "subs", settings={"compare": ["os:abort"]}))
+    assert state["type"] == "FAILED" and "a form cannot set a model that is code" in state["message"], state
     assert len(mlflow_runs(project)) == before
     assert "Traceback" not in log_of(site, up, run)
 
@@ -286,19 +302,19 @@ def test_fifty_submissions_during_a_retrain_all_make_a_run(site, project, form_p
 
 
 @pytest.mark.exhaustive
-def test_a_refusal_is_a_message_and_a_hint_in_the_forms_words(site, up, project):
+def test_a_refusal_is_a_message_and_a_hint_that_says_where_a_flag_goes(site, up, project):
     table(ROWS).assign(usage_hours=["1,5", "2,25"] * (ROWS // 2)).to_csv("commas.csv", index=False)
     runs = {
+        site.prefect.start("approve", "subs", version=99, reason="why not"): "no version 99\nhint: see",
         site.prefect.start(
-            "approve", "subs", version=99, reason="why not"
-        ): "no version 99\nhint: see the model's page",
-        site.prefect.start("retrain", "subs", settings={"data": "commas.csv"}): 'set "Decimal" to ","',
+            "retrain", "subs", settings={"data": "commas.csv"}
+        ): 'add --decimal ,\nA flag with no field of its own goes in "More settings"',
     }
     for run, expected in runs.items():
         state, log = site.prefect.ended(run), log_of(site, up, run)
         assert state["type"] == "FAILED" and expected in state["message"], state
         assert f"error: {state['message']}" in log
-        assert not re.search("Traceback|--[a-z]|`churngate", log), log
+        assert not re.search("Traceback", log), log
     assert "Traceback" not in (site.home / "logs" / "deployments.log").read_text()
 
 

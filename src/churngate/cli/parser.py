@@ -205,7 +205,7 @@ def _share(text: str) -> float:
     with suppress(ValueError):
         if 0 <= (share := float(str(from_percent(text)))) <= 1:
             return share
-    raise argparse.ArgumentTypeError(f'"{text}" is not a share such as 2.5% or 0.025; each needs its own flag')
+    raise argparse.ArgumentTypeError(f'"{text}" is not one share, such as 2.5% or 0.025')
 
 
 class _Version(argparse.Action):
