@@ -17,8 +17,8 @@ from venn_abers import VennAbers
 
 from benchmarks import common
 from churngate.config.hyperparameters import Forest, Trees
-from churngate.core.calibration.fit import fit_calibration
 from churngate.model.calibration import FLOOR
+from churngate.training.calibration.fit import fit_calibration
 
 OURS = ("auto", "none", "logistic", "beta", "spline", "isotonic", "bayes")
 MODELS = ("forest", "trees")

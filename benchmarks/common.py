@@ -100,8 +100,8 @@ class SharedFits:
         self.fits = {}
 
     def get(self):
-        from churngate.core.training.fits import submit_locally
         from churngate.pipeline.runtime import Runtime
+        from churngate.training.fits import submit_locally
 
         def submit(*arguments):
             return self.fits.setdefault(joblib.hash(arguments), cache(submit_locally(*arguments)))

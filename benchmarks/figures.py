@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 
 from benchmarks.common import in_time, retrain, shuffled
 from churngate.config import Settings
-from churngate.pipeline.backtest import backtest
 from churngate.report.backtest import as_text, picture
+from churngate.workflows.backtest import backtest
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
 BLUE, ORANGE, GREY = "#1f6fb2", "#d9730d", "#9ca3af"

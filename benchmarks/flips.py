@@ -8,7 +8,7 @@ import pandas as pd
 
 from benchmarks.common import parser, retrain, show
 from benchmarks.generated import CHANGES, changed_effect
-from churngate.core.explaining.flips import explain_flips
+from churngate.explaining.flips import explain_flips
 
 
 def one_case(change, seed):

@@ -13,7 +13,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import log_loss, roc_auc_score, roc_curve
 
 from benchmarks import common
-from churngate.core.calibration.fit import fit_calibration
+from churngate.training.calibration.fit import fit_calibration
 
 GAP = 0.75
 METHODS = ("none", "bayes", "auto", "logistic", "beta", "spline", "isotonic")

@@ -7,7 +7,7 @@ import pandas as pd
 
 from benchmarks.common import STREAMS, by_side, each, in_time, parser, show
 from churngate.config import Settings
-from churngate.pipeline.backtest import backtest
+from churngate.workflows.backtest import backtest
 
 BUDGET = 0.025
 # Each is a seed and a number of periods. The rules were tuned on others: docs/benchmarks.md says which.

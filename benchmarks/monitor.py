@@ -6,7 +6,7 @@ from scipy.stats import rankdata
 
 from benchmarks.common import TABLES, parser, retrain, show, shuffled
 from churngate.config import Settings
-from churngate.core.monitoring.health import MonitorOptions, examine
+from churngate.monitoring.health import MonitorOptions, examine
 
 OPTIONS = Settings(name="benchmark").select(MonitorOptions)
 SIZES = (10, 30, 100, 300, 1000)

@@ -7,11 +7,11 @@ import pandas as pd
 
 from benchmarks.common import TABLES, by_side, each, parser, retrain, show, shuffled
 from churngate.config import Settings
-from churngate.core.gate.checks import share_check
-from churngate.core.training import fits
+from churngate.gating.checks import share_check
 from churngate.model.policies.policy import Policy
 from churngate.model.predictor import Predictions
 from churngate.pipeline.models import fit_spec
+from churngate.training import fits
 
 
 def blended(gate, plain, budget):

@@ -7,17 +7,17 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import expit, logit, ndtr, ndtri
 
-from churngate.core.gate import checks
-from churngate.core.gate.limits import Limits
-from churngate.core.gate.segments import Segments
-from churngate.core.metrics.probabilities import auc_with_error
-from churngate.core.metrics.weights import RowWeights
-from churngate.core.splitting.splits import Part, Splits
-from churngate.core.stability.budget import Budget
-from churngate.core.stability.hold import Bands
+from churngate.data.splitting.splits import Part, Splits
+from churngate.gating import checks
+from churngate.gating.limits import Limits
+from churngate.gating.segments import Segments
+from churngate.metrics.probabilities import auc_with_error
+from churngate.metrics.weights import RowWeights
 from churngate.model.policies.policy import Policy
 from churngate.model.predictor import ExternalScores
 from churngate.model.reading.columns import Rows
+from churngate.training.stability.budget import Budget
+from churngate.training.stability.hold import Bands
 
 JUST = 1.02
 

@@ -12,7 +12,7 @@ import pytest
 import churngate
 from churngate.cli.parser import build_parser, parse
 from churngate.config.file import build_settings
-from churngate.core.backtest import Backtest
+from churngate.gating.strategies import Backtest
 from tests.support import reference
 from tests.support.manual import PAGES, ROOT, blocks
 from tests.support.needs import shared

@@ -10,10 +10,10 @@ if TYPE_CHECKING:
     from churngate.api import gate, predict, run
     from churngate.core.calibrators import Calibrator
     from churngate.core.classifier import ChurnConstrainedClassifier
-    from churngate.core.metrics.churn import churn_breakdown, churn_rate, negative_flip_rate
-    from churngate.core.metrics.probabilities import calibration_error
-    from churngate.core.verdict import Verdict
     from churngate.errors import ChurngateError, DataError, SettingsError
+    from churngate.gating.verdict import Verdict
+    from churngate.metrics.churn import churn_breakdown, churn_rate, negative_flip_rate
+    from churngate.metrics.probabilities import calibration_error
 
 __all__ = [
     "Calibrator", "ChurnConstrainedClassifier", "ChurngateError", "DataError", "SettingsError", "Verdict",
@@ -23,10 +23,10 @@ __all__ = [
 _MODULES = {
     "api": ("gate", "predict", "run"),
     "core.calibrators": ("Calibrator",),
-    "core.metrics.churn": ("churn_breakdown", "churn_rate", "negative_flip_rate"),
+    "metrics.churn": ("churn_breakdown", "churn_rate", "negative_flip_rate"),
     "core.classifier": ("ChurnConstrainedClassifier",),
-    "core.metrics.probabilities": ("calibration_error",),
-    "core.verdict": ("Verdict",),
+    "metrics.probabilities": ("calibration_error",),
+    "gating.verdict": ("Verdict",),
     "errors": ("ChurngateError", "DataError", "SettingsError"),
 }
 

@@ -15,7 +15,7 @@ from churngate.servers.embedded import orchestration
 if TYPE_CHECKING:
     import pandas as pd
 
-    from churngate.core.verdict import Verdict
+    from churngate.gating.verdict import Verdict
 
     Table: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
@@ -43,7 +43,7 @@ def predict(data: "Table", *, name: str, version: int | None = None, **settings:
     prepare_environment()
     import pandas as pd
 
-    from churngate.predicting import load_served, scored_batches
+    from churngate.workflows.predict import load_served, scored_batches
 
     source = str(parsed.data) if table is None else table
     results = pd.concat(scored_batches(load_served(parsed.model_name, version), source, parsed), ignore_index=True)
@@ -57,9 +57,9 @@ def gate(old: Any, new: Any, data: "Table", **settings: Any) -> "Verdict":
     """
     parsed, table = _parse(data, settings)
     prepare_environment()
-    from churngate import gating
+    from churngate.workflows import compare
 
-    return gating.gate(old, new, str(parsed.data) if table is None else table, parsed)
+    return compare.gate(old, new, str(parsed.data) if table is None else table, parsed)
 
 
 def retrain(

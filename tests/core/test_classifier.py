@@ -21,9 +21,9 @@ from sklearn.preprocessing import StandardScaler, TargetEncoder
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from churngate import Calibrator, ChurnConstrainedClassifier, churn_rate
-from churngate.core.training.examples import Examples
-from churngate.core.training.logistic import LogisticFits
-from churngate.core.training.weighting import fit_weighted
+from churngate.training.examples import Examples
+from churngate.training.logistic import LogisticFits
+from churngate.training.weighting import fit_weighted
 from tests.support.project import table
 
 

@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from churngate.core.data.dataset import refuse_leaks
-from churngate.core.data.inference import infer_column
+from churngate.data.dataset import refuse_leaks
+from churngate.data.inference import infer_column
 from churngate.errors import DataError, SettingsError
 from churngate.model.reading.cells import Dialect, read_ids
 from churngate.model.reading.columns import Column, read_column

@@ -19,12 +19,12 @@ from sklearn.ensemble import (
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 
-from churngate.core.training.estimators import for_storage
-from churngate.core.training.examples import Examples, FitSpec
 from churngate.errors import ChurngateError
 from churngate.model.chain import raw_scores
 from churngate.model.format_one import attributes_in
 from churngate.model.portable import portable
+from churngate.training.estimators import for_storage
+from churngate.training.examples import Examples, FitSpec
 
 ESTIMATORS = {
     "trees": HistGradientBoostingClassifier(max_iter=15),

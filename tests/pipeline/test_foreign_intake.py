@@ -17,13 +17,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 from churngate.config import Settings
-from churngate.core.training.pickling import pack
 from churngate.errors import DataError, SettingsError
 from churngate.model import store
 from churngate.model.foreign import Foreign, take_in
 from churngate.model.reading.cells import Dialect
 from churngate.pipeline.sources import pack_folder
 from churngate.tables import read_batches, read_table
+from churngate.training.pickling import pack
 from tests.support.needs import library
 from tests.support.pipeline import checks_of, full_retrain
 

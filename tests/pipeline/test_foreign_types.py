@@ -16,13 +16,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 from churngate.config import Settings
-from churngate.core.training.pickling import pack
 from churngate.errors import DataError
 from churngate.model import layout
 from churngate.model.foreign import Foreign, take_in
 from churngate.model.reading.cells import Dialect
 from churngate.servers.serving.answers import CSV, JSON, answer
 from churngate.tables import read_table
+from churngate.training.pickling import pack
 from tests.support.needs import library
 
 ROWS, LEVELS = 160, 4

@@ -12,17 +12,17 @@ import churngate
 from benchmarks.generated import stream
 from churngate.config import Settings
 from churngate.config.file import build_settings
-from churngate.core.gate.turnover import turnover_check
-from churngate.core.metrics.weights import RowWeights
-from churngate.core.monitoring.health import MonitorOptions, examine
 from churngate.errors import SettingsError
+from churngate.gating.turnover import turnover_check
+from churngate.metrics.weights import RowWeights
 from churngate.model import store
 from churngate.model.policies.bands import BandPolicy
 from churngate.model.policies.lists import ListPolicy
 from churngate.model.tabular import limits
+from churngate.monitoring.health import MonitorOptions, examine
 from churngate.pipeline import retrain as pipeline
-from churngate.pipeline.backtest import backtest
-from churngate.predicting import scored_batches
+from churngate.workflows.backtest import backtest
+from churngate.workflows.predict import scored_batches
 from tests.support.pipeline import EMPTY_SUITE, InMemory, as_champion, checks_of, retrain
 from tests.support.project import table
 

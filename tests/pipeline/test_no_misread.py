@@ -13,8 +13,8 @@ from churngate.model import store
 from churngate.model.reading.cells import Dialect
 from churngate.model.reading.columns import Column, read_column
 from churngate.model.reading.dates import as_times
-from churngate.predicting import scored_batches
 from churngate.tables import read_table
+from churngate.workflows.predict import scored_batches
 from tests.support.pipeline import as_champion, dataset, full_retrain, retrain
 from tests.support.project import table
 

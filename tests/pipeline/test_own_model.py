@@ -9,12 +9,12 @@ import pytest
 
 from benchmarks.generated import stream
 from churngate.config import Settings
-from churngate.core.training.pickling import pack
 from churngate.errors import SettingsError
 from churngate.model import store
-from churngate.pipeline.backtest import backtest
 from churngate.pipeline.models import load_models
 from churngate.pipeline.runtime import Runtime
+from churngate.training.pickling import pack
+from churngate.workflows.backtest import backtest
 from tests.support.needs import library
 from tests.support.own import FEATURES, MODELS, write_models
 from tests.support.pipeline import retrain, served_churn

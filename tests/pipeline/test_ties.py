@@ -6,9 +6,9 @@ import pytest
 
 import churngate
 from churngate.config import Settings
-from churngate.core.monitoring.health import MonitorOptions, examine
-from churngate.pipeline.backtest import backtest
-from churngate.predicting import scored_batches
+from churngate.monitoring.health import MonitorOptions, examine
+from churngate.workflows.backtest import backtest
+from churngate.workflows.predict import scored_batches
 from tests.support.pipeline import retrain
 
 RATES = {"A": 0.5, "B": 0.3, "C": 0.15, "D": 0.05}

@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 from churngate.config import Settings
-from churngate.core.data.release import Release
-from churngate.core.monitoring import memory
+from churngate.data.release import Release
 from churngate.errors import DataError
+from churngate.monitoring import memory
 from churngate.pipeline import retrain as pipeline
 from churngate.report.text import markdown_literal
 from tests.support.pipeline import EMPTY_SUITE, InMemory, as_champion, full_retrain, retrain

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from churngate.config import Settings
-from churngate.core.data.validation import DataWarning
-from churngate.core.gate.checks import Check
-from churngate.core.verdict import Verdict
+from churngate.data.validation import DataWarning
+from churngate.gating.checks import Check
+from churngate.gating.verdict import Verdict
 from churngate.report.origin import Origin
 from churngate.report.overview import the_money, warning_in_brief, what_changes
 from churngate.report.summary import as_markdown, as_text

@@ -17,8 +17,8 @@ from distributed import Client
 
 from benchmarks.generated import stream
 from churngate.config import Settings
-from churngate.core.training import fits as training
-from churngate.pipeline.backtest import backtest
+from churngate.training import fits as training
+from churngate.workflows.backtest import backtest
 from tests.servers.driver import forked
 from tests.servers.prefect_api import FINAL, HomeLogin, PrefectApi
 from tests.servers.processes import PATIENCE, eventually
@@ -203,7 +203,7 @@ def test_a_parquet_folder_is_scored_as_it_is_locally(project, cluster, worker_di
     local = project.predict(folder)
     assert len(local) == ROWS
     if worker_dies:
-        cluster.doom_a_worker("churngate.predicting:BatchScorer", "score")
+        cluster.doom_a_worker("churngate.workflows.predict:BatchScorer", "score")
     pd.testing.assert_frame_equal(project.predict(folder, "--scheduler", cluster.address), local, check_exact=True)
     assert len(cluster.workers) == 2 - worker_dies
 

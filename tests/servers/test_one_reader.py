@@ -12,10 +12,10 @@ from mlflow.pyfunc import scoring_server
 
 from churngate.config import Settings
 from churngate.errors import DataError
-from churngate.predicting import scored_batches
 from churngate.servers.serving.answers import CSV, JSON, answer
 from churngate.servers.serving.follower import Loaded
 from churngate.tracking.packaging import package
+from churngate.workflows.predict import scored_batches
 from tests.support.pipeline import as_champion, retrain
 
 RNG = np.random.default_rng(0)

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 import pytest
 
-from churngate.core.gate.checks import Check
+from churngate.gating.checks import Check
 from churngate.tracking.registry import Record
 
 

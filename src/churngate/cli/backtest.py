@@ -18,8 +18,8 @@ def backtest(options: Namespace, settings: Settings) -> int:
         raise SettingsError(f'"{shorten(str(page))}" is not the name of an HTML file', "give --output a name.html")
     check_output(page, inputs=project_inputs(settings, files=options.config))
     print(f"backtesting {settings.model_name}", file=sys.stderr)
-    from churngate.pipeline import backtest as pipeline
     from churngate.report.backtest import as_page, as_text
+    from churngate.workflows import backtest as pipeline
 
     with redirect_stdout(sys.stderr):
         found = pipeline.backtest(

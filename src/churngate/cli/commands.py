@@ -27,7 +27,7 @@ def run(options: Namespace, settings: Settings) -> int:
     # A user's model may print, and the standard output is for the verdict alone.
     with orchestration() as connect, redirect_stdout(sys.stderr):
         verdict = api.retrain(settings, connect)
-    from churngate.core.verdict import EXIT_CODES
+    from churngate.gating.verdict import EXIT_CODES
     from churngate.report.summary import as_text
 
     if options.json:
@@ -47,7 +47,7 @@ def predict(options: Namespace, settings: Settings) -> int:
     if settings.scheduler and Path(data).is_dir():
         rows = _flow("score", settings, data, options.output, options.version)
     else:
-        from churngate.predicting import load_served, predict_to_file
+        from churngate.workflows.predict import load_served, predict_to_file
 
         rows = predict_to_file(load_served(settings.model_name, options.version), settings, options.output)
     print(f"wrote {rows:,} rows to {options.output}", file=sys.stderr)
@@ -58,7 +58,7 @@ def flips(options: Namespace, settings: Settings) -> int:
     """Write who flipped, and why."""
     settings.require("data")
     check_output(refuse_secret(options.output), inputs=project_inputs(settings, files=options.config))
-    from churngate.flipping import write_flips
+    from churngate.workflows.flips import write_flips
 
     print(write_flips(settings, options.old, options.new, options.output, held=options.held), file=sys.stderr)
     return 0

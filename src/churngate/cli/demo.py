@@ -13,7 +13,7 @@ from churngate.report.text import wrapped
 from churngate.servers.embedded import orchestration
 
 if TYPE_CHECKING:
-    from churngate.core.verdict import Verdict
+    from churngate.gating.verdict import Verdict
 
 _FIRST_ROWS, _ALL_ROWS, _NEW_ROWS = 10_000, 30_000, 20_000
 

@@ -15,12 +15,12 @@ def gate(options: Namespace, settings: Settings) -> int:
     data, models = settings.require("data"), [refuse_secret(options.old), refuse_secret(options.new)]
     if options.markdown:
         check_output(options.markdown, "--markdown", [*models, *project_inputs(settings, files=options.config)])
-    from churngate import gating
-    from churngate.core.verdict import EXIT_CODES
+    from churngate.gating.verdict import EXIT_CODES
     from churngate.report.summary import as_markdown, as_text
+    from churngate.workflows import compare
 
     with redirect_stdout(sys.stderr):
-        verdict = gating.gate(models[0], models[1], data, settings)
+        verdict = compare.gate(models[0], models[1], data, settings)
     if options.markdown:
         options.markdown.expanduser().write_text(as_markdown(verdict) + "\n", encoding="utf-8")
     print(json.dumps(verdict.to_dict(), allow_nan=False) if options.json else as_text(verdict))

@@ -12,7 +12,7 @@ from churngate.errors import SettingsError, listing, shorten
 from churngate.report.text import aligned, wrapped
 
 if TYPE_CHECKING:
-    from churngate.core.data.dataset import Dataset
+    from churngate.data.dataset import Dataset
 
 
 def init(options: Namespace, settings: Settings) -> int:

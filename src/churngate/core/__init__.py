@@ -1,1 +1,1 @@
-"""Splits, calibrators, challengers, metrics and the gate, on the numerical libraries alone."""
+"""The two public estimators. Users' pickles name these modules, so they stay where they are."""

@@ -10,10 +10,10 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d
 
-from churngate.core.calibration.fit import fit_calibration
-from churngate.core.metrics.weights import checked_weights
+from churngate.metrics.weights import checked_weights
 from churngate.model.calibration import FLOOR
 from churngate.model.reading.cells import Floats
+from churngate.training.calibration.fit import fit_calibration
 
 
 class Calibrator(ClassifierMixin, BaseEstimator):

@@ -15,18 +15,18 @@ from sklearn.utils import check_consistent_length, column_or_1d, get_tags, index
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from churngate.core.calibration.fit import fit_calibration
-from churngate.core.metrics.weights import RowWeights, checked_weights
-from churngate.core.stability.budget import aim_for_gate
-from churngate.core.stability.search import Trial, best, least_lean, matching_lean, search
-from churngate.core.training.examples import Examples, take_rows
-from churngate.core.training.fits import Distillation, Target
-from churngate.core.training.logistic import LogisticFits
-from churngate.core.training.weighting import fit_weighted, gives_probabilities, require_weights
+from churngate.metrics.weights import RowWeights, checked_weights
 from churngate.model.chain import calibrated, raw_scores
 from churngate.model.policies.policy import Policy
 from churngate.model.predictor import Predictions
 from churngate.model.reading.cells import Floats, Indices
+from churngate.training.calibration.fit import fit_calibration
+from churngate.training.examples import Examples, take_rows
+from churngate.training.fits import Distillation, Target
+from churngate.training.logistic import LogisticFits
+from churngate.training.stability.budget import aim_for_gate
+from churngate.training.stability.search import Trial, best, least_lean, matching_lean, search
+from churngate.training.weighting import fit_weighted, gives_probabilities, require_weights
 
 
 class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from churngate.core.data.dataset import Dataset
+from churngate.data.dataset import Dataset
 from churngate.expectations.as_read import column_of
 from churngate.expectations.rule import Rule
 from churngate.expectations.suite import positive_column

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from churngate.core.data.dataset import Dataset
-from churngate.core.data.inference import category_column, infer_column
+from churngate.data.dataset import Dataset
+from churngate.data.inference import category_column, infer_column
 from churngate.errors import DataError
 from churngate.expectations.rule import Rule
 from churngate.expectations.suite import positive_column

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from churngate.core.data.dataset import Dataset
+from churngate.data.dataset import Dataset
 from churngate.expectations.suite import Suite, new_suite, positive_column
 from churngate.model.reading.cells import Categories, Floats
 from churngate.model.reading.columns import Column, Rows

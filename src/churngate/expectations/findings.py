@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from churngate.core.data.validation import Finding
+from churngate.data.validation import Finding
 from churngate.errors import listing, shorten
 from churngate.expectations.engine import Outcome
 from churngate.expectations.rule import COLUMN_KEYS, Rule

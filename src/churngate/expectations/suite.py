@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from churngate.core.data.dataset import Dataset
+from churngate.data.dataset import Dataset
 from churngate.errors import SettingsError
 
 Suite = dict[str, Any]

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import pandas as pd
 
-from churngate.core.data.dataset import Dataset
-from churngate.core.data.validation import Finding, Validation
+from churngate.data.dataset import Dataset
+from churngate.data.validation import Finding, Validation
 from churngate.errors import SettingsError, shorten
 from churngate.expectations.as_pandas import PandasView
 from churngate.expectations.as_read import as_read_view

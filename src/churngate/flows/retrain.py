@@ -8,12 +8,12 @@ from prefect import flow
 from prefect.states import Completed
 
 from churngate.config import Settings
-from churngate.core.data.release import Release
-from churngate.core.verdict import Verdict
+from churngate.data.release import Release
 from churngate.errors import DataError
 from churngate.flows.parameters import Given, run_settings
 from churngate.flows.refusals import refused, refusing
 from churngate.flows.tracked import tracked
+from churngate.gating.verdict import Verdict
 from churngate.pipeline import retrain as pipeline
 from churngate.report.summary import headline
 from churngate.report.verdict import not_promoted

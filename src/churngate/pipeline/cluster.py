@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from churngate.core.training.fits import Distillation, Fit, SubmitFit, TrainingData, fit
 from churngate.errors import ChurngateError, SettingsError
 from churngate.tables import describe_source
+from churngate.training.fits import Distillation, Fit, SubmitFit, TrainingData, fit
 
 _CONNECT_SECONDS = 15
 

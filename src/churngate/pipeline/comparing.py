@@ -6,18 +6,18 @@ import numpy as np
 import pandas as pd
 
 from churngate.config import Settings
-from churngate.core.data.inference import category_column
-from churngate.core.data.labels import known_labels, read_labels
-from churngate.core.data.policy import PolicyOptions, build_policy, described
-from churngate.core.data.release import Release
-from churngate.core.data.row_marks import as_counts, read_weights
-from churngate.core.gate.assessment import compare
-from churngate.core.gate.limits import Limits
-from churngate.core.metrics.weights import RowWeights
-from churngate.core.splitting.keys import checked_ids, groups_of, keys_of_ids
-from churngate.core.splitting.splits import Part
-from churngate.core.verdict import Verdict
+from churngate.data.inference import category_column
+from churngate.data.labels import known_labels, read_labels
+from churngate.data.policy import PolicyOptions, build_policy, described
+from churngate.data.release import Release
+from churngate.data.row_marks import as_counts, read_weights
+from churngate.data.splitting.keys import checked_ids, groups_of, keys_of_ids
+from churngate.data.splitting.splits import Part
 from churngate.errors import DataError, SettingsError
+from churngate.gating.assessment import compare
+from churngate.gating.limits import Limits
+from churngate.gating.verdict import Verdict
+from churngate.metrics.weights import RowWeights
 from churngate.model.foreign import Foreign
 from churngate.model.policies.lists import tie_order
 from churngate.model.policies.policy import Policy

@@ -5,25 +5,25 @@ from dataclasses import replace
 import numpy as np
 
 from churngate.config import Settings
-from churngate.core.data.dataset import as_request
-from churngate.core.data.release import Release
-from churngate.core.gate.assessment import Assessment, assess
-from churngate.core.gate.checks import serving_check
-from churngate.core.gate.limits import Limits
-from churngate.core.gate.outcomes import policy_change
-from churngate.core.monitoring.drift import Profile
-from churngate.core.monitoring.learnt import Learnt
-from churngate.core.monitoring.memory import Memory, row_hashes
-from churngate.core.monitoring.references import references_of
-from churngate.core.splitting.splits import Part, Splits
-from churngate.core.stability.challenger import Candidate
+from churngate.data.dataset import as_request
+from churngate.data.release import Release
+from churngate.data.splitting.splits import Part, Splits
 from churngate.errors import ChurngateError
+from churngate.gating.assessment import Assessment, assess
+from churngate.gating.checks import serving_check
+from churngate.gating.limits import Limits
+from churngate.gating.outcomes import policy_change
 from churngate.model.predictor import Predictions
 from churngate.model.reading.cells import Dialect
+from churngate.monitoring.drift import Profile
+from churngate.monitoring.learnt import Learnt
+from churngate.monitoring.memory import Memory, row_hashes
+from churngate.monitoring.references import references_of
 from churngate.pipeline.runtime import Runtime
 from churngate.pipeline.validation import ValidTable
 from churngate.progress import say
 from churngate.report.reason import distinct_checks
+from churngate.training.stability.challenger import Candidate
 
 # MLflow passes each cell of a request through Python, so of many rows only some are served.
 _SERVED_ROWS = 2_000

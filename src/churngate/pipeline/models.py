@@ -13,14 +13,14 @@ from typing import Any
 
 from churngate.config import Settings
 from churngate.config.settings import KINDS
-from churngate.core.training.boosters import require_library
-from churngate.core.training.examples import FitSpec
-from churngate.core.training.own import checked
-from churngate.core.training.pickling import digest_of, own_modules, pack
 from churngate.errors import ChurngateError, SettingsError, cause_of, listing, nearest, shorten
 from churngate.model.packed import Packed
 from churngate.pipeline.runtime import Runtime
 from churngate.progress import say
+from churngate.training.boosters import require_library
+from churngate.training.examples import FitSpec
+from churngate.training.own import checked
+from churngate.training.pickling import digest_of, own_modules, pack
 
 
 @dataclass(frozen=True, repr=False)

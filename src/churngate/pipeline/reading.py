@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from churngate.config import Reading
-from churngate.core.data.release import Release
+from churngate.data.release import Release
 from churngate.progress import say
 from churngate.tables import NoHeaderError, Table, read_table
 

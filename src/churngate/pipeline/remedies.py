@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from churngate.config import Settings
-from churngate.core.gate.assessment import Assessment, assess
-from churngate.core.gate.checks import Check
-from churngate.core.gate.limits import Limits, budget_key, rounded_budget
-from churngate.core.splitting.splits import Splits
-from churngate.core.stability.challenger import Baseline, Candidate
-from churngate.core.training.fits import submit_locally
-from churngate.core.verdict import outcome_of
+from churngate.data.splitting.splits import Splits
+from churngate.gating.assessment import Assessment, assess
+from churngate.gating.checks import Check
+from churngate.gating.limits import Limits, budget_key, rounded_budget
+from churngate.gating.verdict import outcome_of
 from churngate.pipeline import steps
 from churngate.pipeline.validation import ValidTable
 from churngate.progress import quiet
+from churngate.training.fits import submit_locally
+from churngate.training.stability.challenger import Baseline, Candidate
 
 Changes = dict[str, Any]
 # Budgets that are tried, as shares of the way from today's to one that the plain retrain meets.

@@ -3,16 +3,15 @@
 from dataclasses import dataclass, replace
 
 from churngate.config import Settings
-from churngate.core.data.dataset import Dataset
-from churngate.core.data.release import Release
-from churngate.core.data.validation import Validation
-from churngate.core.gate.assessment import Assessment
-from churngate.core.gate.limits import Limits
-from churngate.core.monitoring.learnt import Novelty, novelty
-from churngate.core.splitting.splits import Splits
-from churngate.core.stability.challenger import Candidate
-from churngate.core.verdict import Verdict
+from churngate.data.dataset import Dataset
+from churngate.data.release import Release
+from churngate.data.splitting.splits import Splits
+from churngate.data.validation import Validation
+from churngate.gating.assessment import Assessment
+from churngate.gating.limits import Limits
+from churngate.gating.verdict import Verdict
 from churngate.model.scoring import Model
+from churngate.monitoring.learnt import Novelty, novelty
 from churngate.pipeline import judging, steps
 from churngate.pipeline.models import Models, load_models
 from churngate.pipeline.reading import TableSource
@@ -21,6 +20,7 @@ from churngate.pipeline.runtime import Runtime
 from churngate.pipeline.validation import ValidTable, validate
 from churngate.report.leaks import leak_warnings
 from churngate.report.verdict import with_advice, write_verdict
+from churngate.training.stability.challenger import Candidate
 
 _WHY_WAITING = {
     "older": "nobody started this run, and its table looks older than the champion's",

@@ -9,15 +9,15 @@ from typing import Any, ParamSpec, TypeVar
 import pandas as pd
 
 from churngate.config import Settings
-from churngate.core.data.release import Release
-from churngate.core.data.validation import Validation
-from churngate.core.training.fits import SubmitFit, submit_locally
+from churngate.data.release import Release
+from churngate.data.validation import Validation
 from churngate.expectations.suite import Suite, users_suite
 from churngate.model import store
 from churngate.model.packed import Packed
 from churngate.model.reading.cells import Floats
 from churngate.model.scoring import Model
 from churngate.pipeline.sources import open_local
+from churngate.training.fits import SubmitFit, submit_locally
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -6,24 +6,17 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from churngate.config import Settings
-from churngate.core.data.challenger import refuse_shared_scores
-from churngate.core.data.dataset import Dataset, prepare
-from churngate.core.data.policy import PolicyOptions
-from churngate.core.data.release import Release
-from churngate.core.data.roles import ColumnOptions
-from churngate.core.gate.limits import Limits
-from churngate.core.gate.segments import Segments
-from churngate.core.splitting.population import as_population, population_digest, waiting_rows
-from churngate.core.splitting.provenance import overlap_notes, provenance_of
-from churngate.core.splitting.splits import Part, Splits, divide
-from churngate.core.stability.budget import Budget
-from churngate.core.stability.challenger import Baseline, Candidate, choose_candidate
-from churngate.core.training import fits
-from churngate.core.training.examples import FitSpec
-from churngate.core.training.fits import Fit, SubmitFit, TrainingData
-from churngate.core.training.own import takes_weights
-from churngate.core.training.recency import age_weights, choose_half_life
+from churngate.data.challenger import refuse_shared_scores
+from churngate.data.dataset import Dataset, prepare
+from churngate.data.policy import PolicyOptions
+from churngate.data.release import Release
+from churngate.data.roles import ColumnOptions
+from churngate.data.splitting.population import as_population, population_digest, waiting_rows
+from churngate.data.splitting.provenance import overlap_notes, provenance_of
+from churngate.data.splitting.splits import Part, Splits, divide
 from churngate.errors import ChurngateError, DataError, SettingsError
+from churngate.gating.limits import Limits
+from churngate.gating.segments import Segments
 from churngate.model.chain import Link, Scorer, with_cutoffs
 from churngate.model.packed import Packed
 from churngate.model.policies.lists import ListPolicy
@@ -34,6 +27,13 @@ from churngate.pipeline.reading import TableSource, pandas_dtypes, read_frame
 from churngate.pipeline.validation import ValidTable
 from churngate.progress import say
 from churngate.tables import describe_source
+from churngate.training import fits
+from churngate.training.examples import FitSpec
+from churngate.training.fits import Fit, SubmitFit, TrainingData
+from churngate.training.own import takes_weights
+from churngate.training.recency import age_weights, choose_half_life
+from churngate.training.stability.budget import Budget
+from churngate.training.stability.challenger import Baseline, Candidate, choose_candidate
 
 
 @dataclass(frozen=True, repr=False)

@@ -8,10 +8,10 @@ from typing import Any
 
 from churngate.config.flags import FORM_FIELD, as_flags
 from churngate.config.strict import as_percent
-from churngate.core.gate.checks import Check, round_up
-from churngate.core.gate.limits import budget_key
-from churngate.core.verdict import Advice, Verdict
 from churngate.errors import shorten
+from churngate.gating.checks import Check, round_up
+from churngate.gating.limits import budget_key
+from churngate.gating.verdict import Advice, Verdict
 from churngate.report.reason import distinct_checks
 
 # `rows_needed` settles a check if its estimate stays put, which is an even chance. Twice as many make it likely.

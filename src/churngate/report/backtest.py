@@ -2,7 +2,7 @@
 
 import math
 
-from churngate.core.backtest import Backtest, Strategy
+from churngate.gating.strategies import Backtest, Strategy
 from churngate.report.figures import backtest_figure
 from churngate.report.page import TEMPLATES
 from churngate.report.panels import cut

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from churngate.core.gate.checks import Check
-from churngate.core.verdict import Verdict
+from churngate.gating.checks import Check
+from churngate.gating.verdict import Verdict
 from churngate.report.reason import distinct_checks
 from churngate.report.summary import figure
 

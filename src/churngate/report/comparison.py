@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from churngate.core.gate.assessment import Assessment
-from churngate.core.gate.checks import Check
-from churngate.core.gate.limits import budget_key, rounded_budget
-from churngate.core.verdict import Verdict, outcome_of
+from churngate.gating.assessment import Assessment
+from churngate.gating.checks import Check
+from churngate.gating.limits import budget_key, rounded_budget
+from churngate.gating.verdict import Verdict, outcome_of
 from churngate.report.advice import advise, with_directions
 from churngate.report.reason import reason_for
 

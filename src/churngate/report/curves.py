@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from churngate.core.gate.checks import lower_share, upper_share
-from churngate.core.metrics.probabilities import list_metrics, probability_bins
-from churngate.core.metrics.weights import RowWeights
-from churngate.core.splitting.splits import Part
-from churngate.core.stability.search import Trial
+from churngate.data.splitting.splits import Part
+from churngate.gating.checks import lower_share, upper_share
+from churngate.metrics.probabilities import list_metrics, probability_bins
+from churngate.metrics.weights import RowWeights
 from churngate.model.policies.policy import Policy
 from churngate.model.predictor import Predictions
 from churngate.model.reading.cells import Floats
+from churngate.training.stability.search import Trial
 
 _LIST_SHARES = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 0.9)
 

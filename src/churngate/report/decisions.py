@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from churngate.core.verdict import Verdict
 from churngate.errors import shorten
+from churngate.gating.verdict import Verdict
 
 _MODELS = {"challenger": "challenger", "baseline": "plain retrain", "champion": "champion"}
 

@@ -4,14 +4,14 @@ from typing import Any
 
 import pandas as pd
 
-from churngate.core.data.dataset import Dataset
-from churngate.core.explaining.release import concentrations, reliance_table
-from churngate.core.gate.assessment import Assessment
-from churngate.core.splitting.splits import Splits
-from churngate.core.stability.challenger import Candidate
-from churngate.core.stability.search import Trial
+from churngate.data.dataset import Dataset
+from churngate.data.splitting.splits import Splits
+from churngate.explaining.release import concentrations, reliance_table
+from churngate.gating.assessment import Assessment
 from churngate.report.curves import by_threshold, reliability, trade_off
 from churngate.report.figures import calibration_figure, roc_figure, threshold_figure, trade_off_figure
+from churngate.training.stability.challenger import Candidate
+from churngate.training.stability.search import Trial
 
 
 def exhibits(assessment: Assessment, candidate: Candidate, budget: float) -> dict[str, bytes]:

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 from sklearn.metrics import roc_curve
 
-from churngate.core.backtest import Backtest
+from churngate.gating.strategies import Backtest
 from churngate.model.reading.cells import Floats
 from churngate.report.panels import BLUE, GREEN, GREY, MARGINS, ORANGE, PURPLE, RED, as_png, chart, legend, new_figure
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from churngate.core.data.challenger import scores_read
-from churngate.core.data.dataset import Dataset
-from churngate.core.data.validation import DataWarning
-from churngate.core.explaining.leaks import leanings, too_good
-from churngate.core.gate.assessment import Assessment
-from churngate.core.stability.challenger import Candidate
+from churngate.data.challenger import scores_read
+from churngate.data.dataset import Dataset
+from churngate.data.validation import DataWarning
 from churngate.errors import listing, shorten
+from churngate.explaining.leaks import leanings, too_good
+from churngate.gating.assessment import Assessment
 from churngate.model.reading.cells import normalize_name
+from churngate.training.stability.challenger import Candidate
 
 
 def leak_warnings(

@@ -3,22 +3,22 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from churngate.core.data.dataset import Dataset
-from churngate.core.data.policy import described
-from churngate.core.gate.assessment import Assessment
-from churngate.core.gate.checks import CALIBRATION_LIMIT, Check, round_up, upper_share
-from churngate.core.gate.limits import Limits, budget_key
-from churngate.core.gate.turnover import turnover
-from churngate.core.splitting.splits import Splits
-from churngate.core.stability.budget import rows_for_budget
-from churngate.core.stability.challenger import Candidate
+from churngate.data.dataset import Dataset
+from churngate.data.policy import described
+from churngate.data.splitting.splits import Splits
 from churngate.errors import listing
+from churngate.gating.assessment import Assessment
+from churngate.gating.checks import CALIBRATION_LIMIT, Check, round_up, upper_share
+from churngate.gating.limits import Limits, budget_key
+from churngate.gating.turnover import turnover
 from churngate.model.policies.lists import ListPolicy
 from churngate.model.predictor import Predictor
 from churngate.model.reading.cells import normalize_name
 from churngate.model.reading.columns import names_of
 from churngate.model.scoring import Model
 from churngate.report.decisions import percent
+from churngate.training.stability.budget import rows_for_budget
+from churngate.training.stability.challenger import Candidate
 
 # A budget above this share of the rows with a yes says little about that list.
 _LARGE_BUDGET = 0.25

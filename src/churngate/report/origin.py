@@ -4,8 +4,8 @@ import subprocess
 from dataclasses import dataclass
 from importlib.metadata import version
 
-from churngate.core.data.dataset import Dataset
-from churngate.core.data.label_timing import time_text
+from churngate.data.dataset import Dataset
+from churngate.data.label_timing import time_text
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from churngate.config import Settings
-from churngate.core.data.dataset import Dataset
-from churngate.core.data.validation import DataWarning
-from churngate.core.verdict import Verdict
+from churngate.data.dataset import Dataset
+from churngate.data.validation import DataWarning
 from churngate.errors import shorten
+from churngate.gating.verdict import Verdict
 from churngate.model.reading.cells import normalize_name
 from churngate.report.reason import distinct_checks
 

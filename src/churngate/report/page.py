@@ -9,10 +9,10 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from churngate.config import Settings
-from churngate.core.data.dataset import Dataset
-from churngate.core.data.validation import Validation
-from churngate.core.gate.segments import TINY
-from churngate.core.verdict import Verdict
+from churngate.data.dataset import Dataset
+from churngate.data.validation import Validation
+from churngate.gating.segments import TINY
+from churngate.gating.verdict import Verdict
 from churngate.report.checks import check_rows, model_names
 from churngate.report.decisions import band_table, percent
 from churngate.report.origin import Origin

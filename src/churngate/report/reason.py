@@ -3,9 +3,9 @@
 import math
 from dataclasses import replace
 
-from churngate.core.gate.assessment import Assessment
-from churngate.core.gate.checks import Check
 from churngate.errors import shorten
+from churngate.gating.assessment import Assessment
+from churngate.gating.checks import Check
 
 SHARES = ("churn", "population_churn", "turnover", "population_turnover", "negative_flips", "error")
 

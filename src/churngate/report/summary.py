@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from churngate.core.gate.checks import Check
-from churngate.core.verdict import Verdict
 from churngate.errors import shorten
+from churngate.gating.checks import Check
+from churngate.gating.verdict import Verdict
 from churngate.report.decisions import band_table, decision_facts
 from churngate.report.reason import distinct_checks, figure_style
 from churngate.report.text import aligned, markdown_literal, wrapped

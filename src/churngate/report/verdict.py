@@ -4,18 +4,18 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from churngate.core.data.dataset import Dataset
-from churngate.core.data.label_timing import time_text
-from churngate.core.gate.assessment import Assessment
-from churngate.core.gate.limits import Limits
-from churngate.core.splitting.splits import Splits
-from churngate.core.splitting.timeline import rows_until_gate_of
-from churngate.core.stability.budget import rows_for_budget
-from churngate.core.stability.challenger import Candidate
-from churngate.core.verdict import Verdict, outcome_of
+from churngate.data.dataset import Dataset
+from churngate.data.label_timing import time_text
+from churngate.data.splitting.splits import Splits
+from churngate.data.splitting.timeline import rows_until_gate_of
+from churngate.gating.assessment import Assessment
+from churngate.gating.limits import Limits
+from churngate.gating.verdict import Verdict, outcome_of
 from churngate.report import notes
 from churngate.report.advice import advise, for_sign_off, with_directions
 from churngate.report.reason import reason_for
+from churngate.training.stability.budget import rows_for_budget
+from churngate.training.stability.challenger import Candidate
 
 
 def write_verdict(

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from churngate.config import Reading, Settings
 from churngate.config.file import build_settings
-from churngate.core.data.labels import choose_positive
+from churngate.data.labels import choose_positive
 from churngate.errors import ChurngateError, SettingsError, listing
 from churngate.model import checksums
 from churngate.model.foreign import Inputs, inputs_of, own_threshold, take_in

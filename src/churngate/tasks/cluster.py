@@ -16,12 +16,12 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 
 from churngate.config import Settings
-from churngate.core.data.release import Release
-from churngate.core.training.fits import SubmitFit
+from churngate.data.release import Release
 from churngate.errors import DataError
 from churngate.pipeline.cluster import Sealed, connect, fits_on, ship
-from churngate.predicting import BatchScorer, BatchWarnings
 from churngate.tables import parquet_parts, read_part, write_table
+from churngate.training.fits import SubmitFit
+from churngate.workflows.predict import BatchScorer, BatchWarnings
 
 
 @task(cache_policy=NO_CACHE, persist_result=False)

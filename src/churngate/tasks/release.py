@@ -6,9 +6,9 @@ from dataclasses import asdict, replace
 from prefect.artifacts import create_link_artifact, create_markdown_artifact
 
 from churngate.config import Settings
-from churngate.core.data.release import Release
-from churngate.core.verdict import Advice, Verdict, to_json_value
+from churngate.data.release import Release
 from churngate.errors import DataError
+from churngate.gating.verdict import Advice, Verdict, to_json_value
 from churngate.pipeline.retrain import Retrain
 from churngate.progress import say
 from churngate.report.advice import run_again

@@ -9,9 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from churngate.core.data.release import Release
-from churngate.core.data.validation import Validation
-from churngate.core.training.fits import SubmitFit
+from churngate.data.release import Release
+from churngate.data.validation import Validation
 from churngate.errors import shorten
 from churngate.model.packed import Packed
 from churngate.model.reading.cells import Floats
@@ -27,6 +26,7 @@ from churngate.tracking.moves import lineage, moves_of
 from churngate.tracking.packaging import package, serve_once
 from churngate.tracking.registry import Registry
 from churngate.tracking.runs import Run
+from churngate.training.fits import SubmitFit
 
 
 @step

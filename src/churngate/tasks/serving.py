@@ -9,13 +9,12 @@ from churngate.config import Settings
 from churngate.config.environment import home
 from churngate.config.outputs import check_output, project_inputs
 from churngate.config.urls import is_store
-from churngate.core.data.release import Release
-from churngate.core.monitoring.health import Health, MonitorOptions, examine
-from churngate.core.monitoring.history import PastCheck
+from churngate.data.release import Release
 from churngate.errors import SettingsError, pluralize
 from churngate.model.reading.cells import Dialect
+from churngate.monitoring.health import Health, MonitorOptions, examine
+from churngate.monitoring.history import PastCheck
 from churngate.pipeline.reading import read_frame
-from churngate.predicting import check_holds_only_scores, load_served, predict_to_file
 from churngate.progress import gathered_warnings, say
 from churngate.report.monitor import health_page
 from churngate.report.summary import as_paragraphs, as_sentences
@@ -23,6 +22,7 @@ from churngate.tasks.events import announce, breach_starts_retrain
 from churngate.tasks.step import step
 from churngate.tracking.checks import earlier_checks, log_check
 from churngate.tracking.runs import Run
+from churngate.workflows.predict import check_holds_only_scores, load_served, predict_to_file
 
 _WARNINGS_IN_SUMMARY = 5
 

@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime
 
-from churngate.core.monitoring.health import Health
-from churngate.core.monitoring.history import PastCheck
+from churngate.monitoring.health import Health
+from churngate.monitoring.history import PastCheck
 from churngate.tracking.runs import Run
 
 _PREFIX = "monitor/"

@@ -11,7 +11,7 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from churngate.config.urls import public_url
-from churngate.core.data.release import Release, logged_scores
+from churngate.data.release import Release, logged_scores
 from churngate.errors import SettingsError, StoredModelError, shorten
 from churngate.model import checksums, layout, store
 from churngate.model.foreign import Foreign, Inputs, inputs_of

@@ -13,7 +13,7 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from churngate.config.environment import home
-from churngate.core.verdict import Verdict
+from churngate.gating.verdict import Verdict
 from churngate.progress import say
 from churngate.tracking.descriptions import describe, merged
 from churngate.tracking.lineage import lineage_tags

@@ -18,10 +18,10 @@ from mlflow.exceptions import MlflowException
 from churngate.config import Settings
 from churngate.config.environment import mlflow_ui
 from churngate.config.settings import KINDS
-from churngate.core.stability.search import Trial
-from churngate.core.verdict import Verdict, to_json_value
 from churngate.errors import SettingsError
+from churngate.gating.verdict import Verdict, to_json_value
 from churngate.tracking.client import artifact_location
+from churngate.training.stability.search import Trial
 
 FLOW_RUN_TAG = "prefect.flow_run_id"
 

@@ -1,0 +1,163 @@
+"""Divide a dataset into the rows that train and the rows that judge."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from churngate.data.dataset import Dataset
+from churngate.data.splitting.keys import Keys, RowKeys, groups_of, uniform
+from churngate.data.splitting.timeline import split_by_time
+from churngate.errors import DataError
+from churngate.metrics.weights import RowWeights
+from churngate.model.policies.lists import order_by_hash
+from churngate.model.predictor import Predictions, Predictor
+from churngate.model.reading.cells import Flags, Floats, Indices
+from churngate.model.reading.columns import Rows
+
+_GATE_START = 0.8
+_SAMPLE_ROWS = 50_000
+# A population smaller than this says too little of a model to take the gate rows' place.
+SMALLEST_POPULATION = 500
+
+
+@dataclass(frozen=True, repr=False)
+class Part:
+    """The rows of `table` at some `positions`. Those of a population have no labels.
+
+    `counts` are the rows' own weights, for fits. `weights` are for estimates: they sum to 1, and allow for a prior.
+    """
+
+    table: pd.DataFrame
+    positions: Indices
+    rows: Rows
+    labels: Floats
+    weights: RowWeights
+    champion_predictor: Predictor | None
+    times: Floats | None = None
+    counts: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @property
+    def total(self) -> float:
+        """The number of rows that these count as."""
+        return len(self) if self.counts is None else float(self.counts.sum())
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """The rows as the table has them."""
+        return self.table.iloc[self.positions]
+
+    @cached_property
+    def champion(self) -> Predictions | None:
+        """What the champion serves for these rows."""
+        return self.score(self.champion_predictor) if self.champion_predictor else None
+
+    def score(self, predictor: Predictor) -> Predictions:
+        """Give a predictor the raw rows."""
+        return predictor.score(self.frame, self.rows.whole)
+
+    @property
+    def sample(self) -> "Part":
+        """At most 50,000 of the rows. A split is in order of hash, so its first rows are a random sample."""
+        return self if len(self) <= _SAMPLE_ROWS else self._head
+
+    @cached_property
+    def _head(self) -> "Part":
+        head = self.take(np.arange(_SAMPLE_ROWS))
+        return replace(head, rows=replace(head.rows, whole=self.rows.whole or len(self)))
+
+    def take(self, at: Indices) -> "Part":
+        """Return some of the rows."""
+        return replace(
+            self,
+            positions=self.positions[at],
+            rows=self.rows.take(at),
+            labels=self.labels[at],
+            weights=self.weights.where(at),
+            times=None if self.times is None else self.times[at],
+            counts=None if self.counts is None else self.counts[at],
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Splits:
+    """The gate's rows, and those that the model which they judge learns from.
+
+    In time order that model is a rehearsal, and the one that is served is fitted again on all rows, `refit`.
+    """
+
+    train: Part
+    gate: Part
+    refit: Part | None = None
+    population: Part | None = None
+
+    @property
+    def in_time(self) -> bool:
+        """Whether the gate's rows are the newest ones."""
+        return self.gate.times is not None
+
+    @property
+    def churn_rows(self) -> Part:
+        """The rows on which `churn` is judged: the population where it is large enough, or else the gate's."""
+        return self.population if self.population and len(self.population) >= SMALLEST_POPULATION else self.gate
+
+    def standing_for(self, whole: int) -> "Splits":
+        """Return the splits as samples of so many rows."""
+        train, gate, refit = (
+            part and replace(part, rows=replace(part.rows, whole=whole)) for part in (self.train, self.gate, self.refit)
+        )
+        assert train and gate
+        return Splits(train, gate, refit, self.population)
+
+
+def divide(dataset: Dataset, keys: RowKeys, prior: float | None, *, refit: bool = True) -> Splits:
+    """Split the rows, and order each split by hash so that the order of the file makes no difference."""
+    times = dataset.rows.numbers(dataset.time) if dataset.time else None
+    # A challenger is too sure of the rows that it learnt from, so they neither calibrate nor judge it.
+    usable = np.ones(len(dataset.labels), dtype=bool) if dataset.unseen is None else dataset.unseen
+    train, gate = usable & ~is_gate_key(keys.unit), usable & is_gate_key(keys.unit)
+    if times is not None:
+        train[usable], gate[usable] = split_by_time(times[usable], dataset.cutoff, dataset.label_delay)
+    _require_rows(dataset, dataset.labels[train], int(gate.sum()))
+    order = np.argsort(keys.identity, kind="stable")
+
+    def part(chosen: Flags) -> Part:
+        at = order[chosen[order]]
+        if chosen is gate:
+            # Rows that differ only in their label have neighbouring hashes, and a list would take the negatives first.
+            at = at[order_by_hash(keys.identity[at] - dataset.labels[at].astype(np.uint64))]
+        labels = dataset.labels[at]
+        when, counts = (None if values is None else values[at] for values in (times, dataset.counts))
+        weights = RowWeights.of(labels, prior, groups_of(keys.unit[at]), counts)
+        return Part(dataset.frame, at, dataset.rows.take(at), labels, weights, dataset.champion, when, counts)
+
+    return Splits(
+        part(train), part(gate), part(np.ones_like(gate)) if refit and dataset.time and not dataset.challenger else None
+    )
+
+
+def is_gate_key(keys: Keys) -> Flags:
+    """Tell which hashes are in the gate's fifth. This is part of the format: no version may learn from those rows."""
+    return uniform(keys) >= _GATE_START
+
+
+def _require_rows(dataset: Dataset, train: Floats, gate: int) -> None:
+    positives, negatives = int(train.sum()), int((1 - train).sum())
+    if gate >= 1 and min(positives, negatives) >= 3:
+        return
+    hint = "training needs at least three rows of each class, and the gate a few hundred to prove anything: add rows"
+    if dataset.unseen is not None:
+        hint += "; only the rows that --unseen marks are used"
+    elif dataset.time:
+        hint += "; --time needs at least two different times, further apart than any --label-delay"
+    elif len(dataset.labels) >= 200:
+        hint += "; rows with the same id, or with no --id the same values, stay in one split"
+    raise DataError(
+        f"too few rows: of {len(dataset.labels):,}, training gets {positives:,} positive and {negatives:,} negative, "
+        f"and the gate gets {gate:,}",
+        hint,
+    )

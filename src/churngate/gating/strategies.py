@@ -1,0 +1,87 @@
+"""What a backtest found: how each way of retraining did in the period after each retrain."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from churngate.gating.verdict import to_json_value
+
+FORMAT = 1
+# A plain retrain that gains less than this share of the Brier score leaves no gain to keep a share of.
+_SMALLEST_GAIN = 0.01
+
+
+@dataclass(frozen=True)
+class Period:
+    """A stretch of time, from its first row's to its last row's."""
+
+    first: str
+    last: str
+    rows: int
+    positive_rate: float
+
+
+@dataclass(frozen=True)
+class Result:
+    """How the model that served one period did in it, and the verdict of the retrain before it, if there was one.
+
+    `metrics["churn"]` is the share of the period's rows that the model of the period before decides otherwise.
+    """
+
+    metrics: dict[str, float]
+    outcome: str | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Strategy:
+    """A way of retraining, with a result for each period. Only churngate has a budget."""
+
+    name: Literal["never", "plain", "churngate"]
+    max_churn: float | None = None
+    results: tuple[Result, ...] = ()
+
+    def series(self, metric: str) -> list[float]:
+        """Return a metric in each period, or NaN where it has none, as churn has none in the first."""
+        return [result.metrics.get(metric, np.nan) for result in self.results]
+
+    def periods_over(self, budget: float, metric: str = "churn") -> int:
+        """Count the periods that began with more flips, or more turnover, than a budget."""
+        return sum(value > budget for value in self.series(metric))
+
+
+@dataclass(frozen=True)
+class Backtest:
+    """A replayed history. The strategies are never retraining, a plain retrain, and churngate at each budget."""
+
+    name: str
+    first_rows: int
+    periods: tuple[Period, ...]
+    strategies: tuple[Strategy, ...]
+    with_population: bool = False
+    notes: tuple[str, ...] = ()
+    max_turnover: float | None = None
+
+    def mean(self, strategy: Strategy, metric: str) -> float:
+        """Return a metric's mean over the periods, each weighted by its rows."""
+        values, rows = np.array(strategy.series(metric)), np.array([period.rows for period in self.periods])
+        known = ~np.isnan(values)
+        return float(np.average(values[known], weights=rows[known])) if known.any() else np.nan
+
+    def gain_kept(self, strategy: Strategy) -> float:
+        """Return the share that a strategy keeps of the plain retrain's gain in Brier score over never retraining."""
+        never, plain, own = (self.mean(one, "brier") for one in (*self.strategies[:2], strategy))
+        return (never - own) / (never - plain) if never - plain > _SMALLEST_GAIN * never else np.nan
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the object that `backtest --json` prints."""
+        strategies = [
+            asdict(strategy)
+            | {
+                "mean": {metric: self.mean(strategy, metric) for metric in strategy.results[-1].metrics},
+                "gain_kept": self.gain_kept(strategy),
+            }
+            for strategy in self.strategies
+        ]
+        return to_json_value({"format": FORMAT} | asdict(self) | {"strategies": strategies})

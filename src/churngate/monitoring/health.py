@@ -1,0 +1,177 @@
+"""The champion on fresh rows: drift, the results to expect and, where there are labels, the real ones."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from churngate.errors import listing
+from churngate.gating.checks import Check, calibration_check
+from churngate.gating.outcomes import band_rates
+from churngate.gating.verdict import to_json_value
+from churngate.metrics.probabilities import list_metrics
+from churngate.metrics.weights import RowWeights
+from churngate.model.policies.lists import tie_order
+from churngate.model.predictor import Predictions
+from churngate.model.reading.cells import Flags, Floats
+from churngate.model.reading.columns import Rows
+from churngate.model.scoring import Model
+from churngate.monitoring.distance import Comparison, Drift
+from churngate.monitoring.drift import Profile
+from churngate.monitoring.fresh import Marks
+from churngate.monitoring.performance import ASSUMES, errs_more_than_expected, performance
+from churngate.monitoring.references import Reference
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Health:
+    """What `monitor` found. `breaches` says in words what is past its limit, and is empty where all is well.
+
+    Drift is measured from the `reference`. The `expected` results are of all rows, and the `observed` ones of those
+    with labels, so it is `expected_where_labelled` that they should match.
+    """
+
+    name: str
+    champion: int
+    rows: int
+    breaches: list[str]
+    scores: Drift
+    features: list[Drift]
+    calibration: Check | None
+    bands: list[dict[str, Any]]
+    top: dict[str, float]
+    reference: str
+    labelled_rows: int
+    expected: dict[str, float]
+    expected_where_labelled: dict[str, float]
+    observed: dict[str, float]
+    assumes: str = ASSUMES
+    notes: list[str]
+    report: str | None = None
+    starts_retrain: bool = False
+
+    @property
+    def outcome(self) -> str:
+        """The finding in one word."""
+        return "breach" if self.breaches else "healthy"
+
+    @property
+    def summary(self) -> str:
+        """The finding in one line."""
+        found = f"{self.name}: version {self.champion} on {self.rows:,} rows: {'; '.join(self.breaches) or 'no breach'}"
+        return f"{found}. This starts a retrain on the project's table." if self.starts_retrain else found
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the object that `monitor --json` prints. The bins are only for the page."""
+        fields = asdict(self, dict_factory=lambda pairs: {key: value for key, value in pairs if key != "bins"})
+        return {"format": FORMAT, "outcome": self.outcome} | to_json_value(fields)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MonitorOptions:
+    """The settings of `monitor`."""
+
+    model_name: str
+    max_drift: float
+    max_calibration_error: float | None
+    prior: float | None
+    missing: tuple[str, ...]
+
+
+def examine(model: Model, stored: dict[str, Any], frame: pd.DataFrame, options: MonitorOptions, version: int) -> Health:
+    """Check a version, with its `stored` profile, against fresh rows."""
+    if model.policy.kind == "list":
+        frame = frame.iloc[tie_order(frame, model.contract.id, model.contract.target)]
+    rows, profile = model.read(frame), Profile.from_dict(stored, model.links[0].scorer.columns)
+    served, marks = model.score_rows(rows), Marks.read(frame, model.contract, options.missing)
+    labels, known, prior = marks.labels, marks.known, options.prior
+    if not prior and profile.prior and profile.rate and marks.is_sampled_like(profile.rate, profile.prior):
+        prior = profile.prior
+    weights = marks.weights(prior)
+    drift = _nearest(profile, rows, served, marks, prior, options.max_drift)
+
+    def results(outcome: Floats, chosen: Flags) -> dict[str, float]:
+        if not len(at := np.flatnonzero(chosen)):
+            return {}
+        some = rows.take(at), served.decision[at], outcome[at], weights.where(at), marks.total(chosen)
+        return performance(model.policy, *some)
+
+    calibration, limit = None, options.max_calibration_error
+    notes = list(_notes(profile, marks, prior, options))
+    if known.any():
+        calibration = calibration_check(labels[known], served.probability[known], weights.where(known), limit)
+        if errs_more_than_expected(
+            served.decision[known], labels[known], served.calibrated[known], weights.where(known)
+        ):
+            notes.append("the real error is well above the expected one, so do not rely on the expected figures")
+    return Health(
+        name=options.model_name,
+        champion=version,
+        rows=len(frame),
+        breaches=list(_breaches(drift, calibration)),
+        scores=drift.scores,
+        features=drift.features,
+        calibration=calibration,
+        bands=band_rates(model.policy, served, labels, weights),
+        top=_top(model, rows, served.decision, labels) if model.policy.kind == "list" else {},
+        reference=drift.reference.rows,
+        labelled_rows=int(known.sum()),
+        # With `pin`, a held row's served probability says nothing of its risk.
+        expected=results(served.calibrated, np.ones_like(known)),
+        expected_where_labelled=results(served.calibrated, known),
+        observed=results(labels, known),
+        notes=notes,
+    )
+
+
+def _nearest(
+    profile: Profile, rows: Rows, served: Predictions, marks: Marks, prior: float | None, limit: float
+) -> Comparison:
+    """Compare the rows with the reference that they are most like, over all columns together."""
+    references, probability = profile.references, served.calibrated
+    if not references:
+        # Format 1 describes its table as it stands, whatever its weights and prior, and the probabilities as served.
+        references = [Reference("table", False, profile.features, [profile.scores])]
+        probability, prior = served.probability, None
+    if marks.counts is not None:
+        with_weights = {reference.rows for reference in references if reference.weighted}
+        references = [one for one in references if one.weighted or one.rows not in with_weights]
+    comparisons = (
+        Comparison.of(one, rows, probability, marks.weights(prior, weighted=one.weighted), limit) for one in references
+    )
+    return min(comparisons, key=lambda comparison: comparison.total)
+
+
+def _breaches(drift: Comparison, calibration: Check | None) -> Iterator[str]:
+    if drifted := [feature.column for feature in drift.features if feature.breach]:
+        yield f"drift in {listing(drifted, 5)}"
+    if drift.scores.breach:
+        yield "drift in the probabilities"
+    if calibration and calibration.status == "fail":
+        yield f"calibration error {calibration.estimate:.3f}, against a limit of {calibration.limit:.3f}"
+
+
+def _notes(profile: Profile, marks: Marks, prior: float | None, options: MonitorOptions) -> Iterator[str]:
+    if not profile.references:
+        yield (
+            "this version's profile is from an earlier release. It leaves out dates, weights and the prior, and can "
+            "miss a change in a column with few values; the next version's will not"
+        )
+    if prior and not options.prior:
+        yield (
+            f"these rows have the positive rate of the champion's table, {profile.rate:.1%}, which was sampled by "
+            f"class, so they are weighted to its prior of {prior:g}. If their rate is real, give it as --prior"
+        )
+    elif prior and marks.known.any():
+        yield f"the labelled rows are weighted to a positive rate of {prior:g}, so a change in that rate cannot show"
+
+
+def _top(model: Model, rows: Rows, listed: Flags, labels: Floats) -> dict[str, float]:
+    """Return the list's size, how many rows a server would mark, and with labels its precision and lift."""
+    found = {"size": int(listed.sum()), "by_cutoff": int(model.for_server().score_rows(rows).decision.sum())}
+    known = ~np.isnan(labels)
+    return found | (list_metrics(labels[known], listed[known], RowWeights.uniform(known.sum())) if known.any() else {})

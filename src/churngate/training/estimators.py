@@ -1,0 +1,135 @@
+"""The kinds of model, and how each is fitted to a target between 0 and 1."""
+
+import warnings
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import sklearn
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
+
+from churngate.errors import ChurngateError
+from churngate.model.chain import raw_scores
+from churngate.model.encoder import Layout
+from churngate.model.packed import Packed
+from churngate.model.portable import portable
+from churngate.model.reading.cells import Floats
+from churngate.training.boosters import BOOSTERS, fit_booster, tree_count
+from churngate.training.examples import Examples, FitSpec
+from churngate.training.own import fit_own
+from churngate.training.threads import one_blas_thread, openmp_threads
+from churngate.training.weighting import fit_weighted
+
+_CHECKED_ROWS = 500
+_LAYOUTS: dict[str, Layout] = {
+    "trees": "rates", "forest": "rates", "linear": "scaled", "network": "scaled", **dict.fromkeys(BOOSTERS, "codes"),
+}  # fmt: skip
+
+
+def layout_of(spec: FitSpec) -> Layout:
+    """Return the form in which a kind of model takes its rows."""
+    return "frame" if spec.estimator else _LAYOUTS[spec.kind]
+
+
+def threads_for(spec: FitSpec, examples: Examples) -> AbstractContextManager[None]:
+    """Return the context in which to fit a kind of model. Its library is loaded first, as it may bring an OpenMP."""
+    if spec.estimator:
+        _ = spec.estimator.opened
+    elif spec.kind in BOOSTERS:
+        import_module(spec.kind)
+    return openmp_threads(examples.matrix.size)
+
+
+def fit_estimator(spec: FitSpec, examples: Examples, unseen: Examples | None = None) -> Any:
+    """Fit a model of one kind. Boosting stops when it gains no more on the `unseen` rows."""
+    if spec.estimator:
+        return fit_own(spec, examples)
+    options = spec.hyperparameters | {"random_state": spec.seed}
+    if spec.kind in BOOSTERS:
+        return fit_booster(spec.kind, options, examples, unseen)
+    if spec.kind == "trees":
+        return _fit_trees(options, examples, unseen)
+    if spec.kind == "forest":
+        # For two classes, squared error ranks splits as Gini does.
+        forest = RandomForestRegressor if examples.is_soft.any() else RandomForestClassifier
+        fitted = forest(**options, max_features="sqrt", n_jobs=-1).fit(
+            examples.matrix, examples.target, examples.weights
+        )
+        # Threads would add up the trees in a changing order, and the last digit with it.
+        return fitted.set_params(n_jobs=None)
+    if spec.kind == "linear":
+        # scikit-learn 1.10 replaces `C` by its inverse.
+        if "alpha" in LogisticRegression().get_params():
+            options["alpha"] = 1 / options.pop("C")
+        estimator = LogisticRegression(**options)
+    else:
+        estimator = MLPClassifier((options.pop("hidden_units"),), solver="lbfgs", **options)
+    with warnings.catch_warnings(), one_blas_thread():
+        # max_iter is a setting, and the gate judges the fit wherever it stopped.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        return fit_weighted(estimator, examples)
+
+
+def for_storage(spec: FitSpec, estimator: Any, examples: Examples) -> Packed:
+    """Return a fitted estimator as it will be stored, so that the gate judges the very thing that is served."""
+    if isinstance(estimator, Packed):
+        return estimator
+    # Boosted trees are read from private attributes, whose meaning a new scikit-learn may change.
+    rows, packed = examples.matrix[:_CHECKED_ROWS], None
+    with suppress(AttributeError, LookupError, ValueError):
+        packed = portable(spec.kind, estimator)
+    if not (packed and np.allclose(packed.predict(rows), raw_scores(estimator, rows), rtol=0, atol=1e-9)):
+        raise ChurngateError(
+            f"this churngate cannot store --model {spec.kind} as scikit-learn {sklearn.__version__} fits it",
+            "upgrade churngate, or install an older scikit-learn; the models that are stored already are not affected",
+        )
+    return packed
+
+
+def with_tree_count(spec: FitSpec, estimators: Sequence[Any]) -> FitSpec:
+    """Return the spec with as many trees as boosting took on the folds."""
+    if spec.kind == "trees":
+        key, counts = "max_iter", [estimator.n_iter_ for estimator in estimators]
+    elif spec.kind in BOOSTERS:
+        key, counts = "n_estimators", list(map(tree_count, estimators))
+    else:
+        return spec
+    return replace(spec, hyperparameters=spec.hyperparameters | {key: round(float(np.mean(counts)))})
+
+
+def _fit_trees(options: dict[str, Any], examples: Examples, unseen: Examples | None) -> Any:
+    # A soft row is there twice, and both copies count towards the size of a leaf.
+    least = round(options["min_samples_leaf"] * (1 + examples.is_soft.mean()))
+    trees = HistGradientBoostingClassifier(
+        **options | {"early_stopping": unseen is not None, "min_samples_leaf": least}
+    )
+    watched = dict(zip(("X_val", "y_val", "sample_weight_val"), unseen.as_labels(), strict=True)) if unseen else {}
+    matrix, labels, weights = examples.as_labels()
+    # scikit-learn cannot bin a column with no value, which a sparse one may have in some folds.
+    if (empty := np.isnan(matrix).all(axis=0)).any():
+        matrix = np.where(empty, 0.0, matrix)
+    return trees.fit(matrix if weights is None else _coarsened(matrix, trees.max_bins), labels, weights, **watched)
+
+
+def _coarsened(matrix: Floats, bins: int) -> Floats:
+    """Move each value to the nearest of its column's quantiles, which gives the trees their bins ready made.
+
+    With weights, scikit-learn sorts a column again for each edge, and that takes longer than the rest of the fit. It
+    puts its edges halfway between the values left, so the fitted trees treat a raw value as they did its stand-in.
+    """
+    matrix = np.array(matrix, order="F")
+    for column in matrix.T:
+        if len(np.unique(values := column[(known := ~np.isnan(column))])) > bins:
+            levels = np.unique(np.quantile(values, (np.arange(bins) + 0.5) / bins, method="lower"))
+            column[known] = levels[((levels[:-1] + levels[1:]) / 2).searchsorted(values)]
+    return matrix

@@ -1,0 +1,132 @@
+"""One fit: from encoded rows to a calibrated scorer. Fits are independent of each other, so a cluster can run them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from churngate.data.splitting.splits import Part
+from churngate.errors import DataError, SettingsError
+from churngate.model.calibration import Calibration
+from churngate.model.chain import Scorer, calibrated, raw_scores
+from churngate.model.encoder import Encoder
+from churngate.model.predictor import Predictions
+from churngate.model.reading.cells import Floats, Indices
+from churngate.model.reading.columns import Column
+from churngate.training.calibration.fit import fit_calibration
+from churngate.training.encoding import coded_columns, fit_encoder
+from churngate.training.estimators import fit_estimator, for_storage, threads_for, with_tree_count
+from churngate.training.examples import Examples, FitSpec
+from churngate.training.folds import assign_folds, folds_to_hold_out, needs_refit
+
+Target = Literal["hard", "soft"]
+
+
+@dataclass(frozen=True, repr=False)
+class TrainingData:
+    """What every fit of one kind of model needs, built once. `held_out` names the folds that are scored unseen."""
+
+    spec: FitSpec
+    encoder: Encoder
+    examples: Examples
+    groups: Indices | None
+    folds: Indices
+    held_out: tuple[int, ...]
+    refit: bool
+
+
+@dataclass(frozen=True, repr=False)
+class Distillation:
+    """A pull towards the champion. It holds one number for each row, since it goes to a worker with each fit."""
+
+    champion: Floats
+    multiplier: float
+
+    @classmethod
+    def towards(cls, champion: Predictions, multiplier: float, target: Target = "soft") -> "Distillation":
+        """Pull towards its decisions (hard) or its probabilities (soft)."""
+        return cls(champion.decision.astype(np.float64) if target == "hard" else champion.probability, multiplier)
+
+    def blend(self, labels: Floats) -> Floats:
+        """Return `(y + multiplier x champion) / (1 + multiplier)`, the target whose fit minimises the Lagrangian."""
+        return (labels + self.multiplier * self.champion) / (1 + self.multiplier)
+
+
+@dataclass(frozen=True, repr=False)
+class Fit:
+    """A scorer, and the raw `scores` of the held-out `rows`. Calibrating it sets their Brier score."""
+
+    scorer: Scorer
+    rows: Indices
+    scores: Floats
+    brier: float = np.nan
+
+
+# Begins a fit, here or on a cluster, and returns a function that gives its result.
+SubmitFit = Callable[[TrainingData, Distillation | None], Callable[[], Fit]]
+
+
+def submit_locally(data: TrainingData, distillation: Distillation | None) -> Callable[[], Fit]:
+    """Put off a fit until its result is asked for."""
+    return partial(fit, data, distillation)
+
+
+def encode(spec: FitSpec, train: Part, features: Sequence[Column], by_age: Floats | None = None) -> TrainingData:
+    """Encode the training rows for one kind of model, and deal them into folds. `by_age` adds to their own weights."""
+    weights = train.counts if by_age is None else by_age if train.counts is None else by_age * train.counts
+    groups = train.weights.groups
+    folds = assign_folds(train.labels, groups)
+    if not (held_out := folds_to_hold_out(folds, train.labels, weights)):
+        raise DataError(
+            "too few rows: the training rows of one class all have the same id or the same values",
+            "add rows, so that some can be held out to calibrate on",
+        )
+    spec, encoder, matrix = fit_encoder(spec, train, features, folds, weights)
+    examples = Examples(matrix, train.labels, weights, categorical=coded_columns(encoder))
+    if spec.estimator:
+        examples = replace(examples, times=train.times, groups=groups)
+    return TrainingData(spec, encoder, examples, groups, folds, held_out, needs_refit(folds))
+
+
+def fit(data: TrainingData, distillation: Distillation | None) -> Fit:
+    """Score each held-out fold with an estimator fitted to the other folds, and then fit one to all the rows."""
+    examples = data.examples
+    if distillation:
+        examples = replace(examples, target=distillation.blend(examples.target), labels=examples.target)
+    rows, scores, estimators = [], [], list[Any]()
+    with threads_for(data.spec, examples):
+        for fold in data.held_out:
+            rows.append(np.flatnonzero(data.folds == fold))
+            unseen = examples.take(rows[-1])
+            estimators.append(fit_estimator(data.spec, examples.take(np.flatnonzero(data.folds != fold)), unseen))
+            scores.append(raw_scores(estimators[-1], unseen.matrix))
+        estimator = fit_estimator(with_tree_count(data.spec, estimators), examples) if data.refit else estimators[0]
+        scorer = Scorer(data.spec.kind, data.encoder, for_storage(data.spec, estimator, examples), Calibration())
+    return Fit(scorer, np.concatenate(rows), np.concatenate(scores))
+
+
+def calibrate(data: TrainingData, raw: Fit) -> Fit:
+    """Fit the calibrator to the held-out scores."""
+    spec, labels = data.spec, data.examples.target[raw.rows]
+    weights = None if data.examples.weights is None else data.examples.weights[raw.rows]
+    groups = None if data.groups is None else data.groups[raw.rows]
+    options: dict[str, Any] = {"prior": spec.prior, "edges": spec.bayes_edges, "groups": groups, "weights": weights}
+    calibration = fit_calibration(raw.scores, labels, spec.calibration, **options)
+    # Without the shift to the prior, which these rows were not drawn at.
+    probability = calibrated(replace(calibration, shift=0.0), raw.scores)
+    brier = float(np.average((labels - probability) ** 2, weights=weights))
+    return replace(raw, scorer=replace(raw.scorer, calibration=calibration), brier=brier)
+
+
+def calibrate_foreign(spec: FitSpec, scorer: Scorer, train: Part) -> Scorer:
+    """Fit a calibrator to the scores that a model trained elsewhere gives some rows."""
+    scores = scorer.scores(train.rows)
+    if np.isin(scores, (0, 1)).all():
+        raise SettingsError(
+            "the challenger gives only 0 and 1, and no probabilities", "log a model that gives the probability of a yes"
+        )
+    options: dict[str, Any] = {"prior": spec.prior, "edges": spec.bayes_edges, "groups": train.weights.groups}
+    calibration = fit_calibration(scores, train.labels, spec.calibration, weights=train.counts, **options)
+    return replace(scorer, kind=spec.kind, calibration=calibration)

@@ -1,0 +1,96 @@
+"""Weighting by age: how much less an older row should count, chosen by how well that would have done before."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+from scipy.stats import rankdata
+
+from churngate.data.splitting.splits import Part
+from churngate.errors import DataError
+from churngate.model.chain import Scorer
+from churngate.model.reading.cells import Floats
+from churngate.model.reading.columns import Column
+from churngate.training.examples import FitSpec
+from churngate.training.fits import SubmitFit, encode
+from churngate.training.own import UnweightedModelError
+
+# The half-lives that are tried beside none, as shares of the training rows.
+_SHARES = (1 / 4, 1 / 12)
+_SHORTEST = 250
+_PERIODS = 3
+_SHORTEST_PERIOD, _LONGEST_PERIOD = 0.1, 0.25
+_FEWEST_ROWS = 100
+
+
+def age_weights(times: Floats | None, half_life: float | None) -> Floats | None:
+    """Return weights that halve with each `half_life` newer rows, and add up to their effective number of rows.
+
+    Age is counted in rows, so that neither a stray date nor a quiet season decides how much is left to learn from.
+
+    >>> weights = age_weights(np.array([1.0, 2.0, 3.0]), 1)
+    >>> (weights / weights.max()).tolist()
+    [0.25, 0.5, 1.0]
+    """
+    if times is None or half_life is None:
+        return None
+    ages = rankdata(-times)
+    weights = np.maximum(0.5 ** ((ages - ages.min()) / half_life), 1e-4)
+    return weights * weights.sum() / (weights**2).sum()
+
+
+def choose_half_life(
+    spec: FitSpec, train: Part, horizon: int, features: Sequence[Column], submit: SubmitFit
+) -> int | None:
+    """Return the half-life, in rows, with which earlier models would best have predicted the period after them.
+
+    The periods are the last three among the training rows. Each is about `horizon` rows long, since what helps over a
+    few rows may harm over more. A shorter half-life is taken only where it beats the longer ones by a standard error,
+    and loses by one in no period: what helps only at times is following a season.
+    """
+    part = train.sample
+    if part.times is None:
+        return None
+    shares = [None, *(share for share in _SHARES if share * len(part) >= _SHORTEST)]
+    length = np.clip(horizon / len(train), _SHORTEST_PERIOD, _LONGEST_PERIOD)
+    edges = np.quantile(part.times, 1 - length * np.arange(_PERIODS, 0, -1), method="higher")
+    edges = np.append(np.unique(edges), np.inf)
+    trials = []
+    for start, end in pairwise(edges) if len(shares) > 1 else ():
+        before, period = np.flatnonzero(part.times < start), np.flatnonzero((part.times >= start) & (part.times < end))
+        if min(len(before), len(period)) < _FEWEST_ROWS:
+            continue
+        past, encoded = part.take(before), []
+        try:
+            for share in shares:
+                encoded.append(encode(spec, past, features, age_weights(past.times, share and share * len(past))))
+                # The types that a user's estimator takes are found once.
+                spec = encoded[-1].spec
+        except DataError:
+            continue
+        # A fit without one fold is enough to compare half-lives by.
+        fits = [submit(replace(data, held_out=data.held_out[:1], refit=False), None) for data in encoded]
+        trials.append((part.take(period), fits))
+    if not trials:
+        return None
+    try:
+        losses = [[_losses(period, fit().scorer) for fit in fits] for period, fits in trials]
+    except UnweightedModelError:
+        return None
+    chosen = 0
+    for shorter in range(1, len(shares)):
+        gains = [loss[chosen] - loss[shorter] for loss in losses]
+        if _is_shown(np.concatenate(gains)) and not any(_is_shown(-gain) for gain in gains):
+            chosen = shorter
+    return None if (share := shares[chosen]) is None else round(share * len(train))
+
+
+def _losses(period: Part, scorer: Scorer) -> Floats:
+    losses = (period.labels - scorer.scores(period.rows)) ** 2
+    return losses if period.counts is None else losses * period.counts
+
+
+def _is_shown(gains: Floats) -> bool:
+    """Tell whether the rows' mean gain is more than a standard error."""
+    return bool(gains.mean() > gains.std() / np.sqrt(len(gains)))

@@ -1,0 +1,153 @@
+"""Score a table with a registered version, a batch at a time. This needs no flow, and so no Prefect."""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+
+import pandas as pd
+
+from churngate.config import Reading, Settings
+from churngate.data.release import Release
+from churngate.errors import ChurngateError, SettingsError
+from churngate.model.policies.lists import tie_keys
+from churngate.model.predictor import Predictor
+from churngate.model.reading.cells import Dialect, normalize_name, read_ids
+from churngate.model.reading.columns import cells_of, has_columns
+from churngate.model.scoring import Model
+from churngate.model.tabular.stray_rows import check_rows
+from churngate.monitoring.drift import Profile
+from churngate.pipeline.reading import with_header
+from churngate.progress import say, warn
+from churngate.tables import Table, read_batches, stores, write_table
+from churngate.tracking.client import connect
+from churngate.tracking.loading import load_version
+from churngate.tracking.moves import held_back, moves_of
+from churngate.tracking.registry import Registry
+from churngate.workflows.ranking import ranked, with_link_scores
+
+_RESULTS = {"probability", "decision", "held", "value_at_risk", "expected_gain", "rank", "band"}
+
+
+@dataclass(frozen=True, repr=False)
+class BatchScorer:
+    """All that scoring a batch needs, here or on a worker."""
+
+    predictor: Predictor
+    profile: Profile | None
+    id: str | None
+    scores_every_row: bool
+
+    @classmethod
+    def of(cls, release: Release, settings: Settings) -> "BatchScorer":
+        """Bind a version to the way in which today's table is written."""
+        predictor, profile = release.predictor.with_flags(settings.select(Dialect)), None
+        if isinstance(predictor, Model) and release.profile:
+            profile = Profile.from_dict(release.profile, predictor.links[0].scorer.columns)
+        id_name = settings.id or (release.contract.id if release.contract else None)
+        return cls(predictor, profile, id_name, settings.skip_footer == 0)
+
+    def score(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+        """Return the id, where there is one, and the results; and what looks wrong with the rows."""
+        notes = [] if self.scores_every_row else check_rows(frame, self.id)
+        if isinstance(model := self.predictor, Model):
+            rows = model.read(frame)
+            notes += self.profile.oddities(rows) if self.profile else []
+            if model.policy.kind == "list":
+                # The whole table settles the list, in `finished`. Until then the newest link's results stand in.
+                results = replace(model, links=model.links[:1]).score_rows(rows).to_frame(frame.index)
+                results = with_link_scores(results, model, rows, tie_keys(frame, self.id, model.contract.target))
+            else:
+                results = model.score_rows(rows).to_frame(frame.index)
+        else:
+            results = self.predictor.predict(frame)
+        if self.id and has_columns(frame, [self.id]):
+            cells = cells_of(frame, self.id)
+            name = f"{self.id}_id" if normalize_name(self.id) in results else self.id
+            results.insert(0, name, cells if cells.dtype.kind in "iu" else read_ids(cells))
+        elif self.id:
+            notes.append(f'the id column "{self.id}" is not in the table, so the results have none')
+        return results, notes
+
+    def finished(self, batches: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        """Return a whole table's results. A list cannot be given until every batch has been scored."""
+        is_list = isinstance(self.predictor, Model) and self.predictor.policy.kind == "list"
+        return ranked(batches, self.predictor) if is_list else batches  # type: ignore[arg-type]
+
+
+class BatchWarnings:
+    """Says each kind of warning about each column once, however many batches of a table show it."""
+
+    def __init__(self) -> None:
+        self.said: set[str] = set()
+        self.rows = 0
+
+    def add(self, notes: list[str], rows: int) -> None:
+        """Take the next batch's warnings."""
+        for note in notes:
+            # What follows the column's name and the first words are figures and examples, which differ by batch.
+            if (kind := re.sub(r'^((?:column ".*?" )?[^\d:]*).*', r"\1", note)) not in self.said:
+                self.said.add(kind)
+                warn(f"among rows {self.rows + 1:,} to {self.rows + rows:,}, {note}" if self.rows else note)
+        self.rows += rows
+
+
+def load_served(name: str, version: int | None = None) -> Release:
+    """Load a version by number, or else the champion. Say so if the gate held it back."""
+    registry = Registry(connect(create=False), name)
+    served = registry.served(version)
+    if caveat := held_back(served, moves_of(registry.entry())):
+        say(f"note: {caveat}")
+    return replace(load_version(registry.client, served), caveat=caveat)
+
+
+def scored_batches(release: Release, source: str | pd.DataFrame, settings: Settings) -> Iterator[pd.DataFrame]:
+    """Yield the results of each batch, in order."""
+    scorer = BatchScorer.of(release, settings)
+    return scorer.finished(_scored(scorer, release, source, settings))
+
+
+def _scored(
+    scorer: BatchScorer, release: Release, source: str | pd.DataFrame, settings: Settings
+) -> Iterator[pd.DataFrame]:
+    done, spoke, warnings = 0, time.monotonic(), BatchWarnings()
+
+    def opened(reading: Reading, expected: list[str]) -> Iterator[Table]:
+        batches = read_batches(source, reading, expected)
+        return chain([next(batches)], batches)
+
+    for table in with_header(opened, settings, release, [settings.target]):
+        results, notes = scorer.score(table.frame)
+        for note in table.notes:
+            say(f"note: {note}")
+        warnings.add(notes, len(results))
+        done += len(results)
+        if time.monotonic() - spoke > 5:
+            say(f"scored {done:,} rows so far")
+            spoke = time.monotonic()
+        yield results
+
+
+def predict_to_file(release: Release, settings: Settings, output: str | Path) -> int:
+    """Score the settings' table into a file, and return the number of rows."""
+    return write_table(scored_batches(release, settings.require("data"), settings), output)
+
+
+def check_holds_only_scores(output: str) -> None:
+    """Stop where a file exists, and has any other columns than those that `predict` writes."""
+    try:
+        if not stores.exists(output):
+            return
+        with closing(read_batches(output, Reading())) as batches:  # type: ignore[type-var]
+            names = list(next(batches).frame)
+    except (ChurngateError, OSError):
+        names = []
+    results = names if names[:1] == ["probability"] else names[1:]
+    if results[:2] != ["probability", "decision"] or "held" not in results or not set(results) <= _RESULTS:
+        raise SettingsError(
+            f"{output} exists, and a form replaces only a file that holds nothing but churngate's scores",
+            "choose another name for the output",
+        )
