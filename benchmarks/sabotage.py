@@ -7,7 +7,7 @@ import pandas as pd
 
 from benchmarks.common import STREAMS, TABLES, each, in_time, parser, retrain, show, shuffled
 from churngate.errors import DataError
-from churngate.report.verdict import numbered
+from churngate.gating.conclusion import numbered
 
 
 def pick(rng, names, count=1):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from churngate.cli.parser import parse
-from churngate.report.verdict import numbered
+from churngate.gating.conclusion import numbered
 from tests.support.pipeline import checks_of, retrain
 from tests.support.project import table
 

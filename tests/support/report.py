@@ -4,10 +4,10 @@ import json
 from dataclasses import replace
 
 from churngate.config import Settings
+from churngate.gating.conclusion import numbered
 from churngate.report.exhibits import exhibits, explanation
 from churngate.report.origin import Origin
 from churngate.report.page import page
-from churngate.report.verdict import numbered
 
 WIDTHS = (390, 1280)
 

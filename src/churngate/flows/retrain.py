@@ -13,10 +13,10 @@ from churngate.errors import DataError
 from churngate.flows.parameters import Given, run_settings
 from churngate.flows.refusals import refused, refusing
 from churngate.flows.tracked import tracked
+from churngate.gating.conclusion import not_promoted
 from churngate.gating.verdict import Verdict
 from churngate.pipeline import retrain as pipeline
 from churngate.report.summary import headline
-from churngate.report.verdict import not_promoted
 from churngate.tables import describe_source
 from churngate.tasks import release
 from churngate.tasks.runtime import TrackedRuntime, find_champion

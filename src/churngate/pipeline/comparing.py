@@ -15,6 +15,7 @@ from churngate.data.splitting.keys import checked_ids, groups_of, keys_of_ids
 from churngate.data.splitting.splits import Part
 from churngate.errors import DataError, SettingsError
 from churngate.gating.assessment import compare
+from churngate.gating.comparison import write_comparison
 from churngate.gating.limits import Limits
 from churngate.gating.verdict import Verdict
 from churngate.metrics.weights import RowWeights
@@ -25,7 +26,6 @@ from churngate.model.predictor import Predictor
 from churngate.model.reading.cells import Dialect, Floats
 from churngate.model.reading.columns import Column, Contract, cells_of, has_columns, read_rows
 from churngate.pipeline.reading import TableSource, read_frame
-from churngate.report.comparison import write_comparison
 
 _NEED_LABELS = ("max_calibration_error", "max_brier_loss", "max_negative_flips", "max_ece", "min_auc", "max_error")
 

@@ -13,6 +13,7 @@ from churngate.gating.assessment import Assessment, assess
 from churngate.gating.checks import serving_check
 from churngate.gating.limits import Limits
 from churngate.gating.outcomes import policy_change
+from churngate.gating.reason import distinct_checks
 from churngate.model.predictor import Predictions
 from churngate.model.reading.cells import Dialect
 from churngate.monitoring.drift import Profile
@@ -22,7 +23,6 @@ from churngate.monitoring.references import references_of
 from churngate.pipeline.runtime import Runtime
 from churngate.pipeline.validation import ValidTable
 from churngate.progress import say
-from churngate.report.reason import distinct_checks
 from churngate.training.stability.challenger import Candidate
 
 # MLflow passes each cell of a request through Python, so of many rows only some are served.

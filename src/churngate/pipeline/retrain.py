@@ -8,6 +8,7 @@ from churngate.data.release import Release
 from churngate.data.splitting.splits import Splits
 from churngate.data.validation import Validation
 from churngate.gating.assessment import Assessment
+from churngate.gating.conclusion import with_advice, write_verdict
 from churngate.gating.limits import Limits
 from churngate.gating.verdict import Verdict
 from churngate.model.scoring import Model
@@ -19,7 +20,6 @@ from churngate.pipeline.remedies import remedy
 from churngate.pipeline.runtime import Runtime
 from churngate.pipeline.validation import ValidTable, validate
 from churngate.report.leaks import leak_warnings
-from churngate.report.verdict import with_advice, write_verdict
 from churngate.training.stability.challenger import Candidate
 
 _WHY_WAITING = {

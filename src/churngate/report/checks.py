@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from churngate.gating.checks import Check
+from churngate.gating.reason import distinct_checks
 from churngate.gating.verdict import Verdict
-from churngate.report.reason import distinct_checks
 from churngate.report.summary import figure
 
 # For each kind of check: the metric that the other models have too, its question, and its term explained.

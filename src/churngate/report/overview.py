@@ -7,9 +7,9 @@ from churngate.config import Settings
 from churngate.data.dataset import Dataset
 from churngate.data.validation import DataWarning
 from churngate.errors import shorten
+from churngate.gating.reason import distinct_checks
 from churngate.gating.verdict import Verdict
 from churngate.model.reading.cells import normalize_name
-from churngate.report.reason import distinct_checks
 
 _NAMED_COLUMNS = 3
 

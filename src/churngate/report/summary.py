@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from churngate.errors import shorten
 from churngate.gating.checks import Check
+from churngate.gating.reason import distinct_checks, figure_style
 from churngate.gating.verdict import Verdict
 from churngate.report.decisions import band_table, decision_facts
-from churngate.report.reason import distinct_checks, figure_style
 from churngate.report.text import aligned, markdown_literal, wrapped
 
 # The metric that each check is about, where the other models have it too.

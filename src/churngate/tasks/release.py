@@ -8,15 +8,15 @@ from prefect.artifacts import create_link_artifact, create_markdown_artifact
 from churngate.config import Settings
 from churngate.data.release import Release
 from churngate.errors import DataError
+from churngate.gating.advice import run_again
+from churngate.gating.conclusion import not_promoted, numbered
 from churngate.gating.verdict import Advice, Verdict, to_json_value
 from churngate.pipeline.retrain import Retrain
 from churngate.progress import say
-from churngate.report.advice import run_again
 from churngate.report.exhibits import exhibits, explanation
 from churngate.report.origin import Origin
 from churngate.report.page import page
 from churngate.report.summary import as_markdown, headline
-from churngate.report.verdict import not_promoted, numbered
 from churngate.tasks.events import announce, is_unattended
 from churngate.tasks.step import step
 from churngate.tracking.descriptions import describe

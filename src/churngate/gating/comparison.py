@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from churngate.gating.advice import advise, with_directions
 from churngate.gating.assessment import Assessment
 from churngate.gating.checks import Check
 from churngate.gating.limits import budget_key, rounded_budget
+from churngate.gating.reason import reason_for
 from churngate.gating.verdict import Verdict, outcome_of
-from churngate.report.advice import advise, with_directions
-from churngate.report.reason import reason_for
 
 
 def write_comparison(assessment: Assessment, rows: int, name: str, notes: Sequence[str]) -> Verdict:

@@ -8,12 +8,12 @@ from churngate.data.dataset import Dataset
 from churngate.data.label_timing import time_text
 from churngate.data.splitting.splits import Splits
 from churngate.data.splitting.timeline import rows_until_gate_of
+from churngate.gating import notes
+from churngate.gating.advice import advise, for_sign_off, with_directions
 from churngate.gating.assessment import Assessment
 from churngate.gating.limits import Limits
+from churngate.gating.reason import reason_for
 from churngate.gating.verdict import Verdict, outcome_of
-from churngate.report import notes
-from churngate.report.advice import advise, for_sign_off, with_directions
-from churngate.report.reason import reason_for
 from churngate.training.stability.budget import rows_for_budget
 from churngate.training.stability.challenger import Candidate
 

@@ -11,8 +11,8 @@ from churngate.config.strict import as_percent
 from churngate.errors import shorten
 from churngate.gating.checks import Check, round_up
 from churngate.gating.limits import budget_key
+from churngate.gating.reason import distinct_checks
 from churngate.gating.verdict import Advice, Verdict
-from churngate.report.reason import distinct_checks
 
 # `rows_needed` settles a check if its estimate stays put, which is an even chance. Twice as many make it likely.
 _MORE_THAN_NEEDED = 2

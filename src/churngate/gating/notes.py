@@ -16,7 +16,6 @@ from churngate.model.predictor import Predictor
 from churngate.model.reading.cells import normalize_name
 from churngate.model.reading.columns import names_of
 from churngate.model.scoring import Model
-from churngate.report.decisions import percent
 from churngate.training.stability.budget import rows_for_budget
 from churngate.training.stability.challenger import Candidate
 
@@ -144,7 +143,8 @@ def _on_list(model: Model, policy: ListPolicy, splits: Splits, champion: Predict
     moved = ""
     if isinstance(champion, Model):
         before = sample.score(champion.for_server()).decision
-        moved = f", with a turnover of {percent(turnover(before, marked, sample.weights))} that is not gated"
+        if before.any():
+            moved = f", with a turnover of {turnover(before, marked, sample.weights):.1%} that is not gated"
     yield (
         f"`predict` marks exactly {size:,} of {whole:,} rows. A server uses a stored cut-off instead{moved}, and of "
         f"as many similar rows would mark {count:,.0f} give or take {spread:,.0f}"
