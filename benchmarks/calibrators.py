@@ -16,7 +16,7 @@ from sklearn.preprocessing import TargetEncoder
 from venn_abers import VennAbers
 
 from benchmarks import common
-from churngate.config.hyperparameters import Forest, Trees
+from churngate.config.groups.hyperparameters import Forest, Trees
 from churngate.model.calibration import FLOOR
 from churngate.training.calibration.fit import fit_calibration
 

@@ -4,13 +4,14 @@ import json
 import re
 from pathlib import Path
 
-from pydantic import BaseModel
-
 from churngate.cli.parser import build_parser
 from churngate.config import Settings
 from churngate.config.flags import choices_of
+from churngate.config.groups.hyperparameters import Hyperparameters
+from churngate.config.settings import GROUPS
 
 PAGE = Path(__file__).parents[2] / "docs" / "reference.md"
+KEYS = "Key", "Default", "Meaning"
 
 
 def commands():
@@ -31,30 +32,29 @@ def described(key, field):
     return f"`{key}`", default, " ".join([field.description, *remarks])
 
 
-def is_table(field):
-    return isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel)
+def table(header, *rows):
+    return "".join(f"| {' | '.join(row)} |\n" for row in (header, *rows)).replace("\n", "\n|---|---|---|\n", 1)
 
 
 def settings():
-    yield "Key", "Default", "Meaning"
-    fields = list(Settings.model_fields.items())
-    first = list(Settings.model_fields).index("data")
-    yield from (described(key, field) for key, field in fields[first:] + fields[:first] if not is_table(field))
+    return "\n".join(
+        f"### {group.heading}\n\n" + table(KEYS, *(described(key, field) for key, field in group.model_fields.items()))
+        for group in GROUPS
+        if group is not Hyperparameters
+    )
 
 
 def hyperparameters():
-    yield "Key", "Default", "Meaning"
-    for kind, table in Settings.model_fields.items():
-        for key, field in table.annotation.model_fields.items() if is_table(table) else ():
-            yield described(f"{kind}.{key}", field)
+    kinds = {kind: field.annotation.model_fields for kind, field in Hyperparameters.model_fields.items()}
+    return table(KEYS, *(described(f"{kind}.{key}", field) for kind in kinds for key, field in kinds[kind].items()))
 
 
 def current():
     text = PAGE.read_text()
-    for table in (commands, settings, hyperparameters):
-        header, *rows = (f"| {' | '.join(row)} |\n" for row in table())
-        before, _, after = re.split(rf"(?s)(?<=<!-- {table.__name__} -->\n)(.*)(?=<!-- /{table.__name__} -->)", text)
-        text = "".join([before, header, "|---|---|---|\n", *rows, after])
+    parts = {"commands": table(*commands()), "settings": settings(), "hyperparameters": hyperparameters()}
+    for name, part in parts.items():
+        before, _, after = re.split(rf"(?s)(?<=<!-- {name} -->\n)(.*)(?=<!-- /{name} -->)", text)
+        text = before + part + after
     return text
 
 

@@ -1,38 +1,40 @@
 """The command line. Each command's arguments, and which settings it takes."""
 
 import argparse
-from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from churngate.config import Reading, Settings
-from churngate.config.flags import Parser, add_flags, add_set_flag
-from churngate.config.settings import KINDS, UP_KEYS
+from churngate.config.flags import Parser, add_flags, add_groups
+from churngate.config.groups.gate import GateSettings
+from churngate.config.groups.group import Group
+from churngate.config.groups.hyperparameters import Hyperparameters
+from churngate.config.groups.operations import MonitorSettings, ServerSettings
+from churngate.config.groups.policy import PolicySettings
+from churngate.config.groups.release import ReleaseSettings
+from churngate.config.groups.table import ColumnSettings, RowSettings, ValidationSettings
+from churngate.config.groups.training import TrainingSettings
 from churngate.config.strict import from_percent
 
-_READING = tuple(Reading.model_fields)
-_COLUMNS = ("target", "positive", "name", "id", "time", "label_delay", "weight", "drop", "keep", "categorical")
-_NOT_TRAINING = {"data", "max_drift", *_READING, *_COLUMNS, *UP_KEYS, *KINDS}
-_TRAINING = tuple(key for key in Settings.model_fields if key not in _NOT_TRAINING)
-_NOT_REPLAYED = (
-    "max_churn",
-    "suite",
-    "retarget",
-    "population",
-    "catch_up",
-    "champion_scores",
-    "challenger",
-    "unseen",
-    "dry_run",
-    "sign_off",
-    "change_policy",
-)
-_GATE = (
-    "target", "positive", "id", "weight", "prior", "threshold", "max_churn", "max_calibration_error", "max_brier_loss",
-    "max_negative_flips", "max_ece", "min_auc", "max_error", "segment", "gate_segments", "max_segment_churn",
-    "top", "bands", "band_names", "max_turnover", "value", "offer_cost", "offer_success",
-)  # fmt: skip
+_COMPARING = (RowSettings, GateSettings, PolicySettings, Reading)
+_RETRAINING = (*_COMPARING, ColumnSettings, TrainingSettings, ValidationSettings, Hyperparameters)
+# The settings that each command takes as flags: single keys, and whole groups.
+_SETTINGS: dict[str, tuple[str | type[Group], ...]] = {
+    "init": ("name", RowSettings, ColumnSettings, Reading),
+    "run": ("name", *_RETRAINING, ReleaseSettings),
+    "backtest": ("name", *_RETRAINING),
+    "gate": _COMPARING,
+    "predict": ("name", "id", "scheduler", Reading),
+    "flips": ("name", "id", Reading),
+    "history": ("name",),
+    "monitor": ("name", "max_calibration_error", "prior", MonitorSettings, Reading),
+    "approve": ("name",),
+    "rollback": ("name",),
+    "adopt": ("name", "positive", "threshold"),
+    "serve": ("name", "max_request_mb"),
+    "up": ("name", ServerSettings),
+}
 
 
 def parse(arguments: list[str]) -> argparse.Namespace:
@@ -52,28 +54,13 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(
-        name: str, summary: str, keys: Iterable[str] = (), *, table: bool = False, json: bool = False
-    ) -> Parser:
+    def command(name: str, summary: str, *, table: bool = False, json: bool = False) -> Parser:
         sub = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if table:
             sub.usage = "%(prog)s [DATA] [flags]"
             sub.add_argument("data", nargs="?", metavar="DATA", help=Settings.model_fields["data"].description)
-        add_flags(sub, keys)
-        if table:
-            add_flags(sub, _READING, sub.add_argument_group("reading the table"))
         if json:
             sub.add_argument("--json", action="store_true", help="Print one JSON object.")
-        if keys:
-            sub.add_argument(
-                "--config",
-                type=Path,
-                action="append",
-                metavar="FILE",
-                help="Settings file. Default: churngate.toml, if it exists."
-                + " Repeat it to serve several models." * (name == "up"),
-            )
-        sub.add_argument("--verbose", action="store_true", help="Show the libraries' logs, and tracebacks.")
         return sub
 
     def signed(sub: Parser, *, required: bool = True) -> Parser:
@@ -83,23 +70,12 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
 
     command("demo", "See a promotion, a rejection and a challenger, on made-up subscribers.")
     command(
-        "init",
-        "Show how a table is read, and write churngate.toml and an editable suite.",
-        _COLUMNS,
-        table=True,
+        "init", "Show how a table is read, and write churngate.toml and an editable suite.", table=True
     ).add_argument("--force", action="store_true", help="Overwrite both files.")
-    run = command(
-        "run",
-        "Retrain on a table, and promote the result if the gate agrees.",
-        _COLUMNS,
-        table=True,
-        json=True,
-    )
-    _add_training_flags(run, _TRAINING)
+    command("run", "Retrain on a table, and promote the result if the gate agrees.", table=True, json=True)
     backtest = command(
         "backtest",
         "Replay a dated table period by period, beside never retraining and a plain retrain.",
-        _COLUMNS,
         table=True,
         json=True,
     )
@@ -117,25 +93,21 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     backtest.add_argument(
         "--output", type=Path, default=Path("backtest.html"), metavar="FILE", help="The page. Default: backtest.html."
     )
-    _add_training_flags(backtest, [key for key in _TRAINING if key not in _NOT_REPLAYED])
-    gate = command("gate", "Judge one model against another on a table, and store nothing.", _GATE, json=True)
+    gate = command("gate", "Judge one model against another on a table, and store nothing.", json=True)
     for name, role in (("old", "The model in production"), ("new", "The model that would replace it")):
         text = f"{role}: an MLflow URI or folder, whose code is run, or column:NAME for scores in the table."
         gate.add_argument(name, metavar=name.upper(), help=text)
     gate.add_argument("data", metavar="DATA", help="Rows that neither model learnt from.")
     gate.add_argument("--markdown", type=Path, metavar="FILE", help="Also write the verdict for a pull request.")
     gate.usage = "%(prog)s OLD NEW DATA [flags]"
-    add_flags(gate, _READING, gate.add_argument_group("reading the table"))
-    predict = command("predict", "Score a table into a file.", ("name", "id", "scheduler"), table=True)
+    predict = command("predict", "Score a table into a file.", table=True)
     predict.add_argument(
         "--version", type=_number, metavar="N", help="The version to score with. Default: the champion."
     )
     predict.add_argument(
         "--output", required=True, metavar="FILE", help="A .csv, .tsv, .parquet or .xlsx file, here or at s3://."
     )
-    flips = command(
-        "flips", "Write the rows that two versions decide differently, and why.", ("name", "id"), table=True
-    )
+    flips = command("flips", "Write the rows that two versions decide differently, and why.", table=True)
     flips.add_argument("--from", dest="old", type=_number, metavar="N", help="Default: the version that --to replaced.")
     flips.add_argument("--to", dest="new", type=_number, metavar="N", help="Default: the champion.")
     flips.add_argument("--held", action="store_true", help="Also list the rows that the newer version holds.")
@@ -143,30 +115,21 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
         "--output", required=True, metavar="FILE", help="A .csv, .tsv, .parquet or .xlsx file, here or at s3://."
     )
     command(
-        "history",
-        "List each version's verdict and data, and every move of the alias; write them as a page.",
-        ("name",),
-        json=True,
+        "history", "List each version's verdict and data, and every move of the alias; write them as a page.", json=True
     )
-    command(
-        "monitor",
-        "Check the champion on fresh rows, with or without labels.",
-        ("name", "max_drift", "max_calibration_error", "prior"),
-        table=True,
-        json=True,
-    )
+    command("monitor", "Check the champion on fresh rows, with or without labels.", table=True, json=True)
     signed(
-        command("approve", "Promote a challenger that waits for sign-off, or that the gate held back.", ("name",))
+        command("approve", "Promote a challenger that waits for sign-off, or that the gate held back.")
     ).add_argument("version", type=_number, metavar="VERSION", help="The challenger's version.")
-    rollback = signed(command("rollback", "Restore an earlier champion.", ("name",)))
+    rollback = signed(command("rollback", "Restore an earlier champion."))
     rollback.add_argument("--to", type=_number, metavar="VERSION", help="Default: the champion before today's.")
     rollback.add_argument("--data", metavar="DATA", help="A table on which to count the flips.")
-    adopt = command("adopt", "Make an existing MLflow model the champion.", ("name", "positive", "threshold"))
+    adopt = command("adopt", "Make an existing MLflow model the champion.")
     signed(adopt, required=False).add_argument(
         "uri", metavar="MODEL_URI", help="A models:/ or runs:/ URI, or a folder. Loading a model runs its code."
     )
     adopt.add_argument("--data", metavar="DATA", help="A table on which to count the flips.")
-    serve = command("serve", "Answer for the champion over HTTP, and follow the alias.", ("name", "max_request_mb"))
+    serve = command("serve", "Answer for the champion over HTTP, and follow the alias.")
     serve.add_argument("--port", type=_port, default=8000, metavar="N", help="0 takes any free one. Default: 8000.")
     serve.add_argument(
         "--host",
@@ -179,14 +142,21 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
         action="store_true",
         help="Start on any address with no token set, as in a container whose port is published on loopback alone.",
     )
-    command("up", "Serve the Prefect and MLflow UIs, the project's deployments and its champion.", ("name", *UP_KEYS))
+    command("up", "Serve the Prefect and MLflow UIs, the project's deployments and its champion.")
+    for name, sub in subparsers.choices.items():
+        _add_settings(sub, name)
     return parser, subparsers.choices
 
 
-def _add_training_flags(parser: Parser, keys: Iterable[str]) -> None:
-    group = parser.add_argument_group("training and the gate")
-    add_flags(parser, keys, group)
-    add_set_flag(parser, group)
+def _add_settings(parser: Parser, command: str) -> None:
+    taken = _SETTINGS.get(command, ())
+    add_flags(parser, [key for key in taken if isinstance(key, str)])
+    add_groups(parser, [group for group in taken if not isinstance(group, str)])
+    if taken:
+        text = "Settings file. Default: churngate.toml, if it exists."
+        text += " Repeat it to serve several models." if command == "up" else ""
+        parser.add_argument("--config", type=Path, action="append", metavar="FILE", help=text)
+    parser.add_argument("--verbose", action="store_true", help="Show the libraries' logs, and tracebacks.")
 
 
 def _number(text: str) -> int:

@@ -1,6 +1,6 @@
 """Settings, the file that holds them, and the process's environment."""
 
-from .reading import Reading
+from .groups.reading import Reading
 from .settings import Settings
 
 __all__ = ["Reading", "Settings"]

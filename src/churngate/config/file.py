@@ -6,11 +6,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from churngate.config.settings import SCHEDULED_FILES, Settings
+from churngate.config.settings import Settings
 from churngate.errors import SettingsError
 
 DEFAULT_FILE = Path("churngate.toml")
-_PATHS = ("data", "population", "suite", *SCHEDULED_FILES)
+_PATHS = [key for key in Settings.model_fields if Settings.traits(key).metavar == "FILE"]
 # Written as comments in a new file, since most projects come to want them.
 _SUGGESTED: dict[str, Any] = {
     "id": "customer_id", "drop": ["a_column"], "model": "trees", "method": "auto", "max_churn": 0.025,

@@ -2,23 +2,17 @@
 
 import argparse
 import shlex
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
-from churngate.config.settings import KINDS, SCHEDULED_FILES, Settings
+from churngate.config.groups.group import Group
+from churngate.config.groups.hyperparameters import Hyperparameters
+from churngate.config.groups.training import KINDS
+from churngate.config.settings import GROUPS, Settings
 from churngate.errors import SettingsError, nearest, shorten
 
 # The label of the field in which a form takes flags.
 FORM_FIELD = "More settings"
-_METAVARS = {
-    **dict.fromkeys(("target", "id", "time", "weight", "unseen", "drop", "keep", "categorical"), "COL"),
-    **dict.fromkeys(("segment", "champion_scores", "value"), "COL"),
-    **dict.fromkeys(("suite", "population", *SCHEDULED_FILES), "FILE"),
-    **dict.fromkeys(("model", "compare", "challenger"), "MODEL"),
-    **dict.fromkeys(("bands", "band_names"), "A,B,..."),
-    "top": "SIZE",
-    "accept": "FINDING",
-}
 
 
 class Parser(argparse.ArgumentParser):
@@ -64,8 +58,7 @@ class Parser(argparse.ArgumentParser):
 def parse_flags(text: str) -> dict[str, Any]:
     """Return the settings in a line of flags, such as `--model linear --drop "signup date"`."""
     parser = Parser(prog="churngate run", add_help=False, allow_abbrev=False)
-    add_flags(parser, [key for key in Settings.model_fields if key not in KINDS])
-    add_set_flag(parser)
+    add_groups(parser, GROUPS)
     try:
         return parser.settings_in(*parser.parse_known_args(shlex.split(text)))
     except (SettingsError, ValueError) as error:
@@ -84,28 +77,37 @@ def as_flags(settings: dict[str, Any]) -> str:
     return shlex.join(words)
 
 
-def add_set_flag(parser: Parser, group: Any = None) -> None:
-    """Add the flag that gives hyperparameters."""
-    text = "A hyperparameter, as in trees.max_iter=200. Repeatable."
-    parser.add_argument("--set", group=group, action="append", metavar="KIND.KEY=X", help=text)
+def add_groups(parser: Parser, groups: Collection[type[Group]]) -> None:
+    """Add a section of flags for each group, after one with the few that a newcomer needs."""
+    keys = [key for group in GROUPS if group in groups for key in group.model_fields]
+    add_flags(parser, [key for key in keys if Settings.traits(key).essential], parser.add_argument_group("Start here"))
+    for group in (group for group in GROUPS if group in groups):
+        section = parser.add_argument_group(group.heading)
+        if group is Hyperparameters:
+            text = "A hyperparameter, as in trees.max_iter=200. Repeatable."
+            parser.add_argument("--set", group=section, action="append", metavar="KIND.KEY=X", help=text)
+        else:
+            add_flags(parser, group.model_fields, section)
 
 
 def add_flags(parser: Parser, keys: Iterable[str], group: Any = None) -> None:
-    """Add each setting's flag."""
+    """Add each setting's flag, unless the parser has it already."""
     for key in keys:
-        field = Settings.model_fields[key]
+        field, flag = Settings.model_fields[key], f"--{key.replace('_', '-')}"
+        if flag in parser.flags:
+            continue
         text, options = str(field.description), dict[str, Any]()
         if field.annotation is bool:
             options["action"] = argparse.BooleanOptionalAction
         else:
             choices = [choice for choice in choices_of(field.annotation) if choice.isalpha()]
-            options["metavar"] = "|".join(choices) or _METAVARS.get(key, "X")
+            options["metavar"] = "|".join(choices) or Settings.traits(key).metavar
             if field.default == ():
                 options["action"] = "append"
                 text += "" if "commas" in text else " Repeatable."
             elif field.default is not None:
                 text += f" Default: {field.default}."
-        parser.add_argument(f"--{key.replace('_', '-')}", group=group, help=text.replace("%", "%%"), **options)
+        parser.add_argument(flag, group=group, help=text.replace("%", "%%"), **options)
 
 
 def choices_of(annotation: Any) -> list[str]:

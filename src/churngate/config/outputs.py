@@ -8,7 +8,8 @@ from typing import Any
 
 from churngate.config.environment import home, mlflow_server
 from churngate.config.file import DEFAULT_FILE, stored_settings
-from churngate.config.settings import KINDS, Settings
+from churngate.config.groups.training import KINDS
+from churngate.config.settings import Settings
 from churngate.config.urls import is_database, is_store, public_url
 from churngate.errors import SettingsError, shorten
 

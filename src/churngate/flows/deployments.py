@@ -22,7 +22,7 @@ from prefect.types.entrypoint import EntrypointType
 
 from churngate.config import Settings
 from churngate.config.environment import PREFECT_TAG
-from churngate.config.settings import CRON_KEYS
+from churngate.config.groups.operations import CRON_KEYS
 from churngate.errors import pluralize
 from churngate.flows import forms, operations
 from churngate.flows.parameters import served_projects

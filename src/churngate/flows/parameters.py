@@ -12,7 +12,9 @@ from churngate.config import Settings
 from churngate.config.environment import PROJECT_VARIABLE, home, mlflow_server
 from churngate.config.file import build_settings, load_settings, overlaid
 from churngate.config.flags import parse_flags
-from churngate.config.settings import KINDS, SCHEDULED_FILES, TABLE_KEYS, UP_KEYS
+from churngate.config.groups.operations import SCHEDULED_FILES, ServerSettings
+from churngate.config.groups.training import KINDS
+from churngate.config.settings import TABLE_KEYS
 from churngate.config.urls import is_store, public_url
 from churngate.errors import SettingsError, shorten
 
@@ -21,7 +23,7 @@ T = TypeVar("T")
 Given = Annotated[dict[str, Any] | Settings | None, WithJsonSchema({"type": "object"})]
 
 # SQL is code, a suite can hold expressions, and a challenger and a scheduler's replies are unpickled.
-_FIXED = ("query", "suite", "scheduler", "challenger", *UP_KEYS)
+_FIXED = ("query", "suite", "scheduler", "challenger", *ServerSettings.model_fields)
 # From here up, a number with no percent sign is as likely to be meant as a percentage.
 _AMBIGUOUS_FROM = {
     **dict.fromkeys(("max_churn", "max_negative_flips"), 0.1),
@@ -45,7 +47,7 @@ def run_settings(
         own = settings if isinstance(settings, Settings) else build_settings(settings or {})
         return _changed(own, fields | flags)
     given = settings.model_dump(exclude_unset=True) if isinstance(settings, Settings) else settings or {}
-    given = {key: value for key, value in _without_nulls(given).items() if key not in UP_KEYS}
+    given = {key: value for key, value in _without_nulls(given).items() if key not in ServerSettings.model_fields}
     project = deployed_project()
     changed = _changed(project, overlaid(fields | given, flags))
     _refuse_code(changed, project)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from churngate.config import Settings
-from churngate.config.settings import KINDS
+from churngate.config.groups.training import KINDS
 from churngate.errors import ChurngateError, SettingsError, cause_of, listing, nearest, shorten
 from churngate.model.packed import Packed
 from churngate.pipeline.runtime import Runtime

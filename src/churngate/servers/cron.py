@@ -3,7 +3,7 @@
 import asyncio
 
 from churngate.config import Settings
-from churngate.config.settings import CRON_KEYS
+from churngate.config.groups.operations import CRON_KEYS
 from churngate.errors import SettingsError, shorten
 
 _HINT = 'write minute, hour, day, month and weekday: Mondays at 6 is "0 6 * * 1". "@daily" works too'

@@ -17,7 +17,7 @@ from mlflow.exceptions import MlflowException
 
 from churngate.config import Settings
 from churngate.config.environment import mlflow_ui
-from churngate.config.settings import KINDS
+from churngate.config.groups.training import KINDS
 from churngate.errors import SettingsError
 from churngate.gating.verdict import Verdict, to_json_value
 from churngate.tracking.client import artifact_location

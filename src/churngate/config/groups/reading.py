@@ -3,25 +3,28 @@
 import codecs
 from typing import Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import field_validator, model_validator
 
-from churngate.config.strict import Strict, Text, Texts
+from churngate.config.groups.group import Group, setting
+from churngate.config.strict import Text, Texts
 
 
-class Reading(Strict):
+class Reading(Group):
     """How to read a table, where the file cannot say."""
 
-    query: str | None = Field(None, description="SQL to run, when the data is a database URL.")
-    sheet: Text | None = Field(None, description="Name of the Excel sheet to read.")
-    separator: str | None = Field(None, description="One character, `tab` or `space`. Default: detected.")
-    encoding: str = Field("utf-8", description="Text encoding of the file, such as cp1252 or utf-16.")
-    columns: Texts = Field((), description="Column names, separated by commas, for a file with no header.")
-    skip_rows: int | None = Field(None, ge=0, description="Lines above the header. Default: detected.")
-    skip_footer: int | None = Field(None, ge=0, description="Rows to leave off the end, such as a total.")
-    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark. Default: a point.")
-    thousands: Literal[",", ".", " ", "'"] | None = Field(None, description="The thousands separator.")
-    date_order: Literal["dmy", "mdy"] | None = Field(None, description="How to read 01/02/2024.")
-    missing: Texts = Field((), description="A further text that marks a missing value.")
+    heading, in_digest = "Reading the table", False
+
+    query: str | None = setting(None, "SQL to run, when the data is a database URL.")
+    sheet: Text | None = setting(None, "Name of the Excel sheet to read.")
+    separator: str | None = setting(None, "One character, `tab` or `space`. Default: detected.")
+    encoding: str = setting("utf-8", "Text encoding of the file, such as cp1252 or utf-16.")
+    columns: Texts = setting((), "Column names, separated by commas, for a file with no header.")
+    skip_rows: int | None = setting(None, "Lines above the header. Default: detected.", ge=0)
+    skip_footer: int | None = setting(None, "Rows to leave off the end, such as a total.", ge=0)
+    decimal: Literal[".", ","] | None = setting(None, "The decimal mark. Default: a point.")
+    thousands: Literal[",", ".", " ", "'"] | None = setting(None, "The thousands separator.")
+    date_order: Literal["dmy", "mdy"] | None = setting(None, "How to read 01/02/2024.")
+    missing: Texts = setting((), "A further text that marks a missing value.")
 
     @field_validator("columns")
     @classmethod

@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from churngate.config.groups.group import Group
 from churngate.config.strict import Share, Strict
 
 
@@ -68,3 +69,16 @@ class XGBoost(Booster):
     max_depth: int = Field(4, ge=1, description="Greatest depth of a tree.")
     max_leaves: int | None = Field(None, ge=0, description="Most leaves in a tree.")
     gamma: float = Field(0.0, ge=0, description="Least gain for which a leaf is split.")
+
+
+class Hyperparameters(Group):
+    """A table for each kind of model."""
+
+    heading, in_digest = "Hyperparameters", True
+
+    trees: Trees = Field(default_factory=Trees)
+    linear: Linear = Field(default_factory=Linear)
+    forest: Forest = Field(default_factory=Forest)
+    network: Network = Field(default_factory=Network)
+    lightgbm: LightGBM = Field(default_factory=LightGBM)
+    xgboost: XGBoost = Field(default_factory=XGBoost)

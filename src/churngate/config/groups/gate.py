@@ -1,0 +1,48 @@
+"""The settings of the gate."""
+
+from typing import Self
+
+from pydantic import model_validator
+
+from churngate.config.groups.group import Group, setting
+from churngate.config.strict import Share, Texts
+
+
+class GateSettings(Group):
+    """The limits that a challenger is held to."""
+
+    heading, in_digest = "The gate", True
+
+    max_churn: Share = setting(
+        0.025,
+        "The budget for flips, as 2% or 0.02. Churn here is the share of decisions that flip, not lost customers.",
+        ge=0,
+        le=1,
+        essential=True,
+    )
+    max_turnover: Share | None = setting(
+        None, "Limit on the share of the yes-list that changes. Default with `top`: 10%.", ge=0
+    )
+    max_calibration_error: Share | None = setting(
+        None, "Limit on K. Default: 0.05, adapted to small tables and rare classes.", gt=0, le=1
+    )
+    max_brier_loss: Share | None = setting(
+        None, "Loss in Brier score that `quality` allows. Default: none, or with `time` noise.", ge=0, le=1
+    )
+    max_negative_flips: Share | None = setting(
+        None, "Limit on the share of rows whose right decision turns wrong.", ge=0, le=1
+    )
+    max_ece: Share | None = setting(None, "Limit on the binned calibration error.", gt=0, le=1)
+    min_auc: Share | None = setting(None, "Lower limit on the area under the ROC curve.", gt=0, lt=1)
+    max_error: Share | None = setting(None, "Limit on the share of wrong decisions.", gt=0, le=1)
+    segment: Texts = setting((), "A column by whose values to report churn and calibration.", "COL")
+    gate_segments: bool = setting(False, "Make every segment pass churn and calibration too.")
+    max_segment_churn: Share | None = setting(
+        None, "Churn limit within a segment. Default: twice the budget.", ge=0, le=1
+    )
+
+    @model_validator(mode="after")
+    def _segments_named(self) -> Self:
+        if self.gate_segments and not self.segment:
+            raise ValueError("gate_segments needs segment")
+        return self
