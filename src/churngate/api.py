@@ -57,9 +57,9 @@ def gate(old: Any, new: Any, data: "Table", **settings: Any) -> "Verdict":
     """
     parsed, table = _parse(data, settings)
     prepare_environment()
-    from churngate.workflows import compare
+    from churngate.workflows.compare import compare
 
-    return compare.gate(old, new, str(parsed.data) if table is None else table, parsed)
+    return compare(old, new, str(parsed.data) if table is None else table, parsed)
 
 
 def retrain(

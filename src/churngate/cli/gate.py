@@ -17,10 +17,10 @@ def gate(options: Namespace, settings: Settings) -> int:
         check_output(options.markdown, "--markdown", [*models, *project_inputs(settings, files=options.config)])
     from churngate.gating.verdict import EXIT_CODES
     from churngate.report.summary import as_markdown, as_text
-    from churngate.workflows import compare
+    from churngate.workflows.compare import compare
 
     with redirect_stdout(sys.stderr):
-        verdict = compare.gate(models[0], models[1], data, settings)
+        verdict = compare(models[0], models[1], data, settings)
     if options.markdown:
         options.markdown.expanduser().write_text(as_markdown(verdict) + "\n", encoding="utf-8")
     print(json.dumps(verdict.to_dict(), allow_nan=False) if options.json else as_text(verdict))

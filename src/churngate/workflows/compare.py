@@ -1,25 +1,131 @@
-"""`gate`: open two models by name, and compare them. It needs no Prefect, and MLflow only for a model that does."""
+"""`gate`: judge one model against another on every row of a table. It trains nothing and stores nothing."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from churngate.config import Settings
+from churngate.data.inference import category_column
+from churngate.data.labels import known_labels, read_labels
+from churngate.data.policy import PolicyOptions, build_policy, described
 from churngate.data.release import Release, logged_scores
-from churngate.errors import SettingsError
+from churngate.data.row_marks import as_counts, read_weights
+from churngate.data.splitting.keys import checked_ids, groups_of, keys_of_ids
+from churngate.data.splitting.splits import Part
+from churngate.errors import DataError, SettingsError
+from churngate.gating import assessment
+from churngate.gating.comparison import write_comparison
+from churngate.gating.limits import Limits
 from churngate.gating.verdict import Verdict
+from churngate.metrics.weights import RowWeights
 from churngate.model.foreign import Foreign
+from churngate.model.policies.lists import tie_order
 from churngate.model.policies.policy import Policy
-from churngate.pipeline import comparing
+from churngate.model.predictor import Predictor
+from churngate.model.reading.cells import Dialect, Floats
+from churngate.model.reading.columns import Column, Contract, cells_of, has_columns, read_rows
+from churngate.pipeline.reading import TableSource, read_frame
 from churngate.pipeline.sources import column_in
 from churngate.tables import describe_source
 
+_NEED_LABELS = ("max_calibration_error", "max_brier_loss", "max_negative_flips", "max_ece", "min_auc", "max_error")
 
-def gate(old: Any, new: Any, source: str | pd.DataFrame, settings: Settings) -> Verdict:
-    """Judge `new` against `old`. Each is a model's name, or a fitted classifier."""
-    name = f"{_described(new)} against {_described(old)}"
-    return comparing.gate(_open(old, settings), _open(new, settings), source, settings, name)
+
+def compare(old_model: Any, new_model: Any, source: TableSource, settings: Settings) -> Verdict:
+    """Return the verdict on putting one model in another's place. Each is a model's name, or a fitted classifier.
+
+    Without a target, only churn is checked.
+    """
+    old, new = _open(old_model, settings), _open(new_model, settings)
+    name = f"{_described(new_model)} against {_described(old_model)}"
+    limit = next((f"--{key.replace('_', '-')}" for key in _NEED_LABELS if getattr(settings, key) is not None), None)
+    if limit and not settings.target:
+        raise SettingsError(f"{limit} needs labels", "add --target COL")
+    contract, dialect = new.contract or old.contract, settings.select(Dialect)
+    frame = read_frame(source, settings, new if new.contract else old, [settings.target])
+    counts = read_weights(frame, settings.weight, dialect) if settings.weight else None
+    if counts is not None:
+        frame, counts = frame[counts > 0], as_counts(counts[counts > 0])
+    id_name = settings.id or (contract.id if contract and contract.id and has_columns(frame, [contract.id]) else None)
+    if is_list := bool(settings.top) or "list" in (old.predictor.policy.kind, new.predictor.policy.kind):
+        order = tie_order(frame, id_name, settings.target, contract.target if contract else None)
+        frame, counts = frame.iloc[order], None if counts is None else counts[order]
+    labels, positive = _labels(frame, settings, dialect, contract)
+    if limit and np.isnan(labels).all():
+        raise DataError(f"{limit} needs labels, and no row has one", "give rows whose outcome is known")
+    policy = build_policy(
+        settings.select(PolicyOptions), list(frame), lambda name: Column(name, "number").read_by(dialect)
+    )
+    before, after = (_bound(release, frame, positive, dialect, policy) for release in (old, new))
+    if not before.policy.is_like(after.policy):
+        # Whichever has the list or the bands gives them to the other, unless that one is served with its own.
+        if old.contract and new.contract:
+            found = f"the old model decides by {described(before.policy)}, and the new by {described(after.policy)}"
+            raise SettingsError(
+                found, "their decisions cannot be compared; `churngate flips` compares their yes and no"
+            )
+        before, after = (
+            (before, after.with_policy(before.policy)) if old.contract else (before.with_policy(after.policy), after)
+        )
+    segments = [category_column(name, cells_of(frame, name, "check --segment"), dialect) for name in settings.segment]
+    groups = groups_of(keys_of_ids(checked_ids(cells_of(frame, id_name, "check --id")))) if id_name else None
+    weights = RowWeights.of(labels, settings.prior, groups, counts)
+    rows = Part(
+        frame,
+        np.arange(len(frame)),
+        replace(read_rows(frame, segments), whole=len(frame)),
+        labels,
+        weights,
+        before,
+        counts=counts,
+    )
+    labelled = None
+    if (known := ~np.isnan(labels)).any():
+        labelled = rows if known.all() else rows.take(np.flatnonzero(known))
+    if labelled and labelled is not rows:
+        own = RowWeights.of(labelled.labels, settings.prior, labelled.weights.groups, labelled.counts)
+        labelled = replace(labelled, weights=own)
+    notes = ["some rows have no label, so churn is not weighted to --prior"] * bool(settings.prior and not known.all())
+    limits = replace(
+        settings.select(Limits), top=described(after.policy) if is_list and after.policy.kind == "list" else None
+    )
+    if limits.turnover is not None and after.policy.kind == "bands":
+        raise SettingsError("these models decide by bands, which have no list for --max-turnover", "use --max-churn")
+    if any(own.contract and own.predictor.policy.rule != now.policy.rule for own, now in ((old, before), (new, after))):
+        notes.append(f"the models are compared as they would decide with {described(policy)}, not as they are served")
+    if before.policy.rule != after.policy.rule:
+        notes.append(f"the old model decides by {described(before.policy)}, and the new by {described(after.policy)}")
+    return write_comparison(assessment.compare(rows, labelled, after, limits, segments), len(rows), name, notes)
+
+
+def _labels(
+    frame: pd.DataFrame, settings: Settings, dialect: Dialect, contract: Contract | None
+) -> tuple[Floats, str | None]:
+    """Return the labels, NaN where there is none, and the positive one."""
+    positive = settings.positive or (contract.positive if contract else None)
+    if not settings.target:
+        return np.full(len(frame), np.nan), positive
+    cells = cells_of(frame, settings.target, 'check --target; with --target "", only churn is checked')
+    if contract and not settings.positive:
+        return known_labels(
+            cells, replace(dialect, missing=dialect.missing + contract.dialect.missing), contract
+        ), positive
+    labels = read_labels(cells, dialect, settings.positive, contract)
+    return labels.values, labels.positive
+
+
+def _bound(release: Release, frame: pd.DataFrame, positive: str | None, dialect: Dialect, policy: Policy) -> Predictor:
+    """Tell a predictor how the table is written. It also gets a list or bands that were asked for."""
+    predictor = release.predictor
+    is_asked_for = policy.kind != "threshold" or (policy.cost and release.contract is None and release.number is None)
+    if is_asked_for and predictor.policy.rule != policy.rule:
+        predictor = predictor.with_policy(policy)
+    if isinstance(predictor, Foreign) and release.number is None and positive:
+        predictor = replace(predictor, estimator=replace(predictor.estimator, positive=positive))
+    return predictor.for_table(frame, dialect) if isinstance(predictor, Foreign) else predictor.with_flags(dialect)
 
 
 def _open(model: Any, settings: Settings) -> Release:
