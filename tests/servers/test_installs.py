@@ -231,18 +231,15 @@ def test_the_commands_for_your_own_model_run(project):
     features = frame.drop(columns=["id", "left"]).astype(dict.fromkeys(["region", "plan", "contract"], "category"))
     tuned = names["make"]().fit(features[:6000], frame["left"][:6000])
     mlflow.sklearn.save_model(tuned, "tuned", pip_requirements=["lightgbm"], serialization_format="cloudpickle")
-    project.file(frame.assign(holdout=frame.index >= 6000, households=1 + frame.index % 2), "customers.csv")
+    project.file(frame.assign(holdout=frame.index >= 6000), "customers.csv")
     project.file(table(30_000).tail(5000).rename(columns={"subscriber": "id"}), "recent.csv")
     (project.folder / "churngate.toml").write_text(
-        f'name = "{project.name}"\ndrop = ["holdout", "households"]\nmax_churn = 0.1\nmax_brier_loss = 0.01\n'
+        f'name = "{project.name}"\ndrop = ["holdout"]\nmax_churn = 0.1\nmax_brier_loss = 0.01\n'
     )
     outcomes = []
     for line in "".join(blocks("docs/own-model.md", "sh")).splitlines():
         result = project.cli(*shlex.split(line.replace("models:/left", f"models:/{project.name}"), comments=True)[1:])
         assert result.code == 0, line + result.out + result.err
         outcomes.append(result.out.splitlines()[0].rpartition(": ")[2].partition(";")[0].partition(" (")[0])
-    assert outcomes == [
-        "version 1 promoted", "passed", "version 2 promoted", "version 3 passed", "version 3 is the champion", "passed",
-        "passed",
-    ]  # fmt: skip
+    assert outcomes == ["version 1 promoted", "passed", "version 2 promoted", "passed"]
     assert "| churn |" in Path("verdict.md").read_text()
