@@ -1,1 +1,1 @@
-"""Compare fresh rows with those that the champion was made from."""
+"""What `monitor` says of the champion on fresh rows."""

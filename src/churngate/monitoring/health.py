@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from churngate.data.profile.distance import Comparison, Drift
+from churngate.data.profile.profile import Profile
+from churngate.data.profile.references import Reference
 from churngate.errors import listing
 from churngate.gating.checks import Check, calibration_check
 from churngate.gating.outcomes import band_rates
@@ -18,11 +21,8 @@ from churngate.model.predictor import Predictions
 from churngate.model.reading.cells import Flags, Floats
 from churngate.model.reading.columns import Rows
 from churngate.model.scoring import Model
-from churngate.monitoring.distance import Comparison, Drift
-from churngate.monitoring.drift import Profile
-from churngate.monitoring.fresh import Marks
+from churngate.monitoring.labels_and_weights import Marks
 from churngate.monitoring.performance import ASSUMES, errs_more_than_expected, performance
-from churngate.monitoring.references import Reference
 
 FORMAT = 1
 

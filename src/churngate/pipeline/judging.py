@@ -6,9 +6,15 @@ import numpy as np
 
 from churngate.config import Settings
 from churngate.data.dataset import as_request
+from churngate.data.profile.histogram import Histogram
+from churngate.data.profile.memory import Memory, row_hashes
+from churngate.data.profile.novelty import Learnt
+from churngate.data.profile.profile import Profile
+from churngate.data.profile.references import SCORE, references_of, score_rows
 from churngate.data.release import Release
 from churngate.data.splitting.splits import Part, Splits
 from churngate.errors import ChurngateError
+from churngate.findings.damaged_columns import histogram_with_usual_signs
 from churngate.gating.assessment import Assessment, assess
 from churngate.gating.checks import serving_check
 from churngate.gating.limits import Limits
@@ -16,10 +22,6 @@ from churngate.gating.outcomes import policy_change
 from churngate.gating.reason import distinct_checks
 from churngate.model.predictor import Predictions
 from churngate.model.reading.cells import Dialect
-from churngate.monitoring.drift import Profile
-from churngate.monitoring.learnt import Learnt
-from churngate.monitoring.memory import Memory, row_hashes
-from churngate.monitoring.references import references_of
 from churngate.pipeline.runtime import Runtime
 from churngate.pipeline.validation import ValidTable
 from churngate.progress import say
@@ -55,11 +57,10 @@ def log_model(
     rows = dataset.rows.take(order[:: max(1, count // _PROFILED_ROWS)])
     on_gate = judged.model.score_rows(gate.rows)
     references = references_of(dataset, table.keys, splits, model, on_gate.raw, settings.prior)
-    rate, plain = (
-        float(np.average(dataset.labels, weights=dataset.counts)),
-        Profile.of(rows, columns, on_gate.probability),
-    )
-    profile = replace(plain, references=references, rate=rate, prior=settings.prior).to_dict()
+    features = [histogram_with_usual_signs(column, rows) for column in columns]
+    scores = Histogram.of(SCORE, score_rows(on_gate.probability))
+    rate = float(np.average(dataset.labels, weights=dataset.counts))
+    profile = Profile(features, scores, references, rate, settings.prior).to_dict()
     memory = Memory.of(row_hashes(dataset, table.keys, columns), gate, on_gate.calibrated)
     learnt = Learnt.of(dataset, table.keys, columns)
     profile |= {"memory": memory.to_dict(), "learnt": learnt.to_dict(), "recipe": recipe_of(table, settings)}

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from churngate.config import Settings
 from churngate.data.dataset import Dataset
+from churngate.data.profile.novelty import Novelty, novelty
 from churngate.data.release import Release
 from churngate.data.splitting.splits import Splits
 from churngate.data.validation import Validation
@@ -12,7 +13,6 @@ from churngate.gating.conclusion import with_advice, write_verdict
 from churngate.gating.limits import Limits
 from churngate.gating.verdict import Verdict
 from churngate.model.scoring import Model
-from churngate.monitoring.learnt import Novelty, novelty
 from churngate.pipeline import judging, steps
 from churngate.pipeline.models import Models, load_models
 from churngate.pipeline.reading import TableSource

@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 
 from churngate.config import Settings
 from churngate.data.dataset import Dataset, refuse_leaks
+from churngate.data.profile.memory import Memory
+from churngate.data.profile.profile import Profile
 from churngate.data.release import Release
 from churngate.data.splitting.keys import RowKeys, fingerprint, row_keys
 from churngate.data.validation import Finding, Validation
 from churngate.errors import DataError, shorten
 from churngate.expectations.draft import draft
 from churngate.expectations.suite import Suite, positive_column, share_expectations
+from churngate.findings.new_rows import find_damage, rows_to_examine
 from churngate.model.reading.cells import normalize_name
-from churngate.monitoring.drift import Profile
-from churngate.monitoring.memory import Memory
-from churngate.monitoring.new_rows import find_damage, rows_to_examine
 from churngate.pipeline.runtime import Runtime
 from churngate.progress import say, warn
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from churngate.data.profile.distance import Drift
 from churngate.errors import listing, shorten
-from churngate.monitoring.distance import Drift
 from churngate.monitoring.health import Health
-from churngate.monitoring.history import PastCheck
+from churngate.monitoring.past_checks import PastCheck
 from churngate.report.decisions import band_table, list_health, percent
 from churngate.report.page import TEMPLATES
 from churngate.report.text import aligned, wrapped

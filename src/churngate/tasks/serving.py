@@ -13,7 +13,7 @@ from churngate.data.release import Release
 from churngate.errors import SettingsError, pluralize
 from churngate.model.reading.cells import Dialect
 from churngate.monitoring.health import Health, MonitorOptions, examine
-from churngate.monitoring.history import PastCheck
+from churngate.monitoring.past_checks import PastCheck
 from churngate.pipeline.reading import read_frame
 from churngate.progress import gathered_warnings, say
 from churngate.report.monitor import health_page

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from churngate.monitoring.health import Health
-from churngate.monitoring.history import PastCheck
+from churngate.monitoring.past_checks import PastCheck
 from churngate.tracking.runs import Run
 
 _PREFIX = "monitor/"

@@ -11,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from churngate.config import Reading, Settings
+from churngate.data.profile.profile import Profile
 from churngate.data.release import Release
 from churngate.errors import ChurngateError, SettingsError
 from churngate.model.policies.lists import tie_keys
@@ -19,7 +20,6 @@ from churngate.model.reading.cells import Dialect, normalize_name, read_ids
 from churngate.model.reading.columns import cells_of, has_columns
 from churngate.model.scoring import Model
 from churngate.model.tabular.stray_rows import check_rows
-from churngate.monitoring.drift import Profile
 from churngate.pipeline.reading import with_header
 from churngate.progress import say, warn
 from churngate.tables import Table, read_batches, stores, write_table

@@ -12,18 +12,19 @@ import pandas as pd
 from scipy.special import logit
 
 from churngate.data.dataset import Dataset
+from churngate.data.profile.histogram import FEWEST_ROWS
+from churngate.data.profile.memory import Memory, row_hashes
+from churngate.data.profile.profile import Profile
 from churngate.data.splitting.keys import Keys, RowKeys, groups_of
 from churngate.data.splitting.splits import Part
 from churngate.data.splitting.timeline import split_by_time
 from churngate.data.validation import Finding
 from churngate.errors import DataError, shorten
+from churngate.findings.damaged_columns import damaged_columns
 from churngate.metrics.probabilities import auc_with_error
 from churngate.metrics.weights import RowWeights
 from churngate.model.reading.cells import Flags, Indices, normalize_name
 from churngate.model.reading.columns import Column
-from churngate.monitoring.damage import FEWEST_ROWS, damaged_columns
-from churngate.monitoring.drift import Profile
-from churngate.monitoring.memory import Memory, row_hashes
 from churngate.training.examples import FitSpec
 from churngate.training.fits import encode, fit
 

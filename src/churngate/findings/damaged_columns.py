@@ -5,19 +5,19 @@ column, changes its unit, fills it with a placeholder, renames its categories, o
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations, pairwise
 
 import numpy as np
 from scipy.special import ndtri
 from scipy.stats import binom
 
+from churngate.data.profile.histogram import FEWEST_ROWS, Histogram, sizes_of
 from churngate.data.validation import CHANCE
 from churngate.errors import listing
 from churngate.model.reading.cells import Floats
 from churngate.model.reading.columns import Column, Rows
-from churngate.monitoring.histogram import Histogram, sizes_of
 
-FEWEST_ROWS = 50
 # The share of rows that damage must reach to be gross.
 _GROSS = 0.2
 _RESCALED = 4.0
@@ -47,8 +47,13 @@ def damaged_columns(histograms: Sequence[Histogram], rows: Rows, size: float) ->
             yield one.column.name, "swapped", f"looks swapped with {listing([other.column.name])}"
 
 
-def usual_signs(column: Column, rows: Rows) -> list[str]:
-    """Return the signs of damage that a column has shown before, in rows that run from oldest to newest.
+def histogram_with_usual_signs(column: Column, rows: Rows) -> Histogram:
+    """Return the histogram that a column's later rows are held to. `rows` run from oldest to newest."""
+    return replace(Histogram.of(column, rows), usual_signs=_usual_signs(column, rows))
+
+
+def _usual_signs(column: Column, rows: Rows) -> list[str]:
+    """Return the signs of damage that a column has shown before.
 
     In that column they prove nothing: a month's name is new every month.
     """

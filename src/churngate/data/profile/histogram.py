@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from churngate.data.profile.bins import date_edges, date_labels, number_edges, number_labels
 from churngate.errors import shorten
 from churngate.metrics.weights import RowWeights
 from churngate.model.reading.cells import Flags, Floats, Indices, locate
 from churngate.model.reading.columns import Column, Rows
-from churngate.monitoring.bins import date_edges, date_labels, number_edges, number_labels
 
+# Fewer rows than this say too little of how a column is spread.
+FEWEST_ROWS = 50
 _MOST_NAMES = 20
-_FEWEST_ROWS = 5
+_FEWEST_OF_A_NAME = 5
 # A value is common from this share of the rows. A step is small up to this share of both the value and the spread.
 _COMMON, _SMALL_STEP = 0.01, 0.02
 
@@ -48,7 +50,7 @@ class Histogram:
         present = ~rows.is_missing(column)
         if column.kind == "category":
             cells = rows.categories(column)
-            seen = np.flatnonzero(cells.counts() >= _FEWEST_ROWS)
+            seen = np.flatnonzero(cells.counts() >= _FEWEST_OF_A_NAME)
             shares = np.bincount(cells.codes[present], mass[present], len(cells.names))[seen]
             empty = cls(
                 column, names=[cells.names[at] for at in seen[np.argsort(-shares, kind="stable")[:_MOST_NAMES]]]

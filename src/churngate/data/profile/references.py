@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 
 from churngate.data.dataset import Dataset
+from churngate.data.profile.histogram import FEWEST_ROWS, Histogram
 from churngate.data.splitting.keys import RowKeys, groups_of
 from churngate.data.splitting.splits import Part, Splits
 from churngate.metrics.weights import RowWeights
 from churngate.model.reading.cells import Floats
 from churngate.model.reading.columns import Column, Rows
 from churngate.model.scoring import Model
-from churngate.monitoring.damage import FEWEST_ROWS
-from churngate.monitoring.histogram import Histogram
 
 SCORE = Column("probability", "number")
 _MOST_ROWS = 20_000

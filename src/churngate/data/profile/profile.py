@@ -1,19 +1,17 @@
 """A profile of the rows that a model was made from, and how far new rows are from it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import bdtrc
 
+from churngate.data.profile.histogram import Histogram, sizes_of
+from churngate.data.profile.references import SCORE, Reference
 from churngate.errors import listing, shorten
-from churngate.model.reading.cells import Floats
 from churngate.model.reading.columns import Column, Rows
-from churngate.monitoring.damage import usual_signs
-from churngate.monitoring.histogram import Histogram, sizes_of
-from churngate.monitoring.references import SCORE, Reference, score_rows
 
 # How often sound rows may show a column as broken, by chance.
 _FALSE_ALARMS = 0.001
@@ -34,12 +32,6 @@ class Profile:
     references: list[Reference] = field(default_factory=list)
     rate: float | None = None
     prior: float | None = None
-
-    @classmethod
-    def of(cls, rows: Rows, columns: Sequence[Column], probability: Floats) -> "Profile":
-        """Profile the columns of rows that run from oldest to newest."""
-        features = [replace(Histogram.of(c, rows), usual_signs=usual_signs(c, rows)) for c in columns]
-        return cls(features, Histogram.of(SCORE, score_rows(probability)))
 
     def to_dict(self) -> dict[str, Any]:
         """Return the profile as JSON values."""

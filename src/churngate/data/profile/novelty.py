@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from churngate.data.dataset import Dataset
+from churngate.data.profile.memory import Hashes, Memory, row_hashes, sample_limit
 from churngate.data.splitting.keys import Keys, RowKeys, content_keys, mix
 from churngate.model.reading.cells import normalize_name
 from churngate.model.reading.columns import Column
-from churngate.monitoring.memory import Hashes, Memory, row_hashes, sample_limit
 
 # `older` is a table that differs from the champion's as an earlier export would.
 Novelty = Literal["new", "nothing", "older", "unknown"]

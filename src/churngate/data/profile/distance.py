@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, xlogy
 
+from churngate.data.profile.histogram import Histogram
+from churngate.data.profile.references import Reference, score_rows
 from churngate.metrics.weights import RowWeights
 from churngate.model.reading.cells import Floats
 from churngate.model.reading.columns import Rows
-from churngate.monitoring.histogram import Histogram
-from churngate.monitoring.references import Reference, score_rows
 
 # The chance, over all columns, that sampling alone raises an alarm.
 _FALSE_ALARMS = 0.01
