@@ -21,9 +21,10 @@ from churngate.model.policies.lists import ListPolicy
 from churngate.model.tabular import limits
 from churngate.monitoring.health import MonitorOptions, examine
 from churngate.pipeline import retrain as pipeline
+from churngate.pipeline.runtime import Runtime
 from churngate.workflows.backtest import backtest
 from churngate.workflows.predict import scored_batches
-from tests.support.pipeline import EMPTY_SUITE, InMemory, as_champion, checks_of, retrain
+from tests.support.pipeline import EMPTY_SUITE, as_champion, checks_of, retrain
 from tests.support.project import table
 
 COLUMNS = {"target": "left", "id": "subscriber", "model": "linear"}
@@ -37,7 +38,7 @@ def predicted(run, frame):
 
 
 def with_population(frame, champion, **values):
-    return pipeline.retrain(frame, Settings(suite=EMPTY_SUITE, **values), as_champion(champion), InMemory(), CUSTOMERS)
+    return pipeline.retrain(frame, Settings(suite=EMPTY_SUITE, **values), as_champion(champion), Runtime(), CUSTOMERS)
 
 
 @pytest.fixture(scope="module")

@@ -18,8 +18,9 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from churngate.config import Settings
 from churngate.model import store
 from churngate.pipeline import retrain as pipeline
+from churngate.pipeline.runtime import Runtime
 from tests.support.needs import library
-from tests.support.pipeline import EMPTY_SUITE, InMemory, as_champion
+from tests.support.pipeline import EMPTY_SUITE, as_champion
 
 
 def table(rows, seed):
@@ -41,7 +42,7 @@ TRAIN, TEST = table(1500, 0), table(2000, 1)
 
 
 def trained(estimator, source=TRAIN, champion=None, **values):
-    class Given(InMemory):
+    class Given(Runtime):
         @property
         def objects(self):
             return {"given:model": estimator}

@@ -13,14 +13,15 @@ from churngate.data.release import Release
 from churngate.errors import DataError
 from churngate.monitoring import memory
 from churngate.pipeline import retrain as pipeline
+from churngate.pipeline.runtime import Runtime
 from churngate.report.text import markdown_literal
-from tests.support.pipeline import EMPTY_SUITE, InMemory, as_champion, full_retrain, retrain
+from tests.support.pipeline import EMPTY_SUITE, as_champion, full_retrain, retrain
 from tests.support.project import table
 
 PLAIN = {"target": "left", "id": "subscriber", "model": "linear", "calibration": "none"}
 
 
-class Scheduled(InMemory):
+class Scheduled(Runtime):
     is_unattended = True
     tries_remedies = False
 
@@ -68,7 +69,7 @@ def test_the_table_must_add_something(frame, values, expected):
 
 
 def test_a_person_may_retrain_on_fewer_rows():
-    assert pipeline.retrain(table(2000), Settings(suite=EMPTY_SUITE, **PLAIN), champion(), InMemory())
+    assert pipeline.retrain(table(2000), Settings(suite=EMPTY_SUITE, **PLAIN), champion(), Runtime())
 
 
 def test_a_sample_of_a_large_table_with_no_id_tells_too(monkeypatch):

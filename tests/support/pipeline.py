@@ -5,16 +5,8 @@ from pathlib import Path
 from churngate.config import Settings
 from churngate.pipeline import retrain as pipeline
 from churngate.pipeline import steps
-from churngate.pipeline.runtime import Runtime
 
 EMPTY_SUITE = Path(__file__).with_name("empty-suite.json")
-
-
-class InMemory(Runtime):
-    """Serves the candidate without writing it to a folder first."""
-
-    def serve(self, model, request):
-        return model.score(request).probability
 
 
 def as_champion(earlier):
@@ -23,12 +15,12 @@ def as_champion(earlier):
 
 
 def retrain(source, champion=None, **values):
-    """Retrain against an earlier retrain. For speed the suite is empty, and nothing is stored."""
-    return pipeline.retrain(source, Settings(suite=EMPTY_SUITE, **values), as_champion(champion), InMemory())
+    """Retrain against an earlier retrain. For speed the suite is empty."""
+    return pipeline.retrain(source, Settings(suite=EMPTY_SUITE, **values), as_champion(champion))
 
 
 def full_retrain(source, champion=None, **values):
-    """Retrain with the champion's suite, and with the candidate stored and loaded back."""
+    """Retrain with the champion's suite."""
     return pipeline.retrain(source, Settings(**values), as_champion(champion))
 
 
