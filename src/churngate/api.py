@@ -2,15 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from churngate.config import Settings
 from churngate.config.environment import prepare_environment
 from churngate.config.file import build_settings
 from churngate.errors import DataError, SettingsError
-from churngate.servers.embedded import orchestration
+from churngate.servers.embedded import run_flow
+from churngate.workflows.in_memory import InMemory
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,8 +29,7 @@ def run(data: "Table", **settings: Any) -> "Verdict":
     parsed, table = _parse(data, settings)
     parsed.require("target")
     prepare_environment()
-    with orchestration() as connect:
-        verdict = retrain(parsed, connect, table, models)
+    verdict: Verdict = run_flow("retrain", parsed, given=InMemory(table, models=models))
     if verdict.outcome == "invalid_data":
         raise DataError(verdict.reason, *verdict.notes)
     return verdict
@@ -43,10 +41,10 @@ def predict(data: "Table", *, name: str, version: int | None = None, **settings:
     prepare_environment()
     import pandas as pd
 
-    from churngate.workflows.predict import load_served, scored_batches
+    from churngate.workflows.predict import load, scored_batches
 
     source = str(parsed.data) if table is None else table
-    results = pd.concat(scored_batches(load_served(parsed.model_name, version), source, parsed), ignore_index=True)
+    results = pd.concat(scored_batches(load(parsed, version), source, parsed), ignore_index=True)
     return results if table is None else results.set_axis(table.index)
 
 
@@ -60,34 +58,6 @@ def gate(old: Any, new: Any, data: "Table", **settings: Any) -> "Verdict":
     from churngate.workflows.compare import compare
 
     return compare(old, new, str(parsed.data) if table is None else table, parsed)
-
-
-def retrain(
-    settings: Settings,
-    connect: Callable[[], None],
-    table: "pd.DataFrame | None" = None,
-    models: dict[str, Any] | None = None,
-) -> "Verdict":
-    """Run the main flow in this process."""
-    from churngate.flows import retrain as flows
-
-    connect()
-    tokens = flows.given_table.set(table), flows.given_models.set(models)
-    try:
-        return outcome(flows.retrain(settings, return_state=True))
-    finally:
-        flows.given_table.reset(tokens[0])
-        flows.given_models.reset(tokens[1])
-
-
-def outcome(state: Any) -> Any:
-    """Return what a flow gave, even in a failed state, or raise what it raised."""
-    # Where an event loop is running, as in a notebook, Prefect would return a coroutine. A new thread has no loop.
-    with ThreadPoolExecutor(1) as thread:
-        result = thread.submit(state.result, raise_on_failure=False).result()
-    if isinstance(result, BaseException):
-        raise result
-    return result
 
 
 def _take_objects(settings: dict[str, Any]) -> dict[str, Any]:

@@ -8,8 +8,8 @@ import pytest
 from churngate.cli.main import main
 from churngate.config import Settings
 from churngate.errors import SettingsError
+from churngate.flows.outputs import check_place
 from churngate.tables import write_table
-from churngate.tasks.serving import check_place
 
 KEYS = {
     "data": "train.csv",

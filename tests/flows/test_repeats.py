@@ -1,6 +1,6 @@
 """What a person is told of a move, and that a rollback sent twice is made once."""
 
-from churngate.tasks import alias
+from churngate.tasks.orchestrator import PREFECT
 from churngate.tracking.moves import Move, move_alias, moves_of
 from tests.support.project import table
 
@@ -23,7 +23,7 @@ def test_a_held_back_version_is_named_and_a_repeated_rollback_changes_nothing(pr
     move_alias(project.registry, Move("approve", 2, 1, "A third champion, so that there are two steps back."))
 
     events = []
-    monkeypatch.setattr(alias, "announce", lambda what, *_: events.append(what))
+    monkeypatch.setattr(PREFECT, "announce", lambda what, *_: events.append(what))
     assert "version 2 is the champion (was 1)" in project.command("rollback", "--reason", "complaints").out
     moves = moves_of(project.registry.entry())
     for flags in ((), ("--to", 2)):

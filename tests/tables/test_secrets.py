@@ -8,7 +8,7 @@ import pytest
 from churngate.cli.main import main
 from churngate.config import Settings
 from churngate.config.urls import without_secrets
-from churngate.flows.forms import within_project
+from churngate.flows.parameters import run_settings
 from churngate.tables import describe_source
 from tests.support.project import SUBSCRIBERS, table
 
@@ -43,7 +43,7 @@ def test_a_description_holds_no_secret(url):
 def test_the_settings_keep_an_option_for_the_driver_alone(url):
     settings = Settings(data=url, population=url)
     assert SECRET not in settings.model_dump_json()
-    for found in (within_project(settings), within_project(settings, data=describe_source(url))):
+    for found in (run_settings(settings), run_settings(settings, data=describe_source(url))):
         assert (found.data, found.population) == (url, url)
 
 

@@ -7,14 +7,13 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from churngate import api
 from churngate.config import Settings
 from churngate.config.file import load_settings
 from churngate.config.outputs import check_output, project_inputs
 from churngate.config.urls import public_url, refuse_secret
 from churngate.errors import DataError, SettingsError, listing
 from churngate.report.text import aligned
-from churngate.servers.embedded import orchestration
+from churngate.servers.embedded import run_flow
 
 BREACH_EXIT_CODE = 5
 
@@ -25,8 +24,8 @@ def run(options: Namespace, settings: Settings) -> int:
     settings.require("target")
     print(f"retraining {settings.model_name}", file=sys.stderr)
     # A user's model may print, and the standard output is for the verdict alone.
-    with orchestration() as connect, redirect_stdout(sys.stderr):
-        verdict = api.retrain(settings, connect)
+    with redirect_stdout(sys.stderr):
+        verdict = run_flow("retrain", settings)
     from churngate.gating.verdict import EXIT_CODES
     from churngate.report.summary import as_text
 
@@ -45,22 +44,24 @@ def predict(options: Namespace, settings: Settings) -> int:
     data = settings.require("data")
     check_output(refuse_secret(options.output), inputs=project_inputs(settings, files=options.config))
     if settings.scheduler and Path(data).is_dir():
-        rows = _flow("score", settings, data, options.output, options.version)
+        _flow("score", settings, data, options.output, options.version)
     else:
-        from churngate.workflows.predict import load_served, predict_to_file
+        from churngate.workflows.orchestrator import Orchestrator
+        from churngate.workflows.predict import predict
 
-        rows = predict_to_file(load_served(settings.model_name, options.version), settings, options.output)
-    print(f"wrote {rows:,} rows to {options.output}", file=sys.stderr)
+        predict(settings, options.output, options.version, Orchestrator())
     return 0
 
 
 def flips(options: Namespace, settings: Settings) -> int:
     """Write who flipped, and why."""
-    settings.require("data")
+    data = settings.require("data")
     check_output(refuse_secret(options.output), inputs=project_inputs(settings, files=options.config))
-    from churngate.workflows.flips import write_flips
+    from churngate.tables import write_table
+    from churngate.workflows.flips import flips
 
-    print(write_flips(settings, options.old, options.new, options.output, held=options.held), file=sys.stderr)
+    write_table([flips(data, settings, options.old, options.new, held=options.held)], options.output)
+    print(f"wrote them to {options.output}", file=sys.stderr)
     return 0
 
 
@@ -147,8 +148,4 @@ def up(options: Namespace, settings: Settings) -> int:
 def _flow(name: str, settings: Settings, *arguments: Any) -> Any:
     """Run one of the flows around a champion."""
     print(f"{name}: {settings.model_name}", file=sys.stderr)
-    with orchestration() as connect:
-        from churngate.flows import operations
-
-        connect()
-        return api.outcome(getattr(operations, name)(settings, *arguments, return_state=True))
+    return run_flow(name, settings, *arguments)

@@ -10,7 +10,7 @@ from churngate import api
 from churngate.config import Settings
 from churngate.config.environment import home
 from churngate.report.text import wrapped
-from churngate.servers.embedded import orchestration
+from churngate.servers.embedded import orchestration, run_flow
 
 if TYPE_CHECKING:
     from churngate.gating.verdict import Verdict
@@ -31,9 +31,8 @@ def demo(options: Namespace, settings: Settings) -> int:
         def release(story: str, rows: int, **changes: Any) -> "Verdict":
             print(f"\n{wrapped(story, '   ')}\n", flush=True)
             table.head(rows).to_csv(file, index=False)
-            verdict = api.retrain(
-                Settings(data=str(file), target="left", id="subscriber", name=name, **changes), connect
-            )
+            settings = Settings(data=str(file), target="left", id="subscriber", name=name, **changes)
+            verdict: Verdict = run_flow("retrain", settings, connect=connect)
             print(f"\n{as_text(verdict)}", flush=True)
             return verdict
 

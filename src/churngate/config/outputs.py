@@ -46,6 +46,11 @@ def check_output(output: str | Path, flag: str = "--output", inputs: Iterable[st
         raise SettingsError(f"{name} would be written over or inside the input {public_url(place)}", hint)
 
 
+def resolved(output: str) -> str:
+    """Return an output's place in full."""
+    return output if is_store(output) else str(Path(output).expanduser().resolve())
+
+
 def _named_in(values: Mapping[str, Any]) -> Iterator[str]:
     yield from (place for key in _READ if isinstance(place := values.get(key), str))
     others = values.get("compare", ())

@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -17,10 +18,13 @@ from churngate.config.groups.training import KINDS
 from churngate.config.settings import TABLE_KEYS
 from churngate.config.urls import is_store, public_url
 from churngate.errors import SettingsError, shorten
+from churngate.workflows.in_memory import InMemory
 
 T = TypeVar("T")
 # All the settings, from this process; or changes to the project's, from a program that starts a deployment.
 Given = Annotated[dict[str, Any] | Settings | None, WithJsonSchema({"type": "object"})]
+# Frames and estimators reach a flow this way, because Prefect would turn a parameter into JSON.
+in_memory = ContextVar("in_memory", default=InMemory())  # noqa: B039
 
 # SQL is code, a suite can hold expressions, and a challenger and a scheduler's replies are unpickled.
 _FIXED = ("query", "suite", "scheduler", "challenger", *ServerSettings.model_fields)

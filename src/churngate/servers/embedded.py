@@ -1,16 +1,20 @@
-"""Give a flow a Prefect server: the user's, the one that `churngate up` runs, or one started for the purpose."""
+"""Run a flow here, on the user's Prefect server, the one that `churngate up` runs, or one started for the purpose."""
 
 import os
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import cache
+from importlib import import_module
+from typing import Any
 
+from churngate.config import Settings
 from churngate.config.disk import full_disk
 from churngate.config.environment import PREFECT_TAG, home, prefect_server, running_servers
 from churngate.config.secret import login_of
 from churngate.servers.process import HOST, Child, child, listen
+from churngate.workflows.in_memory import InMemory
 
 _FLUSH_SECONDS = 10
 
@@ -81,6 +85,32 @@ def orchestration() -> Iterator[Callable[[], None]]:
             stack.callback(_drain, wait_for_records=server is not None)
 
         yield connect
+
+
+def run_flow(
+    name: str,
+    settings: Settings,
+    *arguments: Any,
+    given: InMemory | None = None,
+    connect: Callable[[], None] | None = None,
+) -> Any:
+    """Run a flow in this process, and return its result or raise its error. `connect` shares an `orchestration`."""
+    with nullcontext(connect) if connect else orchestration() as connected:
+        from churngate.flows.parameters import in_memory
+
+        flow = getattr(import_module(f"churngate.flows.{'retrain' if name == 'retrain' else 'operations'}"), name)
+        connected()
+        token = in_memory.set(given or InMemory())
+        try:
+            state = flow(settings, *arguments, return_state=True)
+        finally:
+            in_memory.reset(token)
+        # Where an event loop is running, as in a notebook, Prefect would return a coroutine. A new thread has no loop.
+        with ThreadPoolExecutor(1) as thread:
+            result = thread.submit(state.result, raise_on_failure=False).result()
+    if isinstance(result, BaseException):
+        raise result
+    return result
 
 
 def _drain(*, wait_for_records: bool) -> None:

@@ -1,1 +1,1 @@
-"""Prefect tasks: the steps of a flow, with their retries and progress lines."""
+"""All that a workflow needs of Prefect: tasks, events and artifacts."""

@@ -16,10 +16,10 @@ def resource_id(name: str) -> str:
     return f"churngate.model.{name}"
 
 
-def announce(what: str, name: str, details: dict[str, Any]) -> None:
-    """Emit the event `churngate.WHAT`."""
+def announce(event: str, name: str, details: dict[str, Any]) -> None:
+    """Emit the event `churngate.EVENT`."""
     emit_event(
-        f"churngate.{what}",
+        f"churngate.{event}",
         {"prefect.resource.id": resource_id(name), "prefect.resource.name": name},
         payload=details,
     )

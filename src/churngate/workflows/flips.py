@@ -1,6 +1,4 @@
-"""`flips`: write the rows that two versions decide differently, and why. It needs no flow, and so no Prefect."""
-
-from pathlib import Path
+"""`flips`: the rows that two versions decide differently, and why."""
 
 import numpy as np
 import pandas as pd
@@ -15,35 +13,34 @@ from churngate.model.predictor import Predictor
 from churngate.model.reading.cells import Dialect, read_ids
 from churngate.model.reading.columns import cells_of, has_columns
 from churngate.model.tabular.stray_rows import check_rows
-from churngate.pipeline.reading import read_frame
+from churngate.pipeline.reading import TableSource, read_frame
 from churngate.progress import say, warn
-from churngate.tables import write_table
 from churngate.tracking.client import connect
 from churngate.tracking.loading import load_version
 from churngate.tracking.moves import moves_of
 from churngate.tracking.registry import Registry, Version
 
 
-def write_flips(settings: Settings, old: int | None, new: int | None, output: str | Path, *, held: bool) -> str:
-    """Write the file, and return a line on what is in it. By default `new` is the champion."""
-    registry, data = Registry(connect(create=False), settings.model_name), settings.require("data")
+def flips(source: TableSource, settings: Settings, old: int | None, new: int | None, *, held: bool) -> pd.DataFrame:
+    """Return a line for each flip. By default `new` is the champion, and `old` the version that it replaced."""
+    registry = Registry(connect(create=False), settings.model_name)
     later = registry.served(new)
     earlier = registry.version(old or _predecessor(registry, later))
     if earlier.number == later.number:
         raise SettingsError(f"--from and --to are both version {later.number}", "name two versions")
     releases = [load_version(registry.client, version) for version in (earlier, later)]
-    frame = read_frame(data, settings, releases[1], [settings.target])
+    frame = read_frame(source, settings, releases[1], [settings.target])
     say(f"comparing version {earlier.number} with version {later.number} on {len(frame):,} rows")
     if (rules := [described(one.predictor.policy) for one in releases])[0] != rules[1]:
         say(f"note: the policy changed from {rules[0]} to {rules[1]}, and the reasons do not explain those flips")
     table = flips_table(releases[0], releases[1], frame, settings, held=held)
-    write_table([table], output)
-    also = f", and {(table['flipped'] == 0).sum():,} more are held" * held
-    return f"{table['flipped'].sum():,} of {len(frame):,} rows flip{also}; wrote them to {output}"
+    also = f", and {(table['flipped'] == 0).sum():,} more are held" if held else ""
+    say(f"{table['flipped'].sum():,} of {len(frame):,} rows flip{also}")
+    return table
 
 
 def flips_table(old: Release, new: Release, frame: pd.DataFrame, settings: Settings, *, held: bool) -> pd.DataFrame:
-    """Return the lines in the table's order, each with its id, or else its place in the table."""
+    """Return the lines in the table's order, each with its id, or else its place, and with the table's index."""
     known = [release.contract.id for release in (new, old) if release.contract]
     id_name = settings.id or next((name for name in known if name and has_columns(frame, [name])), None)
     for note in [] if settings.skip_footer == 0 else check_rows(frame, id_name):
@@ -55,7 +52,7 @@ def flips_table(old: Release, new: Release, frame: pd.DataFrame, settings: Setti
     name = id_name or str(frame.index.name)
     ids = read_ids(cells_of(rows, id_name, "check --id")).array if id_name else rows.index
     table.insert(0, f"{name}_id" if name in table else name, ids)
-    return table.iloc[np.argsort(order[at])]
+    return table.set_axis(rows.index).iloc[np.argsort(order[at])]
 
 
 def _bound(release: Release, frame: pd.DataFrame, flags: Dialect) -> Predictor:

@@ -1,35 +1,74 @@
-"""Score a table with a registered version, a batch at a time. This needs no flow, and so no Prefect."""
+"""`predict`: score a table with a registered version, a batch at a time, here or on a cluster."""
 
 import re
 import time
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from churngate.config import Reading, Settings
+from churngate.config.outputs import resolved
 from churngate.data.profile.profile import Profile
 from churngate.data.release import Release
-from churngate.errors import ChurngateError, SettingsError
+from churngate.errors import DataError, pluralize
 from churngate.model.policies.lists import tie_keys
 from churngate.model.predictor import Predictor
 from churngate.model.reading.cells import Dialect, normalize_name, read_ids
 from churngate.model.reading.columns import cells_of, has_columns
 from churngate.model.scoring import Model
 from churngate.model.tabular.stray_rows import check_rows
+from churngate.pipeline import cluster
 from churngate.pipeline.reading import with_header
-from churngate.progress import say, warn
-from churngate.tables import Table, read_batches, stores, write_table
+from churngate.progress import gathered_warnings, say, warn
+from churngate.report.summary import as_paragraphs, as_sentences
+from churngate.tables import Table, parquet_parts, read_batches, read_part, write_table
 from churngate.tracking.client import connect
 from churngate.tracking.loading import load_version
 from churngate.tracking.moves import held_back, moves_of
 from churngate.tracking.registry import Registry
+from churngate.workflows.orchestrator import Orchestrator
 from churngate.workflows.ranking import ranked, with_link_scores
 
-_RESULTS = {"probability", "decision", "held", "value_at_risk", "expected_gain", "rank", "band"}
+_WARNINGS_IN_SUMMARY = 5
+
+
+def predict(settings: Settings, output: str, version: int | None, orchestrator: Orchestrator) -> tuple[int, str]:
+    """Score the settings' table into a file. Return the number of rows, and where they went and what looked wrong."""
+    release = orchestrator.step(load)(settings, version)
+    return orchestrator.step(score)(release, settings, output, orchestrator)
+
+
+def load(settings: Settings, version: int | None = None) -> Release:
+    """Load a version by number, or else the champion. Say so if the gate held it back."""
+    registry = Registry(connect(create=False), settings.model_name)
+    served = registry.served(version)
+    if caveat := held_back(served, moves_of(registry.entry())):
+        say(f"note: {caveat}")
+    return replace(load_version(registry.client, served), caveat=caveat)
+
+
+def score(release: Release, settings: Settings, output: str, orchestrator: Orchestrator) -> tuple[int, str]:
+    """Write the scores. A Parquet folder is scored on the cluster, where there is one."""
+    data = settings.require("data")
+    with gathered_warnings() as warnings:
+        if settings.scheduler and Path(data).is_dir():
+            scorer = BatchScorer.of(release, settings)
+            with closing(_scored_on_cluster(scorer, Path(data).resolve(), settings.scheduler, orchestrator)) as parts:
+                rows = write_table(scorer.finished(parts), output)
+        else:
+            rows = write_table(scored_batches(release, data, settings), output)
+    done = f"scored {rows:,} rows with version {release.number} into {resolved(output)}"
+    say(done)
+    lines = [f"{done}, with {pluralize(len(warnings), 'warning')}" if warnings else done]
+    lines += [f"note: {release.caveat}"] if release.caveat else []
+    orchestrator.show("Scores", as_paragraphs([*lines, *warnings]))
+    return rows, as_sentences([*lines, *warnings[:_WARNINGS_IN_SUMMARY]])
 
 
 @dataclass(frozen=True, repr=False)
@@ -95,15 +134,6 @@ class BatchWarnings:
         self.rows += rows
 
 
-def load_served(name: str, version: int | None = None) -> Release:
-    """Load a version by number, or else the champion. Say so if the gate held it back."""
-    registry = Registry(connect(create=False), name)
-    served = registry.served(version)
-    if caveat := held_back(served, moves_of(registry.entry())):
-        say(f"note: {caveat}")
-    return replace(load_version(registry.client, served), caveat=caveat)
-
-
 def scored_batches(release: Release, source: str | pd.DataFrame, settings: Settings) -> Iterator[pd.DataFrame]:
     """Yield the results of each batch, in order."""
     scorer = BatchScorer.of(release, settings)
@@ -131,23 +161,25 @@ def _scored(
         yield results
 
 
-def predict_to_file(release: Release, settings: Settings, output: str | Path) -> int:
-    """Score the settings' table into a file, and return the number of rows."""
-    return write_table(scored_batches(release, settings.require("data"), settings), output)
+def _scored_on_cluster(
+    scorer: BatchScorer, folder: Path, scheduler: str, orchestrator: Orchestrator
+) -> Generator[pd.DataFrame]:
+    """Score each file of a Parquet folder on a worker, which must see the folder at the same path."""
+    with cluster.connect(scheduler) as client:
+        shipped, parts, warnings = cluster.ship(client, scorer), deque(parquet_parts(folder)), BatchWarnings()
+        # Results are written in order, so only so many may wait in the workers' memory.
+        window, pending = 2 * max(1, sum(client.nthreads().values())), deque[Any]()
+        while parts or pending:
+            while parts and len(pending) < window:
+                pending.append(client.submit(_score_part, shipped, folder, parts.popleft(), pure=False))
+            if scored := orchestrator.wait("score-part", pending.popleft().result).value:
+                warnings.add(scored[1], len(scored[0]))
+                yield scored[0]
 
 
-def check_holds_only_scores(output: str) -> None:
-    """Stop where a file exists, and has any other columns than those that `predict` writes."""
+def _score_part(scorer: cluster.Sealed, folder: Path, part: Path) -> cluster.Sealed:
+    frame = read_part(folder, part).frame
     try:
-        if not stores.exists(output):
-            return
-        with closing(read_batches(output, Reading())) as batches:  # type: ignore[type-var]
-            names = list(next(batches).frame)
-    except (ChurngateError, OSError):
-        names = []
-    results = names if names[:1] == ["probability"] else names[1:]
-    if results[:2] != ["probability", "decision"] or "held" not in results or not set(results) <= _RESULTS:
-        raise SettingsError(
-            f"{output} exists, and a form replaces only a file that holds nothing but churngate's scores",
-            "choose another name for the output",
-        )
+        return cluster.Sealed(scorer.value.score(frame) if len(frame) else None)
+    except DataError as error:
+        raise DataError(f"in {part.relative_to(folder)}, {error.message}", error.hint) from None

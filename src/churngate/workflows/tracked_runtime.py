@@ -1,8 +1,9 @@
-"""The pipeline's surroundings in a flow: each step is a Prefect task, and what it makes is logged to MLflow."""
+"""The pipeline's surroundings in a retrain: the orchestrator runs each step, and what it makes is logged to MLflow."""
 
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,34 +16,28 @@ from churngate.errors import shorten
 from churngate.model.packed import Packed
 from churngate.model.reading.cells import Floats
 from churngate.model.scoring import Model
+from churngate.pipeline import cluster
 from churngate.pipeline.runtime import P, R, Runtime
 from churngate.pipeline.sources import is_uri, pack_folder
 from churngate.progress import say, warn
-from churngate.tasks.events import is_unattended
-from churngate.tasks.step import is_transient, step
 from churngate.tracking.client import download
-from churngate.tracking.loading import fetched, load_for_retrain, load_version
+from churngate.tracking.loading import fetched, load_version
 from churngate.tracking.moves import lineage, moves_of
 from churngate.tracking.packaging import package, serve_once
 from churngate.tracking.registry import Registry
 from churngate.tracking.runs import Run
-from churngate.training.fits import SubmitFit
-
-
-@step
-def find_champion(registry: Registry, champion_scores: str | None) -> Release | None:
-    """Load the champion, if there is one."""
-    version = registry.champion()
-    return load_for_retrain(registry.client, version, champion_scores) if version else None
+from churngate.training.fits import SubmitFit, submit_locally
+from churngate.workflows.orchestrator import Orchestrator
 
 
 @dataclass(frozen=True, repr=False)
 class TrackedRuntime(Runtime):
-    """The runtime of one flow run."""
+    """The runtime of one retrain."""
 
     registry: Registry
     run: Run
     champion: Release | None
+    orchestrator: Orchestrator
     scheduler: str | None
     given: Mapping[str, Any]
 
@@ -52,7 +47,7 @@ class TrackedRuntime(Runtime):
 
     @property
     def is_unattended(self) -> bool:
-        return is_unattended()
+        return self.orchestrator.is_unattended()
 
     def earlier_fingerprints(self) -> list[str]:
         champions = lineage(moves_of(self.registry.entry()))
@@ -66,14 +61,17 @@ class TrackedRuntime(Runtime):
             return pack_folder(folder)
 
     def step(self, function: Callable[P, R]) -> Callable[P, R]:
-        return step(function)
+        return self.orchestrator.step(function)
 
-    def fits(self) -> AbstractContextManager[SubmitFit]:
-        if not self.scheduler:
-            return super().fits()
-        from churngate.tasks.cluster import fit_submitter
-
-        return fit_submitter(self.scheduler)
+    @contextmanager
+    def fits(self) -> Iterator[SubmitFit]:
+        # Closing the client drops any fits that a failed run leaves behind.
+        with cluster.connect(self.scheduler) if self.scheduler else nullcontext() as client:
+            if client is None:
+                yield submit_locally
+            else:
+                begin = cluster.fits_on(client)
+                yield lambda data, distillation: partial(self.orchestrator.wait, "fit", begin(data, distillation))
 
     def record_validation(self, validation: Validation) -> None:
         self.run.log_json("validation.json", asdict(validation))
@@ -103,7 +101,7 @@ class TrackedRuntime(Runtime):
         try:
             return load_version(self.registry.client, self.registry.version(first))
         except Exception as error:
-            if is_transient(error):
+            if self.orchestrator.retries(error):
                 raise
             say(f"note: churn against version {first}, the first champion, is not reported: it can no longer be run")
             return None

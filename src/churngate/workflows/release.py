@@ -1,9 +1,7 @@
-"""The steps that register, promote and report."""
+"""The steps of a retrain that follow the gate: register, promote, report and publish."""
 
 import json
 from dataclasses import asdict, replace
-
-from prefect.artifacts import create_link_artifact, create_markdown_artifact
 
 from churngate.config import Settings
 from churngate.data.release import Release
@@ -17,14 +15,13 @@ from churngate.report.exhibits import exhibits, explanation
 from churngate.report.origin import Origin
 from churngate.report.page import page
 from churngate.report.summary import as_markdown, headline
-from churngate.tasks.events import announce, is_unattended
-from churngate.tasks.step import step
 from churngate.tracking.descriptions import describe
 from churngate.tracking.lineage import lineage_tags, origin_of
 from churngate.tracking.moves import ChampionChangedError, Move, current_user, move_alias, moves_of
 from churngate.tracking.registry import Record, Registry, champion_of
 from churngate.tracking.reports import report_path, save_draft, store_report, store_verdict
 from churngate.tracking.runs import Run
+from churngate.workflows.orchestrator import Orchestrator
 
 _UNCONFIRMED = (
     "The challenger passes every check, but the run ended before it could "
@@ -32,7 +29,6 @@ _UNCONFIRMED = (
 )
 
 
-@step
 def log_evidence(result: Retrain, table: str, budget: float, run: Run) -> dict[str, bytes]:
     """Log the metrics, the figures and their tables, and which table and code they come from."""
     run.log_tags(lineage_tags(origin=Origin.of(table, result.dataset)))
@@ -44,7 +40,6 @@ def log_evidence(result: Retrain, table: str, budget: float, run: Run) -> dict[s
     return files
 
 
-@step
 def register(result: Retrain, registry: Registry, run: Run, *, sign_off: bool) -> Verdict:
     """Register the challenger, whatever the verdict. All is logged before the alias moves, so it moves last."""
     verdict = result.verdict
@@ -84,14 +79,12 @@ def _why_waiting(registry: Registry, *, sign_off: bool) -> str | None:
     return "it waits for sign-off" if sign_off else None
 
 
-@step
 def draft_report(verdict: Verdict, files: dict[str, bytes], result: Retrain, settings: Settings, run: Run) -> None:
     """Write the report of a promotion before it is made, in case this run does not live to do it afterwards."""
     promoted = replace(verdict, champion=verdict.version)
     save_draft(run, promoted, _page(promoted, files, result, settings, run))
 
 
-@step
 def promote(verdict: Verdict, registry: Registry) -> Verdict:
     """Move the alias, unless another run has moved it since this one began."""
     move = Move(
@@ -118,7 +111,6 @@ def promote(verdict: Verdict, registry: Registry) -> Verdict:
     return replace(verdict, champion=verdict.version)
 
 
-@step
 def report(
     verdict: Verdict,
     files: dict[str, bytes],
@@ -126,13 +118,14 @@ def report(
     settings: Settings,
     registry: Registry,
     run: Run,
+    orchestrator: Orchestrator,
 ) -> Verdict:
     """Write the HTML report, in the home and to MLflow."""
     path = report_path(verdict.name, verdict.version)
     if verdict.outcome != "promoted":
         verdict = replace(verdict, champion=champion_of(registry.entry()))
     url = store_report(run, path, _page(verdict, files, result, settings, run))
-    create_link_artifact(url, "The report", key="churngate-report", description="Report")
+    orchestrator.link("Report", "The report", url)
     return replace(verdict, report=str(path))
 
 
@@ -142,16 +135,11 @@ def _page(verdict: Verdict, files: dict[str, bytes], result: Retrain, settings: 
     return page(verdict, files, result.validation, result.dataset, settings, origin_of(logged), links)
 
 
-@step
-def publish(verdict: Verdict, run: Run, *, dry_run: bool) -> Verdict:
-    """Log the verdict, show it in Prefect, and emit its event. A dry run has none, so that nothing acts on it."""
+def publish(verdict: Verdict, run: Run, orchestrator: Orchestrator, *, dry_run: bool) -> Verdict:
+    """Log the verdict, show it, and emit its event. A dry run has none, so that nothing acts on it."""
     verdict = replace(verdict, run_id=run.id)
     store_verdict(run, verdict)
-    create_markdown_artifact(
-        f"{as_markdown(verdict, for_forms=True)}\n\n[The run in MLflow]({run.url})",
-        key="churngate-verdict",
-        description="Verdict",
-    )
+    orchestrator.show("Verdict", f"{as_markdown(verdict, for_forms=True)}\n\n[The run in MLflow]({run.url})")
     details = {
         "version": verdict.version,
         "champion": verdict.champion,
@@ -161,18 +149,18 @@ def publish(verdict: Verdict, run: Run, *, dry_run: bool) -> Verdict:
         "advice": verdict.to_dict()["advice"],
     }
     if not dry_run:
-        announce(verdict.outcome.replace("_", "-"), verdict.name, details)
+        orchestrator.announce(verdict.outcome.replace("_", "-"), verdict.name, details)
         describe(Registry(run.client, verdict.name))
     return verdict
 
 
-def unchanged(name: str, champion: Release | None) -> Verdict:
+def unchanged(name: str, champion: Release | None, *, is_unattended: bool) -> Verdict:
     """Return the verdict of a run that has nothing to learn."""
     number = champion.number if champion else None
     path = report_path(name, number)
     reason = "The data and the settings are the champion's own, so nothing was trained."
     next_step = "Nothing to do."
-    if is_unattended():
+    if is_unattended:
         reason = (
             "Nobody started this run, and the champion or one before it has learnt from all that the table holds, so "
             "nothing was trained."

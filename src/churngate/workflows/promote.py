@@ -1,4 +1,4 @@
-"""The steps by which a person moves the alias: approve, roll back, adopt."""
+"""`approve`, `rollback` and `adopt`: the ways in which a person moves the alias."""
 
 import json
 import shutil
@@ -20,19 +20,68 @@ from churngate.pipeline.reading import read_frame
 from churngate.pipeline.sources import pack_folder
 from churngate.progress import say, warn
 from churngate.tables import describe_source
-from churngate.tasks.events import announce
-from churngate.tasks.step import step
+from churngate.tracking.client import connect
 from churngate.tracking.descriptions import describe
 from churngate.tracking.loading import fetched, load_version, stored_inputs
-from churngate.tracking.moves import Move, NotedMove, held_back, is_rolled_back, lineage, move_alias, moves_of
+from churngate.tracking.moves import (
+    Move,
+    NotedMove,
+    current_user,
+    held_back,
+    is_rolled_back,
+    lineage,
+    move_alias,
+    moves_of,
+)
 from churngate.tracking.packaging import STORED
 from churngate.tracking.registry import Record, Registry, Version, champion_of
 from churngate.tracking.runs import Run
+from churngate.workflows.in_memory import InMemory
+from churngate.workflows.orchestrator import Orchestrator
 
 _EVENTS = {"approve": "approved", "rollback": "rolled-back", "adopt": "adopted"}
+_LONGEST_REASON = 1000
 
 
-@step
+def approve(settings: Settings, version: int, reason: str, by: str | None, orchestrator: Orchestrator) -> Move:
+    """Promote a challenger that waits for sign-off, or that the gate held back."""
+    step, registry = orchestrator.step, Registry(connect(create=False), settings.model_name)
+    planned = step(plan_approval)(registry, version, _checked(reason), by or current_user())
+    return step(move)(registry, planned, orchestrator)
+
+
+def rollback(
+    settings: Settings, given: InMemory, to: int | None, reason: str, by: str | None, orchestrator: Orchestrator
+) -> Move:
+    """Restore an earlier champion, by default the one before today's."""
+    step, registry = orchestrator.step, Registry(connect(create=False), settings.model_name)
+    planned = step(plan_rollback)(registry, to, _checked(reason), by or current_user(), settings, given)
+    return step(move)(registry, planned, orchestrator)
+
+
+def adopt(
+    settings: Settings,
+    given: InMemory,
+    uri: str,
+    reason: str | None,
+    by: str | None,
+    run: Run,
+    orchestrator: Orchestrator,
+) -> Move:
+    """Make an existing MLflow model the champion. To replace one takes a reason."""
+    step, registry = orchestrator.step, Registry(run.client, settings.model_name)
+    planned = step(plan_adoption)(
+        registry, uri, reason and _checked(reason), by or current_user(), settings, given, run
+    )
+    return step(move)(registry, planned, orchestrator)
+
+
+def _checked(reason: str) -> str:
+    if not 0 < len(reason.strip()) <= _LONGEST_REASON:
+        raise SettingsError(f"the reason must have 1 to {_LONGEST_REASON:,} characters")
+    return reason.strip()
+
+
 def plan_approval(registry: Registry, number: int, reason: str, by: str) -> Move:
     """Refuse a challenger whose verdict says nothing about today's champion, or that cannot be served."""
     version, champion = registry.version(number), champion_of(registry.entry())
@@ -54,8 +103,9 @@ def plan_approval(registry: Registry, number: int, reason: str, by: str) -> Move
     return Move("approve", champion, number, reason, by, churn=record.churn, rows=rows)
 
 
-@step
-def plan_rollback(registry: Registry, to: int | None, reason: str, by: str, settings: Settings) -> Move:
+def plan_rollback(
+    registry: Registry, to: int | None, reason: str, by: str, settings: Settings, given: InMemory
+) -> Move:
     """Choose an earlier champion, make sure that it loads, and measure the move. A repeat stays where it is."""
     current, moves = registry.served(), moves_of(registry.entry())
     if is_rolled_back(moves, to):
@@ -70,12 +120,13 @@ def plan_rollback(registry: Registry, to: int | None, reason: str, by: str, sett
         raise SettingsError(found, f"--to takes one of {listing(earlier)}" if earlier else None)
     target = registry.version(to)
     load_version(registry.client, target)
-    churn, rows = _measure(registry, current, target, settings)
+    churn, rows = _measure(registry, current, target, settings, given)
     return Move("rollback", current.number, to, reason, by, churn=churn, rows=rows)
 
 
-@step
-def plan_adoption(registry: Registry, uri: str, reason: str | None, by: str, settings: Settings, run: Run) -> Move:
+def plan_adoption(
+    registry: Registry, uri: str, reason: str | None, by: str, settings: Settings, given: InMemory, run: Run
+) -> Move:
     """Copy a model into a run of its own, so that it outlives its source, and register it."""
     champion = champion_of(registry.claim())
     if champion and not reason:
@@ -90,7 +141,7 @@ def plan_adoption(registry: Registry, uri: str, reason: str | None, by: str, set
             )
         inputs_of(model := pack_folder(folder))
         positive = choose_positive(model.classes, settings.positive) if model.classes else settings.positive or "1"
-        inputs = _inputs_fixed(replace(model, positive=positive), folder, settings)
+        inputs = _inputs_fixed(replace(model, positive=positive), folder, settings, given)
         with TemporaryDirectory() as scratch:
             copy = shutil.copytree(folder, Path(scratch, "model"), copy_function=shutil.copyfile)
             copy.chmod(0o700)
@@ -105,13 +156,14 @@ def plan_adoption(registry: Registry, uri: str, reason: str | None, by: str, set
     )
     number = registry.register(run.id, run.model_uri, record)
     churn, rows = (
-        _measure(registry, registry.version(champion), registry.version(number), settings) if champion else (None, None)
+        _measure(registry, registry.version(champion), registry.version(number), settings, given)
+        if champion
+        else (None, None)
     )
     return Move("adopt", champion, number, reason or record.reason, by, churn=churn, rows=rows)
 
 
-@step
-def move(registry: Registry, planned: Move) -> Move:
+def move(registry: Registry, planned: Move, orchestrator: Orchestrator) -> Move:
     """Move the alias and emit the event, unless the move has been made already."""
     done = planned if planned.is_repeat else move_alias(registry, planned)
     if done.is_repeat:
@@ -119,22 +171,25 @@ def move(registry: Registry, planned: Move) -> Move:
     assert done.version
     note = held_back(registry.version(done.version), [done])
     noted = NotedMove(**asdict(done), note=note) if note else done
-    announce(_EVENTS[done.action], registry.name, asdict(done) | {"summary": noted.describe(registry.name)})
+    orchestrator.announce(
+        _EVENTS[done.action], registry.name, asdict(done) | {"summary": noted.describe(registry.name)}
+    )
     say(f"moved the champion alias to version {done.version}")
     describe(registry)
     return noted
 
 
-def _inputs_fixed(model: Packed, folder: Path, settings: Settings) -> Inputs:
+def _inputs_fixed(model: Packed, folder: Path, settings: Settings, given: InMemory) -> Inputs:
     """Test a model and fix its columns' types, on the project's table if it has one that the model can score."""
     dialect = settings.select(Dialect)
-    if settings.data:
+    if settings.data or given.data is not None:
+        source = given.source(settings)
         try:
-            return take_in(model, read_frame(settings.data, settings, names=inputs_of(model)), dialect)
+            return take_in(model, read_frame(source, settings, names=inputs_of(model)), dialect)
         except UnfitModelError:
             raise
         except ChurngateError as error:
-            warn(f"the model could not be tried on {describe_source(settings.data)}: {error.message}")
+            warn(f"the model could not be tried on {describe_source(source)}: {error.message}")
     inputs = stored_inputs(folder) or take_in(model, None, dialect)
     if untyped := [name for name, found in inputs.items() if found is None]:
         say(
@@ -145,18 +200,19 @@ def _inputs_fixed(model: Packed, folder: Path, settings: Settings) -> Inputs:
 
 
 def _measure(
-    registry: Registry, current: Version, target: Version, settings: Settings
+    registry: Registry, current: Version, target: Version, settings: Settings, given: InMemory
 ) -> tuple[float | None, int | None]:
     """Return the churn between two versions and its number of rows. Failing to must not stop a move."""
-    if not settings.data:
+    has_table = bool(settings.data) or given.data is not None
+    if not has_table:
         for newer, older in [(current, target), (target, current)]:
             if newer.record.judged_against == older.number and newer.record.churn is not None:
                 return newer.record.churn, newer.record.gate_rows
     try:
-        if not settings.data:
+        if not has_table:
             settings = _settings_of(registry, current)
         old, new = (load_version(registry.client, version) for version in (current, target))
-        frame = read_frame(settings.require("data"), settings, old, [settings.target])
+        frame = read_frame(given.source(settings), settings, old, [settings.target])
         contract, flags = old.contract or new.contract, settings.select(Dialect)
         frame = frame.iloc[tie_order(frame, contract.id, contract.target)] if contract else frame
         before, after = (release.predictor.with_flags(flags).score(frame) for release in (old, new))
