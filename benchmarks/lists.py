@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.common import POLICIES, TABLES, SharedFits, each, moved, parser, retrain, show, shuffled
-from churngate.model.policies.lists import tie_order
+from churngate.model.policies.ties import tie_order
 
 
 def one_case(name, seed):

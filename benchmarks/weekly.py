@@ -10,7 +10,7 @@ import pandas as pd
 
 from benchmarks.common import POLICIES, SharedFits, each, moved, parser, retrain, show, shuffled
 from churngate.model import store
-from churngate.model.policies.lists import tie_order
+from churngate.model.policies.ties import tie_order
 
 
 def size(model):

@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 
 from churngate.model.calibration import Calibration
-from churngate.model.chain import Link, Scorer
+from churngate.model.chain import Link
 from churngate.model.encoder import Encoder, Feature
-from churngate.model.policies.policy import Policy
+from churngate.model.policies.threshold import ThresholdPolicy
+from churngate.model.probabilities import Scorer
 from churngate.model.reading.columns import Column, Contract
 from churngate.model.scoring import Model
 
@@ -36,7 +37,7 @@ class Echo:
 
 def link(name, threshold=0.5, **more):
     encoder = Encoder((Feature(Column(name, "number"), center=(0.0,), scale=(1.0,)),), layout="rates")
-    return Link(Scorer("linear", encoder, Echo(), Calibration()), Policy(threshold, pin=True), **more)
+    return Link(Scorer("linear", encoder, Echo(), Calibration()), ThresholdPolicy(threshold, pin=True), **more)
 
 
 def model(*links):

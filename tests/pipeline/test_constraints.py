@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from churngate.model.policies.policy import Amount, Policy
+from churngate.model.policies.policy import Amount
+from churngate.model.policies.threshold import ThresholdPolicy
 from churngate.model.reading.columns import Column, Rows
 from churngate.subscribers import subscribers
 from tests.support.pipeline import checks_of, retrain, served_churn
@@ -122,7 +123,7 @@ def test_a_prior_restores_the_real_probabilities_of_a_table_sampled_by_class():
 def test_three_free_months_go_to_a_customer_at_half_and_not_to_one_at_a_fifth():
     monthly = Column("monthly", "number")
     rows, probability = Rows({monthly: np.array([80, 80, 0, np.nan])}, 4), np.array([0.5, 0.2, 0.9, 0.9])
-    policy = Policy(value=Amount(12, monthly), cost=Amount(3, monthly))
+    policy = ThresholdPolicy(value=Amount(12, monthly), cost=Amount(3, monthly))
     assert policy.decide(probability, rows).tolist() == [True, False, False, False]
     np.testing.assert_allclose(policy.money(rows, probability)["value_at_risk"], [480, 192, 0, np.nan])
     np.testing.assert_allclose(policy.money(rows, probability)["expected_gain"], [240, -48, 0, np.nan])

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
-from churngate.model.chain import chain_actions
+from churngate.model.chain import score_chain
 from churngate.model.scoring import Model
 from churngate.subscribers import subscribers
 from churngate.training.estimators import fit_estimator
@@ -131,7 +131,7 @@ def test_a_full_chain_loses_the_link_that_matters_least_and_not_the_oldest():
     links, rows = [replace(trees, band=0.1), *middle, network], chain().read(FRESH)
     kept = prune(links, [rows])
     assert [link.scorer.kind for link in kept] == ["trees", "forest", "linear", "network"]
-    assert (chain_actions(kept, rows) == chain_actions(links, rows)).all()
+    assert (score_chain(kept, rows).action == score_chain(links, rows).action).all()
 
 
 @pytest.mark.slow

@@ -16,16 +16,18 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from churngate.metrics.weights import RowWeights, checked_weights
-from churngate.model.chain import calibrated, raw_scores
+from churngate.model.decisions import decide
 from churngate.model.policies.policy import Policy
+from churngate.model.policies.threshold import ThresholdPolicy
 from churngate.model.predictor import Predictions
+from churngate.model.probabilities import calibrated, raw_scores
 from churngate.model.reading.cells import Floats, Indices
 from churngate.training.calibration.fit import fit_calibration
 from churngate.training.examples import Examples, take_rows
 from churngate.training.fits import Distillation, Target
 from churngate.training.logistic import LogisticFits
 from churngate.training.stability.budget import aim_for_gate
-from churngate.training.stability.search import Trial, best, least_lean, matching_lean, search
+from churngate.training.stability.search import Trial, best, least_lean, search
 from churngate.training.weighting import fit_weighted, gives_probabilities, require_weights
 
 
@@ -108,7 +110,7 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
             own = calibrated(calibration, scores)
 
             def leaning(lean: float) -> Trial:
-                served = Predictions.of(policy, own, None, policy.lean(own, None, lean))
+                served = decide(policy, own, lean=lean)
                 flips = served.decision != (champion.decision[validation] if champion else served.decision)
                 churn, error, brier = (
                     float(np.average(values, weights=held_weights))
@@ -123,7 +125,7 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
 
             if not (champion and multiplier):
                 return leaning(0.0)
-            return least_lean(leaning, matching_lean(policy.margin(own), champion.decision[validation], held_weights))
+            return least_lean(leaning, policy.matching_lean(own, None, champion.decision[validation], held_weights))
 
         trials = [trial(0.0)]
         if not trials[0].within_budget:
@@ -135,13 +137,12 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
         """Return the calibrated probability of each class."""
         check_is_fitted(self)
         positive = calibrated(self.calibration_, raw_scores(self.estimator_, X))
-        policy = self._policy()
-        positive = Predictions.of(policy, positive, None, policy.lean(positive, None, self.lean_)).probability
+        positive = decide(self._policy(), positive, lean=self.lean_).probability
         return np.column_stack([1 - positive, positive])
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the greater label where its probability reaches the threshold, else the other."""
-        decision = Predictions.of(Policy(self.threshold), self.predict_proba(X)[:, 1]).decision
+        decision = decide(ThresholdPolicy(self.threshold), self.predict_proba(X)[:, 1]).decision
         return self.classes_[decision.astype(int)]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -162,7 +163,7 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
 
     def _policy(self) -> Policy:
         """scikit-learn requires `predict` to agree with `predict_proba`, so a leaning row's probability is pinned."""
-        return Policy(self.threshold, pin=True)
+        return ThresholdPolicy(self.threshold, pin=True)
 
     def _base(self) -> Any:
         return LogisticRegression(max_iter=1000) if self.estimator is None else self.estimator
@@ -212,12 +213,12 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
         check_consistent_length(X, scores)
         if not ((scores >= 0) & (scores <= 1)).all():
             raise ValueError(f"the champion's scores must lie in [0, 1]; they span {scores.min()} to {scores.max()}")
-        by_threshold = Predictions.of(Policy(self.threshold), scores)
+        by_threshold = decide(ThresholdPolicy(self.threshold), scores)
         if given is not None or not hasattr(self.champion, "predict"):
             return by_threshold
         own = np.asarray(self.champion.predict(X)).ravel() == self.classes_[1]
         # A plain classifier says yes above a half, which is no rule of its own. At a half, libraries differ.
-        is_plain = ((own == Policy().decide(scores)) | np.isclose(scores, 0.5)).all()
+        is_plain = ((own == ThresholdPolicy().decide(scores)) | np.isclose(scores, 0.5)).all()
         return by_threshold if is_plain else replace(by_threshold, decision=own)
 
     def _split(self, labels: Floats, weights: Floats | None) -> tuple[Indices, Indices]:

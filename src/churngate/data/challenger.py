@@ -6,9 +6,9 @@ from dataclasses import replace
 import pandas as pd
 
 from churngate.errors import DataError, SettingsError, shorten
-from churngate.model.chain import Link, Scorer
 from churngate.model.foreign import foreign_scorer
 from churngate.model.packed import Packed
+from churngate.model.probabilities import Scorer
 from churngate.model.reading.cells import Dialect, normalize_name
 from churngate.model.reading.columns import find
 
@@ -27,9 +27,10 @@ def challenger_scorer(challenger: Packed, frame: pd.DataFrame, dialect: Dialect,
     return scorer
 
 
-def refuse_shared_scores(challenger: Scorer, champion: Sequence[Link]) -> None:
+def refuse_shared_scores(challenger: Scorer, champion: Sequence[Scorer]) -> None:
     """Stop where the champion is made from the same column of scores: they would be compared with themselves."""
-    if (name := scores_read(challenger)) and name in (scores_read(link.scorer) for link in champion):
+    champion = [getattr(one, "scorer", one) for one in champion]
+    if (name := scores_read(challenger)) and name in map(scores_read, champion):
         raise SettingsError(
             f'the champion reads the column "{shorten(name)}" too, so a change in it would not count as churn',
             "keep the champion's scores in that column, and give the challenger's another name",

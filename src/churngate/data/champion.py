@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import pandas as pd
 
-from churngate.data.policy import described
 from churngate.data.release import Release, logged_scores
 from churngate.errors import SettingsError
 from churngate.model.chain import Link
@@ -43,14 +42,14 @@ def stand_in(
             "today's rule, and the churn is not that of its real decisions"
         )
         policy = todays
-    if champion and len(champion.links) > 1 and not policy.pin:
+    if champion and len(champion.links) > 1 and not policy.pins:
         notes.append(
             "the champion holds decisions that its probabilities do not show, so churn against logged "
             "probabilities is understated; if you can, give its logged decisions instead, as 0 and 1"
         )
-    if champion and not champion.contract and todays.kind == "threshold":
+    if champion and not champion.contract and policy.is_like(todays):
         notes.append(
-            f"the adopted champion's logged scores are taken as a yes from {policy.threshold:g}; if it "
+            f"the adopted champion's logged scores are decided by {policy.flags}; if it "
             "decides by another rule, give its logged decisions, as 0 and 1"
         )
     scores = logged_scores(name, policy if policy.rule.value else replace(policy, value=None)).for_table(frame, dialect)
@@ -74,7 +73,7 @@ def to_compare_with(champion: Predictor, policy: Policy, *, change: bool, is_our
         return champion.with_policy(policy)
     if not is_alike:
         raise SettingsError(
-            f"the champion decides by {described(champion.policy)}, and this run by {described(policy)}",
+            f"the champion decides by {champion.policy.flags}, and this run by {policy.flags}",
             "give the champion's settings, or add --change-policy if the change is meant",
         )
     return champion

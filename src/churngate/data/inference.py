@@ -30,11 +30,11 @@ class ColumnTyper:
     ) -> None:
         self.frame, self.dialect = frame, dialect
         self.categorical = set(map(normalize_name, categorical))
-        oldest_first = reversed(champion.links if champion else ())
+        oldest_first = reversed(champion.scorers if champion else ())
         self.known = {
             normalize_name(column.name): column
-            for link in oldest_first
-            for column in link.scorer.columns
+            for scorer in oldest_first
+            for column in scorer.columns
             if not column.foreign
         }
 

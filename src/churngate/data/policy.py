@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from churngate.model.policies.bands import BandPolicy
-from churngate.model.policies.lists import ListPolicy
+from churngate.errors import SettingsError
+from churngate.model.policies.kinds import DEFAULT_POLICY, KINDS
 from churngate.model.policies.policy import Amount, Policy
 from churngate.model.reading.cells import normalize_name
 from churngate.model.reading.columns import Column
@@ -13,19 +13,19 @@ from churngate.model.reading.columns import Column
 _AMOUNT = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:\*\s*(.+))?")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass
 class PolicyOptions:
-    """The settings that say how a probability becomes a decision."""
+    """The settings that every policy shares. Each kind reads its own from the same object."""
 
-    threshold: float | None = None
-    value: str | None = None
-    offer_cost: str | None = None
-    offer_success: float = 1.0
-    pin: bool = False
-    top: str | None = None
-    bands: tuple[float, ...] = ()
-    band_names: tuple[str, ...] = ()
-    change_policy: bool = False
+    value: str | None
+    offer_cost: str | None
+    offer_success: float
+    change_policy: bool
+    threshold: float | None
+    pin: bool
+    top: str | None
+    bands: tuple[float, ...]
+    band_names: tuple[str, ...]
 
 
 def build_policy(options: PolicyOptions, header: list[str], number_column: Callable[[str], Column]) -> Policy:
@@ -39,20 +39,16 @@ def build_policy(options: PolicyOptions, header: list[str], number_column: Calla
             return Amount(1.0, number_column(text))
         return Amount(float(match[1]), number_column(match[2]) if match[2] else None)
 
-    money = amount(options.value), amount(options.offer_cost), options.offer_success
-    threshold = 0.5 if options.threshold is None else options.threshold
-    if top := options.top:
-        count, share = (None, float(top[:-1]) / 100) if top.endswith("%") else (int(top), None)
-        return ListPolicy(threshold, *money, count=count, share=share)
-    if edges := options.bands:
-        return BandPolicy(threshold if threshold in edges else edges[-1], *money, edges=edges, names=options.band_names)
-    return Policy(threshold, *money, options.pin)
+    asked = {kind.settings[0]: kind for kind in KINDS.values() if getattr(options, kind.settings[0])}
+    kind = next(iter(asked.values()), type(DEFAULT_POLICY))
+    if other := next((key for key in asked if key not in kind.settings), None):
+        raise SettingsError(
+            f"{kind.settings[0]} cannot go with {other}", "each says how to decide, so give one of them"
+        )
+    policy = kind.from_settings(options)
+    return replace(policy, value=amount(options.value), cost=amount(options.offer_cost), success=options.offer_success)
 
 
 def described(policy: Policy) -> str:
-    """Name a policy by its flag."""
-    if isinstance(policy, ListPolicy):
-        return f"--top {policy.count or f'{100 * (policy.share or 0):g}%'}"
-    if isinstance(policy, BandPolicy):
-        return f"--bands {','.join(f'{edge:g}' for edge in policy.edges)} --threshold {policy.threshold:g}"
-    return "--offer-cost" if policy.cost else f"--threshold {policy.threshold:g}"
+    """Name a policy."""
+    return policy.flags

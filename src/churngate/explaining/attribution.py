@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from churngate.model.chain import Scorer
+from churngate.model.probabilities import Scorer
 from churngate.model.reading.cells import Floats, Indices, normalize_name
 from churngate.model.reading.columns import Rows, names_of
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from churngate.explaining.attribution import shapley_of_change
+from churngate.model.policies.kinds import OUTPUT_NAMES
 from churngate.model.predictor import Predictor
 from churngate.model.reading.cells import Indices, read_ids
 from churngate.model.reading.columns import Rows, cells_of, read_rows
@@ -18,12 +19,13 @@ def explain_flips(old: Predictor, new: Predictor, frame: pd.DataFrame, *, held: 
     flipped = after.differs_from(before)
     at = np.flatnonzero(flipped | (after.held & held))
     sides = {"old": before.to_frame(frame.index).iloc[at], "new": after.to_frame(frame.index).iloc[at]}
-    shown = [name for name in ("probability", "decision", "band", "rank") for side in sides.values() if name in side]
+    shown = [name for name in ("probability", "decision", *OUTPUT_NAMES) for side in sides.values() if name in side]
     table = pd.DataFrame(
         {f"{when}_{name}": side[name].array for name in shown for when, side in sides.items() if name in side}
     ).assign(flipped=flipped[at].astype(np.int64), held=after.held[at].astype(np.int64))
     rows = Rows(_read(old, frame).values | _read(new, frame).values, len(frame))
-    effects = shapley_of_change(old.chain()[0].scorer, new.chain()[0].scorer, rows, at)
+    assert old.scorer and new.scorer
+    effects = shapley_of_change(old.scorer, new.scorer, rows, at)
     rose = np.where(flipped, after.is_above(before), after.calibrated > before.calibrated)[at]
     # The reasons are the columns that push the way the row went, the strongest first.
     order = np.argsort(effects.to_numpy() * np.where(rose, -1, 1)[:, None], axis=1, kind="stable")[:, :REASONS]
@@ -37,4 +39,4 @@ def explain_flips(old: Predictor, new: Predictor, frame: pd.DataFrame, *, held: 
 
 
 def _read(predictor: Predictor, frame: pd.DataFrame) -> Rows:
-    return predictor.read(frame) if isinstance(predictor, Model) else read_rows(frame, predictor.chain()[0].columns)
+    return predictor.read(frame) if isinstance(predictor, Model) else read_rows(frame, predictor.columns)

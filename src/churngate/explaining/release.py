@@ -8,7 +8,7 @@ import numpy as np
 from churngate.data.label_timing import time_text
 from churngate.data.splitting.splits import Part
 from churngate.explaining.attribution import reliance
-from churngate.model.chain import Scorer
+from churngate.model.probabilities import Scorer
 from churngate.model.reading.cells import Flags, normalize_name
 from churngate.model.reading.columns import Column, Rows
 

@@ -5,10 +5,11 @@ from contextlib import closing
 from churngate.config import Reading, Settings
 from churngate.config.outputs import check_output, project_inputs, resolved
 from churngate.errors import ChurngateError, SettingsError
+from churngate.model.policies.kinds import OUTPUT_NAMES
 from churngate.tables import read_batches, stores
 from churngate.tasks.step import step
 
-_RESULTS = {"probability", "decision", "held", "value_at_risk", "expected_gain", "rank", "band"}
+_RESULTS = {"probability", "decision", "held", "value_at_risk", "expected_gain", *OUTPUT_NAMES}
 
 
 @step

@@ -1,13 +1,11 @@
 """What a model's decisions come to, for a report: bands against their labels, and a policy's change apart."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from churngate.data.splitting.splits import Part
 from churngate.metrics.weights import RowWeights
-from churngate.model.policies.bands import BandPolicy
 from churngate.model.policies.policy import Policy
 from churngate.model.predictor import Predictions, Predictor
 from churngate.model.reading.cells import Floats
@@ -15,15 +13,13 @@ from churngate.model.reading.cells import Floats
 
 def band_rates(policy: Policy, served: Predictions, labels: Floats, weights: RowWeights) -> list[dict[str, Any]]:
     """Return each band's share of the rows, and its predicted and observed rates. A label may be NaN."""
-    if not isinstance(policy, BandPolicy):
-        return []
     rates = []
-    for band, (low, high) in enumerate(pairwise([0.0, *policy.edges, 1.0])):
+    for band, (name, low, high) in enumerate(policy.ranges):
         inside = served.action == band
         known = inside & ~np.isnan(labels)
         rates.append(
             {
-                "band": policy.names[band] if policy.names else str(band),
+                "band": name,
                 "from": low,
                 "to": high,
                 "share": weights.mean(inside),

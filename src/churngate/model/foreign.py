@@ -9,14 +9,16 @@ import pandas as pd
 
 from ..errors import DataError, SettingsError, listing
 from .calibration import Calibration
-from .chain import AS_IT_IS, Link, Scorer, score_chain
+from .chain import Link, score_chain
 from .declared import declared_types
 from .encoder import Encoder, Feature
-from .format_two import scorer_as_adopted
+from .old_formats.untyped import scorer_as_adopted
 from .opening import names_are_rewritten, without_spaces
 from .packed import WAY_OUT, Packed, ScoringError
+from .policies.kinds import DEFAULT_POLICY
 from .policies.policy import Policy
 from .predictor import Predictions, Predictor
+from .probabilities import AS_IT_IS, Scorer
 from .reading.cells import Dialect, normalize_name
 from .reading.columns import Column, find, read_rows
 from .reading.conversion import NUMBER, TYPED_HINT
@@ -43,7 +45,7 @@ class Foreign(Predictor):
 
     @property
     def policy(self) -> Policy:
-        return self.rule or Policy()
+        return self.rule or DEFAULT_POLICY
 
     def chain(self) -> tuple[Link, ...]:
         return (self.link,) if self.link else ()

@@ -8,8 +8,7 @@ from typing import Any
 from .chain import Provenance
 from .encoder import Encoder, Feature
 from .packed import Packed
-from .policies.bands import BandPolicy
-from .policies.lists import ListPolicy
+from .policies.kinds import KINDS
 from .policies.policy import Amount, Policy
 from .reading.cells import Dialect
 from .reading.columns import Column, Contract
@@ -31,7 +30,7 @@ def dialect_to_json(dialect: Dialect) -> Json:
 
 
 def dialect_from_json(stored: Json) -> Dialect:
-    return Dialect(stored.get("decimal"), stored.get("thousands"), stored["date_order"], tuple(stored["missing"]))
+    return Dialect(stored["decimal"], stored["thousands"], stored["date_order"], tuple(stored["missing"]))
 
 
 def input_type_to_json(found: object) -> Json | None:
@@ -73,12 +72,16 @@ def column_to_json(column: Column) -> Json:
     }
 
 
-def column_from_json(stored: Json, shared: Dialect) -> Column:
-    """In format 1 a column has no rules of its own, and is read by those that the whole model has `shared`."""
-    dialect = dialect_from_json(stored["dialect"]) if "dialect" in stored else shared
-    foreign, duration = stored.get("foreign", False), stored.get("duration", False)
-    column = Column(stored["name"], stored["kind"], stored["keeps_na"], foreign=foreign, duration=duration)
-    return replace(column, input_type=input_type_from_json(stored.get("input_type"))).read_by(dialect)
+def column_from_json(stored: Json) -> Column:
+    column = Column(
+        stored["name"],
+        stored["kind"],
+        stored["keeps_na"],
+        foreign=stored["foreign"],
+        duration=stored["duration"],
+        input_type=input_type_from_json(stored["input_type"]),
+    )
+    return column.read_by(dialect_from_json(stored["dialect"]))
 
 
 def contract_to_json(contract: Contract) -> Json:
@@ -96,18 +99,17 @@ def contract_to_json(contract: Contract) -> Json:
 
 
 def contract_from_json(stored: Json) -> Contract:
-    dialect = dialect_from_json(stored)
     return Contract(
         target=stored["target"],
         positive=stored["positive"],
         negative=stored["negative"],
         id=stored["id"],
         time=stored["time"],
-        split_by=tuple(column_from_json(column, dialect) for column in stored["split_by"]),
-        dialect=dialect,
+        split_by=tuple(map(column_from_json, stored["split_by"])),
+        dialect=dialect_from_json(stored),
         header=tuple(stored["header"]),
         dropped=tuple(stored["dropped"]),
-        weight=stored.get("weight"),
+        weight=stored["weight"],
     )
 
 
@@ -115,30 +117,15 @@ def policy_to_json(policy: Policy) -> Json:
     def amount(found: Amount | None) -> Json | None:
         return {"factor": found.factor, "column": found.column and column_to_json(found.column)} if found else None
 
-    own: Json = {}
-    if isinstance(policy, ListPolicy):
-        own["list"] = {"count": policy.count, "share": policy.share, "cutoffs": policy.cutoffs}
-    if isinstance(policy, BandPolicy):
-        own["bands"] = {"edges": policy.edges, "names": policy.names}
-    return own | {
-        "threshold": policy.threshold,
-        "value": amount(policy.value),
-        "cost": amount(policy.cost),
-        "success": policy.success,
-        "pin": policy.pin,
-    }
+    return policy.to_json() | {"value": amount(policy.value), "cost": amount(policy.cost), "success": policy.success}
 
 
-def policy_from_json(stored: Json, shared: Dialect) -> Policy:
+def policy_from_json(stored: Json) -> Policy:
     def amount(found: Json | None) -> Amount | None:
-        return Amount(found["factor"], found["column"] and column_from_json(found["column"], shared)) if found else None
+        return Amount(found["factor"], found["column"] and column_from_json(found["column"])) if found else None
 
-    common = stored["threshold"], amount(stored["value"]), amount(stored["cost"]), stored["success"]
-    if top := stored.get("list"):
-        return ListPolicy(*common, count=top["count"], share=top["share"], cutoffs=tuple(top["cutoffs"]))
-    if bands := stored.get("bands"):
-        return BandPolicy(*common, edges=tuple(bands["edges"]), names=tuple(bands["names"]))
-    return Policy(*common, pin=stored.get("pin", True))
+    policy = next(kind for key, kind in KINDS.items() if key in stored).from_json(stored)
+    return replace(policy, value=amount(stored["value"]), cost=amount(stored["cost"]), success=stored["success"])
 
 
 def encoder_to_json(encoder: Encoder) -> Json:
@@ -160,23 +147,23 @@ def encoder_to_json(encoder: Encoder) -> Json:
     return {"features": features, "layout": encoder.layout}
 
 
-def encoder_from_json(stored: Json, shared: Dialect) -> Encoder:
+def encoder_from_json(stored: Json) -> Encoder:
     features = tuple(
         Feature(
-            column=column_from_json(feature["column"], shared),
+            column=column_from_json(feature["column"]),
             names=tuple(feature["names"]),
             rates=tuple(feature["rates"]),
             center=tuple(feature["center"]),
             scale=tuple(feature["scale"]),
             missing_as=feature["missing_as"],
-            dtype=feature.get("dtype", "double"),
-            levels=tuple(feature.get("levels", ())),
-            usual=tuple(feature.get("usual", ())),
-            alias=feature.get("alias"),
+            dtype=feature["dtype"],
+            levels=tuple(feature["levels"]),
+            usual=tuple(feature["usual"]),
+            alias=feature["alias"],
         )
         for feature in stored["features"]
     )
-    return Encoder(features, stored.get("layout") or ("scaled" if stored["scaled"] else "rates"))
+    return Encoder(features, stored["layout"])
 
 
 def packed_to_json(packed: Packed) -> Json:
@@ -191,22 +178,13 @@ def packed_to_json(packed: Packed) -> Json:
 
 
 def packed_from_json(stored: Json, content: bytes) -> Packed:
-    return Packed(
-        stored["storage"],
-        content,
-        tuple(stored["requirements"]),
-        stored["python"],
-        stored["positive"],
-        stored.get("by_name", False),
-    )
+    requirements = tuple(stored["requirements"])
+    return Packed(stored["storage"], content, requirements, stored["python"], stored["positive"], stored["by_name"])
 
 
 def provenance_to_json(provenance: Provenance) -> Json:
     return {"split": provenance.split, "rows": provenance.rows, "ids": provenance.ids, "until": provenance.until}
 
 
-def provenance_from_json(stored: Json | None, contract: Contract) -> Provenance:
-    """Format 1 says only how the newest link's rows were split, which is the best guess for its ancestors too."""
-    if stored is None:
-        return Provenance(contract.split)
+def provenance_from_json(stored: Json) -> Provenance:
     return Provenance(stored["split"], tuple(stored["rows"]), tuple(stored["ids"]), stored["until"])

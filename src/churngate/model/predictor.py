@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 
 from .policies.policy import Actions, Policy
+from .probabilities import Scorer
 from .reading.cells import Dialect, Flags, Floats
-from .reading.columns import Rows, read_rows
+from .reading.columns import Column, Rows, read_rows
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,11 +42,8 @@ class Predictions:
         """Return what a policy makes of probabilities, or what it serves with actions that are already chosen."""
         own = policy.decide(calibrated, rows)
         action = own if action is None else action
-        held, decision, outputs = (
-            action != own,
-            policy.is_yes(action),
-            partial(policy.outputs, calibrated, rows, action),
-        )
+        held, decision = action != own, policy.is_yes(action)
+        outputs = partial(policy.outputs, calibrated, rows, action)
         served = policy.served(calibrated, rows, decision, held)
         return cls(served, decision, held, calibrated, calibrated, action, policy.levels, outputs=outputs)
 
@@ -91,6 +89,25 @@ class Predictor(ABC):
     def chain(self) -> tuple[Any, ...]:
         """Return the links that another model would carry to hold this one's decisions; none where it cannot."""
         return ()
+
+    @property
+    def scorers(self) -> list[Scorer]:
+        """Its own scorer and then those of any ancestors."""
+        return [link.scorer for link in self.chain()]
+
+    @property
+    def scorer(self) -> Scorer | None:
+        """What gives its probabilities; None where they cannot be worked out for other rows."""
+        return next(iter(self.scorers), None)
+
+    @property
+    def columns(self) -> list[Column]:
+        """Every column that its scorer and its policy read, and those of any ancestors."""
+        return list(dict.fromkeys(column for link in self.chain() for column in link.columns))
+
+    def for_server(self) -> Self:
+        """Return it as it decides each row by itself."""
+        return self
 
     def predict(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Score a raw table into the columns that a user gets."""

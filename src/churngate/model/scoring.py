@@ -3,16 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Self
+from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from ..errors import DataError
-from .chain import Link, score_chain
-from .policies.lists import ListPolicy
+from .chain import Link, Provenance, score_chain
+from .decisions import KnownDecisions, decide
 from .policies.policy import Policy
 from .predictor import Predictions, Predictor
-from .reading.cells import Dialect, canonical_text, locate, normalize_name
+from .probabilities import Scorer
+from .reading.cells import Dialect, Floats, canonical_text, locate, normalize_name
 from .reading.columns import Column, Contract, Rows, read_rows
 from .reading.notation import column_for_table, in_plain_notation, is_plain_table
 
@@ -24,14 +26,34 @@ class Model(Predictor):
     links: tuple[Link, ...]
     contract: Contract
 
+    @classmethod
+    def of(cls, scorer: Scorer, policy: Policy, contract: Contract, provenance: Provenance | None = None) -> Self:
+        """Return a model that holds no earlier decision."""
+        return cls((Link(scorer, policy, provenance=provenance or Provenance()),), contract)
+
     @property
     def policy(self) -> Policy:
         return self.links[0].policy
 
+    @property
+    def scorer(self) -> Scorer:
+        return self.links[0].scorer
+
+    @property
+    def band(self) -> float:
+        """The width within which it holds its ancestors' decisions."""
+        return self.links[0].band
+
     @cached_property
     def columns(self) -> list[Column]:
-        """Every column that scoring needs, the ancestors' included."""
-        return list(dict.fromkeys(c for link in self.links for c in link.columns))
+        return super().columns
+
+    @property
+    def result_types(self) -> dict[str, Any]:
+        """The name and the dtype of each column that `predict` gives."""
+        nothing, rows = np.empty(0), Rows(dict.fromkeys(self.policy.columns, np.empty(0)), 0)
+        results = replace(decide(self.policy, nothing, rows), money=self.policy.money(rows, nothing))
+        return dict(results.to_frame(pd.RangeIndex(0)).dtypes)
 
     def chain(self) -> tuple[Link, ...]:
         return self.links
@@ -50,25 +72,49 @@ class Model(Predictor):
         return self.score_rows(replace(self.read(frame), whole=whole))
 
     def with_policy(self, policy: Policy) -> Self:
-        """Its ancestors go on holding, unless the new actions, or the units of a list's score, are of another kind."""
-        is_alike = policy.is_like(self.policy) and (
-            policy.kind != "list" or bool(policy.value) == bool(self.policy.value)
-        )
+        """Its ancestors go on holding, unless the new actions, or the units of their bands, are of another kind."""
+        is_alike = policy.is_like(self.policy) and policy.widest == self.policy.widest
         links = self.links if is_alike else (replace(self.links[0], band=0.0),)
         return replace(self, links=tuple(replace(one, policy=policy, lean=0.0, decides_itself=False) for one in links))
 
-    def for_server(self) -> Self:
-        """Return it as it decides each row by itself. Only a list differs: it then uses its stored cut-offs."""
-        links = (
-            replace(link, policy=replace(link.policy, one_by_one=True)) if isinstance(link.policy, ListPolicy) else link
-            for link in self.links
-        )
+    def with_cutoffs(self, rows: Rows) -> Self:
+        """Return it with what a server needs to decide these rows one by one as it decides them together."""
+        if not self.policy.ranks_rows:
+            return self
+        links, previous = list[Link](), np.zeros(len(rows), dtype=bool)
+        for link in reversed(self.links):
+            probability = link.scorer.probability(rows)
+            policy = link.policy.with_cutoffs(probability, rows, link.band, previous)
+            previous = policy.for_server().hold(probability, rows, link.band, previous)
+            links.insert(0, replace(link, policy=policy))
         return replace(self, links=tuple(links))
+
+    def for_server(self) -> Self:
+        return replace(self, links=tuple(replace(link, policy=link.policy.for_server()) for link in self.links))
 
     def score_rows(self, rows: Rows) -> Predictions:
         """Score rows that have been read."""
         predictions = score_chain(self.links, rows)
         return replace(predictions, money=self.policy.money(rows, predictions.calibrated))
+
+    def score_batch(self, rows: Rows) -> tuple[Predictions, dict[str, Floats]]:
+        """Score part of a table that must be decided whole. Return stand-in results, and what `decide_whole` needs."""
+        alone = replace(self, links=self.links[:1]).score_rows(rows)
+        needed = {}
+        for at, link in enumerate(self.links):
+            needed[f"{at}"] = link.scorer.probability(rows) if at else alone.calibrated
+            needed |= {f"{at} {column.name}": rows.numbers(column) for column in link.policy.columns}
+        return alone, needed
+
+    def decide_whole(self, needed: Callable[[str], Floats]) -> Predictions:
+        """Decide a table from what `score_batch` returned for its parts. It is fetched a link at a time."""
+        previous = None
+        for at, link in reversed(list(enumerate(self.links))):
+            probability = needed(f"{at}")
+            rows = Rows({column: needed(f"{at} {column.name}") for column in link.policy.columns}, len(probability))
+            decided = decide(link.policy, probability, rows, previous, link.band, link.lean)
+            previous = KnownDecisions(decided.action)
+        return decided
 
     def with_flags(self, flags: Dialect) -> Self:
         """Flags that the model was trained with change nothing, and no mark hides a category that it has learnt."""
@@ -79,7 +125,7 @@ class Model(Predictor):
         if flags.date_order not in (None, trained.date_order):
             changes["date_order"] = flags.date_order
         marks = [mark for mark in flags.missing if mark not in trained.missing]
-        features = [feature for link in self.links for feature in link.scorer.encoder.features]
+        features = [feature for scorer in self.scorers for feature in scorer.encoder.features]
 
         def change(column: Column) -> Column:
             if column.foreign and column.kind == "category":
@@ -94,7 +140,7 @@ class Model(Predictor):
 
     def for_table(self, frame: pd.DataFrame, dialect: Dialect) -> Self:
         labels = {normalize_name(label): label for label in frame}
-        features = [feature for link in self.links for feature in link.scorer.encoder.features]
+        features = [feature for scorer in self.scorers for feature in scorer.encoder.features]
         means = {feature.column: feature.center[0] for feature in features if feature.center}
 
         def change(column: Column) -> Column:

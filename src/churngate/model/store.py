@@ -13,13 +13,13 @@ import numpy as np
 from ..errors import ChurngateError, StoredModelError
 from . import checksums, layout
 from .calibration import Calibration
-from .chain import Link, Scorer
+from .chain import Link
 from .checksums import damaged, reading
 from .encoder import Encoder
-from .format_one import attributes_in
+from .old_formats.upgrade import upgrade_estimator, upgrade_model
 from .packed import WAY_OUT
 from .policies.policy import Policy
-from .portable import portable
+from .probabilities import Scorer
 from .reading.cells import Categories
 from .reading.columns import Column, Contract, Rows
 from .scoring import Model
@@ -68,28 +68,15 @@ def load(folder: Path) -> Model:
     """Read a model, and refuse one that would not score as it did when it was stored."""
     with reading("model.json"):
         stored = _description(folder)
-        contract = layout.contract_from_json(stored["contract"])
-        links = (
-            Link(
-                scorer=_scorer(link, layout.encoder_from_json(link["encoder"], contract.dialect), folder, position),
-                policy=layout.policy_from_json(link["policy"], contract.dialect),
-                band=link["band"],
-                version=link["version"],
-                lean=link["lean"],
-                provenance=layout.provenance_from_json(link.get("provenance"), contract),
-                decides_itself=link.get("decides_itself", False),
-            )
-            for position, link in enumerate(stored["links"])
-        )
-        return Model(tuple(links), contract)
+        links = (_link(link, folder / f"{at}.{link['packed']['storage']}") for at, link in enumerate(stored["links"]))
+        return Model(tuple(links), layout.contract_from_json(stored["contract"]))
 
 
 def load_rules(folder: Path) -> tuple[Contract, Policy]:
     """Read a model's contract and policy, which stay readable when its estimators no longer run."""
     with reading("model.json"):
         stored = _description(folder)
-        contract = layout.contract_from_json(stored["contract"])
-        return contract, layout.policy_from_json(stored["links"][0]["policy"], contract.dialect)
+        return layout.contract_from_json(stored["contract"]), layout.policy_from_json(stored["links"][0]["policy"])
 
 
 def load_json(folder: Path, name: str) -> Any:
@@ -109,26 +96,34 @@ def _description(folder: Path) -> layout.Json:
     if stored["format"] >= 3:
         # It must be there: without it no file was checked.
         (folder / checksums.FILE).stat()
-    return stored
+    return upgrade_model(stored)
 
 
-def _scorer(link: layout.Json, encoder: Encoder, folder: Path, position: int) -> Scorer:
+def _link(stored: layout.Json, file: Path) -> Link:
+    return Link(
+        scorer=_scorer(stored, file),
+        policy=layout.policy_from_json(stored["policy"]),
+        band=stored["band"],
+        version=stored["version"],
+        lean=stored["lean"],
+        provenance=layout.provenance_from_json(stored["provenance"]),
+        decides_itself=stored["decides_itself"],
+    )
+
+
+def _scorer(link: layout.Json, file: Path) -> Scorer:
     """Open a link's estimator now, so that a missing package or a change in its scores is found before it serves."""
-    described = link.get("packed")
-    file = folder / f"{position}.{described['storage'] if described else 'skops'}"
-    content = file.read_bytes()
-    if not described:
-        with reading(file.name):
-            packed = portable(link["kind"], attributes_in(content))
-    elif hashlib.sha256(content).hexdigest() == described["sha256"]:
-        packed = layout.packed_from_json(described, content)
-    else:
+    content, checksum = file.read_bytes(), link["packed"]["sha256"]
+    if checksum not in (None, hashlib.sha256(content).hexdigest()):
         raise damaged(file.name)
+    with reading(file.name):
+        packed = upgrade_estimator(layout.packed_from_json(link["packed"], content), link["kind"])
+    encoder = layout.encoder_from_json(link["encoder"])
     scorer = Scorer(link["kind"], encoder, packed, Calibration.from_dict(link["calibration"]))
     tolerance = _TOLERANCES.get(packed.storage, _OTHERS_TOLERANCE)
     if packed.opened and link["probe"] and not np.allclose(_probed(scorer) or np.nan, link["probe"], 0, tolerance):
         changed = "does not give the scores that it gave when it was stored"
-        if not (described and packed.requirements):
+        if not (checksum and packed.requirements):
             raise damaged(f"{file.name} or model.json", f"the model {changed}")
         raise StoredModelError(
             f"{file.name} {changed}",

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ChurngateError, DataError
-from .chain import Scorer
 from .packed import UnfitModelError
+from .probabilities import Scorer
 from .reading.cells import Floats, Indices
 from .reading.columns import Column, read_rows
 

@@ -29,8 +29,9 @@ def performance(
 
     Every sum here is linear in the outcome, so a calibrated probability in the label's place gives its expected value.
 
+    >>> from churngate.model.policies.kinds import DEFAULT_POLICY
     >>> decision, probability = np.array([True, False]), np.array([0.75, 0.25])
-    >>> found = performance(Policy(), Rows({}, 2), decision, probability, RowWeights.uniform(2), 2)
+    >>> found = performance(DEFAULT_POLICY, Rows({}, 2), decision, probability, RowWeights.uniform(2), 2)
     >>> found["error"], found["precision"], found["recall"]
     (0.25, 0.75, 0.75)
     """

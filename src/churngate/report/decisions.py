@@ -6,6 +6,7 @@ from typing import Any
 
 from churngate.errors import shorten
 from churngate.gating.verdict import Verdict
+from churngate.model.policies.kinds import DEFAULT_POLICY, KINDS
 
 _MODELS = {"challenger": "challenger", "baseline": "plain retrain", "champion": "champion"}
 
@@ -17,12 +18,13 @@ def percent(value: float | None, digits: int = 1) -> str:
 
 def decision_facts(verdict: Verdict) -> Iterator[str]:
     """Yield a line for the turnover, for a list's precision and for a change of policy, where each applies."""
-    if not math.isnan(found := verdict.churn.get("turnover", math.nan)) and not verdict.bands:
+    kind = KINDS[verdict.policy or DEFAULT_POLICY.kind]
+    if kind.has_turnover and not math.isnan(found := verdict.churn.get("turnover", math.nan)):
         plain = verdict.metrics.get("baseline", {}).get("turnover")
         against = "" if plain is None else f", against {percent(plain)} for a plain retrain"
         yield f"turnover: {percent(found)} of the champion's yes-list changes{against}"
     known = {name: words for name, words in _MODELS.items() if "precision" in verdict.metrics.get(name, {})}
-    if verdict.policy == "list" and known:
+    if kind.ranks_rows and known:
         figures = (
             f"{percent(verdict.metrics[name]['precision'])} ({verdict.metrics[name]['lift']:.2f} times the base rate)"
             + f" for the {words}" * (len(known) > 1)

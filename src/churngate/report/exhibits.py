@@ -28,10 +28,9 @@ def exhibits(assessment: Assessment, candidate: Candidate, budget: float) -> dic
             {"champion": gate.champion.probability} if gate.champion else {}
         )
         files["roc.png"] = roc_figure(gate.labels, gate.weights.values, ranked)
-        table = by_threshold(gate, assessment.judged, policy := assessment.policy)
-        score = "expected gain" if policy.kind == "list" and policy.value else "probability"
+        table = by_threshold(gate, assessment.judged, assessment.policy)
         files |= {
-            "thresholds.png": threshold_figure(table, score),
+            "thresholds.png": threshold_figure(table, assessment.policy.ranking_name),
             "thresholds.csv": table.to_csv(index=False).encode(),
         }
     if candidate.chosen:
@@ -45,10 +44,9 @@ def exhibits(assessment: Assessment, candidate: Candidate, budget: float) -> dic
 
 def explanation(dataset: Dataset, splits: Splits, candidate: Candidate, assessment: Assessment) -> dict[str, Any]:
     """Return the columns that the challenger and the champion rely on, and the groups in which the flips are."""
-    scorer, rows = candidate.model.links[0].scorer, splits.churn_rows
-    chain = dataset.champion.chain() if dataset.champion else ()
+    scorer, rows = candidate.model.scorer, splits.churn_rows
     flips = assessment.served.differs_from(rows.champion) if rows.champion else None
     return {
-        "reliance": reliance_table(scorer, chain[0].scorer if chain else None, splits.gate.rows),
+        "reliance": reliance_table(scorer, dataset.champion.scorer if dataset.champion else None, splits.gate.rows),
         "concentrations": [] if flips is None else concentrations(rows, scorer.columns, flips),
     }

@@ -15,7 +15,8 @@ from churngate.data.release import Release, logged_scores
 from churngate.errors import SettingsError, StoredModelError, shorten
 from churngate.model import checksums, layout, store
 from churngate.model.foreign import Foreign, Inputs, inputs_of
-from churngate.model.policies.policy import Policy
+from churngate.model.old_formats.upgrade import upgrade_profile
+from churngate.model.policies.threshold import ThresholdPolicy
 from churngate.pipeline.sources import is_uri, pack_folder
 from churngate.tables import describe_source
 from churngate.tracking.client import download, has_files
@@ -44,7 +45,7 @@ def load_for_retrain(client: MlflowClient, version: Version, champion_scores: st
         return load_version(client, version)
     if version.record.gate == "adopted":
         threshold = version.record.threshold or version.record.own_threshold or 0.5
-        return Release(logged_scores(champion_scores, Policy(threshold)), version.number)
+        return Release(logged_scores(champion_scores, ThresholdPolicy(threshold)), version.number)
     try:
         with _files_of(client, version) as folder:
             try:
@@ -52,7 +53,7 @@ def load_for_retrain(client: MlflowClient, version: Version, champion_scores: st
             except StoredModelError:
                 contract, policy = store.load_rules(folder)
     except FilesGoneError:
-        return Release(logged_scores(champion_scores, Policy(0.5)), version.number, files_gone=True)
+        return Release(logged_scores(champion_scores, ThresholdPolicy(0.5)), version.number, files_gone=True)
     return Release(logged_scores(champion_scores, policy), version.number, contract)
 
 
@@ -143,7 +144,7 @@ def _open_folder(folder: Path, threshold: float | None, positive: str | None = N
     inputs = stored_inputs(folder)
     estimator = replace(pack_folder(folder), positive=positive or "1", by_name=bool(inputs or not positive))
     inputs_of(estimator)
-    return Release(Foreign(estimator, Policy(threshold) if threshold else None, inputs=inputs))
+    return Release(Foreign(estimator, ThresholdPolicy(threshold) if threshold else None, inputs=inputs))
 
 
 def stored_inputs(folder: Path) -> Inputs | None:
@@ -158,4 +159,4 @@ def _open(folder: Path, version: Version | None) -> Release:
     model = store.load(folder)
     suite, profile = (store.load_json(folder, name) for name in ("suite", "profile"))
     number, fingerprint = (version.number, version.record.fingerprint) if version else (None, None)
-    return Release(model, number, model.contract, suite, profile, fingerprint)
+    return Release(model, number, model.contract, suite, upgrade_profile(profile), fingerprint)

@@ -15,7 +15,6 @@ from mlflow.types.schema import AnyType, ColSpec, Schema
 
 import churngate.errors
 from churngate.model import checksums, store
-from churngate.model.policies.bands import BandPolicy
 from churngate.model.reading.cells import Floats
 from churngate.model.reading.columns import names_of
 from churngate.model.scoring import Model
@@ -37,11 +36,8 @@ def package(model: Model, extras: dict[str, Any], scratch: Path) -> Path:
     data = scratch / Path(STORED).name
     store.save(model, data, extras)
     code = _copy_code(scratch)
-    outputs = [ColSpec("double", "probability"), ColSpec("long", "decision")]
-    outputs += [ColSpec("double", name) for name in ("value_at_risk", "expected_gain") if model.policy.value]
-    outputs.append(ColSpec("long", "held"))
-    if isinstance(model.policy, BandPolicy):
-        outputs.append(ColSpec("string" if model.policy.names else "long", "band"))
+    types = model.for_server().result_types
+    outputs = [ColSpec({"f": "double", "i": "long"}.get(dtype.kind, "string"), name) for name, dtype in types.items()]
     # Every stricter type refuses some honest input, such as integers with a missing value.
     inputs = [ColSpec(AnyType(), name) for name in names_of(model.columns)]
     mlflow.pyfunc.save_model(
@@ -66,7 +62,7 @@ def serve_once(folder: Path, request: pd.DataFrame) -> Floats:
 
 def _requirements(model: Model) -> list[str]:
     """Pin what each link needs to the version that is installed, with which the gate has just run them all."""
-    names = [*_REQUIREMENTS, *(name for link in model.links for name in link.scorer.estimator.requirements)]
+    names = [*_REQUIREMENTS, *(name for scorer in model.scorers for name in scorer.estimator.requirements)]
     pins = set()
     for name in names:
         # A foreign model may list a package that it has just run without.

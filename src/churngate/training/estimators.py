@@ -19,10 +19,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 
 from churngate.errors import ChurngateError
-from churngate.model.chain import raw_scores
 from churngate.model.encoder import Layout
 from churngate.model.packed import Packed
 from churngate.model.portable import portable
+from churngate.model.probabilities import raw_scores
 from churngate.model.reading.cells import Floats
 from churngate.training.boosters import BOOSTERS, fit_booster, tree_count
 from churngate.training.examples import Examples, FitSpec

@@ -10,9 +10,9 @@ import numpy as np
 from churngate.data.splitting.splits import Part
 from churngate.errors import DataError, SettingsError
 from churngate.model.calibration import Calibration
-from churngate.model.chain import Scorer, calibrated, raw_scores
 from churngate.model.encoder import Encoder
 from churngate.model.predictor import Predictions
+from churngate.model.probabilities import Scorer, calibrated, raw_scores
 from churngate.model.reading.cells import Floats, Indices
 from churngate.model.reading.columns import Column
 from churngate.training.calibration.fit import fit_calibration

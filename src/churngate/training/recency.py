@@ -9,7 +9,7 @@ from scipy.stats import rankdata
 
 from churngate.data.splitting.splits import Part
 from churngate.errors import DataError
-from churngate.model.chain import Scorer
+from churngate.model.probabilities import Scorer
 from churngate.model.reading.cells import Floats
 from churngate.model.reading.columns import Column
 from churngate.training.examples import FitSpec

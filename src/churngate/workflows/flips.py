@@ -4,11 +4,10 @@ import numpy as np
 import pandas as pd
 
 from churngate.config import Settings
-from churngate.data.policy import described
 from churngate.data.release import Release
 from churngate.errors import SettingsError
 from churngate.explaining.flips import explain_flips
-from churngate.model.policies.lists import tie_order
+from churngate.model.policies.ties import tie_order
 from churngate.model.predictor import Predictor
 from churngate.model.reading.cells import Dialect, read_ids
 from churngate.model.reading.columns import cells_of, has_columns
@@ -31,7 +30,7 @@ def flips(source: TableSource, settings: Settings, old: int | None, new: int | N
     releases = [load_version(registry.client, version) for version in (earlier, later)]
     frame = read_frame(source, settings, releases[1], [settings.target])
     say(f"comparing version {earlier.number} with version {later.number} on {len(frame):,} rows")
-    if (rules := [described(one.predictor.policy) for one in releases])[0] != rules[1]:
+    if (rules := [one.predictor.policy.flags for one in releases])[0] != rules[1]:
         say(f"note: the policy changed from {rules[0]} to {rules[1]}, and the reasons do not explain those flips")
     table = flips_table(releases[0], releases[1], frame, settings, held=held)
     also = f", and {(table['flipped'] == 0).sum():,} more are held" if held else ""
@@ -57,7 +56,7 @@ def flips_table(old: Release, new: Release, frame: pd.DataFrame, settings: Setti
 
 def _bound(release: Release, frame: pd.DataFrame, flags: Dialect) -> Predictor:
     predictor = release.predictor
-    return predictor.with_flags(flags) if predictor.chain() else predictor.for_table(frame, flags)
+    return predictor.with_flags(flags) if predictor.scorer else predictor.for_table(frame, flags)
 
 
 def _predecessor(registry: Registry, version: Version) -> int:

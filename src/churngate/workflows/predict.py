@@ -17,7 +17,7 @@ from churngate.config.outputs import resolved
 from churngate.data.profile.profile import Profile
 from churngate.data.release import Release
 from churngate.errors import DataError, pluralize
-from churngate.model.policies.lists import tie_keys
+from churngate.model.policies.ties import tie_keys
 from churngate.model.predictor import Predictor
 from churngate.model.reading.cells import Dialect, normalize_name, read_ids
 from churngate.model.reading.columns import cells_of, has_columns
@@ -33,7 +33,7 @@ from churngate.tracking.loading import load_version
 from churngate.tracking.moves import held_back, moves_of
 from churngate.tracking.registry import Registry
 from churngate.workflows.orchestrator import Orchestrator
-from churngate.workflows.ranking import ranked, with_link_scores
+from churngate.workflows.ranking import provisional, ranked
 
 _WARNINGS_IN_SUMMARY = 5
 
@@ -85,7 +85,7 @@ class BatchScorer:
         """Bind a version to the way in which today's table is written."""
         predictor, profile = release.predictor.with_flags(settings.select(Dialect)), None
         if isinstance(predictor, Model) and release.profile:
-            profile = Profile.from_dict(release.profile, predictor.links[0].scorer.columns)
+            profile = Profile.from_dict(release.profile, predictor.scorer.columns)
         id_name = settings.id or (release.contract.id if release.contract else None)
         return cls(predictor, profile, id_name, settings.skip_footer == 0)
 
@@ -95,10 +95,8 @@ class BatchScorer:
         if isinstance(model := self.predictor, Model):
             rows = model.read(frame)
             notes += self.profile.oddities(rows) if self.profile else []
-            if model.policy.kind == "list":
-                # The whole table settles the list, in `finished`. Until then the newest link's results stand in.
-                results = replace(model, links=model.links[:1]).score_rows(rows).to_frame(frame.index)
-                results = with_link_scores(results, model, rows, tie_keys(frame, self.id, model.contract.target))
+            if model.policy.ranks_rows:
+                results = provisional(model, rows, frame.index, tie_keys(frame, self.id, model.contract.target))
             else:
                 results = model.score_rows(rows).to_frame(frame.index)
         else:
@@ -113,8 +111,8 @@ class BatchScorer:
 
     def finished(self, batches: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         """Return a whole table's results. A list cannot be given until every batch has been scored."""
-        is_list = isinstance(self.predictor, Model) and self.predictor.policy.kind == "list"
-        return ranked(batches, self.predictor) if is_list else batches  # type: ignore[arg-type]
+        model = self.predictor
+        return ranked(batches, model) if isinstance(model, Model) and model.policy.ranks_rows else batches
 
 
 class BatchWarnings:

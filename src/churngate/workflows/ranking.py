@@ -1,34 +1,32 @@
-"""Make a list from a table that is scored in batches. The batches wait on disk, so memory holds a few numbers a row."""
+"""Decide a whole table that is scored in batches. The batches wait on disk, so memory holds a few numbers a row."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from churngate.model.policies.lists import ListPolicy, order_by_hash, ranks
+from churngate.model.policies.ties import order_by_hash
 from churngate.model.reading.columns import Rows
 from churngate.model.scoring import Model
 from churngate.progress import warn
 
-_TIE = "\ttie"
+# A working column's name begins with a tab, as no table's id does.
+_WORKING = "\t"
+_TIES = "ties"
 
 
-def with_link_scores(results: pd.DataFrame, model: Model, rows: Rows, ties: Any) -> pd.DataFrame:
-    """Add to a batch's results the working columns that `ranked` needs: a key for ties, and each link's score."""
-    scores = {
-        _score(at): link.policy.ranking(
-            link.scorer.probability(rows) if at else results["probability"].to_numpy(), rows
-        )
-        for at, link in enumerate(model.links)
-    }
-    return results.assign(**scores, **{_TIE: ties})
+def provisional(model: Model, rows: Rows, index: pd.Index, ties: Any) -> pd.DataFrame:
+    """Return a batch's results, with stand-in decisions and the working columns that `ranked` needs."""
+    alone, needed = model.score_batch(rows)
+    working = {_WORKING + name: values for name, values in (needed | {_TIES: ties}).items()}
+    return alone.to_frame(index).assign(**working)
 
 
 def ranked(batches: Iterable[pd.DataFrame], model: Model) -> Iterator[pd.DataFrame]:
-    """Yield the batches again, with the `decision`, `held` and `rank` that the whole table gives each row."""
+    """Yield the batches again, with the decisions that the whole table gives their rows."""
     with TemporaryDirectory() as scratch:
         files = []
         for number, batch in enumerate(batches):
@@ -36,27 +34,19 @@ def ranked(batches: Iterable[pd.DataFrame], model: Model) -> Iterator[pd.DataFra
             batch.reset_index(drop=True).to_feather(files[-1])
 
         def column(name: str) -> Any:
-            return np.concatenate([pd.read_feather(file, columns=[name])[name].to_numpy() for file in files])
+            return np.concatenate([pd.read_feather(file, [_WORKING + name]).iloc[:, 0].to_numpy() for file in files])
 
-        order, listed = order_by_hash(column(_TIE)), None
-        for at, link in reversed(list(enumerate(model.links))):
-            policy = cast(ListPolicy, link.policy)
-            scores = column(_score(at))[order]
-            listed = policy.top(scores if listed is None else scores + link.band * listed)
-        assert listed is not None
-        if (policy.count or 0) > len(order):
-            warn(f"the table has {len(order):,} rows, and the list takes {policy.count:,}, so all are on it")
-        found = {"decision": listed, "held": listed != policy.top(scores), "rank": ranks(scores, listed)}
-        del scores
+        order = order_by_hash(column(_TIES))
+        if (places := model.policy.places or 0) > len(order):
+            warn(f"the table has {len(order):,} rows, and the list takes {places:,}, so all are on it")
+        whole = model.decide_whole(lambda name: column(name)[order])
+        found = {"decision": whole.decision, "held": whole.held} | whole.outputs()
+        del whole
         for values in found.values():
             values[order] = values.copy()
         done = 0
         for file in files:
-            batch = pd.read_feather(file).drop(columns=[_TIE, *map(_score, range(len(model.links)))])
+            batch = pd.read_feather(file)
             own, done = slice(done, done + len(batch)), done + len(batch)
-            yield batch.assign(**{name: values[own].astype(np.int64) for name, values in found.items()})
-
-
-def _score(link: int) -> str:
-    # No table's id has a name with a tab in it.
-    return f"\tscore {link}"
+            batch = batch.loc[:, ~batch.columns.str.startswith(_WORKING)]
+            yield batch.assign(**{name: values[own] for name, values in found.items()}).astype(batch.dtypes)

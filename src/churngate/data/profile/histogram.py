@@ -137,7 +137,6 @@ class Histogram:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any], column: Column) -> "Histogram":
-        """Rebuild what `to_dict` returned. Format 1 has only the typical size, as `magnitude`, and nothing after it."""
-        sizes = stored.get("sizes", [stored["magnitude"]] * 3 if stored.get("magnitude") else [])
-        later = stored.get("extent", []), stored.get("zeros", 0.0), stored.get("usual_signs", [])
-        return cls(column, stored["edges"], stored["names"], stored["counts"], sizes, *later)
+        """Rebuild what `to_dict` returned."""
+        keys = "edges", "names", "counts", "sizes", "extent", "zeros", "usual_signs"
+        return cls(column, *(stored[key] for key in keys))

@@ -48,9 +48,9 @@ class Profile:
         """Rebuild what `to_dict` returned, for rows that are read as these `columns` of its model."""
         by_name = {column.name: column for column in columns}
         features = [Histogram.from_dict(item, by_name[item["column"]["name"]]) for item in stored["features"]]
-        references = [Reference.from_dict(item, by_name) for item in stored.get("references", [])]
+        references = [Reference.from_dict(item, by_name) for item in stored["references"]]
         scores = Histogram.from_dict(stored["scores"], SCORE)
-        return cls(features, scores, references, stored.get("rate"), stored.get("prior"))
+        return cls(features, scores, references, stored["rate"], stored["prior"])
 
     def oddities(self, rows: Rows) -> Iterator[str]:
         """Name the columns that can be read, but that look broken: emptied, with new names, or in another unit."""

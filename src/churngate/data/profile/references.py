@@ -58,7 +58,7 @@ def references_of(
     dataset: Dataset, keys: RowKeys, splits: Splits, model: Model, on_gate: Floats, prior: float | None
 ) -> list[Reference]:
     """Describe the rows. `on_gate` has the raw scores of the gate's sample, by an estimator that has not seen it."""
-    gate, scorer, found = splits.gate.sample, model.links[0].scorer, []
+    gate, scorer, found = splits.gate.sample, model.scorer, []
     # In time order that estimator is the rehearsal's. Its raw scores are like the model's, but its calibrator is not.
     unseen = score_rows(scorer.calibrate(on_gate))
     for name, part in _parts(dataset, keys, splits):

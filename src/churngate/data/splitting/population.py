@@ -10,14 +10,12 @@ from churngate.data.row_marks import as_counts, read_weights
 from churngate.data.splitting.keys import keys_of_rows, mix
 from churngate.data.splitting.splits import SMALLEST_POPULATION, Part
 from churngate.metrics.weights import RowWeights
-from churngate.model.policies.lists import tie_order
 from churngate.model.reading.columns import cells_of, has_columns, parse_column, read_rows
 
 
 def as_population(frame: pd.DataFrame, dataset: Dataset) -> Part:
     """Read raw rows as a population. They are weighted where they have the table's weight column."""
-    if dataset.policy.kind == "list":
-        frame = frame.iloc[tie_order(frame, dataset.contract.id, dataset.contract.target)]
+    frame = frame.iloc[dataset.policy.tie_order(frame, dataset.contract.id, dataset.contract.target)]
     weight, counts = dataset.contract.weight, None
     if weight and has_columns(frame, [weight]):
         counts = read_weights(frame, weight, dataset.contract.dialect)

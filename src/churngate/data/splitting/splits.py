@@ -11,7 +11,7 @@ from churngate.data.splitting.keys import Keys, RowKeys, groups_of, uniform
 from churngate.data.splitting.timeline import split_by_time
 from churngate.errors import DataError
 from churngate.metrics.weights import RowWeights
-from churngate.model.policies.lists import order_by_hash
+from churngate.model.policies.ties import order_by_hash
 from churngate.model.predictor import Predictions, Predictor
 from churngate.model.reading.cells import Flags, Floats, Indices
 from churngate.model.reading.columns import Rows

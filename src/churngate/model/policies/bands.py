@@ -1,7 +1,8 @@
 """Bands of risk: a row's action is the number of the range that its probability lies in, from 0 up."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,17 +15,47 @@ from .policy import Actions, Policy
 class BandPolicy(Policy):
     """A probability on one of the `edges` is in the band above it. The bands from `threshold`, an edge, are a yes."""
 
-    kind: ClassVar[str] = "bands"
-    edges: tuple[float, ...] = ()
+    kind = "bands"
+    settings = ("bands", "band_names", "threshold")
+    output_names = ("band",)
+    has_turnover = False
+    directions = ("to a higher band", "to a lower band")
+
+    threshold: float
+    edges: tuple[float, ...]
     names: tuple[str, ...] = ()
+
+    @classmethod
+    def from_settings(cls, settings: Any) -> Self:
+        threshold, edges = settings.threshold or 0.5, settings.bands
+        return cls(threshold if threshold in edges else edges[-1], edges, settings.band_names)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        return cls(stored["threshold"], tuple(stored["bands"]["edges"]), tuple(stored["bands"]["names"]))
+
+    def to_json(self) -> dict[str, Any]:
+        return {"bands": {"edges": self.edges, "names": self.names}, "threshold": self.threshold}
+
+    @property
+    def flags(self) -> str:
+        return f"--bands {','.join(f'{edge:g}' for edge in self.edges)} --threshold {self.threshold:g}"
+
+    def meaning(self, outcome: str) -> str:
+        return f"A band is a range of the chance that {outcome}."
+
+    @property
+    def ranges(self) -> list[tuple[str, float, float]]:
+        names = self.names or map(str, range(self.levels))
+        return [(name, *ends) for name, ends in zip(names, pairwise([0.0, *self.edges, 1.0]), strict=True)]
 
     @property
     def levels(self) -> int:
         return len(self.edges) + 1
 
     @property
-    def rule(self) -> Policy:
-        return BandPolicy(self.threshold, edges=self.edges)
+    def rule(self) -> Self:
+        return replace(super().rule, names=())
 
     def is_like(self, other: Policy) -> bool:
         bands = np.arange(self.levels)
@@ -39,12 +70,12 @@ class BandPolicy(Policy):
     def may_hold(self, probability: Floats, rows: Rows | None, width: float) -> Flags:
         return np.abs(probability[:, None] - np.array(self.edges)).min(axis=1) < width
 
-    def hold(self, probability: Floats, rows: Rows | None, width: float, champion: Actions) -> Actions:
-        """A row stays in the champion's band while it is within `width` of it. One that leaves goes to its own."""
-        return np.where(self._distance(probability, champion) < width, champion, self.decide(probability))
+    def hold(self, probability: Floats, rows: Rows | None, width: float, previous: Actions) -> Actions:
+        """A row stays in its previous band while it is within `width` of it. One that leaves goes to its own."""
+        return np.where(self._distance(probability, previous) < width, previous, self.decide(probability))
 
-    def widths(self, probability: Floats, rows: Rows | None, champion: Actions) -> Floats:
-        return np.nextafter(self._distance(probability, champion)[self.decide(probability) != champion], np.inf)
+    def widths(self, probability: Floats, rows: Rows | None, previous: Actions) -> Floats:
+        return np.nextafter(self._distance(probability, previous)[self.decide(probability) != previous], np.inf)
 
     def outputs(self, probability: Floats, rows: Rows | None, actions: Actions) -> dict[str, Any]:
         return {"band": np.array(self.names)[actions] if self.names else actions.astype(np.int64)}

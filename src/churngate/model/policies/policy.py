@@ -1,23 +1,19 @@
-"""From a probability to an action, and to money.
+"""What every policy can do. A kind of policy is a subclass in a file of its own, and `kinds.py` lists them."""
 
-This policy has a threshold; `lists.py` and `bands.py` have the others. No other file makes a decision.
-"""
-
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from ..reading.cells import Dialect, Flags, Floats
+from ..reading.cells import Dialect, Flags, Floats, Indices
 from ..reading.columns import Column, Rows
 
 # What is done with each row: yes or no, or the number of its band.
 Actions = NDArray[Any]
-
-# How far past the threshold a pinned probability is put: enough to survive a spreadsheet's 15 digits.
-_STEP = 1e-6
 
 
 @dataclass(frozen=True)
@@ -32,98 +28,178 @@ class Amount:
         return self.factor * (rows.numbers(self.column) if self.column else np.ones(len(rows)))
 
 
-@dataclass(frozen=True)
-class Policy:
-    """One threshold for all rows or, with a cost, the probability at which each row's offer pays.
+@dataclass(frozen=True, kw_only=True)
+class Policy(ABC):
+    """Turns probabilities into actions, holds earlier actions within a width, and says what the actions earn.
 
-    The methods take the rows for the sake of their amounts, so a policy without a cost needs none. With `pin`, a row
-    whose decision is held is also served a probability that agrees with it.
+    The methods take the rows for the sake of their amounts, so a policy without amounts needs none.
     """
 
-    kind: ClassVar[str] = "threshold"
-    threshold: float = 0.5
+    # Its name in a verdict, and its key in a stored model.
+    kind: ClassVar[str]
+    # The settings that it is built from. Giving the first asks for this kind.
+    settings: ClassVar[tuple[str, ...]]
+    # The columns that `outputs` adds to the results.
+    output_names: ClassVar[tuple[str, ...]] = ()
+    # Whether a row's action depends on the other rows, so that a table must be decided whole.
+    ranks_rows: ClassVar[bool] = False
+    # Whether the budget is meant for the next table, whose own luck comes on top of the gate rows'.
+    aims_at_next_table: ClassVar[bool] = True
+    # Whether the rows with a yes are one list, whose turnover can be limited; and the limit where none is given.
+    has_turnover: ClassVar[bool] = True
+    default_turnover: ClassVar[float | None] = None
+    # What a reader is told of a flip upwards, and of one downwards.
+    directions: ClassVar[tuple[str, str]] = ("from no to yes", "from yes to no")
+
     value: Amount | None = None
     cost: Amount | None = None
     success: float = 1.0
-    pin: bool = False
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        from .threshold import ThresholdPolicy
+
+        return object.__new__(ThresholdPolicy if cls is Policy else cls)
+
+    @classmethod
+    @abstractmethod
+    def from_settings(cls, settings: Any) -> Self:
+        """Build it from its own settings. The amounts are added afterwards, here and in `from_json`."""
+
+    @classmethod
+    @abstractmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        """Rebuild what `to_json` returned."""
+
+    @abstractmethod
+    def to_json(self) -> dict[str, Any]:
+        """Return its own keys in a stored model, of which one is its `kind`."""
+
+    @abstractmethod
+    def decide(self, probability: Floats, rows: Rows | None = None) -> Actions:
+        """Return the action for each probability."""
+
+    @abstractmethod
+    def hold(self, probability: Floats, rows: Rows | None, width: float, previous: Actions) -> Actions:
+        """Return the previous action where a probability is within `width` of getting it, and else its own."""
+
+    @abstractmethod
+    def widths(self, probability: Floats, rows: Rows | None, previous: Actions) -> Floats:
+        """Return, for each flip, the least width at which `hold` prevents it."""
 
     @property
-    def columns(self) -> list[Column]:
-        """The columns that the amounts come from."""
-        return [amount.column for amount in (self.value, self.cost) if amount and amount.column]
+    @abstractmethod
+    def flags(self) -> str:
+        """The flags that ask for it, by which a message names it."""
+
+    @abstractmethod
+    def meaning(self, outcome: str) -> str:
+        """Say in a sentence what an action means. `outcome` is a clause, such as `"left" is "yes"`."""
+
+    # A kind overrides the rest where it differs. First, which actions it has.
 
     @property
     def levels(self) -> int:
         """The number of different actions."""
         return 2
 
-    @property
-    def widest(self) -> float:
-        """The width at which `hold` holds every decision that can be."""
-        return 1.0
+    def is_yes(self, actions: Actions) -> Flags:
+        """Return the yes or no of each action."""
+        return actions
 
     @property
-    def rule(self) -> "Policy":
+    def rule(self) -> Self:
         """Only what shapes its actions, so that two policies that act alike are equal."""
-        return replace(self.in_no_dialect(), pin=False) if self.cost else Policy(self.threshold)
+        return replace(self, value=None, cost=None, success=1.0)
 
     def is_like(self, other: "Policy") -> bool:
         """Tell whether two policies have the same kind of actions, which can be compared and held."""
         return (self.kind, self.levels) == (other.kind, other.levels)
 
-    def thresholds(self, rows: Rows | None = None) -> Floats:
-        """Return the threshold, or each row's. It is infinite where nothing is at stake or an amount is missing."""
-        if not (self.value and self.cost):
-            return np.array(self.threshold)
-        assert rows is not None
-        saved, cost = self.value.of(rows) * self.success, self.cost.of(rows)
-        return np.divide(cost, saved, out=np.full(len(rows), np.inf), where=(saved > 0) & ~np.isnan(cost))
+    # How it holds.
 
-    def margin(self, probability: Floats, rows: Rows | None = None) -> Floats:
-        """Return how far each probability is above its threshold."""
-        return probability - self.thresholds(rows)
+    @property
+    def widest(self) -> float:
+        """The width at which `hold` holds every decision that can be."""
+        return 1.0
 
-    def decide(self, probability: Floats, rows: Rows | None = None) -> Actions:
-        """Return yes for each probability that reaches its threshold."""
-        return self.margin(probability, rows) >= 0
+    def may_hold(self, probability: Floats, rows: Rows | None, width: float) -> Flags:
+        """Tell for which rows `hold` needs the previous action. The fewer, the less work for the ancestors."""
+        return np.full(len(probability), width > 0)
 
-    def is_yes(self, actions: Actions) -> Flags:
-        """Return the yes or no of each action."""
-        return actions
+    def as_newcomers(self, own: Actions) -> Actions:
+        """Return what `hold` takes for the previous action of rows that have none, so that they gain nothing by it."""
+        return own
+
+    def lean(self, probability: Floats, rows: Rows | None, lean: float) -> Actions:
+        """Say yes also to the probabilities less than `lean` short of a yes; if it is negative, the reverse."""
+        return self.hold(probability, rows, abs(lean), np.array(lean > 0)) if lean else self.decide(probability, rows)
+
+    def matching_lean(self, probability: Floats, rows: Rows | None, champion: Flags, weights: Floats | None) -> float:
+        """Return the lean with which a model says yes as often as the champion; 0 where leaning cannot do that."""
+        return 0.0
+
+    @property
+    def pins(self) -> bool:
+        """Whether a held row is served a probability that agrees with its decision."""
+        return False
+
+    def served(self, probability: Floats, rows: Rows | None, decision: Flags, held: Flags) -> Floats:
+        """Return the probabilities that go out with these decisions."""
+        return probability
+
+    # How it takes a whole table, if it `ranks_rows`.
+
+    @property
+    def places(self) -> int | None:
+        """The number of rows that get a yes in a table of any size. Its setting then also takes a share."""
+        return None
+
+    def size(self, rows: int, whole: int | None = None) -> int | None:
+        """Return how many of some rows get a yes, if that is known beforehand. A sample stands for `whole` rows."""
+        return None
+
+    def tie_order(self, frame: pd.DataFrame, id_name: str | None, *targets: str | None) -> Indices:
+        """Return the order in which to give it a table's rows, so that the file's own order decides nothing."""
+        return np.arange(len(frame))
+
+    def with_cutoffs(self, probability: Floats, rows: Rows, width: float, previous: Actions) -> Self:
+        """Return it with what a server needs to decide rows like these one by one."""
+        return self
+
+    def for_server(self) -> Self:
+        """Return it as it decides each row by itself."""
+        return self
+
+    # What it shows.
+
+    def outputs(self, probability: Floats, rows: Rows | None, actions: Actions) -> dict[str, Any]:
+        """Return the columns that it adds to the results."""
+        return {}
 
     def ranking(self, probability: Floats, rows: Rows | None) -> Floats:
         """Return the score by which the rows would be put in order."""
         return probability
 
-    def outputs(self, probability: Floats, rows: Rows | None, actions: Actions) -> dict[str, Any]:
-        """Return any columns that this kind of policy adds to the results."""
-        return {}
+    @property
+    def ranking_name(self) -> str:
+        """What that score is."""
+        return "probability"
 
-    def may_hold(self, probability: Floats, rows: Rows | None, width: float) -> Flags:
-        """Tell for which rows `hold` needs the champion's actions."""
-        return np.abs(self.margin(probability, rows)) < width
+    @property
+    def ranges(self) -> list[tuple[str, float, float]]:
+        """Each action's name and range of probabilities, where a report should compare the actions with the labels."""
+        return []
 
-    def widths(self, probability: Floats, rows: Rows | None, champion: Actions) -> Floats:
-        """Return, for each flip, the least width at which `hold` prevents it."""
-        return np.nextafter(np.abs(self.margin(probability, rows))[self.decide(probability, rows) != champion], np.inf)
+    def undecidable(self, rows: Rows) -> int:
+        """Count the rows that get a no whatever their probability, for want of an amount."""
+        return 0
 
-    def hold(self, probability: Floats, rows: Rows | None, width: float, champion: Actions) -> Actions:
-        """Return the champion's action for the probabilities within `width` of the threshold, and else their own."""
-        target = self._just_past(rows, champion)
-        # No probability reaches a threshold outside (0, 1), so such a row's decision cannot be held.
-        inside = self.may_hold(probability, rows, width) & (target > 0) & (target < 1)
-        return np.where(inside, champion, self.decide(probability, rows))
+    # What its actions earn.
 
-    def lean(self, probability: Floats, rows: Rows | None, lean: float) -> Actions:
-        """Say yes also to the probabilities less than `lean` below the threshold; if it is negative, the reverse."""
-        return self.hold(probability, rows, abs(lean), np.array(lean > 0)) if lean else self.decide(probability, rows)
-
-    def served(self, probability: Floats, rows: Rows | None, decision: Flags, held: Flags) -> Floats:
-        """Return the probabilities that go out with these decisions."""
-        return np.where(held, self._just_past(rows, decision), probability) if self.pin and held.any() else probability
-
-    def _just_past(self, rows: Rows | None, decision: Flags) -> Floats:
-        return self.thresholds(rows) + np.where(decision, _STEP, -_STEP)
+    @property
+    def columns(self) -> list[Column]:
+        """The columns that the amounts come from."""
+        return [amount.column for amount in (self.value, self.cost) if amount and amount.column]
 
     def money(self, rows: Rows, probability: Floats) -> dict[str, Floats]:
         """Return the value at risk and the expected gain of an offer, as far as the policy has amounts."""

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from churngate.errors import ChurngateError, cause_of
 from churngate.model.predictor import Predictor
-from churngate.model.scoring import Model
 from churngate.progress import say, warn
 from churngate.tracking.client import connect
 from churngate.tracking.loading import load_version
@@ -75,6 +74,6 @@ class Follower:
 
     def _load(self, registry: Registry, champion: Version) -> None:
         predictor = load_version(registry.client, champion).predictor
-        self.loaded = Loaded(champion, predictor.for_server() if isinstance(predictor, Model) else predictor)
+        self.loaded = Loaded(champion, predictor.for_server())
         self.is_current, self._tried, self._problem = True, None, None
         say(f"{self.name}: serving version {champion.number}")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from churngate.model.chain import Link, chain_actions, score_chain
+from churngate.model.chain import Link, score_chain
 from churngate.model.policies.policy import Actions, Policy
 from churngate.model.reading.cells import Floats
 from churngate.model.reading.columns import Rows
@@ -63,7 +63,7 @@ class Bands:
     ) -> "Bands":
         """Ask the ancestors, unless they are the champion itself, whose decisions are known."""
         inherited = [
-            part.champion.action if part.champion and not pruned else chain_actions(ancestors, part.rows)
+            part.champion.action if part.champion and not pruned else score_chain(ancestors, part.rows).action
             for part in budget.parts
         ]
         return cls(budget, policy, own, inherited)

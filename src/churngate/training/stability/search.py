@@ -4,10 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from churngate.model.reading.cells import Flags, Floats
-
 MULTIPLIERS = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 9.0, 19.0, 49.0)
 
 
@@ -55,20 +51,14 @@ def search(
     return trials
 
 
-def matching_lean(margin: Floats, champion: Flags, weights: Floats | None = None) -> float:
-    """Return the lean with which a model says yes as often as the champion. `margin` is the policy's.
-
-    Calibrating undoes any pull towards a champion that is itself out of calibration at the threshold. Matching
-    the rates takes that part of the churn out, and unlike a search for the least churn it cannot fit noise.
-    """
-    share, method = np.average(champion, weights=weights), "linear" if weights is None else "inverted_cdf"
-    return float(-np.quantile(np.clip(margin, -1, 1), 1 - share, method=method, weights=weights))  # type: ignore[call-overload]
-
-
 def least_lean(trial: Callable[[float], Trial], lean: float) -> Trial:
-    """Return a fit as it is or, where that misses the budget and leaning flips less, with the lean."""
+    """Return a fit as it is or, where that misses the budget and leaning flips less, with the lean.
+
+    Calibrating undoes any pull towards a champion that is itself out of calibration at the threshold. A lean that
+    matches their rates of yes takes that part of the churn out, and unlike a search for one it cannot fit noise.
+    """
     unshifted = trial(0.0)
-    return unshifted if unshifted.within_budget else best([unshifted, trial(lean)])
+    return unshifted if unshifted.within_budget or not lean else best([unshifted, trial(lean)])
 
 
 def best(trials: Sequence[Trial]) -> Trial:
@@ -77,3 +67,10 @@ def best(trials: Sequence[Trial]) -> Trial:
     if within:
         return min(within, key=lambda trial: trial.loss)
     return min(trials, key=lambda trial: (trial.churn, trial.loss))
+
+
+def matching_lean(margin: Any, champion: Any, weights: Any) -> float:
+    """See `Policy.matching_lean`."""
+    from churngate.model.policies.threshold import ThresholdPolicy
+
+    return ThresholdPolicy(0.0).matching_lean(margin, None, champion, weights)

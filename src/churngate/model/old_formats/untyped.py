@@ -10,15 +10,15 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from ..errors import DataError
-from .calibration import Calibration
-from .chain import AS_IT_IS, Scorer
-from .encoder import Encoder, Feature
-from .packed import WAY_OUT, Packed
-from .reading.cells import Dialect, Flags, Indices, distinct
-from .reading.columns import Column, Kind, find, read_rows
-from .reading.conversion import PANDAS_MARKS, is_boolean
-from .reading.numbers import read_numbers
+from ...errors import DataError
+from ..calibration import Calibration
+from ..encoder import Encoder, Feature
+from ..packed import WAY_OUT, Packed
+from ..probabilities import AS_IT_IS, Scorer
+from ..reading.cells import Dialect, Flags, Indices, distinct
+from ..reading.columns import Column, Kind, find, read_rows
+from ..reading.conversion import PANDAS_MARKS, is_boolean
+from ..reading.numbers import read_numbers
 
 _KINDS: dict[str, Kind] = {
     "double": "number", "float": "number", "long": "number", "integer": "number", "datetime": "date",
