@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 from churngate.config import Settings
+from churngate.data.profile import memory
 from churngate.data.release import Release
 from churngate.errors import DataError
-from churngate.monitoring import memory
 from churngate.pipeline import retrain as pipeline
 from churngate.pipeline.runtime import Runtime
 from churngate.report.text import markdown_literal
