@@ -7,7 +7,7 @@ import pandas as pd
 
 from benchmarks.common import TABLES, by_side, each, parser, retrain, show, shuffled
 from churngate.config import Settings
-from churngate.gating.checks import share_check
+from churngate.gating.result import share_check
 from churngate.model.policies.policy import Policy
 from churngate.model.predictor import Predictions
 from churngate.pipeline.models import fit_spec

@@ -3,14 +3,19 @@ import pytest
 from scipy.stats import binom, binomtest
 
 from benchmarks.simulation import World, band_trials, pass_rates
-from churngate.gating import checks
+from churngate.gating.checks.auc import auc_check
+from churngate.gating.checks.calibration import calibration_check, default_calibration_limit
+from churngate.gating.checks.ece import ece_check
+from churngate.gating.checks.quality import quality_check
+from churngate.gating.result import exact_check, share_check
 from churngate.gating.verdict import outcome_of
+from churngate.metrics.bounds import upper_share
 from churngate.metrics.weights import RowWeights
 from churngate.training.stability.budget import CONFIDENCE, UNREACHABLE, aim_for_gate
 
 
 def churn(flips, rows, limit=0.025, groups=None):
-    return checks.share_check("churn", np.arange(rows) < flips, RowWeights.uniform(rows, groups), limit)
+    return share_check("churn", np.arange(rows) < flips, RowWeights.uniform(rows, groups), limit)
 
 
 @pytest.mark.parametrize(
@@ -43,11 +48,11 @@ def test_nan_never_passes():
     good = np.where(y == 1, 0.99, 0.01)
     for p, passes in [(good, True), (np.append(good[:-1], np.nan), False)]:
         results = [
-            checks.calibration_check(y, p, weights),
-            checks.quality_check(y, p, np.full(4000, 0.5), weights),
-            checks.ece_check(y, p, weights, 0.05),
-            checks.auc_check(y, p, weights, 0.6),
-            checks.serving_check(good, p),
+            calibration_check(y, p, weights),
+            quality_check(y, p, np.full(4000, 0.5), weights),
+            ece_check(y, p, weights, 0.05),
+            auc_check(y, p, weights, 0.6),
+            exact_check("serving", np.max(np.abs(good - p)), 1e-9),
         ]
         assert [check.status == "pass" for check in results] == [passes] * 5
         assert (outcome_of(tuple(results)) == "promoted") == passes
@@ -57,21 +62,19 @@ def test_nan_never_passes():
     ("rows", "rarer", "limit"), [(10_000, 0.3, 0.05), (900, 0.3, 2 / 30), (100, 0.3, 0.1), (10_000, 0.02, 0.01)]
 )
 def test_the_default_calibration_limit_follows_the_table(rows, rarer, limit):
-    assert checks.default_calibration_limit(rows, rarer) == pytest.approx(limit)
+    assert default_calibration_limit(rows, rarer) == pytest.approx(limit)
 
 
 def test_a_limit_that_the_user_sets_is_never_changed():
-    assert (
-        checks.calibration_check(np.tile([0.0, 1.0], 20), np.full(40, 0.5), RowWeights.uniform(40), 0.03).limit == 0.03
-    )
+    assert calibration_check(np.tile([0.0, 1.0], 20), np.full(40, 0.5), RowWeights.uniform(40), 0.03).limit == 0.03
 
 
 def test_a_stated_loss_lets_a_worse_model_pass_quality():
     rng = np.random.default_rng(0)
     truth = rng.uniform(0.2, 0.8, 20_000)
     arguments = ((rng.random(20_000) < truth).astype(float), truth + 0.1, truth, RowWeights.uniform(20_000))
-    assert checks.quality_check(*arguments).status == "fail"
-    assert checks.quality_check(*arguments, loss=0.015).status == "pass"
+    assert quality_check(*arguments).status == "fail"
+    assert quality_check(*arguments, loss=0.015).status == "pass"
 
 
 @pytest.mark.parametrize("rows", [200, 1400, 10_000])
@@ -100,7 +103,7 @@ def test_a_band_tuned_to_the_aim_passes_the_gate_as_often_as_stated():
     allowed = round(aim_for_gate(0.025, rows, rows) * rows)
     # Margins are uniform here, so a band that leaves `allowed` tuning rows outside it flips this share of new ones.
     true_churn = np.sort(rng.random((1000, rows)))[:, allowed]
-    passed = np.mean([checks.upper_share(flips / rows, rows) <= 0.025 for flips in rng.binomial(rows, true_churn)])
+    passed = np.mean([upper_share(flips / rows, rows) <= 0.025 for flips in rng.binomial(rows, true_churn)])
     assert CONFIDENCE - 0.015 <= passed < 0.999
     assert aim_for_gate(0.025, 100, 100) == UNREACHABLE
 

@@ -13,7 +13,7 @@ from benchmarks.generated import stream
 from churngate.config import Settings
 from churngate.config.file import build_settings
 from churngate.errors import SettingsError
-from churngate.gating.turnover import turnover_check
+from churngate.gating.checks.turnover import turnover_check
 from churngate.metrics.weights import RowWeights
 from churngate.model import store
 from churngate.model.policies.bands import BandPolicy

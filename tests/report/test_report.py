@@ -6,7 +6,7 @@ import pytest
 
 from churngate.config import Settings
 from churngate.data.validation import DataWarning
-from churngate.gating.checks import Check
+from churngate.gating.result import CheckResult
 from churngate.gating.verdict import Verdict
 from churngate.report.origin import Origin
 from churngate.report.overview import the_money, warning_in_brief, what_changes
@@ -134,7 +134,7 @@ def test_the_origin_has_the_period_and_the_commit_where_there_is_one(tmp_path, m
 
 
 def test_the_summaries_keep_the_users_text_as_text():
-    check = Check("churn[a|b=<b>[x](y)\x1b[2J]", "fail", 0.5, 0.6, 0.05)
+    check = CheckResult("churn[a|b=<b>[x](y)\x1b[2J]", "fail", 0.5, 0.6, 0.05)
     verdict = Verdict(
         outcome="rejected", name="n", reason="![i](u) <script>", version=1, checks=(check,), metrics={"baseline": {}}
     )

@@ -5,13 +5,13 @@ from dataclasses import asdict
 
 import pytest
 
-from churngate.gating.checks import Check
+from churngate.gating.result import CheckResult
 from churngate.tracking.registry import Record
 
 
 @pytest.mark.parametrize("count", [4, 30, 400])
 def test_a_record_fits_and_reads_back(project, count):
-    checks = [asdict(Check(f"check {n}", "fail", n / 7, n / 3, 1 / 9)) for n in range(count)]
+    checks = [asdict(CheckResult(f"check {n}", "fail", n / 7, n / 3, 1 / 9)) for n in range(count)]
     record = Record(gate="rejected", reason="Zürich fails. " * count, checks=checks, judged_against=3)
     registry = project.registry
     number = registry.register("0" * 32, str(project.folder), record)

@@ -9,7 +9,6 @@ from churngate.errors import DataError
 from churngate.flows.parameters import Given, in_memory, run_settings
 from churngate.flows.refusals import refused, refusing
 from churngate.flows.tracked import tracked
-from churngate.report.summary import headline
 from churngate.tasks.orchestrator import PREFECT
 from churngate.workflows import retrain as workflow
 
@@ -30,4 +29,4 @@ def retrain(
         verdict = workflow.retrain(settings, in_memory.get(), run, PREFECT)
     if verdict.outcome == "invalid_data":
         return refused(DataError(verdict.reason, *verdict.notes[:1]), "InvalidData", verdict)
-    return Completed(name=verdict.outcome.title(), message=headline(verdict), data=verdict)
+    return Completed(name=verdict.outcome.title(), message=verdict.headline, data=verdict)

@@ -5,145 +5,140 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
+from churngate.config import Settings
 from churngate.data.splitting.splits import Part, Splits
-from churngate.gating import checks
-from churngate.gating.backlog import backlog
-from churngate.gating.checks import ALPHA, Check
-from churngate.gating.flips import churn_checks, flips_of, negative_flip_checks
-from churngate.gating.limits import Limits
+from churngate.gating.checks import CHECKS, check_of
+from churngate.gating.checks.calibration import Calibration
+from churngate.gating.checks.churn import Churn
+from churngate.gating.checks.turnover import turnover
+from churngate.gating.evidence import Evidence, Serve
+from churngate.gating.next_step import reason_for
 from churngate.gating.outcomes import band_rates, migration
-from churngate.gating.segments import Segment, Segments
-from churngate.gating.turnover import turnover
+from churngate.gating.result import CheckResult
+from churngate.gating.segments import Segment, segments_of
+from churngate.gating.verdict import Verdict, outcome_of
+from churngate.metrics.bounds import ALPHA
 from churngate.metrics.probabilities import summarise
+from churngate.metrics.weights import RowWeights
 from churngate.model.policies.policy import Policy
 from churngate.model.predictor import Predictions, Predictor
 from churngate.model.reading.columns import Column
 
 
 @dataclass(frozen=True, repr=False)
-class Contender:
-    """A candidate, and the plain retrain behind it. `alpha` is lower where it is one of many that the gate rows saw."""
-
-    candidate: Predictor
-    baseline: Predictor
-    alpha: float = ALPHA
-
-    def score(self, part: Part) -> dict[str, Predictions]:
-        """Return each model's predictions, the candidate's last. With no champion the baseline is the candidate."""
-        unconstrained = part.score(self.baseline)
-        if part.champion is None:
-            return {"baseline": unconstrained}
-        challenger = unconstrained if self.candidate is self.baseline else part.score(self.candidate)
-        return {"champion": part.champion, "baseline": unconstrained, "challenger": challenger}
-
-
-@dataclass(frozen=True, repr=False)
 class Assessment:
-    """What the gate found. `judged` is what the label checks saw, and `served` is the candidate on the churn rows."""
+    """What the gate found. The label checks saw `judged` on the `gate` rows; `served` is on the `churn_rows`."""
 
     gate: Part
     judged: Predictions
+    churn_rows: Part
     served: Predictions
-    checks: tuple[Check, ...]
+    policy: Policy
+    checks: tuple[CheckResult, ...]
     metrics: dict[str, dict[str, float]]
     churn: dict[str, float]
-    backlog: dict[str, float]
-    profit: dict[str, dict[str, float]]
     segments: tuple[Segment, ...]
-    champion_calibration: Check | None
-    policy: Policy
     bands: dict[str, Any]
+    # Only a retrain has these.
+    backlog: dict[str, float] = field(default_factory=dict)
+    profit: dict[str, dict[str, float]] = field(default_factory=dict)
     policy_change: dict[str, float] = field(default_factory=dict)
 
 
 def assess(
     splits: Splits,
-    final: Contender,
-    rehearsal: Contender | None,
-    limits: Limits,
+    new: Predictor,
+    settings: Settings,
     segment_columns: Sequence[Column] = (),
-    first: Predictions | None = None,
+    rehearsal: Predictor | None = None,
+    alpha: float = ALPHA,
+    serve: Serve | None = None,
 ) -> Assessment:
-    """Run every check but `serving`, which needs the stored model. `first` is the first champion on the churn rows.
+    """Run every check on a new model. Those that need labels get the gate rows that have one, if any has.
 
-    Where the `final` models have learnt from the gate rows, the checks that use labels judge the `rehearsal` instead.
+    Where `new` has learnt from those labels, they judge its `rehearsal` instead.
     """
-    gate, segments = splits.gate, Segments(splits.gate, segment_columns, limits)
-    name = "challenger" if gate.champion else "baseline"
-    on_gate = final.score(gate)
-    on_population = final.score(splits.population) if splits.population else {}
-    on_churn_rows = on_gate if splits.churn_rows is gate else on_population
-    labelled = rehearsal.score(gate) if rehearsal else on_gate
-    judged, served = labelled[name], on_churn_rows[name]
-    metrics = _summaries(gate, labelled)
-    calibration = segments.calibration(judged.probability)
-    with_labels = [*_label_checks(splits, judged, metrics[name]["k"], limits), *segments.gated(calibration)]
-    without_labels, segment_churn, churn, champion_calibration = [], [], {}, None
-    if gate.champion:
-        decisions = [scored[name].action for scored in (on_gate, on_population) if scored]
-        without_labels = churn_checks(splits, decisions, segments, limits, final.alpha)
-        with_labels[:0] = negative_flip_checks(gate, judged.decision, limits, (rehearsal or final).alpha)
-        segment_churn = segments.churn(flips_of(gate, decisions[0]), final.alpha)
-        churn = _by_direction(splits.churn_rows, served) | _by_merit(gate, judged)
-        if first:
-            churn["against_first"] = splits.churn_rows.weights.mean(served.differs_from(first))
-        # Churn on the training rows is only reported, so a sample of them will do.
-        train = splits.train.sample
-        for suffix, part, scored in [("", splits.churn_rows, on_churn_rows), ("_train", train, final.score(train))]:
-            for key, predictions in scored.items():
-                share = part.weights.mean(flips_of(part, predictions.action))
-                metrics[key] |= {f"churn{suffix}": share, f"churn_violation{suffix}": share - limits.max_churn}
-        for key, predictions in on_churn_rows.items():
-            metrics[key]["turnover"] = _by_direction(splits.churn_rows, predictions)["turnover"]
-        champion_calibration = checks.calibration_check(
-            gate.labels, gate.champion.probability, gate.weights, limits.max_calibration_error
-        )
-    results = [replace(check, judged=name) for check in without_labels]
-    results += [replace(check, judged="rehearsal" if rehearsal else name) for check in with_labels]
-    policy = final.candidate.policy
-    return Assessment(
-        gate=gate,
-        judged=judged,
-        served=served,
-        checks=tuple(sorted(results, key=lambda check: "[" in check.name)),
-        metrics=metrics,
-        churn=churn,
-        backlog=backlog(splits.churn_rows, served, policy),
-        profit=_profits(policy, gate, judged),
-        segments=segments.results(calibration, segment_churn),
-        champion_calibration=champion_calibration,
-        policy=policy,
-        bands=_bands(policy, gate, judged, splits.churn_rows, served),
-    )
+
+    def evidence_on(own: Splits, scored: Sequence[Predictions]) -> Evidence:
+        probabilities, actions = [one.probability for one in scored], [one.action for one in scored]
+        segments = list(segments_of(own.gate, segment_columns))
+        return Evidence(own, settings, new.policy, probabilities, actions, segments, alpha, serve=serve)
+
+    name, rows = "challenger" if splits.gate.champion else "baseline", splits.churn_rows
+    scored = [part.score(new) for part in (splits.gate, splits.population) if part]
+    judged, served = scored[0], scored[0 if rows is splits.gate else 1]
+    evidence = evidence_on(splits, scored)
+    results = _run(evidence, name, with_labels=False)
+    churn, segments = flip_rates(rows, served), tuple[Segment, ...]()
+    metrics: dict[str, dict[str, float]] = {"champion": {}, name: {}}
+    if gate := _labelled(splits.gate, settings.prior):
+        if rehearsal or gate is not splits.gate:
+            judged = gate.score(rehearsal or new)
+        metrics = _summaries(gate, {"champion": gate.champion, name: judged} if gate.champion else {name: judged})
+        labelled = replace(evidence_on(Splits(splits.train, gate), [judged]), metrics=metrics[name])
+        results += _run(labelled, "rehearsal" if rehearsal else name, with_labels=True)
+        segments = _segments(labelled, evidence if gate is splits.gate else labelled)
+        if gate.champion:
+            flips, right = judged.decision != gate.champion.decision, judged.decision == gate.labels
+            churn["negative_flips"] = gate.weights.mean(flips & ~right)
+            churn["positive_flips"] = gate.weights.mean(flips & right)
+    if churn:
+        metrics[name] |= {key: churn[key] for key in ("churn", "turnover")}
+    gate = gate or splits.gate
+    rates = band_rates(new.policy, judged, gate.labels, gate.weights)
+    bands = {"rates": rates, "migration": migration(rows, served)} if rates else {}
+    results.sort(key=lambda one: (check_of(one).is_essential, bool(one.segment), CHECKS.index(check_of(one))))
+    return Assessment(gate, judged, rows, served, new.policy, tuple(results), metrics, churn, segments, bands)
 
 
-def compare(
-    rows: Part, labelled: Part | None, new: Predictor, limits: Limits, segment_columns: Sequence[Column] = ()
-) -> Assessment:
-    """Check a predictor against the rows' champion: churn on all `rows`, and the rest on the `labelled` ones."""
-    assert rows.champion is not None
-    judged = served = rows.score(new)
-    segments, results = Segments(rows, segment_columns, limits), tuple[Segment, ...]()
-    found = churn_checks(Splits(rows, rows), [served.action], segments, limits)
-    churn, metrics = _by_direction(rows, served), {"champion": dict[str, float](), "challenger": {}}
-    if labelled and labelled.champion:
-        if labelled is not rows:
-            judged, segments = labelled.score(new), Segments(labelled, segment_columns, limits)
-        metrics = _summaries(labelled, {"champion": labelled.champion, "challenger": judged})
-        calibration = segments.calibration(judged.probability)
-        found += negative_flip_checks(labelled, judged.decision, limits)
-        found += [
-            *_label_checks(Splits(labelled, labelled), judged, metrics["challenger"]["k"], limits),
-            *segments.gated(calibration),
-        ]
-        results = segments.results(calibration, segments.churn(flips_of(labelled, judged.action)))
-        churn |= _by_merit(labelled, judged)
-    metrics["challenger"] |= {key: churn[key] for key in ("churn", "turnover")}
-    bands = _bands(new.policy, labelled or rows, judged, rows, served)
-    ordered = sorted((replace(check, judged="challenger") for check in found), key=lambda check: "[" in check.name)
-    return Assessment(
-        labelled or rows, judged, served, tuple(ordered), metrics, churn, {}, {}, results, None, new.policy, bands
+def verdict_on(found: Assessment, name: str) -> Verdict:
+    """Return the outcome, the reason and the figures. Notes and advice depend on what asked for the verdict."""
+    verdict = Verdict(
+        outcome=outcome_of(found.checks),
+        name=name,
+        reason="",
+        checks=found.checks,
+        rows={"gate": len(found.gate)},
+        churn_rows=len(found.churn_rows) if found.churn else None,
+        metrics=found.metrics,
+        churn=found.churn,
+        backlog=found.backlog,
+        policy=found.policy.kind,
+        policy_change=found.policy_change,
+        bands=found.bands,
+        profit=found.profit,
+        segments=found.segments,
     )
+    return replace(verdict, reason=reason_for(verdict))
+
+
+def flip_rates(rows: Part, new: Predictions) -> dict[str, float]:
+    """Return the share of rows that flip, in all and in each direction, and the turnover. A first model has none."""
+    if (champion := rows.champion) is None:
+        return {}
+    return {
+        "churn": rows.weights.mean(new.action != champion.action),
+        "to_positive": rows.weights.mean(new.is_above(champion)),
+        "to_negative": rows.weights.mean(champion.is_above(new)),
+        "turnover": turnover(champion.decision, new.decision, rows.weights),
+    }
+
+
+def _run(evidence: Evidence, judged: str, *, with_labels: bool) -> list[CheckResult]:
+    chosen = (check for check in CHECKS if check.needs_labels == with_labels)
+    return [replace(result, judged=judged) for check in chosen for result in check.run(evidence)]
+
+
+def _labelled(rows: Part, prior: float | None) -> Part | None:
+    """Return the rows that have a label, weighted among themselves."""
+    if (known := ~np.isnan(rows.labels)).all():
+        return rows
+    if not known.any():
+        return None
+    rows = rows.take(np.flatnonzero(known))
+    return replace(rows, weights=RowWeights.of(rows.labels, prior, rows.weights.groups, rows.counts))
 
 
 def _summaries(gate: Part, scored: dict[str, Predictions]) -> dict[str, dict[str, float]]:
@@ -155,63 +150,10 @@ def _summaries(gate: Part, scored: dict[str, Predictions]) -> dict[str, dict[str
         return dict(zip(scored, found, strict=True))
 
 
-def _by_direction(rows: Part, served: Predictions) -> dict[str, float]:
-    champion = rows.champion
-    assert champion is not None
-    return {
-        "churn": rows.weights.mean(flips_of(rows, served.action)),
-        "to_positive": rows.weights.mean(served.is_above(champion)),
-        "to_negative": rows.weights.mean(champion.is_above(served)),
-        "turnover": turnover(champion.decision, served.decision, rows.weights),
-    }
-
-
-def _by_merit(gate: Part, judged: Predictions) -> dict[str, float]:
-    assert gate.champion is not None
-    flips, right = judged.decision != gate.champion.decision, judged.decision == gate.labels
-    return {"negative_flips": gate.weights.mean(flips & ~right), "positive_flips": gate.weights.mean(flips & right)}
-
-
-def _bands(policy: Policy, gate: Part, judged: Predictions, rows: Part, served: Predictions) -> dict[str, Any]:
-    rates = band_rates(policy, judged, gate.labels, gate.weights)
-    return {"rates": rates, "migration": migration(rows, served)} if rates else {}
-
-
-def _label_checks(splits: Splits, judged: Predictions, k: float, limits: Limits) -> list[Check]:
-    gate = splits.gate
-    labels, probability, weights = gate.labels, judged.probability, gate.weights
-    reference = gate.champion.probability if gate.champion else None
-    # Under drift no model stays inside a fixed limit, and a gate that insists on one keeps the stalest model.
-    drifting = splits.in_time and reference is not None
-    calibration = checks.calibration_check(labels, probability, weights, limits.max_calibration_error, known=k)
-    if drifting and reference is not None and limits.max_calibration_error is None and calibration.status != "pass":
-        limit = max(calibration.limit, checks.limit_from_champion(labels, probability, reference, weights))
-        calibration = replace(checks.calibration_check(labels, probability, weights, limit, known=k), rule="drift")
-    by_bound = drifting and limits.max_brier_loss is None
-    results = [
-        calibration,
-        checks.quality_check(
-            labels, probability, reference, weights, limits.max_brier_loss or 0.0, bound_only=by_bound
-        ),
-    ]
-    if limits.max_ece is not None:
-        results.append(checks.ece_check(labels, probability, weights, limits.max_ece))
-    if limits.min_auc is not None:
-        results.append(checks.auc_check(labels, probability, weights, limits.min_auc))
-    if limits.max_error is not None:
-        results.append(checks.share_check("error", judged.decision != labels, weights, limits.max_error))
-    return results
-
-
-def _profits(policy: Policy, gate: Part, judged: Predictions) -> dict[str, dict[str, float]]:
-    if not policy.value:
-        return {}
-    acting = {"raw": policy.is_yes(policy.decide(judged.raw, gate.rows)), "calibrated": judged.decision}
-    acting |= {"champion": gate.champion.decision} if gate.champion else {}
-    return {
-        name: {
-            "offers": gate.total * gate.weights.mean(decision),
-            "profit": gate.total * gate.weights.mean(policy.profit(gate.rows, gate.labels, decision)),
-        }
-        for name, decision in acting.items()
-    }
+def _segments(judged: Evidence, served: Evidence) -> tuple[Segment, ...]:
+    """Return each segment's calibration and churn, which are reported whether or not they must pass."""
+    churn = Churn().in_segments(served) if served.rows.champion else [None] * len(served.segments)
+    return tuple(
+        Segment(one.column, one.value, int(one.chosen.sum()), one.caveat, calibration, flips)
+        for one, calibration, flips in zip(judged.segments, Calibration().in_segments(judged), churn, strict=True)
+    )

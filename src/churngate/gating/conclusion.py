@@ -1,73 +1,66 @@
-"""Turn the gate's findings into a verdict, with its reason and its notes."""
+"""Turn what the gate found into a retrain's verdict, and keep that true as the challenger is registered."""
 
 import math
 from dataclasses import replace
 from typing import Any
 
+from churngate.config import Settings
 from churngate.data.dataset import Dataset
 from churngate.data.label_timing import time_text
 from churngate.data.splitting.splits import Splits
 from churngate.data.splitting.timeline import rows_until_gate_of
 from churngate.gating import notes
-from churngate.gating.advice import advise, for_sign_off, with_directions
-from churngate.gating.assessment import Assessment
-from churngate.gating.limits import Limits
-from churngate.gating.reason import reason_for
-from churngate.gating.verdict import Verdict, outcome_of
+from churngate.gating.advice import Advice, run_again
+from churngate.gating.assessment import Assessment, verdict_on
+from churngate.gating.checks import check_of
+from churngate.gating.checks.calibration import calibration_check
+from churngate.gating.checks.churn import Churn
+from churngate.gating.next_step import advise
+from churngate.gating.verdict import Verdict
 from churngate.training.stability.budget import rows_for_budget
 from churngate.training.stability.challenger import Candidate
 
 
-def write_verdict(
+def retrain_verdict(
     dataset: Dataset,
     splits: Splits,
     candidate: Candidate,
-    assessment: Assessment,
-    limits: Limits,
-    name: str,
+    found: Assessment,
+    settings: Settings,
     champion: int | None,
     half_life: int | None,
 ) -> Verdict:
     """Return the verdict as it stands before the candidate is registered."""
-    checks, scorer = assessment.checks, candidate.model.links[0].scorer
-    over = [check.bound for check in checks if check.name in ("churn", "population_churn") and check.status != "pass"]
-    smallest = math.ceil(max(over) * 1e4) / 1e4 if over else None
-    return Verdict(
-        outcome=outcome_of(checks),
-        name=name,
-        reason=reason_for(assessment),
-        stale_champion=checks[-1].status == "pass" and _beats_a_stale_champion(assessment),
+    verdict, scorer = verdict_on(found, settings.model_name), candidate.model.links[0].scorer
+    over = [result.bound for result in verdict.unmet_for(Churn.setting)]
+    can_be_approved = not any(check_of(result).is_essential for result in verdict.unmet)
+    return replace(
+        verdict,
+        stale_champion=can_be_approved and _beats_a_stale_champion(found, settings),
         champion=champion,
         judged_against=champion,
         method=candidate.method,
         model=scorer.kind,
         calibrator=scorer.calibration.kind,
-        checks=checks,
-        smallest_budget=smallest,
-        rows={"train": len(splits.train), "gate": len(splits.gate)},
-        churn_rows=len(splits.churn_rows) if assessment.churn else None,
+        smallest_budget=math.ceil(max(over) * 1e4) / 1e4 if over else None,
+        rows={"train": len(splits.train)} | verdict.rows,
         timeline=_timeline(dataset, splits, half_life),
-        metrics=assessment.metrics,
-        churn=assessment.churn,
-        backlog=assessment.backlog,
-        policy=assessment.policy.kind,
-        policy_change=assessment.policy_change,
-        bands=assessment.bands,
-        profit=assessment.profit,
-        segments=assessment.segments,
         notes=(
-            *notes.on_budget(candidate, splits, checks, limits),
-            *notes.on_size(checks, splits, limits),
-            *notes.on_time(dataset, splits, checks),
-            *notes.on_policy(dataset, splits, candidate, assessment, limits),
-            *notes.on_model(dataset, candidate, assessment),
+            *notes.on_budget(candidate, splits, found.checks, settings),
+            *notes.on_size(found.checks, splits, settings),
+            *(note for one in found.checks if not one.segment for note in check_of(one).notes(one, settings)),
+            *notes.on_time(dataset, splits),
+            *notes.on_policy(dataset, splits, candidate, found, settings),
+            *notes.on_model(dataset, candidate, found),
             *dataset.notes,
         ),
     )
 
 
-def with_advice(verdict: Verdict, remedy: dict[str, Any], dataset: Dataset, splits: Splits, limits: Limits) -> Verdict:
-    """Add the cause and the next step. `remedy` are settings that were tried, and pass."""
+def with_advice(
+    verdict: Verdict, changes: dict[str, Any], dataset: Dataset, splits: Splits, max_churn: float
+) -> Verdict:
+    """Add a retrain's cause and its next step. `changes` are settings that were tried, and pass."""
     gate, whole = len(splits.gate), len(dataset.labels)
 
     def more_rows(wanted: int) -> int:
@@ -75,20 +68,35 @@ def with_advice(verdict: Verdict, remedy: dict[str, Any], dataset: Dataset, spli
             return math.ceil(whole * (wanted / gate - 1))
         return rows_until_gate_of(wanted, whole, gate if dataset.cutoff is not None else None)
 
-    fewest = (rows_for_budget(limits.max_churn) or 0) if splits.churn_rows is splits.gate else 0
-    return with_directions(replace(verdict, advice=advise(verdict, remedy, more_rows, fewest)))
+    fewest = (rows_for_budget(max_churn) or 0) if splits.churn_rows is splits.gate else 0
+    advice = advise(verdict, changes, more_rows, fewest)
+    if advice.action == "decide":
+        # Unless this is a dry run, `numbered` goes on to name the version to approve.
+        command, form = "run again with --no-dry-run, then approve", 'run again with "Dry run" off, then approve'
+        advice = replace(advice, command=command, form=form)
+    return replace(verdict, advice=advice)
 
 
 def numbered(verdict: Verdict, version: int) -> Verdict:
     """Add the challenger's version."""
-    return with_directions(replace(verdict, version=version))
+    if (advice := verdict.advice) and advice.action == "decide":
+        advice = advice.approving(verdict.name, version, "accepted despite the gate")
+    return replace(verdict, version=version, advice=advice)
 
 
 def not_promoted(verdict: Verdict, why: str) -> Verdict:
     """Turn a verdict that would promote into one that has `passed`. Any other only gains a note."""
     if verdict.outcome != "promoted":
         return replace(verdict, notes=(why, *verdict.notes))
-    return with_directions(replace(verdict, outcome="passed", advice=for_sign_off(verdict, why)))
+    cause = f"The new model passed every check, but {why}."
+    if verdict.advice and verdict.advice.action == "fix_data":
+        advice = verdict.advice
+    elif verdict.version is None:
+        advice = run_again(cause, "To release it, run again, and not as a dry run.", dry_run=False)
+    else:
+        advice = Advice("decide", cause, "Decide, and approve the new model to have it served.")
+        advice = advice.approving(verdict.name, verdict.version, "signed off")
+    return replace(verdict, outcome="passed", advice=advice)
 
 
 def _timeline(dataset: Dataset, splits: Splits, half_life: int | None) -> dict[str, Any]:
@@ -102,7 +110,9 @@ def _timeline(dataset: Dataset, splits: Splits, half_life: int | None) -> dict[s
     }
 
 
-def _beats_a_stale_champion(assessment: Assessment) -> bool:
-    if assessment.champion_calibration is None or assessment.champion_calibration.status != "fail":
+def _beats_a_stale_champion(found: Assessment, settings: Settings) -> bool:
+    if (champion := (gate := found.gate).champion) is None:
         return False
-    return all(assessment.metrics["challenger"][key] < assessment.metrics["champion"][key] for key in ("brier", "k"))
+    old, new, limit = found.metrics["champion"], found.metrics["challenger"], settings.max_calibration_error
+    calibration = calibration_check(gate.labels, champion.probability, gate.weights, limit, known=old["k"])
+    return calibration.status == "fail" and all(new[key] < old[key] for key in ("brier", "k"))

@@ -3,14 +3,16 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from churngate.config import Settings
 from churngate.data.dataset import Dataset
 from churngate.data.policy import described
 from churngate.data.splitting.splits import Splits
 from churngate.errors import listing
 from churngate.gating.assessment import Assessment
-from churngate.gating.checks import CALIBRATION_LIMIT, Check, round_up, upper_share
-from churngate.gating.limits import Limits, budget_key
-from churngate.gating.turnover import turnover
+from churngate.gating.checks import check_of
+from churngate.gating.checks.turnover import Turnover, turnover
+from churngate.gating.result import CheckResult
+from churngate.metrics.bounds import round_up, upper_share
 from churngate.model.policies.lists import ListPolicy
 from churngate.model.predictor import Predictor
 from churngate.model.reading.cells import normalize_name
@@ -23,14 +25,15 @@ from churngate.training.stability.challenger import Candidate
 _LARGE_BUDGET = 0.25
 
 
-def on_budget(candidate: Candidate, splits: Splits, checks: Sequence[Check], limits: Limits) -> Iterator[str]:
+def on_budget(candidate: Candidate, splits: Splits, checks: Sequence[CheckResult], settings: Settings) -> Iterator[str]:
     """Explain a budget that was not met. What to do about it is the advice's to say."""
-    if candidate.chosen is None or all(check.status == "pass" for check in checks if budget_key(check.name)):
+    if candidate.chosen is None or all(result.passed for result in checks if check_of(result).is_budget):
         return
     size = splits.gate.weights.effective_size
-    if splits.churn_rows is splits.gate and upper_share(0.0, size) > limits.max_churn:
+    if splits.churn_rows is splits.gate and upper_share(0.0, size) > settings.max_churn:
         yield (
-            f"a budget of {limits.max_churn:.2%} cannot be certified on {size:,.0f} gate rows, even with no flip at all"
+            f"a budget of {settings.max_churn:.2%} cannot be certified on {size:,.0f} gate rows, even with no flip "
+            "at all"
         )
     elif candidate.method == "baseline":
         is_foreign = candidate.model.links[0].scorer.columns[0].foreign
@@ -39,35 +42,23 @@ def on_budget(candidate: Candidate, splits: Splits, checks: Sequence[Check], lim
         yield f"no standalone model meets the budget: the lowest churn reached is {candidate.chosen.churn:.2%}"
 
 
-def on_size(checks: Sequence[Check], splits: Splits, limits: Limits) -> Iterator[str]:
+def on_size(checks: Sequence[CheckResult], splits: Splits, settings: Settings) -> Iterator[str]:
     """Say how a small table has changed what the gate does."""
     size = splits.gate.weights.effective_size
-    if size < (needed := rows_for_budget(limits.max_churn) or 0) and splits.churn_rows is splits.gate:
+    if size < (needed := rows_for_budget(settings.max_churn) or 0) and splits.churn_rows is splits.gate:
         # Where a check is left open, the advice has the one number of rows to wait for.
         rows = round_up((len(splits.train) + len(splits.gate)) * needed / size)
         table = f"{needed:,} gate" if splits.in_time else f"{rows:,}"
-        enough = f"about {table} rows would do, and " * all(check.status == "pass" for check in checks)
+        enough = f"about {table} rows would do, and " if all(result.passed for result in checks) else ""
         yield (
             f"the table is too small to certify much churn: with {size:,.0f} gate rows, a budget of "
-            f"{limits.max_churn:.2%} leaves a challenger few decisions to change, or none; {enough}a --population helps"
+            f"{settings.max_churn:.2%} leaves a challenger few decisions to change, or none; "
+            f"{enough}a --population helps"
         )
-    calibration = next(check for check in checks if check.name == "calibration")
-    is_adapted = round(calibration.limit, 3) != CALIBRATION_LIMIT and not calibration.rule
-    if limits.max_calibration_error is None and is_adapted:
-        cause = "there are few gate rows" if calibration.limit > CALIBRATION_LIMIT else "one class is rare"
-        yield f"the calibration limit is {calibration.limit:.3f} instead of {CALIBRATION_LIMIT}, because {cause}"
 
 
-def on_time(dataset: Dataset, splits: Splits, checks: Sequence[Check]) -> Iterator[str]:
-    """Say where the rules for drift were used, and where time order cannot be kept."""
-    eased = {check.name for check in checks if check.rule == "drift"}
-    if "calibration" in eased:
-        yield (
-            "in time order, calibration need only be no worse than the champion's on the same rows, within a standard "
-            "error; --max-calibration-error sets a fixed limit"
-        )
-    if "quality" in eased:
-        yield "in time order, quality passes on its bound alone, although the Brier score is a little worse"
+def on_time(dataset: Dataset, splits: Splits) -> Iterator[str]:
+    """Say where time order cannot be kept."""
     if splits.gate.times is None or splits.train.times is None or dataset.cutoff is None:
         return
     start = splits.gate.times.min()
@@ -101,7 +92,7 @@ def on_model(dataset: Dataset, candidate: Candidate, assessment: Assessment) -> 
 
 
 def on_policy(
-    dataset: Dataset, splits: Splits, candidate: Candidate, assessment: Assessment, limits: Limits
+    dataset: Dataset, splits: Splits, candidate: Candidate, assessment: Assessment, settings: Settings
 ) -> Iterator[str]:
     """Say where the budget does not protect what it may seem to, and how a list is served."""
     policy, rows = candidate.model.policy, splits.churn_rows
@@ -114,10 +105,14 @@ def on_policy(
     elif assessment.policy_change:
         yield f"the budget is counted against the champion as it would decide with {described(policy)}"
     flagged = rows.weights.mean((rows.champion or assessment.served).decision)
-    if policy.kind == "threshold" and limits.turnover is None and limits.max_churn > _LARGE_BUDGET * flagged > 0:
+    if (
+        policy.kind == "threshold"
+        and Turnover().limit(settings) is None
+        and settings.max_churn > _LARGE_BUDGET * flagged > 0
+    ):
         yield (
-            f"only {flagged:.1%} of rows get a yes, so a budget of {limits.max_churn:.2%} lets "
-            f"{limits.max_churn / flagged:.0%} of that list change; --max-turnover limits that"
+            f"only {flagged:.1%} of rows get a yes, so a budget of {settings.max_churn:.2%} lets "
+            f"{settings.max_churn / flagged:.0%} of that list change; --max-turnover limits that"
         )
     if policy.kind != "threshold" and candidate.model.links[0].band >= policy.widest:
         yield (

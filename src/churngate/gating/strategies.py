@@ -27,11 +27,13 @@ class Result:
     """How the model that served one period did in it, and the verdict of the retrain before it, if there was one.
 
     `metrics["churn"]` is the share of the period's rows that the model of the period before decides otherwise.
+    `held_back_by` names the checks that kept the retrain from being promoted.
     """
 
     metrics: dict[str, float]
     outcome: str | None = None
     reason: str | None = None
+    held_back_by: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

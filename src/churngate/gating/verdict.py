@@ -1,15 +1,20 @@
 """The verdict: what a run found, as a value."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
+from html import escape
 from typing import Any, Literal
 
 from churngate.data.validation import DataWarning
-from churngate.gating.checks import Check
+from churngate.errors import shorten
+from churngate.gating.advice import Advice
+from churngate.gating.checks import check_of
+from churngate.gating.checks.base import Context
+from churngate.gating.result import CheckResult, distinct
 from churngate.gating.segments import Segment
 
 Outcome = Literal["promoted", "passed", "unchanged", "rejected", "inconclusive", "invalid_data"]
-Action = Literal["nothing", "fix_data", "wait", "change_settings", "decide", "run_again"]
 
 FORMAT = 1
 EXIT_CODES: dict[Outcome, int] = {
@@ -22,24 +27,7 @@ EXIT_CODES: dict[Outcome, int] = {
 }
 
 
-@dataclass(frozen=True)
-class Advice:
-    """Why the outcome is what it is, and the one thing to do next, in words that suit any reader.
-
-    `settings` are those to run again with, and `rows` those to wait for. `command` and `form` say how to take the step
-    in a terminal and in Prefect.
-    """
-
-    action: Action
-    cause: str
-    step: str
-    settings: dict[str, Any] = field(default_factory=dict)
-    rows: int | None = None
-    command: str | None = None
-    form: str | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Verdict:
     """A run's outcome and the evidence for it. `docs/formats.md` describes each field."""
 
@@ -54,7 +42,7 @@ class Verdict:
     calibrator: str | None = None
     report: str | None = None
     run_id: str | None = None
-    checks: tuple[Check, ...] = ()
+    checks: tuple[CheckResult, ...] = ()
     stale_champion: bool = False
     smallest_budget: float | None = None
     rows: dict[str, int] = field(default_factory=dict)
@@ -72,12 +60,70 @@ class Verdict:
     advice: Advice | None = None
     notes: tuple[str, ...] = ()
 
+    @property
+    def headline(self) -> str:
+        """The outcome in one line."""
+        name, version = self.name, self.version
+        if self.outcome == "promoted":
+            was = f" (was {self.judged_against})" if self.judged_against else ""
+            return f"{name}: version {version} promoted{was}"
+        if self.checks and not self.method:
+            return f"{shorten(name, 200)}: {self.outcome}"
+        stays = f"version {self.champion} stays champion" if self.champion else "there is no champion yet"
+        if version is None:
+            return f"{name}: {self.outcome.replace('_', ' ')}; {stays}"
+        outcome = "passed, and waits for sign-off" if self.outcome == "passed" else self.outcome
+        return f"{name}: version {version} {outcome}; {stays}"
+
+    @property
+    def context(self) -> Context:
+        """What the checks word their sentences by. `gate` has no registry to approve in, and no method."""
+        return Context(bool(self.churn), bool(self.timeline), bool(self.warnings), can_approve=bool(self.method))
+
+    @property
+    def unmet(self) -> list[CheckResult]:
+        """The checks that did not pass."""
+        return [result for result in distinct(self.checks) if not result.passed]
+
+    def unmet_for(self, setting: str) -> list[CheckResult]:
+        """Return the checks that did not pass, and whose limit this setting gives."""
+        return [result for result in self.unmet if check_of(result).setting_of(result) == setting]
+
+    def figures(self, result: CheckResult, others: Sequence[str] = ()) -> list[str]:
+        """Write a check's figure for some other models and for the new one, and then its bound and its limit."""
+        check = check_of(result)
+        key = "" if result.segment or result.is_of_population else check.metric
+        # The champion cannot differ from itself.
+        before = [None if check.is_budget and model == "champion" else self.metrics[model].get(key) for model in others]
+        own = self.metrics.get("challenger", self.metrics.get("baseline", {}))
+        return [*map(check.figure, before), *check.figures(result, own.get(key))]
+
+    def __repr__(self) -> str:
+        return "\n  ".join([f"<Verdict {self.headline}", *self._in_brief()]) + ">"
+
+    def _repr_html_(self) -> str:
+        """Show it in a notebook, where MathJax must not take the text between two dollar signs for a formula."""
+        shown = [result for result in distinct(self.checks) if not (result.segment and result.passed)]
+        table = [["check", "new model", "95% bound", "limit", "result"]] if shown else []
+        table += [[result.name, *self.figures(result), result.status] for result in shown]
+        rows = "".join("<tr>" + "".join(f"<td>{escape(cell)}</td>" for cell in row) + "</tr>" for row in table)
+        lines = "<br>".join([f"<b>{escape(self.headline)}</b>", *map(escape, self._in_brief())])
+        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{lines}</p><table>{rows}</table></div>'
+
+    def _in_brief(self) -> Iterator[str]:
+        yield from (f"warning: {warning.message}" for warning in self.warnings)
+        if advice := self.advice:
+            yield f"why: {advice.cause}"
+            yield f"next: {advice.step}" + (f" Pass {advice.keywords}." if advice.settings else "")
+        if self.report:
+            yield f"report: {self.report}"
+
     def to_dict(self) -> dict[str, Any]:
         """Return the object that `verdict.json` holds."""
         return {"format": FORMAT} | to_json_value(asdict(self))
 
 
-def outcome_of(checks: tuple[Check, ...]) -> Outcome:
+def outcome_of(checks: tuple[CheckResult, ...]) -> Outcome:
     """Promote only where every check passes."""
     statuses = {check.status for check in checks}
     return "promoted" if statuses == {"pass"} else "rejected" if "fail" in statuses else "inconclusive"

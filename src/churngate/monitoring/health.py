@@ -11,8 +11,9 @@ from churngate.data.profile.distance import Comparison, Drift
 from churngate.data.profile.profile import Profile
 from churngate.data.profile.references import Reference
 from churngate.errors import listing
-from churngate.gating.checks import Check, calibration_check
+from churngate.gating.checks.calibration import calibration_check
 from churngate.gating.outcomes import band_rates
+from churngate.gating.result import CheckResult
 from churngate.gating.verdict import to_json_value
 from churngate.metrics.probabilities import list_metrics
 from churngate.metrics.weights import RowWeights
@@ -41,7 +42,7 @@ class Health:
     breaches: list[str]
     scores: Drift
     features: list[Drift]
-    calibration: Check | None
+    calibration: CheckResult | None
     bands: list[dict[str, Any]]
     top: dict[str, float]
     reference: str
@@ -146,7 +147,7 @@ def _nearest(
     return min(comparisons, key=lambda comparison: comparison.total)
 
 
-def _breaches(drift: Comparison, calibration: Check | None) -> Iterator[str]:
+def _breaches(drift: Comparison, calibration: CheckResult | None) -> Iterator[str]:
     if drifted := [feature.column for feature in drift.features if feature.breach]:
         yield f"drift in {listing(drifted, 5)}"
     if drift.scores.breach:

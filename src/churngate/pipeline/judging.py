@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from churngate.config import Settings
 from churngate.data.dataset import as_request
@@ -16,19 +17,16 @@ from churngate.data.splitting.splits import Part, Splits
 from churngate.errors import ChurngateError
 from churngate.findings.damaged_columns import histogram_with_usual_signs
 from churngate.gating.assessment import Assessment, assess
-from churngate.gating.checks import serving_check
-from churngate.gating.limits import Limits
+from churngate.gating.costs import with_costs
 from churngate.gating.outcomes import policy_change
-from churngate.gating.reason import distinct_checks
+from churngate.gating.result import distinct
 from churngate.model.predictor import Predictions
-from churngate.model.reading.cells import Dialect
+from churngate.model.reading.cells import Dialect, Floats
 from churngate.pipeline.runtime import Runtime
 from churngate.pipeline.validation import ValidTable
 from churngate.progress import say
 from churngate.training.stability.challenger import Candidate
 
-# MLflow passes each cell of a request through Python, so of many rows only some are served.
-_SERVED_ROWS = 2_000
 _PROFILED_ROWS = 100_000
 
 
@@ -74,23 +72,28 @@ def gate(
     splits: Splits,
     candidate: Candidate,
     judged: Candidate,
-    limits: Limits,
+    settings: Settings,
     champion: Release | None,
     runtime: Runtime,
 ) -> Assessment:
     """Run the checks. `judged` is the candidate itself, or else its rehearsal."""
     dataset, model, rows = table.dataset, candidate.model, splits.churn_rows
-    first = _first_champion(champion, rows, dataset.contract.dialect, runtime) if champion else None
-    rehearsal = None if judged is candidate else judged.contender
-    assessment = assess(splits, candidate.contender, rehearsal, limits, dataset.segments, first)
-    request = as_request(rows.table.iloc[rows.positions[:_SERVED_ROWS]], model.columns)
-    serving = serving_check(assessment.served.probability[:_SERVED_ROWS], runtime.serve(model, request))
-    checks = (*assessment.checks, replace(serving, judged="challenger" if dataset.champion else "baseline"))
-    shown = distinct_checks(checks)
-    say(f"gated it: {sum(check.status == 'pass' for check in shown)} of {len(shown)} checks pass")
+
+    def serve(frame: pd.DataFrame) -> Floats | None:
+        return runtime.serve(model, as_request(frame, model.columns))
+
+    rehearsal = None if judged is candidate else judged.model
+    found = assess(splits, model, settings, dataset.segments, rehearsal, candidate.alpha, serve)
+    found = with_costs(found, splits.train, candidate, judged, settings.max_churn)
+    if champion and (first := _first_champion(champion, rows, dataset.contract.dialect, runtime)):
+        found = replace(
+            found, churn=found.churn | {"against_first": rows.weights.mean(found.served.differs_from(first))}
+        )
+    shown = distinct(found.checks)
+    say(f"gated it: {sum(result.passed for result in shown)} of {len(shown)} checks pass")
     served = dataset.served_champion
-    change = policy_change(rows, served, dataset.policy, assessment.served) if served else {}
-    return replace(assessment, checks=checks, policy_change=change)
+    change = policy_change(rows, served, dataset.policy, found.served) if served else {}
+    return replace(found, policy_change=change)
 
 
 def _first_champion(champion: Release, rows: Part, dialect: Dialect, runtime: Runtime) -> Predictions | None:

@@ -1,14 +1,13 @@
 """Find settings under which a challenger that its budget held back would pass, by trying them on the fits at hand."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from churngate.config import Settings
 from churngate.data.splitting.splits import Splits
 from churngate.gating.assessment import Assessment, assess
-from churngate.gating.checks import Check
-from churngate.gating.limits import Limits, budget_key, rounded_budget
+from churngate.gating.checks import check_of
+from churngate.gating.result import CheckResult
 from churngate.gating.verdict import outcome_of
 from churngate.pipeline import steps
 from churngate.pipeline.validation import ValidTable
@@ -31,15 +30,15 @@ def remedy(
     The budget is only to blame where the plain retrain passes every check that is not a budget. Asking that first
     also keeps this from being a search for a budget at which luck carries the gate.
     """
-    if splits.gate.champion is None or all(c.status == "pass" for c in found.checks if c.name != "serving"):
+    if splits.gate.champion is None or all(one.passed or check_of(one).is_essential for one in found.checks):
         return {}
 
-    def checks_with(changes: Changes) -> tuple[Check, ...]:
+    def checks_with(changes: Changes) -> tuple[CheckResult, ...]:
         with quiet():
             return _judge_again(table, splits, final, judged, settings.model_copy(update=changes))
 
     plain = checks_with({"method": "baseline"})
-    if any(check.status != "pass" for check in plain if not budget_key(check.name)):
+    if not all(result.passed or check_of(result).is_budget for result in plain):
         return {}
     # Anything but holding, or taking the plain retrain as it is, would need new fits.
     dataset = table.dataset
@@ -53,27 +52,29 @@ def remedy(
     return {}
 
 
-def _ladder(plain: Sequence[Check], method: Changes, shares: Sequence[float]) -> Iterator[Changes]:
+def _ladder(plain: Sequence[CheckResult], method: Changes, shares: Sequence[float]) -> Iterator[Changes]:
     if method:
         yield method
-    needed: dict[str, tuple[float, float]] = {}
-    for check in plain:
-        if (key := budget_key(check.name)) and not math.isnan(check.bound) and check.bound * _MARGIN > check.limit:
-            needed[key] = check.limit, max(check.bound * _MARGIN, needed.get(key, (0, 0))[1])
+    # Of the results that share a setting, the one with the highest bound comes last, and so is kept.
+    near = [one for one in plain if check_of(one).is_budget and one.bound * _MARGIN > one.limit]
+    needed = {check_of(one).setting_of(one): one for one in sorted(near, key=lambda one: one.bound)}
     for share in shares:
-        budgets = {key: rounded_budget(key, low + share * (high - low)) for key, (low, high) in needed.items()}
+        budgets = {
+            key: check_of(one).rounded_budget(one.limit + share * (one.bound * _MARGIN - one.limit))
+            for key, one in needed.items()
+        }
         if budgets:
             yield method | budgets
 
 
 def _judge_again(
     table: ValidTable, splits: Splits, final: Candidate, judged: Candidate, settings: Settings
-) -> tuple[Check, ...]:
+) -> tuple[CheckResult, ...]:
     def challenger(earlier: Candidate, floor: float) -> Candidate:
         baseline = Baseline(earlier.baseline, splits.train, None)
         return steps.train_challenger(table, splits, baseline, settings, submit_locally, floor)
 
     rehearsal = None if judged is final else challenger(judged, 0.0)
     served = challenger(final, steps.floor_from(rehearsal, settings) if rehearsal else 0.0)
-    limits, segments = settings.select(Limits), table.dataset.segments
-    return assess(splits, served.contender, rehearsal.contender if rehearsal else None, limits, segments).checks
+    rehearsed = rehearsal.model if rehearsal else None
+    return assess(splits, served.model, settings, table.dataset.segments, rehearsed, served.alpha).checks

@@ -9,8 +9,7 @@ from churngate.data.release import Release
 from churngate.data.splitting.splits import Splits
 from churngate.data.validation import Validation
 from churngate.gating.assessment import Assessment
-from churngate.gating.conclusion import with_advice, write_verdict
-from churngate.gating.limits import Limits
+from churngate.gating.conclusion import retrain_verdict, with_advice
 from churngate.gating.verdict import Verdict
 from churngate.model.scoring import Model
 from churngate.pipeline import judging, steps
@@ -75,7 +74,7 @@ def retrain(
     nothing that the champion lacks.
     """
     runtime = runtime or Runtime()
-    step, limits, half_life = runtime.step, settings.select(Limits), None
+    step, half_life = runtime.step, None
     models = models or step(load_models)(settings, runtime)
     table = step(validate)(step(steps.read)(source, settings, champion, models.challenger), settings, champion, runtime)
     table = replace(table, digest=table.digest + models.digest)
@@ -101,16 +100,14 @@ def retrain(
         if splits.refit:
             candidate = step(steps.refit)(table, splits, baseline, judged, half_life, settings, submit)
     release = step(judging.log_model)(table, splits, candidate, judged, settings, runtime)
-    assessment = step(judging.gate)(table, splits, candidate, judged, limits, champion, runtime)
+    assessment = step(judging.gate)(table, splits, candidate, judged, settings, champion, runtime)
     number = champion.number if champion else None
-    verdict = write_verdict(
-        table.dataset, splits, candidate, assessment, limits, settings.model_name, number, half_life
-    )
+    verdict = retrain_verdict(table.dataset, splits, candidate, assessment, settings, number, half_life)
     leaks = leak_warnings(table.dataset, candidate, assessment, settings.keep)
     verdict = replace(verdict, warnings=(*leaks, *table.dataset.doubts, *table.validation.warnings()))
     is_tried = runtime.tries_remedies and verdict.outcome != "promoted"
     changes = step(remedy)(table, splits, candidate, judged, assessment, settings) if is_tried else {}
-    verdict = with_advice(verdict, changes, table.dataset, splits, limits)
+    verdict = with_advice(verdict, changes, table.dataset, splits, settings.max_churn)
     waits = _WHY_WAITING.get(found)
     return Retrain(verdict, release, candidate, judged, assessment, table.dataset, splits, table.validation, waits)
 

@@ -15,8 +15,8 @@ from churngate.data.splitting.population import as_population, population_digest
 from churngate.data.splitting.provenance import overlap_notes, provenance_of
 from churngate.data.splitting.splits import Part, Splits, divide
 from churngate.errors import ChurngateError, DataError, SettingsError
-from churngate.gating.limits import Limits
-from churngate.gating.segments import Segments
+from churngate.gating.budget import GateBudget, has_budget_with_labels
+from churngate.gating.segments import segments_of
 from churngate.model.chain import Link, Scorer, with_cutoffs
 from churngate.model.packed import Packed
 from churngate.model.policies.lists import ListPolicy
@@ -32,7 +32,6 @@ from churngate.training.examples import FitSpec
 from churngate.training.fits import Fit, SubmitFit, TrainingData
 from churngate.training.own import takes_weights
 from churngate.training.recency import age_weights, choose_half_life
-from churngate.training.stability.budget import Budget
 from churngate.training.stability.challenger import Baseline, Candidate, choose_candidate
 
 
@@ -142,8 +141,8 @@ def train_challenger(
     table: ValidTable, splits: Splits, baseline: Baseline, settings: Settings, submit: SubmitFit, floor: float = 0.0
 ) -> Candidate:
     """Meet the churn budget."""
-    dataset, limits = table.dataset, settings.select(Limits)
-    budget = Budget(splits, Segments(splits.gate, dataset.segments, limits), limits, floor=floor, policy=dataset.policy)
+    dataset, segments = table.dataset, list(segments_of(splits.gate, table.dataset.segments))
+    budget = GateBudget(splits, floor=floor, settings=settings, policy=dataset.policy, segments=segments)
     ancestors = dataset.champion_links if dataset.champion and dataset.champion.chain() else ()
     candidate = choose_candidate(baseline, ancestors, settings.method, budget, submit)
     if chosen := candidate.chosen:
@@ -176,7 +175,7 @@ def refit(
 
 def floor_from(rehearsal: Candidate, settings: Settings) -> float:
     """A refit knows the gate rows' labels, so only the rehearsal can say what keeps its negative flips in bounds."""
-    return rehearsal.chosen.strength if rehearsal.chosen and settings.max_negative_flips is not None else 0.0
+    return rehearsal.chosen.strength if rehearsal.chosen and has_budget_with_labels(settings) else 0.0
 
 
 def _as_baseline(table: ValidTable, train: Part, data: TrainingData | None, scorer: Scorer) -> Baseline:

@@ -2,7 +2,8 @@
 
 import math
 
-from churngate.gating.strategies import Backtest, Strategy
+from churngate.errors import shorten
+from churngate.gating.strategies import Backtest, Result, Strategy
 from churngate.report.figures import backtest_figure
 from churngate.report.page import TEMPLATES
 from churngate.report.panels import cut
@@ -22,6 +23,7 @@ _COLUMNS = {
 _OF_A_LIST = {"precision": "precision of the list", "turnover": "turnover of the list"}
 # The columns of `period_table`, named in full: on a phone a figure is not beside its neighbours.
 _PERIOD_LABELS = ("rows", "Brier: never", "Brier: plain", "Brier: churngate", "flips: plain", "flips: churngate")
+_NAMED_CHECKS = 3
 _PANELS = {
     "main": {"brier": "Brier score (lower is better)", "churn": "decisions flipped"},
     "more": {
@@ -106,8 +108,16 @@ def period_table(backtest: Backtest, strategy: Strategy) -> list[list[str]]:
     rows = [["from", "rows", *map(str.strip, columns), "verdict"]]
     for at, (period, result) in enumerate(zip(backtest.periods, strategy.results, strict=True)):
         cells = [_written(one.series(metric)[at], _COLUMNS[metric][1]) for one, metric in columns.values()]
-        rows.append([period.first, f"{period.rows:,}", *cells, str(result.outcome).replace("_", " ")])
+        rows.append([period.first, f"{period.rows:,}", *cells, _outcome(result)])
     return rows
+
+
+def _outcome(result: Result) -> str:
+    """Return a period's verdict, with the first few checks that held its retrain back."""
+    outcome, names = str(result.outcome).replace("_", " "), [shorten(name, 30) for name in result.held_back_by]
+    if len(names) > _NAMED_CHECKS:
+        names[_NAMED_CHECKS:] = [f"{len(names) - _NAMED_CHECKS} more"]
+    return f"{outcome}: {', '.join(names)}" if names else outcome
 
 
 def notes(backtest: Backtest) -> list[str]:

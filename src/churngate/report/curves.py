@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from churngate.data.splitting.splits import Part
-from churngate.gating.checks import lower_share, upper_share
+from churngate.metrics.bounds import lower_share, upper_share
 from churngate.metrics.probabilities import list_metrics, probability_bins
 from churngate.metrics.weights import RowWeights
 from churngate.model.policies.policy import Policy

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+from churngate.gating.checks import Calibration, Churn
 from churngate.report.history import Entry, headline, move_sentence, pause_sentence, standing
 from churngate.report.history_figure import history_figure
 from churngate.report.origin import Origin
@@ -35,7 +36,7 @@ def as_page(history: Entry, reports: Mapping[int, str]) -> str:
 def _with_figures(version: Entry) -> dict[str, Any]:
     """Add `figures`: for churn, K and the Brier score, the version's `own`, the `champion`'s and the `limit`."""
     checks, metrics = {check["name"]: check for check in version["checks"]}, version["metrics"]
-    churn, calibration = checks.get("churn", {}), checks.get("calibration", {})
+    churn, calibration = checks.get(Churn.name, {}), checks.get(Calibration.name, {})
     own, champion = metrics.get("challenger", {}), metrics.get("champion", {})
     figures = {
         "churn": {"own": version["churn"], "champion": None, "limit": churn.get("limit")},

@@ -7,7 +7,7 @@ from churngate.config import Settings
 from churngate.data.dataset import Dataset
 from churngate.data.validation import DataWarning
 from churngate.errors import shorten
-from churngate.gating.reason import distinct_checks
+from churngate.gating.result import distinct
 from churngate.gating.verdict import Verdict
 from churngate.model.reading.cells import normalize_name
 
@@ -41,7 +41,7 @@ def what_happened(verdict: Verdict) -> str:
         before = verdict.judged_against
         return "The new model is now in use. " + (f"It replaces version {before}." if before else "It is the first.")
     stays = f"Version {verdict.champion} goes on deciding." if verdict.champion else "No model is in use yet."
-    return f"The new model {'passed, but ' * (verdict.outcome == 'passed')}has not been put to use. {stays}"
+    return f"The new model {'passed, but ' if verdict.outcome == 'passed' else ''}has not been put to use. {stays}"
 
 
 def what_changes(verdict: Verdict, dataset: Dataset, settings: Settings) -> Figures:
@@ -59,7 +59,8 @@ def what_changes(verdict: Verdict, dataset: Dataset, settings: Settings) -> Figu
     basis = (
         f"{_meaning_of_yes(dataset)} Counted on {_population(verdict, settings) if on_population else _gate(verdict)}."
     )
-    basis += " The rows are weighted, so these are shares of their weight." * is_weighted
+    if is_weighted:
+        basis += " The rows are weighted, so these are shares of their weight."
     if not verdict.churn:
         flagged = of_all(verdict.metrics["baseline"]["flagged"])
         finding = f"There are no earlier decisions to change. The new model says yes to {flagged}."
@@ -100,9 +101,12 @@ def the_money(verdict: Verdict, dataset: Dataset, settings: Settings) -> Figures
         f"Counted on {_gate(verdict)}.{_rehearsed(verdict)} Each yes gets an offer, which {cost}. Where "
         f"{_positive(dataset)}, it is taken to save {settings.offer_success * 100:g}% of {settings.value}."
     )
-    basis += " The rows are weighted." * bool(dataset.counts is not None or settings.prior)
-    basis += " The champion is given the new rule." * bool(verdict.policy_change and settings.change_policy)
-    basis += " No check is made of the difference, and a small one may be chance." * bool(old)
+    if dataset.counts is not None or settings.prior:
+        basis += " The rows are weighted."
+    if verdict.policy_change and settings.change_policy:
+        basis += " The champion is given the new rule."
+    if old:
+        basis += " No check is made of the difference, and a small one may be chance."
     return Figures(finding, tiles, basis, _doubt_on_amounts(verdict, dataset))
 
 
@@ -117,8 +121,7 @@ def _doubt_on_amounts(verdict: Verdict, dataset: Dataset) -> str:
 
 def _is_on_population(verdict: Verdict) -> bool:
     """Tell whether `churn` was counted on a population. Its own check is then a mere repeat."""
-    shown = distinct_checks(verdict.checks)
-    return any(check.name == "population_churn" and check not in shown for check in verdict.checks)
+    return len(distinct(verdict.checks)) < len(verdict.checks)
 
 
 def _population(verdict: Verdict, settings: Settings) -> str:
@@ -136,7 +139,7 @@ def _gate(verdict: Verdict) -> str:
 
 def _rehearsed(verdict: Verdict) -> str:
     is_refitted = bool(verdict.timeline.get("refit_rows"))
-    return " The new model has learnt from those, so a copy that has not stands in for it." * is_refitted
+    return " The new model has learnt from those, so a copy that has not stands in for it." if is_refitted else ""
 
 
 def _positive(dataset: Dataset) -> str:

@@ -1,6 +1,7 @@
 """The report: one HTML page that makes no request and runs no script."""
 
 import json
+import math
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from io import BytesIO
@@ -18,7 +19,7 @@ from churngate.report.decisions import band_table, percent
 from churngate.report.origin import Origin
 from churngate.report.overview import the_money, warning_in_brief, what_changes, what_happened
 from churngate.report.panels import cut
-from churngate.report.summary import facts, figure, headline
+from churngate.report.summary import facts
 
 TEMPLATES = Environment(
     loader=PackageLoader("churngate.report"),
@@ -42,7 +43,7 @@ def page(
     names = model_names(verdict, is_foreign=bool(dataset.challenger))
     return TEMPLATES.get_template("page.html").render(
         verdict=verdict,
-        headline=headline(verdict),
+        headline=verdict.headline,
         written=datetime.now(UTC),
         origin=origin,
         links=links,
@@ -64,5 +65,5 @@ def page(
         validation=validation,
         dataset=dataset,
         settings=settings,
-        figure=figure,
+        fixed=lambda value, style: "n/a" if math.isnan(value) else format(value, style),
     )

@@ -1,79 +1,27 @@
-"""A verdict in brief: the headline and the table of checks, for the terminal, for Prefect and for the page."""
+"""A verdict in brief: its advice and its table of checks, for the terminal, for Prefect and for the page."""
 
-import math
 from collections.abc import Sequence
 
 from churngate.errors import shorten
-from churngate.gating.checks import Check
-from churngate.gating.reason import distinct_checks, figure_style
+from churngate.gating.checks import check_of
+from churngate.gating.result import CheckResult, distinct
 from churngate.gating.verdict import Verdict
 from churngate.report.decisions import band_table, decision_facts
 from churngate.report.text import aligned, markdown_literal, wrapped
 
-# The metric that each check is about, where the other models have it too.
-_METRIC = {
-    "churn": "churn",
-    "turnover": "turnover",
-    "calibration": "k",
-    "quality": "brier",
-    "ece": "ece",
-    "auc": "auc",
-    "error": "error",
-}
 _SHOWN_WARNINGS = 3
-_LABELS = {"calibration": "calibration (K)", "quality": "quality (Brier)"}
 
 
-def headline(verdict: Verdict) -> str:
-    """Return the outcome in one line."""
-    name, version = verdict.name, verdict.version
-    if verdict.outcome == "promoted":
-        return f"{name}: version {version} promoted" + (
-            f" (was {verdict.judged_against})" if verdict.judged_against else ""
-        )
-    if verdict.checks and not verdict.method:
-        return f"{shorten(name, 200)}: {verdict.outcome}"
-    stays = f"version {verdict.champion} stays champion" if verdict.champion else "there is no champion yet"
-    if version is None:
-        return f"{name}: {verdict.outcome.replace('_', ' ')}; {stays}"
-    outcome = "passed, and waits for sign-off" if verdict.outcome == "passed" else verdict.outcome
-    return f"{name}: version {version} {outcome}; {stays}"
-
-
-def figure(check: str, value: float | None, *, signed: bool = False) -> str:
-    """Format a figure in the unit of its check."""
-    kind = check.partition("[")[0]
-    if value is None or math.isnan(value):
-        return "" if value is None else "n/a"
-    if kind == "serving":
-        return f"{value:.0e}" if value else "0"
-    return format(value, figure_style(kind, signed=signed))
-
-
-def check_table(verdict: Verdict, checks: Sequence[Check] | None = None) -> list[list[str]]:
-    """Return a header and a row for each check. The bound and limit of `quality` are on the change in Brier score."""
+def check_table(verdict: Verdict, results: Sequence[CheckResult]) -> list[list[str]]:
+    """Return a header and a row for each result."""
     others = [name for name in ("champion", "baseline") if name in verdict.metrics and "challenger" in verdict.metrics]
-    candidate = "challenger" if others else "baseline"
-    rehearsed = any(check.judged == "rehearsal" for check in verdict.checks)
-    rows = [["check", *["judged"] * rehearsed, *others, candidate, "95% bound", "limit", "result"]]
-    for check in distinct_checks(verdict.checks) if checks is None else checks:
-        key, is_change = _METRIC.get(check.name, ""), check.name == "quality"
-        before = [
-            None if model == "champion" and key in ("churn", "turnover") else verdict.metrics[model].get(key)
-            for model in others
-        ]
-        estimate = verdict.metrics[candidate]["brier"] if is_change else check.estimate
-        bound = None if check.name == "serving" else check.bound
-        rows.append(
-            [
-                _LABELS.get(check.name, shorten(check.name, 40)),
-                *[str(check.judged)] * rehearsed,
-                *(figure(check.name, value) for value in (*before, estimate)),
-                *(figure(check.name, value, signed=is_change) for value in (bound, check.limit)),
-                check.status,
-            ]
-        )
-    return rows
+    is_rehearsed = any(result.judged == "rehearsal" for result in verdict.checks)
+    rows = [["check", "judged", *others, "challenger" if others else "baseline", "95% bound", "limit", "result"]]
+    for result in results:
+        symbol = check_of(result).symbol
+        label = f"{result.name} ({symbol})" if symbol and not result.segment else shorten(result.name, 40)
+        rows.append([label, str(result.judged), *verdict.figures(result, others), result.status])
+    return rows if is_rehearsed else [[row[0], *row[2:]] for row in rows]
 
 
 def facts(verdict: Verdict) -> list[str]:
@@ -94,7 +42,7 @@ def facts(verdict: Verdict) -> list[str]:
         cost = f"{backlog['error']:+.2%} in error"
         if "profit" in backlog:
             cost = f"{backlog['profit']:,.0f} in profit on {backlog['rows']:,} rows"
-        advice = "; run --catch-up spends another budget on them" * (verdict.method == "hold")
+        advice = "; run --catch-up spends another budget on them" if verdict.method == "hold" else ""
         lines.append(f"backlog: {backlog['held']:.2%} of decisions are held, at an expected cost of {cost}{advice}")
     elif backlog:
         lines.append("backlog: no decision is held")
@@ -103,14 +51,14 @@ def facts(verdict: Verdict) -> list[str]:
 
 def as_text(verdict: Verdict) -> str:
     """Return the verdict for a terminal, on one screen: of the segments' checks, only the first that do not pass."""
-    lines = [headline(verdict), *(wrapped(f"warning: {message}", " " * 9) for message in first_warnings(verdict))]
+    lines = [verdict.headline, *(wrapped(f"warning: {message}", " " * 9) for message in first_warnings(verdict))]
     if advice := verdict.advice:
         lines += [wrapped(f"why:  {advice.cause}", " " * 6), wrapped(f"next: {advice.step}", " " * 6)]
         # A command stays on one line, so that it can be copied.
         lines += [f"      {advice.command}"] if advice.command else []
     if verdict.checks:
-        shown = [check for check in distinct_checks(verdict.checks) if "[" not in check.name]
-        shown += [check for check in verdict.checks if "[" in check.name and check.status != "pass"][:5]
+        shown = [result for result in distinct(verdict.checks) if not result.segment]
+        shown += [result for result in verdict.unmet if result.segment][:5]
         lines += ["", aligned(check_table(verdict, shown)), ""]
     if verdict.bands:
         lines += [aligned(band_table(verdict.bands["rates"]), left=(0, 1)), ""]
@@ -130,7 +78,7 @@ def first_warnings(verdict: Verdict) -> list[str]:
 
 def as_markdown(verdict: Verdict, *, for_forms: bool = False) -> str:
     """Return the verdict for a pull request, or for Prefect, where the next step is taken in a form."""
-    lines = [f"## {markdown_literal(headline(verdict))}", ""]
+    lines = [f"## {markdown_literal(verdict.headline)}", ""]
     for message in first_warnings(verdict):
         lines += [f"**Warning:** {markdown_literal(message)}", ""]
     if advice := verdict.advice:
@@ -138,8 +86,9 @@ def as_markdown(verdict: Verdict, *, for_forms: bool = False) -> str:
         lines += [f"**Why:** {markdown_literal(advice.cause)}", ""]
         lines += [f"**Next:** {markdown_literal(advice.step)}" + (f" ({markdown_literal(how)})" if how else ""), ""]
     if verdict.checks:
-        header, *rows = ("| " + " | ".join(map(markdown_literal, row)) + " |" for row in check_table(verdict))
-        lines += [header, "|" + " --- |" * len(check_table(verdict)[0]), *rows, ""]
+        table = check_table(verdict, distinct(verdict.checks))
+        header, *rows = ("| " + " | ".join(map(markdown_literal, row)) + " |" for row in table)
+        lines += [header, "|" + " --- |" * len(table[0]), *rows, ""]
     return "\n".join(lines + [f"- {markdown_literal(note)}" for note in (*facts(verdict), *verdict.notes)])
 
 

@@ -9,7 +9,7 @@ from mlflow.entities import RunData
 from mlflow.exceptions import MlflowException
 
 from churngate.data.validation import DataWarning
-from churngate.gating.verdict import Advice
+from churngate.gating.advice import Advice
 from churngate.report.origin import Origin
 from churngate.report.overview import warning_in_brief
 from churngate.tables import describe_source

@@ -99,7 +99,7 @@ class Run:
         values |= {f"backlog/{key}": value for key, value in verdict.backlog.items()}
         values |= {f"{key}/{acting}": value for acting, money in verdict.profit.items() for key, value in money.items()}
         # A segment's check has the user's text in its name, which a metric's key would refuse.
-        for check in (check for check in verdict.checks if "[" not in check.name):
+        for check in (check for check in verdict.checks if not check.segment):
             values |= {f"check/{check.name}/{key}": getattr(check, key) for key in ("estimate", "bound", "limit")}
         values |= {key: value for key, value in verdict.metrics.get("challenger", {}).items() if "violation" in key}
         steps = [

@@ -18,9 +18,8 @@ from churngate.data.splitting.keys import row_keys
 from churngate.data.splitting.splits import divide
 from churngate.data.splitting.timeline import period_starts
 from churngate.errors import DataError, SettingsError, shorten
-from churngate.gating.limits import Limits
+from churngate.gating.checks.turnover import Turnover, turnover
 from churngate.gating.strategies import Backtest, Period, Result, Strategy
-from churngate.gating.turnover import turnover
 from churngate.metrics.probabilities import summarise
 from churngate.metrics.weights import RowWeights
 from churngate.model.chain import Link
@@ -128,7 +127,7 @@ def backtest(
         tuple(replace(one, results=own) for one, own in zip(strategies, zip(*results, strict=True), strict=True)),
         with_population,
         (*fewer, *table.notes),
-        settings.select(Limits).turnover,
+        Turnover().limit(settings),
     )
 
 
@@ -222,7 +221,7 @@ def _retrain(
         return champion, Result({}, "unchanged", "No further row is old enough to have a label.")
     if run.verdict.outcome == "promoted":
         champion = run.numbered((champion.number or 0) + 1)
-    return champion, Result({}, run.verdict.outcome, run.verdict.reason)
+    return champion, Result({}, run.verdict.outcome, run.verdict.reason, tuple(one.name for one in run.verdict.unmet))
 
 
 def _serve(release: Release, result: Result, earlier: Release | None, rows: Dataset, prior: float | None) -> Served:

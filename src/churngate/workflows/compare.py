@@ -14,11 +14,11 @@ from churngate.data.policy import PolicyOptions, build_policy, described
 from churngate.data.release import Release, logged_scores
 from churngate.data.row_marks import as_counts, read_weights
 from churngate.data.splitting.keys import checked_ids, groups_of, keys_of_ids
-from churngate.data.splitting.splits import Part
+from churngate.data.splitting.splits import Part, Splits
 from churngate.errors import DataError, SettingsError
-from churngate.gating import assessment
-from churngate.gating.comparison import write_comparison
-from churngate.gating.limits import Limits
+from churngate.gating.assessment import assess
+from churngate.gating.checks import CHECKS
+from churngate.gating.comparison import comparison_verdict
 from churngate.gating.verdict import Verdict
 from churngate.metrics.weights import RowWeights
 from churngate.model.foreign import Foreign
@@ -31,8 +31,6 @@ from churngate.pipeline.reading import TableSource, read_frame
 from churngate.pipeline.sources import column_in
 from churngate.tables import describe_source
 
-_NEED_LABELS = ("max_calibration_error", "max_brier_loss", "max_negative_flips", "max_ece", "min_auc", "max_error")
-
 
 def compare(old_model: Any, new_model: Any, source: TableSource, settings: Settings) -> Verdict:
     """Return the verdict on putting one model in another's place. Each is a model's name, or a fitted classifier.
@@ -41,7 +39,8 @@ def compare(old_model: Any, new_model: Any, source: TableSource, settings: Setti
     """
     old, new = _open(old_model, settings), _open(new_model, settings)
     name = f"{_described(new_model)} against {_described(old_model)}"
-    limit = next((f"--{key.replace('_', '-')}" for key in _NEED_LABELS if getattr(settings, key) is not None), None)
+    given = settings.model_dump(exclude_defaults=True)
+    limit = next((f"--{c.setting.replace('_', '-')}" for c in CHECKS if c.needs_labels and c.setting in given), None)
     if limit and not settings.target:
         raise SettingsError(f"{limit} needs labels", "add --target COL")
     contract, dialect = new.contract or old.contract, settings.select(Dialect)
@@ -82,23 +81,19 @@ def compare(old_model: Any, new_model: Any, source: TableSource, settings: Setti
         before,
         counts=counts,
     )
-    labelled = None
-    if (known := ~np.isnan(labels)).any():
-        labelled = rows if known.all() else rows.take(np.flatnonzero(known))
-    if labelled and labelled is not rows:
-        own = RowWeights.of(labelled.labels, settings.prior, labelled.weights.groups, labelled.counts)
-        labelled = replace(labelled, weights=own)
-    notes = ["some rows have no label, so churn is not weighted to --prior"] * bool(settings.prior and not known.all())
-    limits = replace(
-        settings.select(Limits), top=described(after.policy) if is_list and after.policy.kind == "list" else None
-    )
-    if limits.turnover is not None and after.policy.kind == "bands":
+    notes = []
+    if settings.prior and np.isnan(labels).any():
+        notes.append("some rows have no label, so churn is not weighted to --prior")
+    # A list has its limit on turnover, whether it was asked for or is the models' own.
+    top = described(after.policy) if is_list and after.policy.kind == "list" else None
+    settings = settings.model_copy(update={"top": top})
+    if settings.max_turnover is not None and after.policy.kind == "bands":
         raise SettingsError("these models decide by bands, which have no list for --max-turnover", "use --max-churn")
     if any(own.contract and own.predictor.policy.rule != now.policy.rule for own, now in ((old, before), (new, after))):
         notes.append(f"the models are compared as they would decide with {described(policy)}, not as they are served")
     if before.policy.rule != after.policy.rule:
         notes.append(f"the old model decides by {described(before.policy)}, and the new by {described(after.policy)}")
-    return write_comparison(assessment.compare(rows, labelled, after, limits, segments), len(rows), name, notes)
+    return comparison_verdict(assess(Splits(rows, rows), after, settings, segments), name, notes)
 
 
 def _labels(

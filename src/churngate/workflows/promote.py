@@ -10,6 +10,7 @@ from churngate.config import Reading, Settings
 from churngate.config.file import build_settings
 from churngate.data.labels import choose_positive
 from churngate.errors import ChurngateError, SettingsError, listing
+from churngate.gating.checks import CHECKS
 from churngate.model import checksums
 from churngate.model.foreign import Inputs, inputs_of, own_threshold, take_in
 from churngate.model.layout import INPUTS_FILE, inputs_to_json
@@ -94,10 +95,9 @@ def plan_approval(registry: Registry, number: int, reason: str, by: str) -> Move
             f"version {number} was judged {then}, and the champion is now version {champion}",
             "run again, to judge a challenger against today's champion; `rollback --to` restores an earlier champion",
         )
-    if not any(check["name"] == "serving" and check["status"] == "pass" for check in record.checks):
-        raise SettingsError(
-            f"version {number} failed the serving check: what is logged is not what was judged", "run again"
-        )
+    passed = {result["name"] for result in record.checks if result["status"] == "pass"}
+    if check := next((one for one in CHECKS if one.is_essential and one.name not in passed), None):
+        raise SettingsError(f"version {number} failed the {check.name} check, which nobody can overrule", "run again")
     load_version(registry.client, version)
     rows = record.gate_rows if record.churn is not None else None
     return Move("approve", champion, number, reason, by, churn=record.churn, rows=rows)

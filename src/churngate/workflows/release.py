@@ -6,15 +6,15 @@ from dataclasses import asdict, replace
 from churngate.config import Settings
 from churngate.data.release import Release
 from churngate.errors import DataError
-from churngate.gating.advice import run_again
+from churngate.gating.advice import Advice, run_again
 from churngate.gating.conclusion import not_promoted, numbered
-from churngate.gating.verdict import Advice, Verdict, to_json_value
+from churngate.gating.verdict import Verdict, to_json_value
 from churngate.pipeline.retrain import Retrain
 from churngate.progress import say
 from churngate.report.exhibits import exhibits, explanation
 from churngate.report.origin import Origin
 from churngate.report.page import page
-from churngate.report.summary import as_markdown, headline
+from churngate.report.summary import as_markdown
 from churngate.tracking.descriptions import describe
 from churngate.tracking.lineage import lineage_tags, origin_of
 from churngate.tracking.moves import ChampionChangedError, Move, current_user, move_alias, moves_of
@@ -50,7 +50,7 @@ def register(result: Retrain, registry: Registry, run: Run, *, sign_off: bool) -
         reason=verdict.reason,
         method=verdict.method,
         judged_against=verdict.judged_against,
-        checks=[to_json_value(asdict(check)) for check in verdict.checks if "[" not in check.name],
+        checks=[to_json_value(asdict(check)) for check in verdict.checks if not check.segment],
         churn=_served_churn(verdict),
         gate_rows=verdict.churn_rows or verdict.rows["gate"],
         fingerprint=result.release.fingerprint,
@@ -144,7 +144,7 @@ def publish(verdict: Verdict, run: Run, orchestrator: Orchestrator, *, dry_run: 
         "version": verdict.version,
         "champion": verdict.champion,
         "reason": verdict.reason,
-        "summary": headline(verdict),
+        "summary": verdict.headline,
         "warnings": [warning.message for warning in verdict.warnings],
         "advice": verdict.to_dict()["advice"],
     }

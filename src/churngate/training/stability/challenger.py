@@ -7,9 +7,7 @@ import numpy as np
 
 from churngate.data.splitting.splits import Part
 from churngate.errors import SettingsError
-from churngate.gating.assessment import Contender
-from churngate.gating.checks import ALPHA
-from churngate.gating.flips import flips_of
+from churngate.metrics.bounds import ALPHA
 from churngate.metrics.probabilities import brier
 from churngate.model.chain import Link
 from churngate.model.policies.policy import Actions
@@ -46,11 +44,6 @@ class Candidate:
     trials: tuple[Trial, ...] = ()
     chosen: Trial | None = None
 
-    @property
-    def contender(self) -> Contender:
-        """All that the gate is told of it."""
-        return Contender(self.model, self.baseline, self.alpha)
-
 
 def choose_candidate(
     baseline: Baseline, ancestors: Sequence[Link], method: str, budget: Budget, submit: SubmitFit
@@ -59,7 +52,7 @@ def choose_candidate(
 
     `auto` holds where it can. Holding loses the least for any number of flips, so no fit could do better.
     """
-    if (champion := budget.splits.gate.champion) is None:
+    if budget.splits.gate.champion is None:
         return Candidate(baseline.model, baseline.model)
     if method == "hold" and not ancestors:
         raise SettingsError("a champion that cannot be run cannot be held inside another model", "use --method auto")
@@ -69,8 +62,7 @@ def choose_candidate(
         budget = replace(budget, alpha=ALPHA / _STANDALONE_CHOICES)
     link = baseline.model.links[0]
     own = [link.scorer.probability(part.rows) for part in budget.parts]
-    # Where two models disagree, each is too sure of itself, so the risk is taken from both.
-    budget = replace(budget, risk=(own[0] + champion.calibrated) / 2)
+    budget = replace(budget, plain=own)
     decisions = [link.policy.decide(p, part.rows) for p, part in zip(own, budget.parts, strict=True)]
     chosen = unconstrained = _trial("baseline", 0.0, (link,), own[0], decisions, budget)
     trials = _hold_trials(link, own, ancestors, budget) if ancestors and way != "baseline" else []
@@ -93,11 +85,12 @@ def _trial(
 ) -> Trial:
     """Measure some decisions. The error and the Brier score are for the report: no choice depends on them."""
     gate, rows = budget.splits.gate, budget.splits.churn_rows
+    assert rows.champion is not None
     served = Predictions.of(links[0].policy, own, gate.rows, decisions[0])
     return Trial(
         method,
         strength,
-        churn=rows.weights.mean(flips_of(rows, decisions[0 if rows is gate else 1])),
+        churn=rows.weights.mean(decisions[0 if rows is gate else 1] != rows.champion.action),
         error=gate.weights.mean(served.decision != gate.labels),
         brier=brier(gate.labels, served.probability, gate.weights),
         within_budget=strength >= budget.floor and budget.is_met(decisions),
@@ -143,7 +136,7 @@ def _standalone_trials(baseline: Baseline, budget: Budget, unconstrained: Trial,
             margins = policy.margin(fit.scorer.probability(sample.rows), sample.rows)
             return least_lean(leaning, matching_lean(margins, champion.decision[: len(sample)], sample.counts))
 
-        return search(trial, unconstrained.churn, budget.limits.max_churn / 2, rivals)
+        return search(trial, unconstrained.churn, budget.max_churn / 2, rivals)
 
     trials = searched("soft", [])
     if policy.levels == 2 and (data.spec.kind == "linear" or not best(trials).within_budget):

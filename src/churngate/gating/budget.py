@@ -1,0 +1,40 @@
+"""The gate's budgets, as holding asks about them. So the search for a challenger and its verdict cannot disagree."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from churngate.config import Settings
+from churngate.gating.checks import CHECKS
+from churngate.gating.evidence import Evidence
+from churngate.gating.segments import Members
+from churngate.model.policies.policy import Actions, Policy
+from churngate.training.stability.budget import Budget
+
+# In time order, and for a list or bands, the budget is meant for the next table, whose own luck comes on top.
+_ALPHA_FOR_NEXT_TABLE = 0.01
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class GateBudget(Budget):
+    """Every check that is a budget."""
+
+    settings: Settings
+    policy: Policy
+    segments: Sequence[Members] = ()
+
+    @property
+    def max_churn(self) -> float:
+        return self.settings.max_churn
+
+    def is_met(self, decisions: Sequence[Actions]) -> bool:
+        evidence = Evidence(self.splits, self.settings, self.policy, self.plain, decisions, self.segments, self.alpha)
+        strict = evidence
+        if self.splits.in_time or self.policy.kind != "threshold":
+            strict = replace(evidence, alpha=min(self.alpha, _ALPHA_FOR_NEXT_TABLE))
+        # A check that must guess at the labels has its own allowance for luck.
+        return all(check.will_pass(evidence if check.needs_labels else strict) for check in CHECKS if check.is_budget)
+
+
+def has_budget_with_labels(settings: Settings) -> bool:
+    """Tell whether a budget is set that only labels can judge."""
+    return any(check.is_budget and check.needs_labels and check.limit(settings) is not None for check in CHECKS)
