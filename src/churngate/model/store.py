@@ -17,7 +17,7 @@ from .chain import Link
 from .checksums import damaged, reading
 from .encoder import Encoder
 from .old_formats.upgrade import upgrade_estimator, upgrade_model
-from .packed import WAY_OUT
+from .packed import WAY_OUT, Packed
 from .policies.policy import Policy
 from .probabilities import Scorer
 from .reading.cells import Categories
@@ -37,25 +37,18 @@ def save(model: Model, folder: Path, extras: Mapping[str, Any] | None = None) ->
     for position, link in enumerate(model.links):
         scorer, packed = link.scorer, link.scorer.estimator
         (folder / f"{position}.{packed.storage}").write_bytes(packed.content)
-        links.append(
-            {
-                "kind": scorer.kind,
-                "version": link.version,
-                "band": link.band,
-                "lean": link.lean,
-                "decides_itself": link.decides_itself,
-                "packed": layout.packed_to_json(packed),
-                "policy": layout.policy_to_json(link.policy),
-                "encoder": layout.encoder_to_json(scorer.encoder),
-                "provenance": layout.provenance_to_json(link.provenance),
-                "calibration": scorer.calibration.to_dict(),
-                "probe": _probed(scorer),
-            }
-        )
+        described = {
+            "kind": scorer.kind,
+            "packed": layout.to_json(packed) | {"sha256": hashlib.sha256(packed.content).hexdigest()},
+            "encoder": layout.to_json(scorer.encoder),
+            "calibration": scorer.calibration.to_dict(),
+            "probe": _probed(scorer),
+        }
+        links.append(layout.to_json(link) | described)
     stored = {
         "format": FORMAT,
         "scikit-learn": version("scikit-learn"),
-        "contract": layout.contract_to_json(model.contract),
+        "contract": layout.to_json(model.contract),
         "links": links,
     }
     (folder / "model.json").write_text(json.dumps(stored, allow_nan=False), encoding="utf-8")
@@ -68,15 +61,18 @@ def load(folder: Path) -> Model:
     """Read a model, and refuse one that would not score as it did when it was stored."""
     with reading("model.json"):
         stored = _description(folder)
-        links = (_link(link, folder / f"{at}.{link['packed']['storage']}") for at, link in enumerate(stored["links"]))
-        return Model(tuple(links), layout.contract_from_json(stored["contract"]))
+        links = (
+            layout.from_json(Link, link, scorer=_scorer(link, folder / f"{position}.{link['packed']['storage']}"))
+            for position, link in enumerate(stored["links"])
+        )
+        return Model(tuple(links), layout.from_json(Contract, stored["contract"]))
 
 
 def load_rules(folder: Path) -> tuple[Contract, Policy]:
     """Read a model's contract and policy, which stay readable when its estimators no longer run."""
     with reading("model.json"):
         stored = _description(folder)
-        return layout.contract_from_json(stored["contract"]), layout.policy_from_json(stored["links"][0]["policy"])
+        return layout.from_json(Contract, stored["contract"]), layout.from_json(Policy, stored["links"][0]["policy"])
 
 
 def load_json(folder: Path, name: str) -> Any:
@@ -99,26 +95,14 @@ def _description(folder: Path) -> layout.Json:
     return upgrade_model(stored)
 
 
-def _link(stored: layout.Json, file: Path) -> Link:
-    return Link(
-        scorer=_scorer(stored, file),
-        policy=layout.policy_from_json(stored["policy"]),
-        band=stored["band"],
-        version=stored["version"],
-        lean=stored["lean"],
-        provenance=layout.provenance_from_json(stored["provenance"]),
-        decides_itself=stored["decides_itself"],
-    )
-
-
 def _scorer(link: layout.Json, file: Path) -> Scorer:
     """Open a link's estimator now, so that a missing package or a change in its scores is found before it serves."""
     content, checksum = file.read_bytes(), link["packed"]["sha256"]
     if checksum not in (None, hashlib.sha256(content).hexdigest()):
         raise damaged(file.name)
     with reading(file.name):
-        packed = upgrade_estimator(layout.packed_from_json(link["packed"], content), link["kind"])
-    encoder = layout.encoder_from_json(link["encoder"])
+        packed = upgrade_estimator(layout.from_json(Packed, link["packed"], content=content), link["kind"])
+    encoder = layout.from_json(Encoder, link["encoder"])
     scorer = Scorer(link["kind"], encoder, packed, Calibration.from_dict(link["calibration"]))
     tolerance = _TOLERANCES.get(packed.storage, _OTHERS_TOLERANCE)
     if packed.opened and link["probe"] and not np.allclose(_probed(scorer) or np.nan, link["probe"], 0, tolerance):

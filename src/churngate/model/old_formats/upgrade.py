@@ -6,12 +6,12 @@ Each step gives a format the keys of the next one, with the values that make it 
 from collections.abc import Iterator
 from typing import Any
 
+from ..layout import Json, from_json, to_json
 from ..packed import Packed
 from ..portable import portable
+from ..reading.cells import Dialect
 from ..reading.columns import Column, Contract
 from .skops_file import attributes_in
-
-Json = dict[str, Any]
 
 _SKOPS = "skops"
 
@@ -42,8 +42,8 @@ def _from_format_1(stored: Json) -> None:
     _add(contract, decimal=None, thousands=None, weight=None)
     for column in _columns(stored):
         # A column had no rules of its own, and was read by those of the whole model.
-        dialect = {key: contract[key] for key in ("missing", "date_order", "decimal", "thousands")}
-        _add(column, dialect=dialect, foreign=False)
+        own = Column(column["name"], column["kind"]).read_by(from_json(Dialect, contract))
+        _add(column, dialect=to_json(own.dialect), foreign=False)
     # Only how the newest link's rows were split is known, which is the best guess for its ancestors too.
     split_by = tuple(Column(column["name"], column["kind"]) for column in contract["split_by"])
     split = Contract("", "", "", id=contract["id"], time=contract["time"], split_by=split_by).split
