@@ -9,6 +9,7 @@ import pytest
 from benchmarks.generated import stream
 from churngate.cli.main import main
 from churngate.config import Settings
+from churngate.report.backtest import period_table
 from churngate.workflows.backtest import backtest
 from tests.support.pipeline import retrain, served_churn
 
@@ -45,6 +46,12 @@ def test_under_drift_it_keeps_the_plain_retrains_gain_with_fewer_flips(found):
 def test_given_the_population_it_spends_the_budget_and_no_more():
     ours = backtest(GRADUAL, Settings(**COLUMNS), [0.02], periods=2, with_population=True).strategies[2]
     assert 0.019 < ours.series("churn")[1] <= 0.02
+
+
+def test_it_names_the_checks_that_held_a_retrain_back():
+    found = backtest(GRADUAL, Settings(**COLUMNS, min_auc=0.99), periods=2)
+    assert [result["held_back_by"] for result in found.to_dict()["strategies"][2]["results"]] == [[], ["auc"]]
+    assert period_table(found, found.strategies[2])[-1][-1] == "rejected: auc"
 
 
 def test_a_damaged_period_keeps_the_champion_and_the_replay_goes_on():
