@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.common import in_time, retrain, shuffled
 from churngate.config import Settings
-from churngate.report.backtest import as_text, picture
+from churngate.report.backtest import picture
 from churngate.workflows.backtest import backtest
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
@@ -60,4 +60,4 @@ if __name__ == "__main__":
         draw().savefig(IMAGES / f"{draw.__name__}.png", dpi=110, metadata={"Software": None})
     found = backtest(in_time("hotel", 1), Settings(target="y", time="t", name="hotel", seed=1), periods=14)
     (IMAGES / "backtest.png").write_bytes(picture(found))
-    print(as_text(found))
+    print(found)

@@ -7,21 +7,31 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from churngate.api import gate, predict, run
+    from churngate.api import adopt, approve, backtest, flips, gate, history, monitor, predict, rollback, run
     from churngate.core.calibrators import Calibrator
     from churngate.core.classifier import ChurnConstrainedClassifier
     from churngate.errors import ChurngateError, DataError, SettingsError
     from churngate.gating.verdict import Verdict
     from churngate.metrics.churn import churn_breakdown, churn_rate, negative_flip_rate
     from churngate.metrics.probabilities import calibration_error
+    from churngate.report.backtest import BacktestResult
+    from churngate.report.monitor import MonitorResult
+    from churngate.workflows.history import History
+    from churngate.workflows.promote import MoveResult
 
 __all__ = [
-    "Calibrator", "ChurnConstrainedClassifier", "ChurngateError", "DataError", "SettingsError", "Verdict",
-    "calibration_error", "churn_breakdown", "churn_rate", "gate", "negative_flip_rate", "predict", "run",
+    "BacktestResult", "Calibrator", "ChurnConstrainedClassifier", "ChurngateError", "DataError", "History",
+    "MonitorResult", "MoveResult", "SettingsError", "Verdict", "adopt", "approve", "backtest", "calibration_error",
+    "churn_breakdown", "churn_rate", "flips", "gate", "history", "monitor", "negative_flip_rate", "predict", "rollback",
+    "run",
 ]  # fmt: skip
 
 _MODULES = {
-    "api": ("gate", "predict", "run"),
+    "api": ("adopt", "approve", "backtest", "flips", "gate", "history", "monitor", "predict", "rollback", "run"),
+    "report.backtest": ("BacktestResult",),
+    "report.monitor": ("MonitorResult",),
+    "workflows.history": ("History",),
+    "workflows.promote": ("MoveResult",),
     "core.calibrators": ("Calibrator",),
     "metrics.churn": ("churn_breakdown", "churn_rate", "negative_flip_rate"),
     "core.classifier": ("ChurnConstrainedClassifier",),

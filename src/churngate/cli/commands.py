@@ -1,4 +1,4 @@
-"""The commands that run a flow or a server. Each imports what it needs only once its flags are known to be good."""
+"""The commands, which print what a workflow returns. Each imports what it needs once its flags are known to be good."""
 
 import json
 import sys
@@ -8,14 +8,36 @@ from pathlib import Path
 from typing import Any
 
 from churngate.config import Settings
-from churngate.config.file import load_settings
-from churngate.config.outputs import check_output, project_inputs
+from churngate.config.file import DEFAULT_FILE, load_settings
+from churngate.config.outputs import check_output, check_page, project_inputs
 from churngate.config.urls import public_url, refuse_secret
 from churngate.errors import DataError, SettingsError, listing
 from churngate.report.text import aligned
 from churngate.servers.embedded import run_flow
 
 BREACH_EXIT_CODE = 5
+
+
+def demo(options: Namespace, settings: Settings) -> int:
+    """Tell the whole story on made-up subscribers."""
+    from churngate.cli.demo import tell_story
+
+    tell_story()
+    return 0
+
+
+def init(options: Namespace, settings: Settings) -> int:
+    """Print how each column is read, and write the settings and a suite."""
+    settings.require("data")
+    settings.require("target")
+    from churngate.workflows.init import init
+
+    file = options.config[-1] if options.config else DEFAULT_FILE
+    print(
+        init(settings, file, force=options.force),
+        "Next: churngate run" + (f" --config {file}" if options.config else ""),
+    )
+    return 0
 
 
 def run(options: Namespace, settings: Settings) -> int:
@@ -37,6 +59,54 @@ def run(options: Namespace, settings: Settings) -> int:
         print(file=sys.stderr)
         print(as_text(verdict))
     return EXIT_CODES[verdict.outcome]
+
+
+def backtest(options: Namespace, settings: Settings) -> int:
+    """Replay a table's history, print what each strategy would have done, and write a page."""
+    data, _ = settings.require("data"), settings.require("target")
+    check_page(options.output, "--output", project_inputs(settings, files=options.config))
+    print(f"backtesting {settings.model_name}", file=sys.stderr)
+    from churngate.workflows.backtest import backtest
+
+    with redirect_stdout(sys.stderr):
+        found = backtest(
+            data,
+            settings,
+            options.budgets or (),
+            options.periods,
+            with_population=options.with_population,
+            page=options.output,
+        )
+    print(file=sys.stderr)
+    _print(found, options)
+    return 0
+
+
+def gate(options: Namespace, settings: Settings) -> int:
+    """Run the gate, and exit as its verdict says."""
+    data, models = settings.require("data"), [refuse_secret(options.old), refuse_secret(options.new)]
+    if options.markdown:
+        check_output(options.markdown, "--markdown", [*models, *project_inputs(settings, files=options.config)])
+    from churngate.gating.verdict import EXIT_CODES
+    from churngate.report.summary import as_markdown, as_text
+    from churngate.workflows.compare import compare
+
+    with redirect_stdout(sys.stderr):
+        verdict = compare(models[0], models[1], data, settings)
+    if options.markdown:
+        options.markdown.expanduser().write_text(as_markdown(verdict) + "\n", encoding="utf-8")
+    print(json.dumps(verdict.to_dict(), allow_nan=False) if options.json else as_text(verdict))
+    return EXIT_CODES[verdict.outcome]
+
+
+def history(options: Namespace, settings: Settings) -> int:
+    """Print every version and every move of the alias, and write them as a page."""
+    from churngate.workflows.history import history, write_page
+
+    _print(found := history(settings), options)
+    if not options.json and (page := write_page(found)):
+        print(f"\npage: {page}")
+    return 0
 
 
 def predict(options: Namespace, settings: Settings) -> int:
@@ -68,12 +138,7 @@ def flips(options: Namespace, settings: Settings) -> int:
 def monitor(options: Namespace, settings: Settings) -> int:
     """Check the champion, and print what was found."""
     health = _flow("monitor", settings, public_url(settings.require("data")))
-    if options.json:
-        print(json.dumps(health.to_dict(), allow_nan=False))
-    else:
-        from churngate.report.monitor import health_text
-
-        print(health_text(health, settings.max_drift))
+    _print(health, options)
     if health.starts_retrain:
         print("note: `churngate up` is starting a retrain; follow it in Prefect", file=sys.stderr)
     elif health.breaches:
@@ -83,21 +148,19 @@ def monitor(options: Namespace, settings: Settings) -> int:
 
 def approve(options: Namespace, settings: Settings) -> int:
     """Promote a challenger by hand."""
-    print(_flow("approve", settings, options.version, options.reason, options.by).describe(settings.model_name))
+    print(_flow("approve", settings, options.version, options.reason, options.by))
     return 0
 
 
 def rollback(options: Namespace, settings: Settings) -> int:
     """Restore an earlier champion."""
-    print(_flow("rollback", settings, options.reason, options.to, options.by).describe(settings.model_name))
+    print(_flow("rollback", settings, options.reason, options.to, options.by))
     return 0
 
 
 def adopt(options: Namespace, settings: Settings) -> int:
     """Make an existing model the champion."""
-    print(
-        _flow("adopt", settings, refuse_secret(options.uri), options.reason, options.by).describe(settings.model_name)
-    )
+    print(_flow("adopt", settings, refuse_secret(options.uri), options.reason, options.by))
     return 0
 
 
@@ -143,6 +206,10 @@ def up(options: Namespace, settings: Settings) -> int:
     servers.up(projects, on_ready)
     print("stopped", file=sys.stderr)
     return 0
+
+
+def _print(result: Any, options: Namespace) -> None:
+    print(json.dumps(result.to_dict(), allow_nan=False) if options.json else result)
 
 
 def _flow(name: str, settings: Settings, *arguments: Any) -> Any:

@@ -3,7 +3,6 @@
 import itertools
 import shlex
 import sys
-from argparse import Namespace
 from typing import TYPE_CHECKING, Any
 
 from churngate import api
@@ -18,7 +17,7 @@ if TYPE_CHECKING:
 _FIRST_ROWS, _ALL_ROWS, _NEW_ROWS = 10_000, 30_000, 20_000
 
 
-def demo(options: Namespace, settings: Settings) -> int:
+def tell_story() -> None:
     """Promote a first model, reject a plain retrain, and promote a challenger."""
     print("starting Prefect and MLflow...", file=sys.stderr)
     with orchestration() as connect:
@@ -49,7 +48,6 @@ def demo(options: Namespace, settings: Settings) -> int:
     print(f"\nSee the results (under uv, put `uv run` first):\n  open {shlex.quote(str(verdicts[-1].report))}")
     print(f"  churngate history --name {name}\n  churngate up --name {name}    # the Prefect and MLflow UIs")
     print("Run it on your own file:\n  churngate run YOUR_FILE.csv --target YOUR_COLUMN --id YOUR_ID_COLUMN")
-    return 0
 
 
 def _free_name() -> str:

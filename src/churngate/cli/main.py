@@ -9,7 +9,6 @@ import tempfile
 import traceback
 import warnings
 from contextlib import suppress
-from importlib import import_module
 from typing import NoReturn
 
 from churngate.cli.parser import parse
@@ -19,7 +18,6 @@ from churngate.config.file import build_settings, load_settings
 from churngate.config.profiles import unused_profile
 from churngate.errors import ChurngateError, shorten
 
-_MODULES = {"demo": "demo", "init": "init", "history": "history", "backtest": "backtest", "gate": "gate"}
 _WITH_PREFECT = ("run", "monitor", "approve", "rollback", "adopt", "up")
 
 
@@ -59,8 +57,9 @@ def main(arguments: list[str]) -> int:
         with warnings.catch_warnings():
             if not verbose:
                 warnings.showwarning = lambda *_, **__: None
-            module = import_module(f"churngate.cli.{_MODULES.get(options.command, 'commands')}")
-            return getattr(module, options.command)(options, settings)
+            from churngate.cli import commands
+
+            return getattr(commands, options.command)(options, settings)
     except SystemExit as stop:
         return stop.code if isinstance(stop.code, int) else 1
     except KeyboardInterrupt:

@@ -46,6 +46,13 @@ def check_output(output: str | Path, flag: str = "--output", inputs: Iterable[st
         raise SettingsError(f"{name} would be written over or inside the input {public_url(place)}", hint)
 
 
+def check_page(page: Path, flag: str, inputs: Iterable[str]) -> None:
+    """Stop where a page could not be written, before the work that it would show."""
+    if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
+        raise SettingsError(f'"{shorten(str(page))}" is not the name of an HTML file', f"give {flag} a name.html")
+    check_output(page, flag, inputs)
+
+
 def resolved(output: str) -> str:
     """Return an output's place in full."""
     return output if is_store(output) else str(Path(output).expanduser().resolve())

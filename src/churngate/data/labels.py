@@ -1,5 +1,6 @@
 """Read the target column as 0 and 1."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,6 +10,10 @@ import pandas as pd
 from churngate.errors import DataError, SettingsError, listing, shorten
 from churngate.model.reading.cells import Dialect, Floats, canonical_text, locate, match_key, read_categories
 from churngate.model.reading.columns import Contract, examples
+
+# A target with more different numbers than this is an amount, and not a rating or a code.
+_MOST_CLASSES = 12
+_NUMBER = re.compile(r"[\W\de]*\d[\W\de]*")
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,12 @@ def read_labels(cells: pd.Series, dialect: Dialect, positive: str | None, known:
         raise DataError(
             f'the target "{target}" has one class, {listing(classes.values())}, and a classifier needs two',
             "check that the export is not filtered by the outcome",
+        )
+    if len(classes) > _MOST_CLASSES and np.mean([bool(_NUMBER.fullmatch(name)) for name in classes.values()]) > 0.9:
+        raise DataError(
+            f'the target "{target}" holds {len(classes):,} different numbers, such as {listing(read.names[:3])}: '
+            "predicting an amount is regression, and churngate predicts a yes or a no",
+            "make a column of two labels, such as whether the amount is over a limit, and name that as the target",
         )
     if len(classes) > 2:
         counts = read.counts()

@@ -13,7 +13,6 @@ from churngate.flows.parameters import Given, deployed_project, in_memory, requi
 from churngate.flows.refusals import refusing
 from churngate.flows.tracked import alive, tracked
 from churngate.tasks.orchestrator import PREFECT
-from churngate.tracking.moves import Move
 from churngate.workflows import monitor as monitoring
 from churngate.workflows import predict, promote
 
@@ -55,7 +54,7 @@ def approve(settings: Given = None, version: Number | None = None, reason: str =
     """Promote a challenger that waits for sign-off, or that the gate held back."""
     settings = run_settings(settings)
     with alive():
-        return _moved(promote.approve(settings, required(version, "the version"), reason, by, PREFECT), settings)
+        return _moved(promote.approve(settings, required(version, "the version"), reason, by, PREFECT))
 
 
 @flow(name="rollback", persist_result=False)
@@ -64,7 +63,7 @@ def rollback(settings: Given = None, reason: str = "", to: Number | None = None,
     """Restore an earlier champion."""
     settings = run_settings(settings)
     with alive():
-        return _moved(promote.rollback(settings, in_memory.get(), to, reason, by, PREFECT), settings)
+        return _moved(promote.rollback(settings, in_memory.get(), to, reason, by, PREFECT))
 
 
 @flow(name="adopt", persist_result=False)
@@ -72,8 +71,8 @@ def rollback(settings: Given = None, reason: str = "", to: Number | None = None,
 def adopt(settings: Settings, model: str, reason: str | None = None, by: str | None = None) -> Any:
     """Make an existing MLflow model the champion. Loading a model runs its code, so this has no deployment."""
     with tracked(settings, "adopt") as run:
-        return _moved(promote.adopt(settings, in_memory.get(), model, reason, by, run, PREFECT), settings)
+        return _moved(promote.adopt(settings, in_memory.get(), model, reason, by, run, PREFECT))
 
 
-def _moved(done: Move, settings: Settings) -> Any:
-    return Completed(message=done.describe(settings.model_name), data=done)
+def _moved(done: promote.MoveResult) -> Any:
+    return Completed(message=str(done), data=done)

@@ -24,15 +24,14 @@ R = TypeVar("R")
 
 
 class Runtime:
-    """Runs each step in this process and keeps no record. The flow's subclass makes them tasks, and logs to MLflow."""
+    """Runs each step in this process and keeps no record. `TrackedRuntime` makes them tasks, and logs to MLflow."""
 
     # Whether to try other budgets for the advice on a challenger that is held back, which takes several more gates.
     tries_remedies = True
 
-    @property
-    def objects(self) -> Mapping[str, Any]:
-        """Models that were given as Python objects, under the names that the settings have for them."""
-        return {}
+    def __init__(self, objects: Mapping[str, Any] | None = None) -> None:
+        # Models that were given as Python objects, under the names that the settings have for them.
+        self.objects = objects or {}
 
     @property
     def is_unattended(self) -> bool:

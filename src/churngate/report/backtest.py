@@ -1,13 +1,15 @@
 """A backtest for a reader: its tables, as text for a terminal and as a page with plots."""
 
 import math
+from dataclasses import dataclass
 
 from churngate.errors import shorten
 from churngate.gating.strategies import Backtest, Result, Strategy
+from churngate.report.blocks import Grid, Shown
 from churngate.report.figures import backtest_figure
 from churngate.report.page import TEMPLATES
 from churngate.report.panels import cut
-from churngate.report.text import aligned, wrapped
+from churngate.report.text import wrapped
 
 # Each metric's heading and format.
 _COLUMNS = {
@@ -131,13 +133,23 @@ def notes(backtest: Backtest) -> list[str]:
     return [*refusals[:1], *backtest.notes]
 
 
-def as_text(backtest: Backtest) -> str:
-    """Return the backtest for a terminal."""
-    blocks = [wrapped(headline(backtest))]
-    blocks += [f"{label(one)}\n{aligned(period_table(backtest, one))}" for one in backtest.strategies[2:]]
-    blocks.append(f"means over the periods\n{aligned(summary_table(backtest), left=(0,))}")
-    closing = [*map(wrapped, findings(backtest)), *(wrapped(f"note: {note}", "      ") for note in notes(backtest))]
-    return "\n\n".join([*blocks, "\n".join(closing)])
+@dataclass(frozen=True, repr=False)
+class BacktestResult(Shown, Backtest):
+    """A backtest, and where its page is, if one was written."""
+
+    report: str | None = None
+
+    def blocks(self) -> list[str | Grid]:
+        closing = [*map(wrapped, findings(self)), *(wrapped(f"note: {note}", "      ") for note in notes(self))]
+        return [
+            wrapped(headline(self)),
+            *(Grid(period_table(self, one), title=label(one)) for one in self.strategies[2:]),
+            Grid(summary_table(self), (0,), "means over the periods"),
+            "\n".join([*closing, f"report: {self.report}"] if self.report else closing),
+        ]
+
+    def pictures(self) -> list[bytes]:
+        return [picture(self)]
 
 
 def picture(backtest: Backtest, panels: str = "main") -> bytes:

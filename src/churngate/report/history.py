@@ -1,7 +1,10 @@
-"""Sentences on a name's history. They are made from the object that `history --json` prints."""
+"""Sentences and tables on a name's history. They are made from the object that `history --json` prints."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+from churngate.errors import shorten
+from churngate.report.blocks import Grid
 
 Entry = Mapping[str, Any]
 
@@ -41,3 +44,53 @@ def pause_sentence(moves: Sequence[Entry]) -> str | None:
     """Say so if a rollback has stopped promotions."""
     is_paused = moves and moves[-1]["action"] == "rollback"
     return "Since that rollback, no new version is promoted until a person approves one." if is_paused else None
+
+
+def history_blocks(history: Entry) -> list[str | Grid]:
+    """Return the headline, and the tables of the verdicts, of what each version was made from, and of any moves."""
+    verdicts = [["version", "created (UTC)", "outcome", "method", "against", "churn", "held back by"]]
+    origins = [["version", "table", "rows", "period", "fingerprint", "commit"]]
+    moves = [["moved (UTC)", "action", "from", "to", "churn", "by", "reason"]]
+    for one in history["versions"]:
+        number, cells = str(one["version"]), _cells(one, "outcome", "method", "judged_against")
+        verdicts.append([number, _when(one["created"]), *cells, _share(one["churn"]), _held_back(one)])
+        origins.append([number, *_origin(one["origin"])])
+    for move in history["moves"]:
+        cells = [*_cells(move, "action", "previous", "version"), _share(move["churn"]), *_cells(move, "by")]
+        moves.append([_when(move["at"]), *cells, shorten(move["reason"], 200)])
+    blocks: list[str | Grid] = [headline(history), Grid(verdicts, (1, 2, 3, 6)), Grid(origins, (1, 3, 4, 5))]
+    return [*blocks, Grid(moves, (0, 1, 5, 6))] if history["moves"] else blocks
+
+
+def _origin(origin: Entry) -> list[str]:
+    table, (commit, dash, dirty) = origin["table"] or "", (origin["commit"] or "").partition("-")
+    return [
+        # The end of a path says the most.
+        shorten(table if len(table) <= 40 else f"...{table[-37:]}"),
+        f"{origin['rows']:,}" if origin["rows"] else "",
+        f"{origin['first']} to {origin['last']}" if origin["first"] else "",
+        (origin["fingerprint"] or "")[:8],
+        commit[:10] + dash + dirty,
+    ]
+
+
+def _cells(entry: Entry, *keys: str) -> list[str]:
+    return ["" if entry[key] is None else shorten(str(entry[key]), 30) for key in keys]
+
+
+def _when(moment: str | None) -> str:
+    return (moment or "")[:16].replace("T", " ")
+
+
+def _share(value: float | None) -> str:
+    return "" if value is None else f"{value:.2%}"
+
+
+def _held_back(version: Entry) -> str:
+    if version["outcome"] in ("promoted", "adopted"):
+        return ""
+    if version["outcome"] == "passed":
+        return "sign-off"
+    return ", ".join(check["name"] for check in version["checks"] if check["status"] != "pass") or shorten(
+        version["reason"], 100
+    )

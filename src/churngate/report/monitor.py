@@ -1,14 +1,17 @@
 """What `monitor` found, for the terminal and as a page."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from churngate.data.profile.distance import Drift
 from churngate.errors import listing, shorten
 from churngate.monitoring.health import Health
 from churngate.monitoring.past_checks import PastCheck
+from churngate.report.blocks import Grid, Shown
 from churngate.report.decisions import band_table, list_health, percent
 from churngate.report.page import TEMPLATES
-from churngate.report.text import aligned, wrapped
+from churngate.report.text import wrapped
 
 _REFERENCES = {
     "table": "the rows of the champion's table",
@@ -26,28 +29,37 @@ _MONEY = {"value_at_risk": "value at risk", "profit": "profit"}
 _IN_TERMINAL, _PICTURED, _MOST_PICTURED = 8, 2, 8
 
 
-def health_text(health: Health, limit: float) -> str:
-    """Return the finding for a terminal. `limit` is the one on drift."""
-    drifts = [health.scores, *health.features[:_IN_TERMINAL]]
-    checks = [["check", "found", "limit", "result"]]
-    if check := health.calibration:
-        result = "breach" if check.status == "fail" else check.status
-        checks.append(["calibration (K)", f"{check.estimate:.3f}", f"{check.limit:.3f}", result])
-    checks += [
-        [f"drift of {shorten(d.column, 40)}", f"{d.index:.3f}", f"{limit:.3f}", _result(d, limit)] for d in drifts
-    ]
-    changes = [f"{shorten(drift.column, 40)}: {drift.change}" for drift in drifts if drift.breach]
-    blocks = [
-        health.summary,
-        aligned(checks),
-        "\n".join([f"compared with {_REFERENCES[health.reference]}", *changes]),
-        aligned(_results_table(health), left=(0,)),
-        wrapped(_assumptions(health)),
-    ]
-    blocks += [aligned(band_table(health.bands), left=(0, 1))] if health.bands else []
-    blocks += [wrapped(list_health(health.top))] if health.top else []
-    notes = [wrapped(f"note: {note}", "      ") for note in health.notes]
-    return "\n\n".join([*blocks, "\n".join([*notes, f"report: {health.report}"])])
+@dataclass(frozen=True, kw_only=True, repr=False)
+class MonitorResult(Shown, Health):
+    """What `monitor` found, and the limit on drift that it was held to."""
+
+    max_drift: float
+
+    def to_dict(self) -> dict[str, Any]:
+        return {key: value for key, value in super().to_dict().items() if key != "max_drift"}
+
+    def blocks(self) -> list[str | Grid]:
+        limit = self.max_drift
+        drifts = [self.scores, *self.features[:_IN_TERMINAL]]
+        checks = [["check", "found", "limit", "result"]]
+        if check := self.calibration:
+            result = "breach" if check.status == "fail" else check.status
+            checks.append(["calibration (K)", f"{check.estimate:.3f}", f"{check.limit:.3f}", result])
+        checks += [
+            [f"drift of {shorten(d.column, 40)}", f"{d.index:.3f}", f"{limit:.3f}", _result(d, limit)] for d in drifts
+        ]
+        changes = [f"{shorten(drift.column, 40)}: {drift.change}" for drift in drifts if drift.breach]
+        blocks: list[str | Grid] = [
+            self.summary,
+            Grid(checks),
+            "\n".join([f"compared with {_REFERENCES[self.reference]}", *changes]),
+            Grid(_results_table(self), left=(0,)),
+            wrapped(_assumptions(self)),
+        ]
+        blocks += [Grid(band_table(self.bands), left=(0, 1))] if self.bands else []
+        blocks += [wrapped(list_health(self.top))] if self.top else []
+        notes = [wrapped(f"note: {note}", "      ") for note in self.notes]
+        return [*blocks, "\n".join([*notes, f"report: {self.report}"])]
 
 
 def health_page(health: Health, limit: float, checks: Sequence[PastCheck]) -> str:

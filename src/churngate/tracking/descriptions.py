@@ -10,9 +10,8 @@ from churngate.errors import cause_of
 from churngate.progress import warn
 from churngate.report.history import move_sentence, pause_sentence, standing
 from churngate.report.text import markdown_literal
-from churngate.tracking.history import outcome_and_reason
 from churngate.tracking.lineage import VersionRun, run_of
-from churngate.tracking.moves import Move, moves_of
+from churngate.tracking.moves import Move, moves_of, outcome_and_reason
 from churngate.tracking.record_tags import LONGEST_TEXT
 from churngate.tracking.registry import Registry, Version
 

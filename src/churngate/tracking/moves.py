@@ -40,29 +40,6 @@ class Move:
         """Whether it is a rollback that has been made already, and so moves nothing."""
         return self.previous == self.version
 
-    def describe(self, name: str) -> str:
-        """Say what the move did."""
-        if self.is_repeat:
-            return (
-                f"{name}: already rolled back to version {self.version}, so nothing changed. To go further back, name "
-                "a version with --to, or in the form"
-            )
-        text = f"{name}: version {self.version} is the champion" + (f" (was {self.previous})" if self.previous else "")
-        if self.churn is None or not self.rows:
-            return text
-        return f"{text}; the move flips {round(self.churn * self.rows):,} of {self.rows:,} decisions ({self.churn:.2%})"
-
-
-@dataclass(frozen=True)
-class NotedMove(Move):
-    """A move, with something that whoever made it should know. The history does not keep that."""
-
-    note: str = ""
-
-    def describe(self, name: str) -> str:
-        """Say what the move did, and then the note."""
-        return f"{super().describe(name)}. Note: {self.note}"
-
 
 def current_user() -> str:
     """Return the login name, which a container may not have."""
@@ -124,6 +101,16 @@ def held_back(version: Version, moves: list[Move]) -> str | None:
     if record.gate in ("rejected", "inconclusive"):
         return f"the gate held version {number} back as {record.gate}. {record.reason}"
     return f"version {number} passed the gate, but has had no sign-off." if record.waits and not was_used else None
+
+
+def outcome_and_reason(version: Version, moves: list[Move]) -> tuple[str, str]:
+    """Return how a version's run ended. Its record was written before the alias could move."""
+    record = version.record
+    if any(move.action == "promote" and move.version == version.number for move in moves):
+        return "promoted", record.reason
+    if record.gate == "passed" and not record.waits:
+        return "inconclusive", "It passed the gate, but its run lost a race or ended before the alias moved."
+    return record.gate, record.reason
 
 
 def lineage(moves: list[Move]) -> list[int]:

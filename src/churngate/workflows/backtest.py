@@ -1,10 +1,12 @@
 """Replay a dated table period by period through the real pipeline and gate. Nothing is stored or registered."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
+from pathlib import Path
+from typing import Any
 
 import joblib
 import numpy as np
@@ -19,7 +21,7 @@ from churngate.data.splitting.splits import divide
 from churngate.data.splitting.timeline import period_starts
 from churngate.errors import DataError, SettingsError, shorten
 from churngate.gating.checks.turnover import Turnover, turnover
-from churngate.gating.strategies import Backtest, Period, Result, Strategy
+from churngate.gating.strategies import Period, Result, Strategy
 from churngate.metrics.probabilities import summarise
 from churngate.metrics.weights import RowWeights
 from churngate.model.chain import Link
@@ -33,6 +35,7 @@ from churngate.pipeline.retrain import retrain
 from churngate.pipeline.runtime import Runtime
 from churngate.pipeline.validation import refuse_partly_labelled
 from churngate.progress import quiet, say
+from churngate.report.backtest import BacktestResult, as_page
 from churngate.tables import Table
 from churngate.training import fits
 from churngate.training.fits import Distillation, Fit, SubmitFit, TrainingData
@@ -65,6 +68,7 @@ class _Replay(Runtime):
     tries_remedies = False
 
     def __init__(self, submit: SubmitFit, models: Models) -> None:
+        super().__init__()
         self.models, self._submit, self._begun = models, submit, dict[str, Callable[[], Fit]]()
 
     def submit(self, data: TrainingData, distillation: Distillation | None) -> Callable[[], Fit]:
@@ -90,17 +94,20 @@ def backtest(
     periods: int = 10,
     *,
     with_population: bool = False,
+    page: Path | None = None,
+    objects: Mapping[str, Any] | None = None,
     watch: Callable[[Replayed], None] = lambda _: None,
-) -> Backtest:
+) -> BacktestResult:
     """Retrain before each period, and score the champion on it. `watch` is shown each period once it is scored.
 
     With `with_population`, each retrain gets the coming period's rows, without their labels, as its population.
+    The result is also written to `page`, if one is named. `objects` are models that the settings name.
     """
     if not settings.time:
         raise SettingsError("a backtest needs the column that orders the rows", "add --time COL")
     if settings.challenger:
         raise SettingsError("a backtest trains a model in each period, so it cannot take a challenger", "use --model")
-    models = load_models(settings, Runtime())
+    models = load_models(settings, Runtime(objects))
     table, budgets = steps.read(source, settings), sorted(set(budgets)) or [settings.max_churn]
     refuse_partly_labelled(table, settings)
     refuse_leaks(table)
@@ -120,7 +127,7 @@ def backtest(
         watch(step)
     strategies = [Strategy("never"), Strategy("plain"), *(Strategy("churngate", budget) for budget in budgets)]
     fewer = [f"rows with the same time stay together, so there are {len(starts)} periods"] * (len(starts) < periods)
-    return Backtest(
+    result = BacktestResult(
         settings.model_name,
         len(table.labels) - sum(period.rows for period in found),
         tuple(found),
@@ -129,6 +136,10 @@ def backtest(
         (*fewer, *table.notes),
         Turnover().limit(settings),
     )
+    if page is None:
+        return result
+    page.expanduser().write_text(as_page(result), encoding="utf-8")
+    return replace(result, report=str(page.expanduser().resolve()))
 
 
 def _starts(table: Dataset, periods: int) -> Floats:

@@ -8,11 +8,11 @@ from churngate.config.environment import home
 from churngate.data.release import Release
 from churngate.errors import SettingsError
 from churngate.model.reading.cells import Dialect
-from churngate.monitoring.health import Health, MonitorOptions, examine
+from churngate.monitoring.health import MonitorOptions, examine
 from churngate.monitoring.past_checks import PastCheck
 from churngate.pipeline.reading import read_frame
 from churngate.progress import say
-from churngate.report.monitor import health_page
+from churngate.report.monitor import MonitorResult, health_page
 from churngate.tracking.checks import earlier_checks, log_check
 from churngate.tracking.runs import Run
 from churngate.workflows.in_memory import InMemory
@@ -22,7 +22,7 @@ from churngate.workflows.predict import load
 
 def monitor(
     settings: Settings, given: InMemory, tracking: AbstractContextManager[Run], orchestrator: Orchestrator
-) -> Health:
+) -> MonitorResult:
     """Check the champion, within the MLflow run that `tracking` opens. A name with no champion gets no run."""
     champion = orchestrator.step(load)(settings)
     with tracking as run:
@@ -31,7 +31,7 @@ def monitor(
 
 def check_champion(
     release: Release, settings: Settings, given: InMemory, run: Run, orchestrator: Orchestrator
-) -> Health:
+) -> MonitorResult:
     """Examine the champion on fresh rows, write its page, log what was found, and emit an event on a breach."""
     if not (release.trained_model and release.profile and release.number):
         raise SettingsError(
@@ -57,4 +57,4 @@ def check_champion(
     if health.breaches:
         orchestrator.announce("breach", health.name, {"champion": health.champion, "summary": health.summary})
     say(f"checked version {health.champion} on {health.rows:,} rows")
-    return health
+    return MonitorResult(**vars(health), max_drift=settings.max_drift)

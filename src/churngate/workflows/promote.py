@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,13 +20,13 @@ from churngate.model.reading.cells import Dialect
 from churngate.pipeline.reading import read_frame
 from churngate.pipeline.sources import pack_folder
 from churngate.progress import say, warn
+from churngate.report.blocks import Shown
 from churngate.tables import describe_source
 from churngate.tracking.client import connect
 from churngate.tracking.descriptions import describe
 from churngate.tracking.loading import fetched, load_version, stored_inputs
 from churngate.tracking.moves import (
     Move,
-    NotedMove,
     current_user,
     held_back,
     is_rolled_back,
@@ -44,7 +44,26 @@ _EVENTS = {"approve": "approved", "rollback": "rolled-back", "adopt": "adopted"}
 _LONGEST_REASON = 1000
 
 
-def approve(settings: Settings, version: int, reason: str, by: str | None, orchestrator: Orchestrator) -> Move:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class MoveResult(Shown, Move):
+    """A move of a name's alias, with anything that whoever made it should know. The history does not keep that."""
+
+    name: str
+    note: str | None = None
+
+    def blocks(self) -> list[str]:
+        if self.is_repeat:
+            further = "To go further back, name a version with --to, or in the form"
+            return [f"{self.name}: already rolled back to version {self.version}, so nothing changed. {further}"]
+        text = f"{self.name}: version {self.version} is the champion" + (
+            f" (was {self.previous})" if self.previous else ""
+        )
+        if self.churn is not None and self.rows:
+            text += f"; the move flips {round(self.churn * self.rows):,} of {self.rows:,} decisions ({self.churn:.2%})"
+        return [f"{text}. Note: {self.note}" if self.note else text]
+
+
+def approve(settings: Settings, version: int, reason: str, by: str | None, orchestrator: Orchestrator) -> MoveResult:
     """Promote a challenger that waits for sign-off, or that the gate held back."""
     step, registry = orchestrator.step, Registry(connect(create=False), settings.model_name)
     planned = step(plan_approval)(registry, version, _checked(reason), by or current_user())
@@ -53,7 +72,7 @@ def approve(settings: Settings, version: int, reason: str, by: str | None, orche
 
 def rollback(
     settings: Settings, given: InMemory, to: int | None, reason: str, by: str | None, orchestrator: Orchestrator
-) -> Move:
+) -> MoveResult:
     """Restore an earlier champion, by default the one before today's."""
     step, registry = orchestrator.step, Registry(connect(create=False), settings.model_name)
     planned = step(plan_rollback)(registry, to, _checked(reason), by or current_user(), settings, given)
@@ -68,7 +87,7 @@ def adopt(
     by: str | None,
     run: Run,
     orchestrator: Orchestrator,
-) -> Move:
+) -> MoveResult:
     """Make an existing MLflow model the champion. To replace one takes a reason."""
     step, registry = orchestrator.step, Registry(run.client, settings.model_name)
     planned = step(plan_adoption)(
@@ -163,20 +182,17 @@ def plan_adoption(
     return Move("adopt", champion, number, reason or record.reason, by, churn=churn, rows=rows)
 
 
-def move(registry: Registry, planned: Move, orchestrator: Orchestrator) -> Move:
+def move(registry: Registry, planned: Move, orchestrator: Orchestrator) -> MoveResult:
     """Move the alias and emit the event, unless the move has been made already."""
     done = planned if planned.is_repeat else move_alias(registry, planned)
     if done.is_repeat:
-        return done
+        return MoveResult(**asdict(done), name=registry.name)
     assert done.version
-    note = held_back(registry.version(done.version), [done])
-    noted = NotedMove(**asdict(done), note=note) if note else done
-    orchestrator.announce(
-        _EVENTS[done.action], registry.name, asdict(done) | {"summary": noted.describe(registry.name)}
-    )
+    result = MoveResult(**asdict(done), name=registry.name, note=held_back(registry.version(done.version), [done]))
+    orchestrator.announce(_EVENTS[done.action], registry.name, asdict(done) | {"summary": str(result)})
     say(f"moved the champion alias to version {done.version}")
     describe(registry)
-    return noted
+    return result
 
 
 def _inputs_fixed(model: Packed, folder: Path, settings: Settings, given: InMemory) -> Inputs:

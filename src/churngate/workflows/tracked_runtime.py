@@ -39,11 +39,7 @@ class TrackedRuntime(Runtime):
     champion: Release | None
     orchestrator: Orchestrator
     scheduler: str | None
-    given: Mapping[str, Any]
-
-    @property
-    def objects(self) -> Mapping[str, Any]:
-        return self.given
+    objects: Mapping[str, Any]
 
     @property
     def is_unattended(self) -> bool:

@@ -11,7 +11,7 @@ from churngate.errors import shorten
 
 
 def _finding_name(name: str) -> str:
-    if not re.fullmatch(r".+:[A-Za-z]+", name):
+    if not re.fullmatch(r".+:\w+", name):
         raise ValueError(f'should be COLUMN:SIGN, as the refusal\'s hint spells it (got "{shorten(name)}")')
     return name
 
