@@ -9,8 +9,8 @@ import pytest
 from churngate.cli.main import main
 from churngate.errors import DataError
 from churngate.expectations.draft import draft
-from churngate.expectations.validate import validate
 from tests.support import pipeline
+from tests.support.pipeline import suite_findings
 from tests.support.project import SUBSCRIBERS, table
 from tests.support.public import public_table
 
@@ -36,13 +36,13 @@ def test_a_suite_passes_the_other_half_and_blocks_each_corruption(name, halves):
     for seed in range(halves):
         shuffled = frame.sample(frac=1, random_state=seed)
         suite, other = draft(dataset(shuffled.head(len(frame) // 2), "y")), shuffled.tail(len(frame) // 2)
-        assert validate(dataset(other, "y"), suite).messages("critical") == []
+        assert "critical" not in [finding.severity for finding in suite_findings(dataset(other, "y"), suite)]
         for what, column, broken in corruptions(
             other, "y", numeric[seed % len(numeric)], features[seed % len(features)]
         ):
             # Only the expectations that can be at fault are run, since the whole suite has just passed.
-            found = validate(dataset(broken, "y"), suite, {column.lower()} if column else set())
-            assert column in [finding.column for finding in found.findings if finding.severity == "critical"], (
+            found = suite_findings(dataset(broken, "y"), suite, column or "")
+            assert column in [finding.column for finding in found if finding.severity == "critical"], (
                 what,
                 column,
                 seed,
@@ -51,20 +51,20 @@ def test_a_suite_passes_the_other_half_and_blocks_each_corruption(name, halves):
 
 def test_a_new_sample_passes_and_small_changes_only_warn():
     suite, fresh = draft(dataset(table(4000))), table(8000).tail(4000)
-    assert validate(dataset(fresh), suite).findings == ()
+    assert suite_findings(dataset(fresh), suite) == []
     fresh.loc[fresh.index[:40], ["plan", "tenure_months"]] = ["family", 150]
-    found = validate(dataset(fresh), suite)
-    assert {(finding.severity, finding.column) for finding in found.findings} == {
+    found = suite_findings(dataset(fresh), suite)
+    assert {(finding.severity, finding.column) for finding in found} == {
         ("warning", "plan"),
         ("warning", "tenure_months"),
     }
 
 
 def test_a_column_divided_by_a_hundred_is_stopped_too():
-    found = validate(
+    found = suite_findings(
         dataset(table(4000).assign(usage_hours=lambda frame: frame["usage_hours"] / 100)), draft(dataset(table(4000)))
     )
-    assert [finding.column for finding in found.findings if finding.severity == "critical"] == ["usage_hours"]
+    assert [finding.column for finding in found if finding.severity == "critical"] == ["usage_hours"]
 
 
 @pytest.mark.exhaustive

@@ -11,7 +11,6 @@ from great_expectations.expectations.expectation_configuration import Expectatio
 
 from churngate.expectations.draft import draft
 from churngate.expectations.suite import suite_text
-from churngate.expectations.validate import validate
 from tests.support import pipeline
 from tests.support.project import table
 
@@ -53,7 +52,7 @@ def numbered(rules):
 def findings(source, rules, meta=None, **settings):
     """Return the severity and the message for each rule that has a finding, by its place."""
     dataset = pipeline.dataset(source, **{"target": "y", "id": "id"} | settings)
-    found = validate(dataset, {"expectations": numbered(rules), "meta": meta}).findings
+    found = pipeline.suite_findings(dataset, {"expectations": numbered(rules), "meta": meta})
     return {int(one.message.split(": ")[1]): (one.severity, one.message) for one in found}
 
 
@@ -197,5 +196,5 @@ def test_drafted_rules_see_the_cells_as_read_after_an_edit_too(released):
     suite = json.loads(drafted.replace('"mostly": 0.1}', '"mostly": 0.5}'))
     suite["expectations"].append(rule("table_columns_to_match_set", column_set=list(frame)))
     changed = frame.assign(contract=frame["contract"].str.upper(), plan="?")
-    found = validate(pipeline.dataset(changed, target="left"), suite).findings
+    found = pipeline.suite_findings(pipeline.dataset(changed, target="left"), suite)
     assert {(one.severity, one.column) for one in found} == {("critical", "plan"), ("warning", "plan")}

@@ -5,13 +5,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from churngate.data.dataset import refuse_leaks
 from churngate.data.inference import infer_column
 from churngate.errors import DataError, SettingsError
 from churngate.model.reading.cells import Dialect, read_ids
 from churngate.model.reading.columns import Column, read_column
 from churngate.model.reading.dates import date_parts
-from tests.support.pipeline import dataset, retrain
+from tests.support.pipeline import dataset, found_in, retrain
 from tests.support.project import table
 
 nan = np.nan
@@ -170,11 +169,11 @@ def test_a_leak_stops_the_run_until_the_user_has_chosen(leak, how, rate):
     with pytest.raises(
         DataError, match=f'"status" nearly gives the target {how}(?s:.*)--drop "status".*--keep "status"'
     ):
-        refuse_leaks(dataset(frame, target="left"))
+        retrain(frame, target="left", model="linear")
     for choice in ("drop", "keep"):
         champion = retrain(frame, target="left", model="linear", **{choice: ["status"]})
         later = dataset(frame, champion, target="left")
-        assert not later.leaks
+        assert not found_in(later, "leak")
         assert ("status" in [column.name for column in later.features]) == (choice == "keep")
 
 

@@ -15,7 +15,7 @@ from churngate.model.reading.columns import Column, read_column
 from churngate.model.reading.dates import as_times
 from churngate.tables import read_table
 from churngate.workflows.predict import scored_batches
-from tests.support.pipeline import as_champion, dataset, full_retrain, retrain
+from tests.support.pipeline import as_champion, dataset, found_in, full_retrain, retrain
 from tests.support.project import table
 
 ROWS = 600
@@ -103,7 +103,7 @@ def test_a_model_that_learnt_bytes_as_hex_still_knows_them():
 def test_an_order_that_is_borrowed_is_said():
     data = typed(firsts=MONTHS.dt.strftime("%m/%d/%Y"), days=DAYS.dt.strftime("%m/%d/%Y"))
     assert times_of(data, "firsts") == list(MONTHS)
-    assert [(doubt.columns, 'month first, like "days"' in doubt.message) for doubt in data.doubts] == [
+    assert [(one.columns, 'month first, like "days"' in one.message) for one in found_in(data, "reading")] == [
         (("firsts",), True)
     ]
 
@@ -170,9 +170,11 @@ def test_shares_beside_percentages_are_one_scale():
     ],
 )
 def test_a_doubtful_reading_is_named_with_its_way_out(cells, way_out):
-    assert [d for d in typed(x=cells).doubts if d.message.startswith('column "x"') and way_out in d.message]
+    (found,) = found_in(typed(x=cells), "reading")
+    assert found.message.startswith('column "x"')
+    assert way_out in found.message
     if way_out in ("--categorical", "--keep"):
-        assert not typed(flags={way_out[2:]: ["x"], "keep": ["x"]}, x=cells).doubts
+        assert not found_in(typed(flags={way_out[2:]: ["x"], "keep": ["x"]}, x=cells), "reading")
 
 
 def test_a_duration_is_a_number_of_days_however_it_arrives(tmp_path):
@@ -199,7 +201,7 @@ def test_a_stored_model_takes_durations_but_no_number_in_their_place(tmp_path):
 
 
 def test_ordinary_columns_raise_no_doubt():
-    assert not typed(
+    ordinary = typed(
         shop="S" + AMOUNTS.astype(str),
         postcode="0" + AMOUNTS.astype(str),
         income=RNG.lognormal(10.6, 0.4, ROWS).round(),
@@ -207,7 +209,8 @@ def test_ordinary_columns_raise_no_doubt():
         grade=["A+", "A-", "A"] * 200,
         age_band=["18-24", "25-34", "35+"] * 200,
         joined=DAYS.astype(str),
-    ).doubts
+    )
+    assert not found_in(ordinary, "reading")
 
 
 def test_spellings_of_one_word_are_one_category():

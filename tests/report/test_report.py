@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from churngate.config import Settings
-from churngate.data.validation import DataWarning
+from churngate.findings.finding import Finding
 from churngate.gating.result import CheckResult
 from churngate.gating.verdict import Verdict
 from churngate.report.origin import Origin
@@ -96,7 +96,7 @@ def test_the_top_counts_the_rows_that_it_names_as_the_models_decide_them(champio
 
 @pytest.mark.parametrize(("column", "is_doubted"), [("monthly_charges", True), ("plan", False)])
 def test_the_money_is_doubted_only_where_a_warning_is_about_its_own_column(champion, column, is_doubted):
-    verdict = replace(champion.verdict, warnings=(DataWarning("expectation", (column,), ""),))
+    verdict = replace(champion.verdict, warnings=(Finding("expectation", (column,), ""),))
     assert bool(the_money(verdict, champion.dataset, Settings(**LINEAR, **MONEY)).doubt) == is_doubted
 
 
@@ -104,7 +104,7 @@ def test_the_money_is_doubted_only_where_a_warning_is_about_its_own_column(champ
     ("columns", "where"), [("", "the table"), ("aba", '"a" and "b"'), ("abcde", '"a", "b", "c" and 2 other columns')]
 )
 def test_the_warnings_in_brief_name_a_few_columns_once_each(columns, where):
-    assert warning_in_brief([DataWarning("reading", tuple(columns), "")]) == f"Something in {where} looks unusual."
+    assert warning_in_brief([Finding("reading", tuple(columns), "")]) == f"Something in {where} looks unusual."
 
 
 def test_weighted_rows_are_given_as_shares_and_not_as_counts(champion):

@@ -3,6 +3,8 @@
 from pathlib import Path
 
 from churngate.config import Settings
+from churngate.findings.detectors import detect
+from churngate.findings.evidence import TableWithSuite
 from churngate.pipeline import retrain as pipeline
 from churngate.pipeline import steps
 
@@ -26,6 +28,19 @@ def full_retrain(source, champion=None, **values):
 
 def dataset(frame, champion=None, **values):
     return steps.read(frame, Settings(**values), as_champion(champion))
+
+
+def found_in(table, kind):
+    """Return the findings of one kind in a dataset."""
+    return [finding for finding in detect(table) if finding.kind == kind]
+
+
+def suite_findings(table, suite, column=None):
+    """Run a suite on a dataset: all of it, or its rules on one `column` and on the table as a whole."""
+    from churngate.expectations.rule import load_rules
+
+    rules = [rule for rule in load_rules(suite, table) if column is None or set(rule.columns) <= {column}]
+    return detect(TableWithSuite(table, rules, is_users_suite=False))
 
 
 def checks_of(run):

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from churngate.data.validation import DataWarning
 from churngate.errors import shorten
 from churngate.model.reading.cells import normalize_name
 from churngate.model.reading.columns import Column, cells_of
@@ -16,11 +15,14 @@ _WORDS = {"dmy": "day first", "mdy": "month first"}
 
 @dataclass(frozen=True)
 class DateOrders:
-    """Each column's order, by its normalised name, and the `usual` one, for a column that is not listed."""
+    """Each column's order, by its normalised name, and the `usual` one, for a column that is not listed.
+
+    `assumed` has a warning for each column whose order the user should check.
+    """
 
     by_name: dict[str, str | None]
     usual: str | None
-    doubts: list[DataWarning]
+    assumed: dict[str, str]
 
     def of(self, column: Column) -> str | None:
         return self.by_name.get(normalize_name(column.name), self.usual)
@@ -37,24 +39,25 @@ def date_orders(frame: pd.DataFrame, columns: Sequence[Column], flag: str | None
     usual = flag or (remembered if not proven else min(proven) if len(proven) == 1 else None)
     # A flag that no column has a use for is a mistake, which reading by it will show.
     flag_is_used = any(found.separator and found.order in (None, flag) for found in shown.values())
-    by_name, doubts = {}, []
+    by_name, assumed = {}, {}
     for column, found in shown.items():
-        name, doubt = shorten(column.name), None
+        name = shorten(column.name)
         if not found.separator:
             order = flag or column.dialect.date_order or usual
         elif flag and found.order not in (None, flag) and flag_is_used:
             order = found.order
-            doubt = f'column "{name}" has days past the 12th, so it is read {_WORDS[order]} despite --date-order'
+            assumed[column.name] = (
+                f'column "{name}" has days past the 12th, so it is read {_WORDS[order]} despite --date-order'
+            )
         elif not (order := flag or found.order or column.dialect.date_order):
             order, source = _borrowed(found, shown, remembered)
             if order:
-                doubt = (
+                assumed[column.name] = (
                     f'in column "{name}", day and month could be swapped; it is read {_WORDS[order]}, like {source}. '
                     "If that is wrong, set --date-order"
                 )
         by_name[normalize_name(column.name)] = order
-        doubts += [DataWarning("reading", (column.name,), doubt)] if doubt else []
-    return DateOrders(by_name, usual, doubts)
+    return DateOrders(by_name, usual, assumed)
 
 
 def _borrowed(own: OrderShown, shown: dict[Column, OrderShown], remembered: str | None) -> tuple[str | None, str]:

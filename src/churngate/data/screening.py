@@ -1,4 +1,4 @@
-"""Find the columns that should not be features: ids, constants, free text and leaks."""
+"""Find the columns that should not be features: ids, constants and free text."""
 
 import re
 from collections.abc import Container
@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from churngate.data.leaks import leak_reason
 from churngate.errors import shorten
-from churngate.model.reading.cells import Floats, Indices, normalize_name
+from churngate.model.reading.cells import normalize_name
 from churngate.model.reading.columns import Column, Rows
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|unnamed\w*|row_?(number|num|no)))$|[a-z](Id|ID)$")
@@ -17,31 +16,26 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|unnamed\w*|row_?(number|num|n
 
 @dataclass(frozen=True)
 class Screened:
-    """The features in order of name, each raw column's role, and why some look like leaks."""
+    """The features in order of name, each raw column's role, and a note on each that is left out."""
 
     features: tuple[Column, ...]
     roles: dict[str, str]
-    leaks: dict[str, str]
     notes: list[str]
 
 
-def screen(
-    columns: dict[str, Column], rows: Rows, labels: Floats, trusted: Container[str], ids: Indices | None
-) -> Screened:
+def screen(columns: dict[str, Column], rows: Rows, trusted: Container[str], *, has_id: bool) -> Screened:
     """Choose the features among a table's columns. Those with `trusted` names are taken as they are."""
-    features, roles, leaks, notes = [], dict[str, str](), {}, []
+    features, roles, notes = [], dict[str, str](), []
     for name in sorted(columns, key=normalize_name):
-        column, checked = columns[name], normalize_name(name) not in trusted
-        if checked and (reason := unfit_reason(column, rows)):
+        column = columns[name]
+        if normalize_name(name) not in trusted and (reason := unfit_reason(column, rows)):
             roles[name] = f"left out: it {reason}"
-            flag = "--id or --keep" if reason.endswith("an id") and ids is None else "--keep"
+            flag = "--id or --keep" if reason.endswith("an id") and not has_id else "--keep"
             notes.append(f'column "{shorten(name)}" {reason} and is left out; to use it, add {flag} "{shorten(name)}"')
             continue
-        if checked and (reason := leak_reason(column, rows, labels, ids)):
-            leaks[name] = reason
         roles[name] = column.kind
         features.append(column)
-    return Screened(tuple(features), roles, leaks, notes)
+    return Screened(tuple(features), roles, notes)
 
 
 def unfit_reason(column: Column, rows: Rows) -> str | None:

@@ -7,7 +7,9 @@ from typing import Any
 
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
+from churngate.data.dataset import Dataset
 from churngate.errors import SettingsError, shorten
+from churngate.expectations.suite import Suite, positive_column, upgraded
 from churngate.model.reading.cells import normalize_name
 
 COLUMN_KEYS = ("column", "column_A", "column_B")
@@ -20,10 +22,14 @@ _MEASURES = (
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """An expectation. One that is `as_read` is about the cells as churngate read them, not as pandas would."""
+    """An expectation. One that is `as_read` is about the cells as churngate read them, not as pandas would.
+
+    One that `was_as_read` may have been written for those cells, so it stops no run while it holds on them.
+    """
 
     expectation: Any
     as_read: bool
+    was_as_read: bool
 
     @cached_property
     def kwargs(self) -> dict[str, Any]:
@@ -60,12 +66,18 @@ class Rule:
         return _orders_by(self.kwargs.get("row_condition"), name)
 
 
-def build_rule(stored: Any, names: dict[str, str], *, as_read: bool) -> Rule:
-    """Make a rule, with its columns named as today's table names them."""
+def load_rules(suite: Suite, dataset: Dataset) -> list[Rule]:
+    """Return the rules of a suite of any format, with their columns named as today's table names them."""
+    names = {normalize_name(name): name for name in (*dataset.frame, positive_column(dataset))}
+    return [_rule(stored, names) for stored in upgraded(suite)]
+
+
+def _rule(stored: Any, names: dict[str, str]) -> Rule:
     try:
         kwargs = {k: names.get(normalize_name(v), v) if k in COLUMN_KEYS else v for k, v in stored["kwargs"].items()}
         fields: dict[str, Any] = {key: value for key, value in stored.items() if key != "id"} | {"kwargs": kwargs}
-        return Rule(ExpectationConfiguration(**fields).to_domain_obj(), as_read)
+        expectation, meta = ExpectationConfiguration(**fields).to_domain_obj(), stored.get("meta") or {}
+        return Rule(expectation, bool(meta.get("as_read")), bool(meta.get("was_as_read")))
     except Exception as error:
         cause = " ".join(str(error.__cause__ or error).split())
         raise SettingsError(

@@ -24,19 +24,24 @@ def new_suite(expectations: list[dict[str, Any]]) -> Suite:
     return {"name": "churngate", "expectations": expectations, "meta": {"churngate_format": FORMAT}}
 
 
-def format_of(suite: Suite) -> int | None:
-    """Return the format in which churngate drafted a suite; None for one that was written elsewhere."""
-    return (suite.get("meta") or {}).get("churngate_format")
+def upgraded(suite: Suite) -> list[Any]:
+    """Return a suite's expectations as today's format marks them. One that was written elsewhere has no format."""
+    stored_format = (suite.get("meta") or {}).get("churngate_format")
+    if (stored_format or FORMAT) > FORMAT:
+        raise SettingsError("the suite was written by a newer churngate", "upgrade churngate")
 
+    def marked(expectation: Any) -> Any:
+        match expectation:
+            case {"meta": {"as_read": _}}:
+                return expectation
+            case {"description": description} if description in _DRAFTED_IN_FORMAT_1:
+                return expectation | {"meta": {"as_read": True}}
+            case dict() if stored_format == 1:
+                # In format 1 a user's rule ran on the cells as read too.
+                return expectation | {"meta": {"was_as_read": True}}
+        return expectation
 
-def is_as_read(expectation: Any, suite: Suite) -> bool:
-    """Tell whether an expectation is about the cells as churngate read them, as every drafted one is."""
-    match expectation:
-        case {"meta": {"as_read": marked}}:
-            return bool(marked)
-        case {"description": description}:
-            return format_of(suite) in (None, 1) and description in _DRAFTED_IN_FORMAT_1
-    return False
+    return [marked(one) if stored_format in (None, 1) else one for one in suite["expectations"]]
 
 
 def positive_column(dataset: Dataset) -> str:
@@ -72,9 +77,3 @@ def suite_text(suite: Suite) -> str:
     lines = ",\n".join(f"    {json.dumps(expectation, ensure_ascii=False)}" for expectation in suite["expectations"])
     head = "".join(f'  "{key}": {json.dumps(suite[key])},\n' for key in ("name", "meta"))
     return f'{{\n{head}  "expectations": [\n{lines}\n  ]\n}}\n'
-
-
-def share_expectations(suite: Suite) -> Suite:
-    """Return the critical rules that most rows must meet, but not all. Old rows can hide that new ones break them."""
-    rules = [rule for rule in suite["expectations"] if rule.get("severity", "critical") == "critical"]
-    return suite | {"expectations": [rule for rule in rules if 0.5 <= float(rule["kwargs"].get("mostly", 1)) < 1]}

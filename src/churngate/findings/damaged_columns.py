@@ -13,9 +13,10 @@ from scipy.special import ndtri
 from scipy.stats import binom
 
 from churngate.data.profile.histogram import FEWEST_ROWS, Histogram, sizes_of
-from churngate.data.validation import CHANCE
 from churngate.errors import listing
-from churngate.model.reading.cells import Floats
+from churngate.findings.finding import CHANCE, Finding, without_repeats
+from churngate.findings.new_rows import NewRows, RowSet
+from churngate.model.reading.cells import Floats, normalize_name
 from churngate.model.reading.columns import Column, Rows
 
 # The share of rows that damage must reach to be gross.
@@ -24,19 +25,27 @@ _RESCALED = 4.0
 _SLICES = 8
 
 
-def damaged_columns(histograms: Sequence[Histogram], rows: Rows, size: float) -> Iterator[tuple[str, str, str]]:
-    """Yield the name of each column that is grossly unlike its histogram, the sign of that, and words for it.
+def find_damaged_columns(new: NewRows) -> Iterator[Finding]:
+    """Yield each way in which a feature is grossly unlike its histogram, for the first set of rows that shows it."""
+    used = {normalize_name(column.name) for column in new.dataset.features}
+    histograms = [
+        histogram
+        for histogram in (new.profile.features if new.profile else ())
+        if normalize_name(histogram.column.name) in used and histogram.column in new.dataset.rows.values
+    ]
+    large_enough = (rows for rows in new.sets if len(rows.part) >= FEWEST_ROWS)
+    return without_repeats(finding for rows in large_enough for finding in _damage_in(rows, histograms))
 
-    `size` is the number of independent observations that the rows amount to.
-    """
-    histograms = histograms if len(rows) >= FEWEST_ROWS else []
+
+def _damage_in(examined: RowSet, histograms: Sequence[Histogram]) -> Iterator[Finding]:
+    rows, size = examined.part.rows, examined.size
     for histogram in histograms:
         found = _signs(histogram, rows, _GROSS, size, CHANCE / len(histograms))
         signs = {sign: words for sign, words in found if sign not in histogram.usual_signs}
         for sign, words in signs.items():
             # Values in a new unit are bound to leave their range.
             if not (sign == "outside" and "rescaled" in signs):
-                yield histogram.column.name, sign, words
+                yield examined.damage(histogram.column.name, sign, words)
     gaps = {histogram.column: _distance(histogram, rows) for histogram in histograms}
     moved = [histogram for histogram in histograms if gaps[histogram.column] > _GROSS / 2 + 3 / np.sqrt(size)]
     for one, other in combinations(moved[:50], 2):
@@ -44,7 +53,7 @@ def damaged_columns(histograms: Sequence[Histogram], rows: Rows, size: float) ->
         if one.column.kind == other.column.kind and all(
             _distance(h, swapped) < gaps[h.column] / 3 for h in (one, other)
         ):
-            yield one.column.name, "swapped", f"looks swapped with {listing([other.column.name])}"
+            yield examined.damage(one.column.name, "swapped", f"looks swapped with {listing([other.column.name])}")
 
 
 def histogram_with_usual_signs(column: Column, rows: Rows) -> Histogram:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from churngate.findings.finding import Finding
 from churngate.gating.verdict import to_json_value
 
 FORMAT = 1
@@ -55,7 +56,10 @@ class Strategy:
 
 @dataclass(frozen=True)
 class Backtest:
-    """A replayed history. The strategies are never retraining, a plain retrain, and churngate at each budget."""
+    """A replayed history. The strategies are never retraining, a plain retrain, and churngate at each budget.
+
+    `warnings` are those of the whole table, and then each further one as a retrain first gave it.
+    """
 
     name: str
     first_rows: int
@@ -64,6 +68,7 @@ class Backtest:
     with_population: bool = False
     notes: tuple[str, ...] = ()
     max_turnover: float | None = None
+    warnings: tuple[Finding, ...] = ()
 
     def mean(self, strategy: Strategy, metric: str) -> float:
         """Return a metric's mean over the periods, each weighted by its rows."""
@@ -86,4 +91,5 @@ class Backtest:
             }
             for strategy in self.strategies
         ]
-        return to_json_value({"format": FORMAT} | asdict(self) | {"strategies": strategies})
+        warnings = [warning.to_dict() for warning in self.warnings]
+        return to_json_value({"format": FORMAT} | asdict(self) | {"strategies": strategies, "warnings": warnings})

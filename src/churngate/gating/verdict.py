@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass, field
 from html import escape
 from typing import Any, Literal
 
-from churngate.data.validation import DataWarning
 from churngate.errors import shorten
+from churngate.findings.finding import Finding
 from churngate.gating.advice import Advice
 from churngate.gating.checks import check_of
 from churngate.gating.checks.base import Context
@@ -56,7 +56,7 @@ class Verdict:
     bands: dict[str, Any] = field(default_factory=dict)
     profit: dict[str, dict[str, float]] = field(default_factory=dict)
     segments: tuple[Segment, ...] = ()
-    warnings: tuple[DataWarning, ...] = ()
+    warnings: tuple[Finding, ...] = ()
     advice: Advice | None = None
     notes: tuple[str, ...] = ()
 
@@ -120,7 +120,8 @@ class Verdict:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the object that `verdict.json` holds."""
-        return {"format": FORMAT} | to_json_value(asdict(self))
+        warnings = [warning.to_dict() for warning in self.warnings]
+        return {"format": FORMAT} | to_json_value(asdict(self)) | {"warnings": warnings}
 
 
 def outcome_of(checks: tuple[CheckResult, ...]) -> Outcome:

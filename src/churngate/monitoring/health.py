@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from churngate.data.profile.distance import Comparison, Drift
+from churngate.data.profile.distance import Distance, Drift
 from churngate.data.profile.profile import Profile
 from churngate.data.profile.references import Reference
-from churngate.errors import listing
+from churngate.findings.detectors import detect
 from churngate.gating.checks.calibration import calibration_check
 from churngate.gating.outcomes import band_rates
 from churngate.gating.result import CheckResult
@@ -131,7 +131,7 @@ def examine(model: Model, stored: dict[str, Any], frame: pd.DataFrame, options: 
 
 def _nearest(
     profile: Profile, rows: Rows, served: Predictions, marks: Marks, prior: float | None, limit: float
-) -> Comparison:
+) -> Distance:
     """Compare the rows with the reference that they are most like, over all columns together."""
     references, probability = profile.references, served.calibrated
     if not references:
@@ -141,17 +141,14 @@ def _nearest(
     if marks.counts is not None:
         with_weights = {reference.rows for reference in references if reference.weighted}
         references = [one for one in references if one.weighted or one.rows not in with_weights]
-    comparisons = (
-        Comparison.of(one, rows, probability, marks.weights(prior, weighted=one.weighted), limit) for one in references
+    distances = (
+        Distance.of(one, rows, probability, marks.weights(prior, weighted=one.weighted), limit) for one in references
     )
-    return min(comparisons, key=lambda comparison: comparison.total)
+    return min(distances, key=lambda distance: distance.total)
 
 
-def _breaches(drift: Comparison, calibration: CheckResult | None) -> Iterator[str]:
-    if drifted := [feature.column for feature in drift.features if feature.breach]:
-        yield f"drift in {listing(drifted, 5)}"
-    if drift.scores.breach:
-        yield "drift in the probabilities"
+def _breaches(drift: Distance, calibration: CheckResult | None) -> Iterator[str]:
+    yield from (finding.message for finding in detect(drift))
     if calibration and calibration.status == "fail":
         yield f"calibration error {calibration.estimate:.3f}, against a limit of {calibration.limit:.3f}"
 

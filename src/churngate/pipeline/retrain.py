@@ -7,7 +7,9 @@ from churngate.data.dataset import Dataset
 from churngate.data.profile.novelty import Novelty, novelty
 from churngate.data.release import Release
 from churngate.data.splitting.splits import Splits
-from churngate.data.validation import Validation
+from churngate.findings.detectors import examine, warn_or_stop, warnings_among
+from churngate.findings.evidence import TrainedModel
+from churngate.findings.finding import Validation
 from churngate.gating.assessment import Assessment
 from churngate.gating.conclusion import retrain_verdict, with_advice
 from churngate.gating.verdict import Verdict
@@ -18,7 +20,6 @@ from churngate.pipeline.reading import TableSource
 from churngate.pipeline.remedies import remedy
 from churngate.pipeline.runtime import Runtime
 from churngate.pipeline.validation import ValidTable, validate
-from churngate.report.leaks import leak_warnings
 from churngate.training.stability.challenger import Candidate
 
 _WHY_WAITING = {
@@ -103,8 +104,9 @@ def retrain(
     assessment = step(judging.gate)(table, splits, candidate, judged, settings, champion, runtime)
     number = champion.number if champion else None
     verdict = retrain_verdict(table.dataset, splits, candidate, assessment, settings, number, half_life)
-    leaks = leak_warnings(table.dataset, candidate, assessment, settings.keep)
-    verdict = replace(verdict, warnings=(*leaks, *table.dataset.doubts, *table.validation.warnings()))
+    plain = TrainedModel(table.dataset, candidate.baseline.scorer, assessment.gate, assessment.metrics["baseline"])
+    warn_or_stop(in_model := examine(plain, accept=settings.accept, redraft=settings.redraft))
+    verdict = replace(verdict, warnings=warnings_among([*in_model, *table.validation.findings]))
     is_tried = runtime.tries_remedies and verdict.outcome != "promoted"
     changes = step(remedy)(table, splits, candidate, judged, assessment, settings) if is_tried else {}
     verdict = with_advice(verdict, changes, table.dataset, splits, settings.max_churn)

@@ -10,8 +10,8 @@ import pandas as pd
 
 from churngate.config import Settings
 from churngate.data.release import Release
-from churngate.data.validation import Validation
 from churngate.expectations.suite import Suite, users_suite
+from churngate.findings.finding import Validation
 from churngate.model import store
 from churngate.model.packed import Packed
 from churngate.model.reading.cells import Floats

@@ -7,8 +7,9 @@ import pandas as pd
 
 from churngate.config import Settings
 from churngate.data.challenger import refuse_shared_scores
-from churngate.data.dataset import Dataset, prepare
+from churngate.data.dataset import Dataset
 from churngate.data.policy import PolicyOptions
+from churngate.data.preparation import prepare
 from churngate.data.release import Release
 from churngate.data.roles import ColumnOptions
 from churngate.data.splitting.population import as_population, population_digest, waiting_rows

@@ -9,6 +9,7 @@ from churngate.report.blocks import Grid, Shown
 from churngate.report.figures import backtest_figure
 from churngate.report.page import TEMPLATES
 from churngate.report.panels import cut
+from churngate.report.summary import warning_lines
 from churngate.report.text import wrapped
 
 # Each metric's heading and format.
@@ -142,7 +143,7 @@ class BacktestResult(Shown, Backtest):
     def blocks(self) -> list[str | Grid]:
         closing = [*map(wrapped, findings(self)), *(wrapped(f"note: {note}", "      ") for note in notes(self))]
         return [
-            wrapped(headline(self)),
+            "\n".join([wrapped(headline(self)), *warning_lines(self.warnings)]),
             *(Grid(period_table(self, one), title=label(one)) for one in self.strategies[2:]),
             Grid(summary_table(self), (0,), "means over the periods"),
             "\n".join([*closing, f"report: {self.report}"] if self.report else closing),

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from churngate.config import Settings
 from churngate.data.dataset import Dataset
-from churngate.data.validation import DataWarning
 from churngate.errors import shorten
+from churngate.findings.finding import Finding
 from churngate.gating.result import distinct
 from churngate.gating.verdict import Verdict
 from churngate.model.reading.cells import normalize_name
@@ -24,7 +24,7 @@ class Figures:
     doubt: str = ""
 
 
-def warning_in_brief(warnings: Sequence[DataWarning]) -> str | None:
+def warning_in_brief(warnings: Sequence[Finding]) -> str | None:
     """Say in one sentence which columns the warnings are about."""
     if not warnings:
         return None

@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from churngate.config import Settings
 from churngate.data.dataset import Dataset
-from churngate.data.validation import Validation
+from churngate.findings.finding import Validation
 from churngate.gating.segments import TINY
 from churngate.gating.verdict import Verdict
 from churngate.report.checks import check_rows, model_names

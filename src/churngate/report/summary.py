@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from churngate.errors import shorten
+from churngate.findings.finding import Finding
 from churngate.gating.checks import check_of
 from churngate.gating.result import CheckResult, distinct
 from churngate.gating.verdict import Verdict
@@ -51,7 +52,7 @@ def facts(verdict: Verdict) -> list[str]:
 
 def as_text(verdict: Verdict) -> str:
     """Return the verdict for a terminal, on one screen: of the segments' checks, only the first that do not pass."""
-    lines = [verdict.headline, *(wrapped(f"warning: {message}", " " * 9) for message in first_warnings(verdict))]
+    lines = [verdict.headline, *warning_lines(verdict.warnings)]
     if advice := verdict.advice:
         lines += [wrapped(f"why:  {advice.cause}", " " * 6), wrapped(f"next: {advice.step}", " " * 6)]
         # A command stays on one line, so that it can be copied.
@@ -69,9 +70,14 @@ def as_text(verdict: Verdict) -> str:
     return "\n".join([*lines, f"report: {verdict.report}"] if verdict.report else lines)
 
 
-def first_warnings(verdict: Verdict) -> list[str]:
+def warning_lines(warnings: Sequence[Finding]) -> list[str]:
+    """Return the first warnings, for a terminal."""
+    return [wrapped(f"warning: {message}", " " * 9) for message in first_warnings(warnings)]
+
+
+def first_warnings(warnings: Sequence[Finding]) -> list[str]:
     """Return as many of the warnings as leave the next step in sight."""
-    messages = [warning.message for warning in verdict.warnings]
+    messages = [warning.message for warning in warnings]
     more = len(messages) - _SHOWN_WARNINGS
     return messages if more < 2 else [*messages[:_SHOWN_WARNINGS], f"and {more} more, in the report"]
 
@@ -79,7 +85,7 @@ def first_warnings(verdict: Verdict) -> list[str]:
 def as_markdown(verdict: Verdict, *, for_forms: bool = False) -> str:
     """Return the verdict for a pull request, or for Prefect, where the next step is taken in a form."""
     lines = [f"## {markdown_literal(verdict.headline)}", ""]
-    for message in first_warnings(verdict):
+    for message in first_warnings(verdict.warnings):
         lines += [f"**Warning:** {markdown_literal(message)}", ""]
     if advice := verdict.advice:
         how = advice.form if for_forms else advice.command

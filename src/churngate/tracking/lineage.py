@@ -8,7 +8,7 @@ from mlflow import MlflowClient
 from mlflow.entities import RunData
 from mlflow.exceptions import MlflowException
 
-from churngate.data.validation import DataWarning
+from churngate.findings.finding import Finding
 from churngate.gating.advice import Advice
 from churngate.report.origin import Origin
 from churngate.report.overview import warning_in_brief
@@ -44,7 +44,7 @@ class VersionRun:
 
 
 def lineage_tags(
-    origin: Origin | None = None, advice: Advice | None = None, warnings: Sequence[DataWarning] = ()
+    origin: Origin | None = None, advice: Advice | None = None, warnings: Sequence[Finding] = ()
 ) -> dict[str, str]:
     """Return the tags in which a run keeps these."""
     tags = {_ORIGIN_TAGS[key]: value for key, value in asdict(origin or Origin()).items()}

@@ -13,13 +13,15 @@ import numpy as np
 import pandas as pd
 
 from churngate.config import Settings
-from churngate.data.dataset import Dataset, refuse_leaks
+from churngate.data.dataset import Dataset
 from churngate.data.label_timing import time_text
 from churngate.data.release import Release
 from churngate.data.splitting.keys import row_keys
 from churngate.data.splitting.splits import divide
 from churngate.data.splitting.timeline import period_starts
 from churngate.errors import DataError, SettingsError, shorten
+from churngate.findings.detectors import examine, warn_or_stop, warnings_among
+from churngate.findings.finding import Finding, without_repeats
 from churngate.gating.checks.turnover import Turnover, turnover
 from churngate.gating.strategies import Period, Result, Strategy
 from churngate.metrics.probabilities import summarise
@@ -33,7 +35,6 @@ from churngate.pipeline import cluster, steps
 from churngate.pipeline.models import Models, load_models
 from churngate.pipeline.retrain import retrain
 from churngate.pipeline.runtime import Runtime
-from churngate.pipeline.validation import refuse_partly_labelled
 from churngate.progress import quiet, say
 from churngate.report.backtest import BacktestResult, as_page
 from churngate.tables import Table
@@ -60,6 +61,7 @@ class Replayed:
     period: Period
     rows: Dataset
     served: tuple[Served, ...]
+    warnings: list[Finding]
 
 
 class _Replay(Runtime):
@@ -70,6 +72,7 @@ class _Replay(Runtime):
     def __init__(self, submit: SubmitFit, models: Models) -> None:
         super().__init__()
         self.models, self._submit, self._begun = models, submit, dict[str, Callable[[], Fit]]()
+        self.warnings: list[Finding] = []
 
     def submit(self, data: TrainingData, distillation: Distillation | None) -> Callable[[], Fit]:
         """Begin a fit, unless the same one has been begun."""
@@ -109,8 +112,7 @@ def backtest(
         raise SettingsError("a backtest trains a model in each period, so it cannot take a challenger", "use --model")
     models = load_models(settings, Runtime(objects))
     table, budgets = steps.read(source, settings), sorted(set(budgets)) or [settings.max_churn]
-    refuse_partly_labelled(table, settings)
-    refuse_leaks(table)
+    warn_or_stop(findings := examine(table, accept=settings.accept, redraft=settings.redraft))
     starts = _starts(table, periods)
     if isinstance(table.policy, ListPolicy) and table.policy.count and not with_population:
         # A retrain cannot know that its list will be taken from one period's rows, so it is told their share.
@@ -124,6 +126,7 @@ def backtest(
         results.append([served.result for served in step.served])
         outcomes = ", ".join(str(result.outcome).replace("_", " ") for result in results[-1][2:])
         say(f"period {len(found)} of {len(starts)}, from {period.first} to {period.last}: {outcomes}")
+        findings += [replace(one, message=f"before {period.first}, {one.message}") for one in step.warnings]
         watch(step)
     strategies = [Strategy("never"), Strategy("plain"), *(Strategy("churngate", budget) for budget in budgets)]
     fewer = [f"rows with the same time stay together, so there are {len(starts)} periods"] * (len(starts) < periods)
@@ -135,6 +138,7 @@ def backtest(
         with_population,
         (*fewer, *table.notes),
         Turnover().limit(settings),
+        tuple(without_repeats(warnings_among(findings))),
     )
     if page is None:
         return result
@@ -202,7 +206,7 @@ def _replay(
             except DataError as error:
                 where = f"with the {len(past.frame):,} rows before {span[0]}"
                 raise DataError(f"{where}, {error.message}", error.hint) from None
-            yield Replayed(Period(*span, len(at), float(rows.labels.mean())), rows, before)
+            yield Replayed(Period(*span, len(at), float(rows.labels.mean())), rows, before, runtime.warnings)
 
 
 def _begin_plain_retrain(past: Table, settings: Settings, runtime: _Replay) -> Callable[[], Predictor]:
@@ -225,6 +229,7 @@ def _retrain(
         if champion is None:
             raise
         return champion, Result({}, "invalid_data", " ".join(error.message.split()))
+    runtime.warnings += run.verdict.warnings if run else ()
     if champion is None:
         assert run is not None
         return run.numbered(1), Result({}, "first_model", run.verdict.reason)

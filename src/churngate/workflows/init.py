@@ -8,9 +8,10 @@ from churngate.config import Settings
 from churngate.config.file import settings_text
 from churngate.config.urls import public_url
 from churngate.data.dataset import Dataset
-from churngate.errors import SettingsError, listing, shorten
+from churngate.errors import SettingsError, listing
 from churngate.expectations.draft import draft
 from churngate.expectations.suite import default_path, suite_text
+from churngate.findings.detectors import detect
 from churngate.pipeline.steps import read
 from churngate.report.columns import columns_text
 from churngate.report.text import wrapped
@@ -41,11 +42,8 @@ def init(settings: Settings, file: Path, *, force: bool) -> str:
 
 
 def _warnings(dataset: Dataset) -> Iterator[str]:
-    yield from (doubt.message for doubt in dataset.doubts)
-    for finding in dataset.partly_labelled[:1]:
-        yield f"the labels look incomplete: {finding.message}; {finding.remedy}"
-    for name, reason in dataset.leaks.items():
-        yield f'column "{shorten(name)}" {reason}: list it under `drop` or `keep` before the first run'
+    for one in detect(dataset):
+        yield f"{one.problem}: {one.message}; {one.remedy}" if one.severity == "critical" else one.message
 
 
 def _notes(dataset: Dataset, dates: list[str], settings: Settings, file: Path) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """`predict`: score a table with a registered version, a batch at a time, here or on a cluster."""
 
-import re
 import time
 from collections import deque
 from collections.abc import Generator, Iterator
@@ -17,6 +16,9 @@ from churngate.config.outputs import resolved
 from churngate.data.profile.profile import Profile
 from churngate.data.release import Release
 from churngate.errors import DataError, pluralize
+from churngate.findings.detectors import detect
+from churngate.findings.evidence import Batch
+from churngate.findings.finding import Finding, without_repeats
 from churngate.model.policies.ties import tie_keys
 from churngate.model.predictor import Predictor
 from churngate.model.reading.cells import Dialect, normalize_name, read_ids
@@ -89,12 +91,13 @@ class BatchScorer:
         id_name = settings.id or (release.contract.id if release.contract else None)
         return cls(predictor, profile, id_name, settings.skip_footer == 0)
 
-    def score(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    def score(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[Finding]]:
         """Return the id, where there is one, and the results; and what looks wrong with the rows."""
-        notes = [] if self.scores_every_row else check_rows(frame, self.id)
+        sparse = [] if self.scores_every_row else check_rows(frame, self.id)
+        findings = [Finding("sparse", (), message) for message in sparse]
         if isinstance(model := self.predictor, Model):
             rows = model.read(frame)
-            notes += self.profile.oddities(rows) if self.profile else []
+            findings += detect(Batch(rows, self.profile)) if self.profile else []
             if model.policy.ranks_rows:
                 results = provisional(model, rows, frame.index, tie_keys(frame, self.id, model.contract.target))
             else:
@@ -106,8 +109,9 @@ class BatchScorer:
             name = f"{self.id}_id" if normalize_name(self.id) in results else self.id
             results.insert(0, name, cells if cells.dtype.kind in "iu" else read_ids(cells))
         elif self.id:
-            notes.append(f'the id column "{self.id}" is not in the table, so the results have none')
-        return results, notes
+            message = f'the id column "{self.id}" is not in the table, so the results have none'
+            findings.append(Finding("absent", (self.id,), message))
+        return results, findings
 
     def finished(self, batches: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         """Return a whole table's results. A list cannot be given until every batch has been scored."""
@@ -122,13 +126,11 @@ class BatchWarnings:
         self.said: set[str] = set()
         self.rows = 0
 
-    def add(self, notes: list[str], rows: int) -> None:
-        """Take the next batch's warnings."""
-        for note in notes:
-            # What follows the column's name and the first words are figures and examples, which differ by batch.
-            if (kind := re.sub(r'^((?:column ".*?" )?[^\d:]*).*', r"\1", note)) not in self.said:
-                self.said.add(kind)
-                warn(f"among rows {self.rows + 1:,} to {self.rows + rows:,}, {note}" if self.rows else note)
+    def add(self, findings: list[Finding], rows: int) -> None:
+        """Take the next batch's findings."""
+        where = f"among rows {self.rows + 1:,} to {self.rows + rows:,}, " if self.rows else ""
+        for finding in without_repeats(findings, self.said):
+            warn(where + finding.message)
         self.rows += rows
 
 
@@ -148,10 +150,10 @@ def _scored(
         return chain([next(batches)], batches)
 
     for table in with_header(opened, settings, release, [settings.target]):
-        results, notes = scorer.score(table.frame)
+        results, findings = scorer.score(table.frame)
         for note in table.notes:
             say(f"note: {note}")
-        warnings.add(notes, len(results))
+        warnings.add(findings, len(results))
         done += len(results)
         if time.monotonic() - spoke > 5:
             say(f"scored {done:,} rows so far")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,8 +11,8 @@ from typing import Any
 import pandas as pd
 
 from churngate.data.release import Release
-from churngate.data.validation import Validation
 from churngate.errors import shorten
+from churngate.findings.finding import Validation
 from churngate.model.packed import Packed
 from churngate.model.reading.cells import Floats
 from churngate.model.scoring import Model
@@ -70,7 +70,7 @@ class TrackedRuntime(Runtime):
                 yield lambda data, distillation: partial(self.orchestrator.wait, "fit", begin(data, distillation))
 
     def record_validation(self, validation: Validation) -> None:
-        self.run.log_json("validation.json", asdict(validation))
+        self.run.log_json("validation.json", validation.to_dict())
 
     def record_table(self, digest: str, rows: int) -> None:
         self.run.log_tags({"data.fingerprint": digest, "data.rows": rows, "validation": "passed"})

@@ -41,7 +41,7 @@ class Drift:
     bins: list[Bin] = field(repr=False)
 
 
-class Comparison(NamedTuple):
+class Distance(NamedTuple):
     """The drift from one reference: of each feature, largest first, and of the probabilities."""
 
     reference: Reference
@@ -49,9 +49,7 @@ class Comparison(NamedTuple):
     scores: Drift
 
     @classmethod
-    def of(
-        cls, reference: Reference, rows: Rows, probability: Floats, weights: RowWeights, limit: float
-    ) -> "Comparison":
+    def of(cls, reference: Reference, rows: Rows, probability: Floats, weights: RowWeights, limit: float) -> "Distance":
         """Compare rows with a reference."""
         alpha = _FALSE_ALARMS / (len(reference.features) + 1)
         features = [_drift(histogram, rows, weights, limit, alpha) for histogram in reference.features]

@@ -1,17 +1,20 @@
-"""Notice a column that can be read, but perhaps not as its author meant. Each doubt names the way to settle it."""
+"""Notice a column that can be read, but perhaps not as its author meant. Each finding says how to settle it."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from datetime import date
 
 import numpy as np
 import pandas as pd
 
+from churngate.data.dataset import Dataset
 from churngate.data.placeholders import usual_range
 from churngate.errors import listing, shorten
-from churngate.model.reading.cells import Categories, Floats, canonical_text, match_key
-from churngate.model.reading.columns import Column, Rows
+from churngate.findings.finding import Finding
+from churngate.model.reading.cells import Categories, Floats, canonical_text, match_key, normalize_name
+from churngate.model.reading.columns import Column, Rows, read_rows
 from churngate.model.reading.dates import MONTH, has_short_year, today
 
 # With fewer different values than this, a model loses little by taking numbers or dates as names.
@@ -27,18 +30,29 @@ _COUNTED_TIME = {
 _AS_DATES = "write them as 2024-12-31"
 
 
-def doubt_about(column: Column, cells: pd.Series, rows: Rows, *, is_confirmed: bool) -> str | None:
-    """Say what may be misread in a column. One that `is_confirmed` has the kind that the user asked for."""
+def find_misreads(dataset: Dataset) -> Iterator[Finding]:
+    """Warn of each order of day and month that was assumed, and of what may be misread in each new column."""
+    for name, assumption in dataset.assumed_date_orders.items():
+        yield Finding("reading", (name,), assumption, sign="date_order")
+    confirmed = set(map(normalize_name, dataset.options.keep + dataset.options.categorical))
+    for column in dataset.new_columns:
+        # A column that is left out may only look like an id because it is misread.
+        rows = dataset.rows if column in dataset.rows.values else read_rows(dataset.frame, [column])
+        is_confirmed = normalize_name(column.name) in confirmed
+        if words := _misread(column, dataset.frame[column.name], rows, is_confirmed=is_confirmed):
+            yield Finding("reading", (column.name,), f'column "{shorten(column.name)}" {words}')
+
+
+def _misread(column: Column, cells: pd.Series, rows: Rows, *, is_confirmed: bool) -> str | None:
+    """A column that `is_confirmed` has the kind that the user asked for."""
     if column.kind == "category":
         names = rows.categories(column)
-        doubt = (None if is_confirmed else _digits_as_names(names)) or _spellings(names)
-    elif is_confirmed or not len(values := rows.numbers(column)[~rows.is_missing(column)]):
+        return (None if is_confirmed else _digits_as_names(names)) or _spellings(names)
+    if is_confirmed or not len(values := rows.numbers(column)[~rows.is_missing(column)]):
         return None
-    elif column.kind == "date":
-        doubt = _placeholder(column, cells, rows) or _century(cells, rows.numbers(column))
-    else:
-        doubt = _dates_as_numbers(values) or _points(column, cells) or _placeholder(column, cells, rows)
-    return f'column "{shorten(column.name)}" {doubt}' if doubt else None
+    if column.kind == "date":
+        return _placeholder(column, cells, rows) or _century(cells, rows.numbers(column))
+    return _dates_as_numbers(values) or _points(column, cells) or _placeholder(column, cells, rows)
 
 
 def _digits_as_names(cells: Categories) -> str | None:

@@ -4,7 +4,7 @@ That is so where an outcome such as leaving is recorded at once, and its absence
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,9 +12,10 @@ import pandas as pd
 from scipy.special import logit
 from scipy.stats import binom
 
+from churngate.data.dataset import Dataset
 from churngate.data.label_timing import time_text
-from churngate.data.validation import CHANCE, Finding
 from churngate.errors import shorten
+from churngate.findings.finding import CHANCE, Finding
 from churngate.model.reading.cells import Flags, Floats, Indices, canonical_text, distinct
 from churngate.model.reading.columns import Column, cells_of, parse_column
 
@@ -40,19 +41,20 @@ class _Sets:
     total: Floats
 
 
-def incomplete_labels(
-    frame: pd.DataFrame, labels: Floats, ids: Indices | None, time: Column | None, features: Sequence[Column]
-) -> Iterator[Finding]:
+def find_incomplete_labels(dataset: Dataset) -> Iterator[Finding]:
     """Yield a finding for each column that marks out such rows."""
-    if np.isnan(labels).sum() < _FEWEST_ROWS:
+    if len(dataset.unlabelled) < _FEWEST_ROWS:
         return
+    frame, time, features = pd.concat([dataset.frame, dataset.unlabelled]), dataset.time, dataset.features
+    labels = np.append(dataset.labels, np.full(len(dataset.unlabelled), np.nan))
     at = np.arange(0, len(frame), max(1, len(frame) // _SAMPLE))
     dates = [*filter(None, [time]), *(column for column in features if column.kind == "date")]
     all_times = {column: parse_column(cells_of(frame, column.name), column)[0] for column in dates}
     # Periods with no label at all are plainly still to come, and so are the rows within the label delay.
     for times in all_times.values():
         at = at[~(times[at] > np.nanmax(times, initial=-np.inf, where=~np.isnan(labels)))]
-    labels, ids = labels[at], at if ids is None else ids[at]
+    labels, id_name = labels[at], dataset.contract.id
+    ids = pd.factorize(frame[id_name].iloc[at], use_na_sentinel=False)[0] if id_name else at
     chance = CHANCE / len({*dates, *features})
     for column, times in all_times.items():
         if not (known := ~np.isnan(times[at])).any():
@@ -67,15 +69,18 @@ def incomplete_labels(
             flags = "" if column == time else f'--time "{shorten(column.name)}" '
             unit = "d" if column.kind == "date" else ""
             message = f'from {time_text(start, column)} on, by column "{shorten(column.name)}", {found[1]}'
-            remedy = f"add {flags}--label-delay {delay}{unit}, or as long as an outcome takes"
-            yield Finding("critical", column.name, message, "incomplete", remedy)
+            yield _finding(column, message, f"add {flags}--label-delay {delay}{unit}, or as long as an outcome takes")
     for column in (column for column in features if column not in dates):
         codes, values = distinct(cells_of(frame, column.name).iloc[at])
         if len(values) <= _MOST_VALUES and (found := _biased(_by_bin(codes, labels, ids), _ODDS_OTHERWISE, chance)):
             value = shorten(canonical_text(values[found[0]]))
             message = f'where column "{shorten(column.name)}" is "{value}", {found[1]}'
-            remedy = "empty all of those rows' labels until they are complete"
-            yield Finding("critical", column.name, message, "incomplete", remedy)
+            yield _finding(column, message, "empty all of those rows' labels until they are complete")
+
+
+def _finding(column: Column, message: str, remedy: str) -> Finding:
+    problem = "the labels look incomplete"
+    return Finding("incomplete", (column.name,), message, "critical", problem=problem, remedy=remedy)
 
 
 def _by_bin(bins: Indices, labels: Floats, ids: Indices) -> _Sets:

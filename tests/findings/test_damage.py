@@ -13,7 +13,7 @@ from churngate.errors import DataError
 from churngate.pipeline import steps
 from churngate.pipeline.runtime import Runtime
 from churngate.pipeline.validation import validate
-from tests.support.pipeline import EMPTY_SUITE, as_champion, dataset, full_retrain, retrain
+from tests.support.pipeline import EMPTY_SUITE, as_champion, dataset, found_in, full_retrain, retrain
 
 ORDERS = {"in time": {"time": "t"}, "by id": {"id": "t"}}
 DAMAGE = {
@@ -51,7 +51,7 @@ def test_damaged_new_rows_are_refused_by_name(order, sign):
 
 @pytest.mark.parametrize("order", ORDERS)
 def test_a_sudden_change_in_who_leaves_is_not_damage(order):
-    assert with_new_rows(order, lambda rows: {}, "sudden").validation.messages("critical") == []
+    assert with_new_rows(order, lambda rows: {}, "sudden").validation.findings == ()
 
 
 def test_redraft_accepts_a_change_that_is_real():
@@ -87,7 +87,7 @@ def test_a_new_unit_is_accepted_for_the_champions_suite_too():
         full_retrain(cents, first, **settings)
     accept = accepted_by(refusal)
     assert accept == ["pay ___:rescaled"]
-    assert full_retrain(cents, first, **settings, accept=accept).validation.messages("critical") == []
+    assert accept[0] in [one.name for one in full_retrain(cents, first, **settings, accept=accept).verdict.warnings]
     with pytest.raises(DataError, match="cut short"):
         full_retrain(cents.head(500), first, **settings, accept=accept)
 
@@ -105,16 +105,16 @@ def test_a_few_new_ids_with_many_rows_each_are_not_taken_for_damage():
     settings = Settings(target="y", id="id", suite=EMPTY_SUITE)
     old = panel(np.arange(400), 12, 0)
     first = as_champion(retrain(old, target="y", id="id", model="linear"))
-    for seed in range(1, 7):
+    for seed in range(1, 13):
         grown = pd.concat([old, panel(np.arange(400, 405), 12, seed)], ignore_index=True)
         found = validate(steps.read(grown, settings, first), settings, first, Runtime())
-        assert found.validation.messages("critical") == []
+        assert found.validation.findings == ()
 
 
 def test_a_column_that_only_tells_ids_apart_is_no_leak():
     frame = panel(np.arange(200), 12, 0).assign(street=lambda rows: "street" + rows["id"].astype(str))
     leaky = frame.assign(closed=frame["y"].map({0: "open", 1: "closed"}))
-    assert list(dataset(leaky, target="y", id="id").leaks) == ["closed"]
+    assert [one.column for one in found_in(dataset(leaky, target="y", id="id"), "leak")] == ["closed"]
 
 
 def test_a_group_of_few_ids_is_no_sign_of_incomplete_labels_but_one_of_many_is():
@@ -124,16 +124,16 @@ def test_a_group_of_few_ids_is_no_sign_of_incomplete_labels_but_one_of_many_is()
         labels = frame["y"].mask(inside, 1).mask(inside & (frame["month"] % 2 == 0))
         return frame.assign(group=inside.map({True: "few", False: "rest"}), y=labels)
 
-    assert dataset(with_group(3), target="y", id="id").partly_labelled == ()
+    assert found_in(dataset(with_group(3), target="y", id="id"), "incomplete") == []
     with pytest.raises(DataError, match='where column "group" is "few"') as refusal:
         retrain(with_group(40), target="y", id="id", model="linear")
     assert retrain(with_group(40), target="y", id="id", model="linear", accept=accepted_by(refusal)).verdict.warnings
 
 
 def test_a_column_that_always_moves_with_time_is_not_taken_for_damaged():
-    frame = stream("none", 6000, 2).assign(campaign=lambda rows: "wave " + (rows["t"] // 500).astype(str))
+    frame = stream("none", 6000, 2).assign(campaign=lambda rows: "wave " + (rows["t"] // 1250).astype(str))
     settings = {"target": "y", "time": "t", "model": "linear"}
-    assert retrain(frame, retrain(frame.head(5000), **settings), **settings).validation.messages("critical") == []
+    assert retrain(frame, retrain(frame.head(5000), **settings), **settings).validation.findings == ()
 
 
 @pytest.mark.parametrize(("cause", "columns"), [("only leavers are marked", ["t"]), ("a storm", [])])
@@ -145,4 +145,4 @@ def test_one_last_day_looks_incomplete_only_if_its_missing_labels_explain_it(cau
     else:
         labels[last & (labels == 0)] = np.nan
     frame = pd.DataFrame({"t": days, "x": rng.random(len(days)), "y": labels})
-    assert [finding.column for finding in dataset(frame, target="y", time="t").partly_labelled] == columns
+    assert [finding.column for finding in found_in(dataset(frame, target="y", time="t"), "incomplete")] == columns

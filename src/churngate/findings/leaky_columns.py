@@ -1,9 +1,14 @@
 """Find a column that alone nearly gives the target away."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
-from churngate.model.reading.cells import Floats, Indices
+from churngate.data.dataset import Dataset
+from churngate.errors import shorten
+from churngate.findings.finding import Finding
+from churngate.model.reading.cells import Floats, Indices, normalize_name
 from churngate.model.reading.columns import Column, Rows
 
 # The share of the base rate's Brier score that no honest column or model of the public tables comes near removing.
@@ -12,7 +17,25 @@ FEWEST_OF_A_CLASS = 10
 _SAMPLE = 50_000
 
 
-def leak_reason(column: Column, rows: Rows, labels: Floats, ids: Indices | None = None) -> str | None:
+def find_leaky_columns(dataset: Dataset) -> Iterator[Finding]:
+    """Stop at each such feature that is new to the model, until the user has dropped or kept it."""
+    kept, id_name = set(map(normalize_name, dataset.options.keep)), dataset.contract.id
+    new = set(dataset.new_columns)
+    columns = [column for column in dataset.features if column in new and normalize_name(column.name) not in kept]
+    ids = pd.factorize(dataset.frame[id_name], use_na_sentinel=False)[0] if id_name and columns else None
+    for column in columns:
+        if reason := _leak_reason(column, dataset.rows, dataset.labels, ids):
+            message, remedy = f'column "{shorten(column.name)}" {reason}', f"add {drop_or_keep(column.name)}"
+            yield Finding("leak", (column.name,), message, "critical", None, "likely leak", remedy, can_accept=False)
+
+
+def drop_or_keep(column: str) -> str:
+    """Return the two ways to settle a leak."""
+    name = shorten(column)
+    return f'--drop "{name}" if it is known only after the outcome, or --keep "{name}" if it is known before'
+
+
+def _leak_reason(column: Column, rows: Rows, labels: Floats, ids: Indices | None) -> str | None:
     """Say how a column nearly gives the target away, if it does. `ids` number the rows' ids, where some recur."""
     if min(labels.sum(), (1 - labels).sum()) < FEWEST_OF_A_CLASS:
         return None

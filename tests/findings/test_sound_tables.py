@@ -41,7 +41,7 @@ def assert_sound(earlier, whole, **values):
     champion = as_champion(full_retrain(earlier, **values, trees={"max_iter": 20}, calibration="logistic", refit=False))
     for release in (None, champion):
         table = validate(steps.read(whole, settings, release), settings, release, Runtime())
-        assert table.validation.messages("critical") == []
+        assert {finding.kind for finding in table.validation.findings} <= {"reading", "expectation"}
 
 
 @pytest.mark.parametrize("settings", [RETAIL, {"target": "lapsed", "id": "customer"}])

@@ -1,0 +1,113 @@
+"""The rules of a suite that a table breaks, and in words how it does."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from churngate.data.dataset import Dataset
+from churngate.errors import listing, shorten
+from churngate.expectations.engine import Outcome
+from churngate.expectations.rule import COLUMN_KEYS, Rule
+from churngate.expectations.suite import positive_column
+from churngate.expectations.validate import Failure, failures
+from churngate.findings.evidence import TableWithSuite
+from churngate.findings.finding import Finding
+from churngate.findings.new_rows import NewRows
+from churngate.model.reading.columns import examples
+
+_UNSAID = (*COLUMN_KEYS, "batch_id", "result_format", "row_condition", "condition_parser", "mostly")
+_WORDS = {"min_value": "from", "max_value": "up to", "value_set": "one of"}
+# The drafted rules that stop a run, by their descriptions, under the words that the search for damage uses too.
+_SIGNS = {
+    "the export may be cut short": "short",
+    "the labels may be swapped": "swapped",
+    "the column has gone empty": "missing",
+    "its unit may have changed": "rescaled",
+}
+_HOLDS_AS_READ = '. It holds on the cells as churngate reads them: to check those, give it "meta": {"as_read": true}'
+# On fewer rows, a rule such as "99% are present" is broken by luck too often.
+_ROWS_FOR_A_SHARE = 300
+
+
+def find_broken_expectations(table: TableWithSuite) -> Iterator[Finding]:
+    """Yield a finding for each rule that fails or checks nothing. Users settle those of their own suite in it."""
+    for finding in _broken(table.dataset, table.rules):
+        if table.is_users_suite:
+            remedy = f"{finding.remedy}; if the change is real, edit the suite"
+            yield replace(finding, remedy=remedy, can_accept=False)
+        else:
+            yield finding
+
+
+def find_broken_shares(new: NewRows) -> Iterator[Finding]:
+    """Hold the new rows alone to the user's critical rules that most rows must meet. Old rows can hide a breach."""
+    shares = [rule for rule in new.users_rules if 0.5 <= float(rule.kwargs.get("mostly", 1)) < 1]
+    critical, rows = [rule for rule in shares if rule.expectation.severity.value == "critical"], new.sets[0]
+    if critical and rows.name != "rows" and len(rows.part) >= _ROWS_FOR_A_SHARE:
+        for finding in _broken(new.dataset.take(rows.part.positions), critical):
+            if finding.severity == "critical":
+                yield replace(finding, message=f"in {len(rows.part):,} {rows.name}, {finding.message}")
+
+
+def _broken(dataset: Dataset, rules: list[Rule]) -> list[Finding]:
+    # Great Expectations reports a missing column at each expectation's own severity, where a warning would hide it.
+    absent = {name for rule in rules for name in rule.columns} - {*dataset.frame, positive_column(dataset)}
+    findings = [_finding(name, f'column "{shorten(name)}" is missing', "critical", "absent") for name in absent]
+    findings += map(_described, failures(dataset, [rule for rule in rules if absent.isdisjoint(rule.columns)]))
+    return sorted(findings, key=lambda finding: (finding.severity != "critical", finding.message))
+
+
+def _finding(column: str | None, message: str, severity: str, sign: str) -> Finding:
+    columns = (column,) if column else ()
+    return Finding("expectation", columns, message, severity, sign, "the table breaks its expectations")
+
+
+def _described(failure: Failure) -> Finding:
+    rule, outcome = failure.rule, failure.outcome
+    expectation, column = rule.expectation, next(iter(rule.columns), None)
+    severity = expectation.severity.value
+    # A rule that checked nothing is always shown, but a condition may rightly select no row.
+    if outcome.success or (severity == "info" and not outcome.was_checked):
+        severity = "warning"
+    subject = f'column "{shorten(column)}"' if column else "the table"
+    why = f"{shorten(expectation.description, 200)}: " if expectation.description else ""
+    message = f"{subject}: {why}expected {_wanted(rule)}; {_seen(outcome, failure.cells.get(column))}"
+    if failure.holds_as_read:
+        message += _HOLDS_AS_READ
+        severity = "warning" if rule.was_as_read and severity == "critical" else severity
+    return _finding(column, message, severity, _SIGNS.get(expectation.description, "expectation"))
+
+
+def _wanted(rule: Rule) -> str:
+    name = rule.expectation.expectation_type.removeprefix("expect_").removeprefix("column_").removeprefix("table_")
+    limits = ", ".join(
+        f"{_WORDS.get(key, key)} {listing(value, 4) if isinstance(value, list) else shorten(str(value))}"
+        for key, value in rule.kwargs.items()
+        if key not in _UNSAID
+    )
+    wanted = name.replace("_", " ") + (f" ({limits})" if limits else "")
+    if isinstance(share := rule.kwargs.get("mostly"), float) and share < 1:
+        wanted += f" in {share * 100:g}% of rows"
+    if not rule.condition:
+        return wanted
+    condition = rule.expectation.row_condition
+    return f"{wanted} where {shorten(getattr(condition, 'pass_through_filter', repr(condition)), 150)}"
+
+
+def _seen(outcome: Outcome, cells: Any) -> str:
+    found = outcome.found
+    if outcome.error:
+        return f"it could not be checked: {shorten(outcome.error, 150)}"
+    if not outcome.was_checked:
+        return "its condition selects no row, so nothing was checked"
+    if "unexpected_count" in found and "element_count" in found:
+        seen = f"{found['unexpected_count']:,} of {found['element_count']:,} rows do not"
+        if cells is not None and (positions := found.get("partial_unexpected_index_list")):
+            seen += f": {examples(cells, np.isin(np.arange(len(cells)), positions))}"
+        return seen
+    if "observed_value" not in found:
+        return "that is not so"
+    value = found["observed_value"]
+    return f"found {value:.4g}" if isinstance(value, float) else f"found {shorten(str(value))}"

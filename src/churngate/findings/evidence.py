@@ -1,0 +1,40 @@
+"""What a detector may be given to look at, besides a `Dataset` and a `Distance`."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from churngate.data.dataset import Dataset
+from churngate.data.profile.profile import Profile
+from churngate.data.splitting.splits import Part
+from churngate.model.chain import Scorer
+from churngate.model.reading.columns import Rows
+
+if TYPE_CHECKING:
+    from churngate.expectations.rule import Rule
+
+
+@dataclass(frozen=True, repr=False)
+class TableWithSuite:
+    """A table, and the rules of the suite that it is held to."""
+
+    dataset: Dataset
+    rules: "list[Rule]"
+    is_users_suite: bool
+
+
+@dataclass(frozen=True, repr=False)
+class TrainedModel:
+    """The plain retrain's scorer, and its metrics on the gate rows. A churn budget only delays what it has learnt."""
+
+    dataset: Dataset
+    scorer: Scorer
+    gate: Part
+    metrics: dict[str, float]
+
+
+@dataclass(frozen=True, repr=False)
+class Batch:
+    """Some of the rows that `predict` scores, and the profile of the version that scores them."""
+
+    rows: Rows
+    profile: Profile
