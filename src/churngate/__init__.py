@@ -14,24 +14,15 @@ if TYPE_CHECKING:
     from churngate.gating.verdict import Verdict
     from churngate.metrics.churn import churn_breakdown, churn_rate, negative_flip_rate
     from churngate.metrics.probabilities import calibration_error
-    from churngate.report.backtest import BacktestResult
-    from churngate.report.monitor import MonitorResult
-    from churngate.workflows.history import History
-    from churngate.workflows.promote import MoveResult
 
 __all__ = [
-    "BacktestResult", "Calibrator", "ChurnConstrainedClassifier", "ChurngateError", "DataError", "History",
-    "MonitorResult", "MoveResult", "SettingsError", "Verdict", "adopt", "approve", "backtest", "calibration_error",
-    "churn_breakdown", "churn_rate", "flips", "gate", "history", "monitor", "negative_flip_rate", "predict", "rollback",
-    "run",
+    "Calibrator", "ChurnConstrainedClassifier", "ChurngateError", "DataError", "SettingsError", "Verdict", "adopt",
+    "approve", "backtest", "calibration_error", "churn_breakdown", "churn_rate", "flips", "gate", "history", "monitor",
+    "negative_flip_rate", "predict", "rollback", "run",
 ]  # fmt: skip
 
 _MODULES = {
     "api": ("adopt", "approve", "backtest", "flips", "gate", "history", "monitor", "predict", "rollback", "run"),
-    "report.backtest": ("BacktestResult",),
-    "report.monitor": ("MonitorResult",),
-    "workflows.history": ("History",),
-    "workflows.promote": ("MoveResult",),
     "core.calibrators": ("Calibrator",),
     "metrics.churn": ("churn_breakdown", "churn_rate", "negative_flip_rate"),
     "core.classifier": ("ChurnConstrainedClassifier",),

@@ -13,6 +13,7 @@ from churngate.config import Settings
 from churngate.config.disk import full_disk
 from churngate.config.environment import PREFECT_TAG, home, prefect_server, running_servers
 from churngate.config.secret import login_of
+from churngate.errors import SettingsError
 from churngate.servers.process import HOST, Child, child, listen
 from churngate.workflows.in_memory import InMemory
 
@@ -96,6 +97,8 @@ def run_flow(
 ) -> Any:
     """Run a flow in this process, and return its result or raise its error. `connect` shares an `orchestration`."""
     with nullcontext(connect) if connect else orchestration() as connected:
+        from prefect.exceptions import ParameterTypeError
+
         from churngate.flows.parameters import in_memory
 
         flow = getattr(import_module(f"churngate.flows.{'retrain' if name == 'retrain' else 'operations'}"), name)
@@ -108,6 +111,8 @@ def run_flow(
         # Where an event loop is running, as in a notebook, Prefect would return a coroutine. A new thread has no loop.
         with ThreadPoolExecutor(1) as thread:
             result = thread.submit(state.result, raise_on_failure=False).result()
+    if isinstance(result, ParameterTypeError):
+        raise SettingsError(str(result).partition("- ")[2])
     if isinstance(result, BaseException):
         raise result
     return result

@@ -26,7 +26,7 @@ def flips(source: TableSource, settings: Settings, old: int | None, new: int | N
     later = registry.served(new)
     earlier = registry.version(old or _predecessor(registry, later))
     if earlier.number == later.number:
-        raise SettingsError(f"--from and --to are both version {later.number}", "name two versions")
+        raise SettingsError(f"the old and the new are both version {later.number}", "name two versions")
     releases = [load_version(registry.client, version) for version in (earlier, later)]
     frame = read_frame(source, settings, releases[1], [settings.target])
     say(f"comparing version {earlier.number} with version {later.number} on {len(frame):,} rows")

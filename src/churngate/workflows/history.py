@@ -58,10 +58,11 @@ class History(Shown):
 
 def history(settings: Settings) -> History:
     """Read a name's history from the registry."""
-    registry = Registry(name=settings.model_name, client=connect(create=False))
+    name = settings.model_name
+    registry = Registry(connect(create=False), name)
     moves = moves_of(entry := registry.existing())
     versions = [_listed(version, run_of(registry.client, version), moves) for version in registry.versions()]
-    return History(registry.name, champion_of(entry), versions, moves)
+    return History(name, champion_of(entry), versions, moves)
 
 
 def write_page(found: History) -> Path | None:
