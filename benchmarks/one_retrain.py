@@ -8,7 +8,7 @@ import pandas as pd
 from benchmarks.common import TABLES, by_side, each, parser, retrain, show, shuffled
 from churngate.config import Settings
 from churngate.gating.result import share_check
-from churngate.model.policies.policy import Policy
+from churngate.model.policies.threshold import ThresholdPolicy
 from churngate.model.predictor import Predictions
 from churngate.pipeline.models import fit_spec
 from churngate.training import fits
@@ -41,9 +41,9 @@ def one_case(name, seed):
     held = run.model.score(gate.frame)
     predictions = {
         "champion": gate.champion,
-        "plain": Predictions.of(Policy(), plain),
-        "distillation": Predictions.of(Policy(), distilled(run, Settings(**settings)).probability(gate.rows)),
-        "blend": Predictions.of(Policy(), blended(gate, plain, budget)),
+        "plain": Predictions.of(ThresholdPolicy(), plain),
+        "distillation": Predictions.of(ThresholdPolicy(), distilled(run, Settings(**settings)).probability(gate.rows)),
+        "blend": Predictions.of(ThresholdPolicy(), blended(gate, plain, budget)),
         "standalone": standalone.model.score(gate.frame),
         "hold": held,
     }

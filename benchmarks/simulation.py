@@ -17,7 +17,7 @@ from churngate.gating.checks.quality import QUALITY_MARGIN, quality_check
 from churngate.gating.result import share_check
 from churngate.metrics.probabilities import auc_with_error
 from churngate.metrics.weights import RowWeights
-from churngate.model.policies.policy import Policy
+from churngate.model.policies.threshold import ThresholdPolicy
 from churngate.model.predictor import ExternalScores
 from churngate.model.reading.columns import Rows
 from churngate.training.stability.hold import Bands
@@ -86,7 +86,7 @@ def band_trials(world, trials, budget=0.025, seed=0):
 
     The champion's log odds are the baseline's plus normal noise, which is the same for all of an id's rows.
     """
-    rng, policy, settings = np.random.default_rng(seed), Policy(world.rate), Settings(max_churn=budget)
+    rng, policy, settings = np.random.default_rng(seed), ThresholdPolicy(world.rate), Settings(max_churn=budget)
     evenly = world.center + 1.3 * ndtri((np.arange(20_000) + 0.5) / 20_000)
     margins, chance_of_flip = np.abs(policy.margin(expit(evenly))), ndtr(-np.abs(evenly - logit(world.rate)))
     champion, found = ExternalScores(lambda frame, _: frame["old"].to_numpy(), policy), []

@@ -113,7 +113,7 @@ def test_its_own_threshold_decides_for_it_as_the_champion_and_as_an_ancestor(tmp
     assert load_by_name("theirs", 0.5).predictor.score(FRESH).decision.mean() < own.mean() - 0.1
     run = pipeline.retrain(table(8000), Settings(**COLUMNS, model="linear", suite=EMPTY_SUITE), champion)
     assert (run.verdict.method, checks_of(run)["serving"].status) == ("hold", "pass")
-    assert "the threshold is not the champion's" in " ".join(run.verdict.notes)
+    assert "is not the champion's, so" in " ".join(run.verdict.notes)
     store.save(run.model, tmp_path / "stored")
     decision = store.load(tmp_path / "stored").score(FRESH).decision
     worded = FRESH.assign(satisfaction=FRESH["satisfaction"].astype(object).fillna("unknown"))

@@ -114,7 +114,7 @@ def test_logged_scores_are_decided_at_the_champions_own_threshold():
     frame = table(8000).assign(logged=first.model.predict(table(8000))["probability"])
     second = retrain(frame, first, **LINEAR, champion_scores="logged")
     assert checks_of(second)["churn"].estimate == pytest.approx(served_churn(first, second, second.splits.gate.frame))
-    assert any("the threshold is not the champion's" in note for note in second.verdict.notes)
+    assert any("is not the champion's, so" in note for note in second.verdict.notes)
 
 
 def test_a_model_remembers_how_its_numbers_are_written():

@@ -31,7 +31,7 @@ def retrain_verdict(
     half_life: int | None,
 ) -> Verdict:
     """Return the verdict as it stands before the candidate is registered."""
-    verdict, scorer = verdict_on(found, settings.model_name), candidate.model.links[0].scorer
+    verdict, scorer = verdict_on(found, settings.model_name), candidate.model.scorer
     over = [result.bound for result in verdict.unmet_for(Churn.setting)]
     can_be_approved = not any(check_of(result).is_essential for result in verdict.unmet)
     return replace(

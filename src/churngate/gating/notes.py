@@ -5,15 +5,13 @@ from collections.abc import Iterator, Sequence
 
 from churngate.config import Settings
 from churngate.data.dataset import Dataset
-from churngate.data.policy import described
 from churngate.data.splitting.splits import Splits
 from churngate.errors import listing
 from churngate.gating.assessment import Assessment
 from churngate.gating.checks import check_of
-from churngate.gating.checks.turnover import Turnover, turnover
+from churngate.gating.checks.turnover import turnover
 from churngate.gating.result import CheckResult
 from churngate.metrics.bounds import round_up, upper_share
-from churngate.model.policies.lists import ListPolicy
 from churngate.model.predictor import Predictor
 from churngate.model.reading.cells import normalize_name
 from churngate.model.reading.columns import names_of
@@ -36,7 +34,7 @@ def on_budget(candidate: Candidate, splits: Splits, checks: Sequence[CheckResult
             "at all"
         )
     elif candidate.method == "baseline":
-        is_foreign = candidate.model.links[0].scorer.columns[0].foreign
+        is_foreign = candidate.model.scorer.columns[0].foreign
         yield "this is the challenger as it came" if is_foreign else "this is the plain retrain, not held to the budget"
     elif candidate.method == "standalone":
         yield f"no standalone model meets the budget: the lowest churn reached is {candidate.chosen.churn:.2%}"
@@ -81,13 +79,15 @@ def on_model(dataset: Dataset, candidate: Candidate, assessment: Assessment) -> 
             "the challenger was trained elsewhere, and may have seen the gate rows. Then its calibration and quality "
             "are not what they seem: name the rows that it has not seen with --unseen COL"
         )
-    own = {normalize_name(column.name) for column in (*dataset.features, *candidate.model.links[0].columns)}
+    own = {
+        normalize_name(column.name)
+        for column in (*dataset.features, *candidate.model.scorer.columns, *dataset.policy.columns)
+    }
     if older := [name for name in names_of(candidate.model.columns) if normalize_name(name) not in own]:
         yield (
             f"the ancestors inside this model still read {listing(older)}; --method standalone gives one that does not"
         )
-    has_offers = dataset.policy.cost and dataset.policy.kind == "threshold"
-    if has_offers and (never := int((dataset.policy.thresholds(assessment.gate.rows) == math.inf).sum())):
+    if never := dataset.policy.undecidable(assessment.gate.rows):
         yield f"{never:,} gate rows get no offer, since their value or cost is missing or nothing is at stake"
 
 
@@ -97,36 +97,33 @@ def on_policy(
     """Say where the budget does not protect what it may seem to, and how a list is served."""
     policy, rows = candidate.model.policy, splits.churn_rows
     if assessment.policy_change and dataset.champion is dataset.served_champion:
-        what = {"threshold": "threshold is", "list": "list's size or score is", "bands": "edges are"}[policy.kind]
         yield (
-            f"the {what} not the champion's, so that change counts against the budget; "
+            f"the policy ({policy.flags}) is not the champion's, so that change counts against the budget; "
             "--change-policy lets it through, and holds only the model to the budget"
         )
     elif assessment.policy_change:
-        yield f"the budget is counted against the champion as it would decide with {described(policy)}"
+        yield f"the budget is counted against the champion as it would decide with {policy.flags}"
     flagged = rows.weights.mean((rows.champion or assessment.served).decision)
-    if (
-        policy.kind == "threshold"
-        and Turnover().limit(settings) is None
-        and settings.max_churn > _LARGE_BUDGET * flagged > 0
-    ):
+    is_unlimited = policy.has_turnover and policy.turnover_limit(settings.max_turnover) is None
+    if is_unlimited and settings.max_churn > _LARGE_BUDGET * flagged > 0:
         yield (
             f"only {flagged:.1%} of rows get a yes, so a budget of {settings.max_churn:.2%} lets "
             f"{settings.max_churn / flagged:.0%} of that list change; --max-turnover limits that"
         )
-    if policy.kind != "threshold" and candidate.model.links[0].band >= policy.widest:
+    if policy.aims_at_next_table and candidate.model.band >= policy.widest:
         yield (
             "the rows are too few to prove that any change is within the budget, so every decision stays the "
             "champion's and only the probabilities are new; a --population or a larger budget would let some change"
         )
-    if isinstance(policy, ListPolicy):
-        yield from _on_list(candidate.model, policy, splits, dataset.served_champion or dataset.champion)
+    if policy.ranks_rows:
+        yield from _on_list(candidate.model, splits, dataset.served_champion or dataset.champion)
 
 
-def _on_list(model: Model, policy: ListPolicy, splits: Splits, champion: Predictor | None) -> Iterator[str]:
+def _on_list(model: Model, splits: Splits, champion: Predictor | None) -> Iterator[str]:
     whole, sample = splits.gate.rows.whole or 1, splits.churn_rows.sample
-    size = policy.size(whole)
-    if policy.count and not splits.population:
+    if (size := model.policy.size(whole)) is None:
+        return
+    if model.policy.places and not splits.population:
         yield (
             f"the list is taken to be {size:,} of {whole:,} rows, or {size / whole:.1%}; if you score another "
             "number of rows, give them as --population, or give --top as a share"

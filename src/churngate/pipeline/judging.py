@@ -50,7 +50,7 @@ def log_model(
 ) -> Release:
     """Store the candidate, with the suite and the profile that later tables are held to."""
     dataset, model, gate = table.dataset, candidate.model, splits.gate.sample
-    columns, count = model.links[0].scorer.columns, len(dataset.labels)
+    columns, count = model.scorer.columns, len(dataset.labels)
     order = np.argsort(dataset.rows.numbers(dataset.time), kind="stable") if dataset.time else np.arange(count)
     rows = dataset.rows.take(order[:: max(1, count // _PROFILED_ROWS)])
     on_gate = judged.model.score_rows(gate.rows)

@@ -10,7 +10,7 @@ import pandas as pd
 from churngate.config import Settings
 from churngate.data.inference import category_column
 from churngate.data.labels import known_labels, read_labels
-from churngate.data.policy import PolicyOptions, build_policy, described
+from churngate.data.policy import build_policy
 from churngate.data.release import Release, logged_scores
 from churngate.data.row_marks import as_counts, read_weights
 from churngate.data.splitting.keys import checked_ids, groups_of, keys_of_ids
@@ -22,8 +22,9 @@ from churngate.gating.comparison import comparison_verdict
 from churngate.gating.verdict import Verdict
 from churngate.metrics.weights import RowWeights
 from churngate.model.foreign import Foreign
-from churngate.model.policies.lists import tie_order
+from churngate.model.policies.kinds import DEFAULT_POLICY
 from churngate.model.policies.policy import Policy
+from churngate.model.policies.threshold import ThresholdPolicy
 from churngate.model.predictor import Predictor
 from churngate.model.reading.cells import Dialect, Floats
 from churngate.model.reading.columns import Column, Contract, cells_of, has_columns, read_rows
@@ -49,26 +50,23 @@ def compare(old_model: Any, new_model: Any, source: TableSource, settings: Setti
     if counts is not None:
         frame, counts = frame[counts > 0], as_counts(counts[counts > 0])
     id_name = settings.id or (contract.id if contract and contract.id and has_columns(frame, [contract.id]) else None)
-    if is_list := bool(settings.top) or "list" in (old.predictor.policy.kind, new.predictor.policy.kind):
-        order = tie_order(frame, id_name, settings.target, contract.target if contract else None)
-        frame, counts = frame.iloc[order], None if counts is None else counts[order]
     labels, positive = _labels(frame, settings, dialect, contract)
     if limit and np.isnan(labels).all():
         raise DataError(f"{limit} needs labels, and no row has one", "give rows whose outcome is known")
-    policy = build_policy(
-        settings.select(PolicyOptions), list(frame), lambda name: Column(name, "number").read_by(dialect)
-    )
+    policy = build_policy(settings, list(frame), lambda name: Column(name, "number").read_by(dialect))
     before, after = (_bound(release, frame, positive, dialect, policy) for release in (old, new))
     if not before.policy.is_like(after.policy):
         # Whichever has the list or the bands gives them to the other, unless that one is served with its own.
         if old.contract and new.contract:
-            found = f"the old model decides by {described(before.policy)}, and the new by {described(after.policy)}"
+            found = f"the old model decides by {before.policy.flags}, and the new by {after.policy.flags}"
             raise SettingsError(
                 found, "their decisions cannot be compared; `churngate flips` compares their yes and no"
             )
         before, after = (
             (before, after.with_policy(before.policy)) if old.contract else (before.with_policy(after.policy), after)
         )
+    order = after.policy.tie_order(frame, id_name, settings.target, contract.target if contract else None)
+    frame, labels, counts = frame.iloc[order], labels[order], None if counts is None else counts[order]
     segments = [category_column(name, cells_of(frame, name, "check --segment"), dialect) for name in settings.segment]
     groups = groups_of(keys_of_ids(checked_ids(cells_of(frame, id_name, "check --id")))) if id_name else None
     weights = RowWeights.of(labels, settings.prior, groups, counts)
@@ -84,15 +82,14 @@ def compare(old_model: Any, new_model: Any, source: TableSource, settings: Setti
     notes = []
     if settings.prior and np.isnan(labels).any():
         notes.append("some rows have no label, so churn is not weighted to --prior")
-    # A list has its limit on turnover, whether it was asked for or is the models' own.
-    top = described(after.policy) if is_list and after.policy.kind == "list" else None
-    settings = settings.model_copy(update={"top": top})
-    if settings.max_turnover is not None and after.policy.kind == "bands":
-        raise SettingsError("these models decide by bands, which have no list for --max-turnover", "use --max-churn")
+    if settings.max_turnover is not None and not after.policy.has_turnover:
+        raise SettingsError(
+            f"these models decide by {after.policy.flags}, with no list for --max-turnover", "use --max-churn"
+        )
     if any(own.contract and own.predictor.policy.rule != now.policy.rule for own, now in ((old, before), (new, after))):
-        notes.append(f"the models are compared as they would decide with {described(policy)}, not as they are served")
+        notes.append(f"the models are compared as they would decide with {policy.flags}, not as they are served")
     if before.policy.rule != after.policy.rule:
-        notes.append(f"the old model decides by {described(before.policy)}, and the new by {described(after.policy)}")
+        notes.append(f"the old model decides by {before.policy.flags}, and the new by {after.policy.flags}")
     return comparison_verdict(assess(Splits(rows, rows), after, settings, segments), name, notes)
 
 
@@ -113,9 +110,9 @@ def _labels(
 
 
 def _bound(release: Release, frame: pd.DataFrame, positive: str | None, dialect: Dialect, policy: Policy) -> Predictor:
-    """Tell a predictor how the table is written. It also gets a list or bands that were asked for."""
+    """Tell a predictor how the table is written. It also gets another kind of policy, if one was asked for."""
     predictor = release.predictor
-    is_asked_for = policy.kind != "threshold" or (policy.cost and release.contract is None and release.number is None)
+    is_asked_for = not policy.is_like(DEFAULT_POLICY) or (policy.cost and not (release.contract or release.number))
     if is_asked_for and predictor.policy.rule != policy.rule:
         predictor = predictor.with_policy(policy)
     if isinstance(predictor, Foreign) and release.number is None and positive:
@@ -132,9 +129,11 @@ def _open(model: Any, settings: Settings) -> Release:
                 f"a {type(model).__name__} is not a fitted binary classifier",
                 "give one, or an MLflow model's URI or folder, or column:NAME for scores in the table",
             )
-        return Release(Foreign(pack(model), Policy(settings.threshold) if settings.threshold else None))
+        return Release(Foreign(pack(model), ThresholdPolicy(settings.threshold) if settings.threshold else None))
     if (column := column_in(str(model))) is not None:
-        return Release(logged_scores(column, Policy(settings.threshold or 0.5), "check the name after column:"))
+        return Release(
+            logged_scores(column, ThresholdPolicy(settings.threshold or 0.5), "check the name after column:")
+        )
     from churngate.tracking.loading import load_by_name
 
     return load_by_name(str(model), settings.threshold)

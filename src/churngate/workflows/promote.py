@@ -15,7 +15,7 @@ from churngate.model import checksums
 from churngate.model.foreign import Inputs, inputs_of, own_threshold, take_in
 from churngate.model.layout import INPUTS_FILE, inputs_to_json
 from churngate.model.packed import Packed, UnfitModelError
-from churngate.model.policies.lists import tie_order
+from churngate.model.policies.ties import tie_order
 from churngate.model.reading.cells import Dialect
 from churngate.pipeline.reading import read_frame
 from churngate.pipeline.sources import pack_folder

@@ -71,13 +71,13 @@ class Check(ABC):
         """Return the result in each segment, if it is also run on those. They should share `alpha` (Bonferroni)."""
         return []
 
-    def limit(self, settings: Settings) -> float | None:
+    def limit(self, evidence: Evidence) -> float | None:
         """Return the limit, or None where the check is not asked for."""
-        return getattr(settings, self.setting)
+        return getattr(evidence.settings, self.setting)
 
     def run(self, evidence: Evidence) -> Iterator[CheckResult]:
         """Yield each result that the new model must pass."""
-        limit, splits = self.limit(evidence.settings), evidence.splits
+        limit, splits = self.limit(evidence), evidence.splits
         if limit is None or (self.needs_champion and not evidence.rows.champion):
             return
         counted = self.count(population, limit) if (population := evidence.population) else None

@@ -33,8 +33,8 @@ class Calibration(Check):
     claim = "{its} probabilities can be trusted"
     fault = "{its} probabilities are too far from what really happens"
 
-    def limit(self, settings: Settings) -> float:
-        return settings.max_calibration_error or USUAL_LIMIT
+    def limit(self, evidence: Evidence) -> float:
+        return evidence.settings.max_calibration_error or USUAL_LIMIT
 
     def measure(self, evidence: Evidence, limit: float) -> CheckResult:
         """Unless the user has given a limit, adapt the usual one to the rows."""

@@ -24,7 +24,7 @@ class NegativeFlips(Check):
 
     def will_pass(self, evidence: Evidence) -> bool:
         """Tell whether it would pass, even if the labels turned out rather unlucky."""
-        if (limit := self.limit(evidence.settings)) is None:
+        if (limit := self.limit(evidence)) is None:
             return True
         champion, weights = evidence.champion, evidence.rows.weights
         # Where two models disagree, each is too sure of itself, so the chance of a positive is taken from both.

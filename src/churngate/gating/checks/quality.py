@@ -31,8 +31,8 @@ class Quality(Check):
     claim = "{it} predicts {as_well_as} {rival}"
     fault = "{it} predicts no better than {rival}"
 
-    def limit(self, settings: Settings) -> float:
-        return settings.max_brier_loss or 0.0
+    def limit(self, evidence: Evidence) -> float:
+        return evidence.settings.max_brier_loss or 0.0
 
     def measure(self, evidence: Evidence, limit: float) -> CheckResult:
         rows = evidence.rows

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from churngate.config import Settings
 from churngate.gating.advice import Advice
 from churngate.gating.checks.base import Check, Context
 from churngate.gating.evidence import Evidence
@@ -25,7 +24,7 @@ class Serving(Check):
     finding = "the logged model, loaded back, does not give the probabilities that the gate judged"
     claim = "{it} is stored as it was judged"
 
-    def limit(self, settings: Settings) -> float:
+    def limit(self, evidence: Evidence) -> float:
         return _LIMIT
 
     def run(self, evidence: Evidence) -> Iterator[CheckResult]:

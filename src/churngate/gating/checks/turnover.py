@@ -3,15 +3,12 @@
 import math
 from dataclasses import replace
 
-from churngate.config import Settings
 from churngate.gating.checks.base import Check, Context
 from churngate.gating.evidence import Evidence
 from churngate.gating.result import CheckResult, exact_check, share_check, status_of
 from churngate.metrics.bounds import ALPHA
 from churngate.metrics.weights import RowWeights
 from churngate.model.reading.cells import Flags
-
-_LIMIT_FOR_A_LIST = 0.1
 
 
 class Turnover(Check):
@@ -25,8 +22,8 @@ class Turnover(Check):
     finding = "{it} changes {estimate} of the {whose}'s list, against a limit of {limit}"
     claim = "{it} replaces at most {limit} of the champion's list"
 
-    def limit(self, settings: Settings) -> float | None:
-        return _LIMIT_FOR_A_LIST if settings.max_turnover is None and settings.top else settings.max_turnover
+    def limit(self, evidence: Evidence) -> float | None:
+        return evidence.policy.turnover_limit(evidence.settings.max_turnover)
 
     def measure(self, evidence: Evidence, limit: float) -> CheckResult:
         old, weights = evidence.champion.decision, evidence.rows.weights

@@ -16,6 +16,7 @@ from .ties import tie_order
 
 # The widest bonus in money, and the score of a row with a missing amount. Single cents survive being added to either.
 _MOST_MONEY, _NO_SCORE = 1e10, -1e12
+_TURNOVER = 0.1
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,6 @@ class ListPolicy(Policy):
     settings = ("top",)
     output_names = ("rank",)
     ranks_rows = True
-    default_turnover = 0.1
 
     count: int | None = None
     share: float | None = None
@@ -91,6 +91,9 @@ class ListPolicy(Policy):
     def hold(self, probability: Floats, rows: Rows | None, width: float, previous: Actions) -> Actions:
         scores = self.ranking(probability, rows) + width * previous
         return scores >= self.cutoffs[1] if self.one_by_one else self._top(scores, rows)
+
+    def turnover_limit(self, given: float | None) -> float:
+        return _TURNOVER if given is None else given
 
     def as_newcomers(self, own: Actions) -> Actions:
         return np.zeros_like(own)

@@ -45,9 +45,8 @@ class Policy(ABC):
     ranks_rows: ClassVar[bool] = False
     # Whether the budget is meant for the next table, whose own luck comes on top of the gate rows'.
     aims_at_next_table: ClassVar[bool] = True
-    # Whether the rows with a yes are one list, whose turnover can be limited; and the limit where none is given.
+    # Whether the rows with a yes are one list, whose turnover can be limited.
     has_turnover: ClassVar[bool] = True
-    default_turnover: ClassVar[float | None] = None
     # What a reader is told of a flip upwards, and of one downwards.
     directions: ClassVar[tuple[str, str]] = ("from no to yes", "from yes to no")
 
@@ -121,6 +120,10 @@ class Policy(ABC):
     def widest(self) -> float:
         """The width at which `hold` holds every decision that can be."""
         return 1.0
+
+    def turnover_limit(self, given: float | None) -> float | None:
+        """Return the limit on turnover, given the setting."""
+        return given
 
     def may_hold(self, probability: Floats, rows: Rows | None, width: float) -> Flags:
         """Tell for which rows `hold` needs the previous action. The fewer, the less work for the ancestors."""

@@ -17,7 +17,7 @@ from churngate.model.scoring import Model
 from churngate.training.fits import Distillation, SubmitFit, Target, TrainingData, calibrate
 from churngate.training.stability.budget import Budget
 from churngate.training.stability.hold import Bands, holding, prune
-from churngate.training.stability.search import MULTIPLIERS, Trial, best, least_lean, matching_lean, search
+from churngate.training.stability.search import MULTIPLIERS, Trial, best, least_lean, search
 
 _CURVE_POINTS = 12
 # The models that `standalone` may choose among: the baseline, and each multiplier, for two targets, leaning or not.
@@ -130,11 +130,8 @@ def _standalone_trials(baseline: Baseline, budget: Budget, unconstrained: Trial,
                 found = _trial(f"standalone ({target})", multiplier, links, own[0], decisions, budget)
                 return replace(found, loss=fit.brier)
 
-            # A list already says yes as often as the champion, and bands have no one direction to lean in.
-            if policy.kind != "threshold":
-                return leaning(0.0)
-            margins = policy.margin(fit.scorer.probability(sample.rows), sample.rows)
-            return least_lean(leaning, matching_lean(margins, champion.decision[: len(sample)], sample.counts))
+            sampled, decided = fit.scorer.probability(sample.rows), champion.decision[: len(sample)]
+            return least_lean(leaning, policy.matching_lean(sampled, sample.rows, decided, sample.counts))
 
         return search(trial, unconstrained.churn, budget.max_churn / 2, rivals)
 
