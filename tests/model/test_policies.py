@@ -12,7 +12,6 @@ from churngate.data.policy import build_policy
 from churngate.errors import SettingsError
 from churngate.model import layout
 from churngate.model.policies.kinds import KINDS
-from churngate.model.policies.policy import Policy
 from churngate.model.reading.columns import Column, Rows
 
 EXAMPLES = {
@@ -31,7 +30,7 @@ def built(settings):
 def test_a_policy_is_stored_whole(kind):
     policy = built(Settings(**EXAMPLES[kind], value="12*monthly", offer_success=0.4))
     assert policy.kind == kind
-    assert layout.from_json(Policy, json.loads(json.dumps(layout.to_json(policy)))) == policy
+    assert layout.policy_from_json(json.loads(json.dumps(layout.to_json(policy)))) == policy
 
 
 @every_kind

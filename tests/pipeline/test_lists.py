@@ -1,12 +1,8 @@
 """Lists, bands, turnover, and a change of policy."""
 
-from itertools import pairwise
-
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import churngate
 from benchmarks.generated import stream
@@ -16,8 +12,6 @@ from churngate.errors import SettingsError
 from churngate.gating.checks.turnover import turnover_check
 from churngate.metrics.weights import RowWeights
 from churngate.model import store
-from churngate.model.policies.bands import BandPolicy
-from churngate.model.policies.lists import ListPolicy
 from churngate.model.tabular import limits
 from churngate.monitoring.health import MonitorOptions, examine
 from churngate.pipeline import retrain as pipeline
@@ -99,20 +93,6 @@ def test_with_a_value_the_list_is_by_expected_gain():
     second = with_population(table(6000), first, **options)
     assert second.verdict.churn["turnover"] == 0.03
     assert (predicted(second, CUSTOMERS)["decision"] > predicted(first, CUSTOMERS)["decision"]).sum() == 12
-
-
-@settings(max_examples=60, deadline=None, derandomize=True)
-@given(st.integers(0, 2**32 - 1), st.sampled_from([ListPolicy(count=7), BandPolicy(0.6, edges=(0.1, 0.3, 0.6))]))
-def test_a_wider_hold_flips_only_what_a_narrower_one_does_and_the_widest_nothing(seed, policy):
-    new, old = np.random.default_rng(seed).random((2, 30)).round(2)
-    champion = policy.decide(old)
-    flips = [
-        policy.hold(new, None, width, champion) != champion
-        for width in [0, *np.sort(policy.widths(new, None, champion))]
-    ]
-    assert (flips[0] == (policy.decide(new) != champion)).all()
-    assert all((wider <= narrower).all() for narrower, wider in pairwise(flips))
-    assert not flips[-1].any()
 
 
 def test_bands_are_held_to_the_budget_and_reported_against_their_labels(tmp_path):

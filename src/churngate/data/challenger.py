@@ -29,7 +29,6 @@ def challenger_scorer(challenger: Packed, frame: pd.DataFrame, dialect: Dialect,
 
 def refuse_shared_scores(challenger: Scorer, champion: Sequence[Scorer]) -> None:
     """Stop where the champion is made from the same column of scores: they would be compared with themselves."""
-    champion = [getattr(one, "scorer", one) for one in champion]
     if (name := scores_read(challenger)) and name in map(scores_read, champion):
         raise SettingsError(
             f'the champion reads the column "{shorten(name)}" too, so a change in it would not count as churn',

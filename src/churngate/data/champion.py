@@ -1,22 +1,20 @@
 """The champion that today's candidate is compared with: itself, its logged scores, or it under today's policy."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import pandas as pd
 
 from churngate.data.release import Release, logged_scores
 from churngate.errors import SettingsError
-from churngate.model.chain import Link
 from churngate.model.policies.policy import Policy
 from churngate.model.predictor import Predictor
 from churngate.model.reading.cells import Dialect
 from churngate.model.reading.columns import Column, find, has_columns
 
 
-def columns_needed(frame: pd.DataFrame, links: Sequence[Link]) -> list[Column]:
+def columns_needed(frame: pd.DataFrame, champion: Predictor) -> list[Column]:
     """Return the columns that the champion reads, all of which the table must have."""
-    columns = [column for link in links for column in link.columns]
+    columns = champion.columns
     hint = (
         "the champion needs it. If it is gone for good, put the champion's logged scores in a column and add "
         "--champion-scores COL; if this is another project, use another --name"
@@ -42,7 +40,7 @@ def stand_in(
             "today's rule, and the churn is not that of its real decisions"
         )
         policy = todays
-    if champion and len(champion.links) > 1 and not policy.pins:
+    if champion and champion.predictor.holds and not policy.pins:
         notes.append(
             "the champion holds decisions that its probabilities do not show, so churn against logged "
             "probabilities is understated; if you can, give its logged decisions instead, as 0 and 1"
@@ -60,7 +58,7 @@ def stand_in(
 
 def may_decide_otherwise(champion: Predictor, policy: Policy) -> bool:
     """Tell whether the champion might turn the same probabilities into other actions than a policy does."""
-    return champion.policy.rule != policy.rule or any(link.decides_itself for link in champion.chain()[:1])
+    return champion.policy.rule != policy.rule or champion.decides_itself
 
 
 def to_compare_with(champion: Predictor, policy: Policy, *, change: bool, is_ours: bool) -> Predictor:

@@ -7,9 +7,10 @@ from typing import Any
 import pandas as pd
 
 from churngate.data.roles import ColumnOptions
-from churngate.model.chain import Link, Scorer
+from churngate.model.chain import Link
 from churngate.model.policies.policy import Policy
 from churngate.model.predictor import Predictor
+from churngate.model.probabilities import Scorer
 from churngate.model.reading.cells import Flags, Floats, Indices, normalize_name
 from churngate.model.reading.columns import (
     Column,
@@ -60,8 +61,23 @@ class Dataset:
     @property
     def scored_columns(self) -> list[Column]:
         """The columns that today's candidate, with any ancestors, may read."""
-        inherited = [column for link in (self.champion.chain() if self.champion else ()) for column in link.columns]
+        inherited = self.champion.columns if self.champion else []
         return [*(self.challenger.columns if self.challenger else self.features), *self.policy.columns, *inherited]
+
+    @property
+    def ancestors(self) -> tuple[Link, ...]:
+        """What today's candidate can hold decisions to: nothing, where logged scores stand in for the champion."""
+        return self.champion_links if self.champion and self.champion.scorer else ()
+
+    @property
+    def champion_features(self) -> tuple[Column, ...]:
+        """The columns that the champion learnt from, where they are known."""
+        return self.champion_links[0].scorer.columns if self.champion_links else ()
+
+    @property
+    def is_split_as_before(self) -> bool:
+        """Whether the champion's table was split by the same columns."""
+        return any(link.provenance.split == self.contract.split for link in self.champion_links[:1])
 
     @property
     def cutoff(self) -> float | None:

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import Any
 
 from churngate.errors import SettingsError
 from churngate.model.policies.kinds import DEFAULT_POLICY, KINDS
@@ -12,20 +13,8 @@ from churngate.model.reading.columns import Column
 
 _AMOUNT = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:\*\s*(.+))?")
 
-
-@dataclass
-class PolicyOptions:
-    """The settings that every policy shares. Each kind reads its own from the same object."""
-
-    value: str | None
-    offer_cost: str | None
-    offer_success: float
-    change_policy: bool
-    threshold: float | None
-    pin: bool
-    top: str | None
-    bands: tuple[float, ...]
-    band_names: tuple[str, ...]
+# All the settings, since each kind of policy reads its own from them. This layer may not import their class.
+PolicyOptions = Any
 
 
 def build_policy(options: PolicyOptions, header: list[str], number_column: Callable[[str], Column]) -> Policy:
@@ -47,8 +36,3 @@ def build_policy(options: PolicyOptions, header: list[str], number_column: Calla
         )
     policy = kind.from_settings(options)
     return replace(policy, value=amount(options.value), cost=amount(options.offer_cost), success=options.offer_success)
-
-
-def described(policy: Policy) -> str:
-    """Name a policy."""
-    return policy.flags

@@ -77,7 +77,7 @@ def prepare(
     earlier_split = earlier_split if has_columns(frame, [column.name for column in earlier_split]) else ()
     others = [*policy.columns, *segments, *filter(None, [time]), *earlier_split]
     others += [
-        *([] if options.champion_scores else columns_needed(frame, links)),
+        *(columns_needed(frame, champion.predictor) if champion and not options.champion_scores else ()),
         *(scorer.columns if scorer else ()),
     ]
     rows = read_rows(frame, [*typed.values(), *others])

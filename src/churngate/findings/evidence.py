@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from churngate.data.dataset import Dataset
 from churngate.data.profile.profile import Profile
 from churngate.data.splitting.splits import Part
-from churngate.model.chain import Scorer
+from churngate.model.probabilities import Scorer
 from churngate.model.reading.columns import Rows
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from churngate.explaining.attribution import reliance
 from churngate.findings.evidence import TrainedModel
 from churngate.findings.finding import Finding
 from churngate.findings.leaky_columns import FEWEST_OF_A_CLASS, TOO_GOOD, drop_or_keep
-from churngate.model.chain import Scorer
+from churngate.model.probabilities import Scorer
 from churngate.model.reading.cells import normalize_name
 
 # A model leans on a column whose reliance is this many times the champion's, and higher by this share of the reliance
@@ -30,9 +30,9 @@ def find_leaks_in_model(model: TrainedModel) -> Iterator[Finding]:
     if finding := _too_good(model, base_brier, settled):
         yield finding
         settled |= set(map(normalize_name, finding.columns))
-    chain = dataset.champion.chain() if dataset.champion else ()
-    if chain and not scores_read(chain[0].scorer):
-        yield from _leanings(model, chain[0].scorer, base_brier, settled)
+    champion = dataset.champion.scorer if dataset.champion else None
+    if champion and not scores_read(champion):
+        yield from _leanings(model, champion, base_brier, settled)
 
 
 def _too_good(model: TrainedModel, base_brier: float, settled: Collection[str]) -> Finding | None:

@@ -54,8 +54,8 @@ class NewRows:
     @classmethod
     def of(cls, dataset: Dataset, keys: RowKeys, stored: dict[str, Any] | None, rules: "list[Rule]") -> "NewRows":
         """Find the rows that are new to the champion with this `stored` profile."""
-        links, all_ids, sets = dataset.champion_links, len(pd.unique(keys.unit)), []
-        profile = Profile.from_dict(stored, links[0].scorer.columns) if stored and links else None
+        columns, all_ids, sets = dataset.champion_features, len(pd.unique(keys.unit)), []
+        profile = Profile.from_dict(stored, columns) if stored and columns else None
         memory = Memory.from_dict(stored["memory"]) if stored and "memory" in stored else None
         for name, at in _positions(dataset, keys, memory).items():
             labels, counts = dataset.labels[at], None if dataset.counts is None else dataset.counts[at]
@@ -74,7 +74,7 @@ def _positions(dataset: Dataset, keys: RowKeys, memory: Memory | None) -> dict[s
         sets["newest rows"] = split_by_time(times, dataset.cutoff)[1]
         if dataset.cutoff is not None:
             sets = {"new rows": times > dataset.cutoff} | (sets if times.max() > dataset.cutoff else {})
-    columns = dataset.champion_links[0].scorer.columns if dataset.champion_links else ()
+    columns = dataset.champion_features
     if memory and columns and all(column in dataset.rows.values for column in columns):
         sets["new or changed rows"] = memory.is_new(row_hashes(dataset, keys, columns))
     order, found = np.argsort(keys.identity, kind="stable"), dict[str, Indices]()

@@ -76,10 +76,3 @@ def score_chain(links: Sequence[Link], rows: Rows) -> Predictions:
     if link.decides_itself and (own := link.scorer.estimator.decide(link.scorer.encoder.matrix(rows))) is not None:
         return Predictions(probability, own, np.zeros_like(own), probability, raw, own)
     return replace(decide(link.policy, probability, rows, previous, link.band, link.lean), raw=raw)
-
-
-def with_cutoffs(links: Sequence[Link], rows: Rows) -> tuple[Link, ...]:
-    """See `Model.with_cutoffs`."""
-    from .scoring import Model
-
-    return Model(tuple(links), None).with_cutoffs(rows).links

@@ -36,7 +36,6 @@ _KEYS: dict[type, tuple[str, ...]] = {
 # The keys that hold such a type, or a list of them.
 _TYPES: dict[str, type] = {
     "split_by": Column,
-    "policy": Policy,
     "provenance": Provenance,
     "value": Amount,
     "cost": Amount,
@@ -61,21 +60,23 @@ def to_json(value: Any) -> Any:
 
 def from_json(kind: type[T], stored: Json, **others: Any) -> T:
     """Rebuild what `to_json` returned. `others` are the fields that are stored apart."""
-    fields = {key: _field(key, stored[key]) for key in _KEYS[kind]} | others
-    found: Any
-    if kind is Policy:
-        found = replace(next(own for key, own in KINDS.items() if key in stored).from_json(stored), **fields)
-    elif kind is Contract:
-        found = Contract(**fields, dialect=from_json(Dialect, stored))
-    else:
-        found = kind(**fields)
-    return found
+    if kind is Contract:
+        others["dialect"] = from_json(Dialect, stored)
+    return kind(**{key: _field(key, stored[key]) for key in _KEYS[kind]}, **others)
+
+
+def policy_from_json(stored: Json) -> Policy:
+    """Rebuild a policy of the kind whose key it has."""
+    own = next(kind for key, kind in KINDS.items() if key in stored).from_json(stored)
+    return replace(own, **{key: _field(key, stored[key]) for key in _KEYS[Policy]})
 
 
 def _field(key: str, stored: Any) -> Any:
     if isinstance(stored, list):
         return tuple(_field(key, item) for item in stored)
-    return from_json(_TYPES[key], stored) if isinstance(stored, dict) else stored
+    if not isinstance(stored, dict):
+        return stored
+    return policy_from_json(stored) if key == "policy" else from_json(_TYPES[key], stored)
 
 
 def inputs_to_json(inputs: Mapping[str, InputType | None]) -> Json:

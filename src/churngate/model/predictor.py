@@ -105,6 +105,16 @@ class Predictor(ABC):
         """Every column that its scorer and its policy read, and those of any ancestors."""
         return list(dict.fromkeys(column for link in self.chain() for column in link.columns))
 
+    @property
+    def holds(self) -> bool:
+        """Whether it holds some decisions of earlier versions."""
+        return len(self.chain()) > 1
+
+    @property
+    def decides_itself(self) -> bool:
+        """Whether it is an adopted model that decides by a rule of its own, and not by its policy."""
+        return any(link.decides_itself for link in self.chain()[:1])
+
     def for_server(self) -> Self:
         """Return it as it decides each row by itself."""
         return self

@@ -72,7 +72,7 @@ def load_rules(folder: Path) -> tuple[Contract, Policy]:
     """Read a model's contract and policy, which stay readable when its estimators no longer run."""
     with reading("model.json"):
         stored = _description(folder)
-        return layout.from_json(Contract, stored["contract"]), layout.from_json(Policy, stored["links"][0]["policy"])
+        return layout.from_json(Contract, stored["contract"]), layout.policy_from_json(stored["links"][0]["policy"])
 
 
 def load_json(folder: Path, name: str) -> Any:

@@ -17,7 +17,6 @@ from churngate.gating.result import CheckResult
 from churngate.gating.verdict import to_json_value
 from churngate.metrics.probabilities import list_metrics
 from churngate.metrics.weights import RowWeights
-from churngate.model.policies.lists import tie_order
 from churngate.model.predictor import Predictions
 from churngate.model.reading.cells import Flags, Floats
 from churngate.model.reading.columns import Rows
@@ -85,9 +84,8 @@ class MonitorOptions:
 
 def examine(model: Model, stored: dict[str, Any], frame: pd.DataFrame, options: MonitorOptions, version: int) -> Health:
     """Check a version, with its `stored` profile, against fresh rows."""
-    if model.policy.kind == "list":
-        frame = frame.iloc[tie_order(frame, model.contract.id, model.contract.target)]
-    rows, profile = model.read(frame), Profile.from_dict(stored, model.links[0].scorer.columns)
+    frame = frame.iloc[model.policy.tie_order(frame, model.contract.id, model.contract.target)]
+    rows, profile = model.read(frame), Profile.from_dict(stored, model.scorer.columns)
     served, marks = model.score_rows(rows), Marks.read(frame, model.contract, options.missing)
     labels, known, prior = marks.labels, marks.known, options.prior
     if not prior and profile.prior and profile.rate and marks.is_sampled_like(profile.rate, profile.prior):
@@ -118,7 +116,7 @@ def examine(model: Model, stored: dict[str, Any], frame: pd.DataFrame, options: 
         features=drift.features,
         calibration=calibration,
         bands=band_rates(model.policy, served, labels, weights),
-        top=_top(model, rows, served.decision, labels) if model.policy.kind == "list" else {},
+        top=_top(model, rows, served.decision, labels) if model.policy.ranks_rows else {},
         reference=drift.reference.rows,
         labelled_rows=int(known.sum()),
         # With `pin`, a held row's served probability says nothing of its risk.

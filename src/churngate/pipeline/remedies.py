@@ -42,7 +42,7 @@ def remedy(
         return {}
     # Anything but holding, or taking the plain retrain as it is, would need new fits.
     dataset = table.dataset
-    can_hold = bool(dataset.champion and dataset.champion.chain() and dataset.champion_links)
+    can_hold = bool(dataset.ancestors)
     method = {"method": "auto" if can_hold else "baseline"}
     if settings.method in (("auto", "hold") if can_hold else ("baseline",)):
         method = {}

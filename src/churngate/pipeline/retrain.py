@@ -128,7 +128,7 @@ def _novelty(table: ValidTable, champion: Release, models: Models, runtime: Runt
 
 def _can_catch_up(table: ValidTable, settings: Settings, champion: Release | None) -> bool:
     """Tell whether to spend another budget on the champion's held decisions, with nothing new to learn from."""
-    if not (settings.catch_up and champion and len(champion.links) > 1 and not settings.champion_scores):
+    if not (settings.catch_up and champion and champion.predictor.holds and not settings.champion_scores):
         return False
     same_recipe = (champion.profile or {}).get("recipe") == judging.recipe_of(table, settings)
     return same_recipe or champion.fingerprint == judging.fingerprint_of(table, settings)

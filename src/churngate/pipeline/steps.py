@@ -8,7 +8,6 @@ import pandas as pd
 from churngate.config import Settings
 from churngate.data.challenger import refuse_shared_scores
 from churngate.data.dataset import Dataset
-from churngate.data.policy import PolicyOptions
 from churngate.data.preparation import prepare
 from churngate.data.release import Release
 from churngate.data.roles import ColumnOptions
@@ -18,9 +17,8 @@ from churngate.data.splitting.splits import Part, Splits, divide
 from churngate.errors import ChurngateError, DataError, SettingsError
 from churngate.gating.budget import GateBudget, has_budget_with_labels
 from churngate.gating.segments import segments_of
-from churngate.model.chain import Link, Scorer, with_cutoffs
 from churngate.model.packed import Packed
-from churngate.model.policies.lists import ListPolicy
+from churngate.model.probabilities import Scorer
 from churngate.model.reading.cells import Dialect
 from churngate.model.reading.columns import names_of
 from churngate.model.scoring import Model
@@ -50,7 +48,7 @@ def read(
     """Read the table and give each column its kind."""
     frame = read_frame(source, settings, champion, [settings.require("target")])
     say(f"read {len(frame):,} rows and {frame.shape[1]} columns from {describe_source(source)}")
-    options = settings.select(ColumnOptions), settings.select(PolicyOptions), settings.select(Dialect)
+    options = settings.select(ColumnOptions), settings, settings.select(Dialect)
     return replace(prepare(frame, *options, champion, challenger), dtypes=pandas_dtypes(source))
 
 
@@ -63,7 +61,7 @@ def split(
     say(f"split it: {len(splits.train):,} rows to train, {len(splits.gate):,} to gate")
     notes = list(overlap_notes(dataset, table.keys, splits))
     # A first model has no churn to count, but its list still needs to know how many rows it is taken from.
-    needs_population = dataset.champion is not None or dataset.policy.kind == "list"
+    needs_population = dataset.champion is not None or dataset.policy.ranks_rows
     if population is not None:
         try:
             frame = read_frame(population, settings, champion, names_of(dataset.scored_columns))
@@ -89,9 +87,9 @@ def split(
 def _rows_listed_from(table: ValidTable, splits: Splits) -> int:
     """Return how many rows a list will be taken from: the population's, or else as many as the table has ids."""
     whole = len(splits.population or (pd.unique(table.keys.unit) if table.dataset.contract.id else table.keys.unit))
-    if isinstance(policy := table.dataset.policy, ListPolicy) and (policy.count or 0) >= whole:
+    if ((policy := table.dataset.policy).places or 0) >= whole:
         raise SettingsError(
-            f"--top {policy.count} would take all {whole:,} rows that it is taken from",
+            f"{policy.flags} would take all {whole:,} rows that it is taken from",
             "give a smaller list or a share, as in 5%; or name the rows that you will score with --population",
         )
     return whole
@@ -124,7 +122,7 @@ def calibrate_challenger(table: ValidTable, train: Part, spec: FitSpec) -> Basel
     """Take a model that was trained elsewhere as the baseline, and calibrate it."""
     dataset = table.dataset
     assert dataset.challenger is not None
-    refuse_shared_scores(dataset.challenger, dataset.champion.chain() if dataset.champion else ())
+    refuse_shared_scores(dataset.challenger, dataset.champion.scorers if dataset.champion else ())
     scorer = fits.calibrate_foreign(spec, dataset.challenger, train)
     say(f"calibrated the model that was given, on {len(train):,} rows: {scorer.calibration.kind}")
     return _as_baseline(table, train, None, scorer)
@@ -134,8 +132,8 @@ def reuse_champion(table: ValidTable, train: Part) -> Baseline:
     """Take the champion's own scorer as the baseline, so that only its band changes."""
     dataset = table.dataset
     say("the data is the champion's own, so nothing is trained; some of its held decisions will be let go")
-    link = replace(dataset.champion_links[0], band=0.0, version=None)
-    return Baseline(Model((link,), dataset.contract), train, None)
+    own = dataset.ancestors[0]
+    return Baseline(Model.of(own.scorer, own.policy, dataset.contract, own.provenance), train, None)
 
 
 def train_challenger(
@@ -144,16 +142,12 @@ def train_challenger(
     """Meet the churn budget."""
     dataset, segments = table.dataset, list(segments_of(splits.gate, table.dataset.segments))
     budget = GateBudget(splits, floor=floor, settings=settings, policy=dataset.policy, segments=segments)
-    ancestors = dataset.champion_links if dataset.champion and dataset.champion.chain() else ()
-    candidate = choose_candidate(baseline, ancestors, settings.method, budget, submit)
+    candidate = choose_candidate(baseline, dataset.ancestors, settings.method, budget, submit)
     if chosen := candidate.chosen:
         who = "the rehearsal" if splits.refit and baseline.train is splits.train else "the challenger"
         how = "is the baseline, and" if chosen.method == "baseline" else f"by {candidate.method}"
         say(f"{who} {how} flips {chosen.churn:.2%} of decisions; a plain retrain flips {candidate.trials[0].churn:.2%}")
-    if dataset.policy.kind != "list":
-        return candidate
-    model = replace(candidate.model, links=with_cutoffs(candidate.model.links, splits.churn_rows.sample.rows))
-    return replace(candidate, model=model)
+    return replace(candidate, model=candidate.model.with_cutoffs(splits.churn_rows.sample.rows))
 
 
 def refit(
@@ -182,4 +176,4 @@ def floor_from(rehearsal: Candidate, settings: Settings) -> float:
 def _as_baseline(table: ValidTable, train: Part, data: TrainingData | None, scorer: Scorer) -> Baseline:
     dataset = table.dataset
     provenance = provenance_of(dataset, table.keys, train, scorer.columns)
-    return Baseline(Model((Link(scorer, dataset.policy, provenance=provenance),), dataset.contract), train, data)
+    return Baseline(Model.of(scorer, dataset.policy, dataset.contract, provenance), train, data)

@@ -56,9 +56,8 @@ def what_changes(verdict: Verdict, dataset: Dataset, settings: Settings) -> Figu
     def of_all(share: float) -> str:
         return f"{amount(share)} of {rows:,} rows" + ("" if is_weighted else f" ({share:.2%})")
 
-    basis = (
-        f"{_meaning_of_yes(dataset)} Counted on {_population(verdict, settings) if on_population else _gate(verdict)}."
-    )
+    counted_on = _population(verdict, settings) if on_population else _gate(verdict)
+    basis = f"{dataset.policy.meaning(_positive(dataset))} Counted on {counted_on}."
     if is_weighted:
         basis += " The rows are weighted, so these are shares of their weight."
     if not verdict.churn:
@@ -76,7 +75,7 @@ def what_changes(verdict: Verdict, dataset: Dataset, settings: Settings) -> Figu
     elif churn and not (on_population or is_weighted or verdict.timeline):
         whole = len(dataset.labels)
         basis += f" At that rate, about {churn * whole:,.0f} decisions change in {whole:,} rows, the table's size."
-    up, down = ("to a higher band", "to a lower band") if verdict.bands else ("from no to yes", "from yes to no")
+    up, down = dataset.policy.directions
     tiles = [(amount(verdict.churn["to_positive"]), up), (amount(verdict.churn["to_negative"]), down)]
     if verdict.method != "baseline":
         tiles.append((amount(verdict.metrics["baseline"]["churn"]), f"in all would change with {_unheld(dataset)}"))
@@ -144,16 +143,6 @@ def _rehearsed(verdict: Verdict) -> str:
 
 def _positive(dataset: Dataset) -> str:
     return f'"{shorten(dataset.contract.target)}" is "{shorten(dataset.contract.positive)}"'
-
-
-def _meaning_of_yes(dataset: Dataset) -> str:
-    if dataset.policy.kind == "list":
-        return "A yes is a place on the list."
-    if dataset.policy.kind == "bands":
-        return f"A band is a range of the chance that {_positive(dataset)}."
-    if dataset.policy.cost:
-        return "A yes is a row that is worth an offer."
-    return f"A yes is a row for which the model expects that {_positive(dataset)}."
 
 
 def _unheld(dataset: Dataset) -> str:

@@ -22,12 +22,10 @@ from churngate.data.splitting.timeline import period_starts
 from churngate.errors import DataError, SettingsError, shorten
 from churngate.findings.detectors import examine, warn_or_stop, warnings_among
 from churngate.findings.finding import Finding, without_repeats
-from churngate.gating.checks.turnover import Turnover, turnover
+from churngate.gating.checks.turnover import turnover
 from churngate.gating.strategies import Period, Result, Strategy
 from churngate.metrics.probabilities import summarise
 from churngate.metrics.weights import RowWeights
-from churngate.model.chain import Link
-from churngate.model.policies.lists import ListPolicy, tie_order
 from churngate.model.predictor import Predictions, Predictor
 from churngate.model.reading.cells import Floats
 from churngate.model.scoring import Model
@@ -114,12 +112,12 @@ def backtest(
     table, budgets = steps.read(source, settings), sorted(set(budgets)) or [settings.max_churn]
     warn_or_stop(findings := examine(table, accept=settings.accept, redraft=settings.redraft))
     starts = _starts(table, periods)
-    if isinstance(table.policy, ListPolicy) and table.policy.count and not with_population:
+    if (places := table.policy.places) and not with_population:
         # A retrain cannot know that its list will be taken from one period's rows, so it is told their share.
         period = (table.rows.numbers(table.time) >= starts[0]).sum() / len(starts)  # type: ignore[arg-type]
-        if table.policy.count >= period:
-            raise SettingsError(f"--top {settings.top} would take all of a period's {period:,.0f} rows", "give a share")
-        settings = settings.model_copy(update={"top": f"{100 * table.policy.count / period:.6f}%"})
+        if places >= period:
+            raise SettingsError(f"{table.policy.flags} would take all of a period's {period:,.0f} rows", "give a share")
+        settings = settings.model_copy(update={table.policy.settings[0]: f"{100 * places / period:.6f}%"})
     found, results = list[Period](), list[list[Result]]()
     for step in _replay(table, _as_of_then(settings, table), models, budgets, starts, with_population=with_population):
         found.append(period := step.period)
@@ -137,7 +135,7 @@ def backtest(
         tuple(replace(one, results=own) for one, own in zip(strategies, zip(*results, strict=True), strict=True)),
         with_population,
         (*fewer, *table.notes),
-        Turnover().limit(settings),
+        table.policy.turnover_limit(settings.max_turnover),
         tuple(without_repeats(warnings_among(findings))),
     )
     if page is None:
@@ -186,8 +184,7 @@ def _replay(
     with cluster.connect(settings.scheduler) if settings.scheduler else nullcontext() as client:
         for start, end in pairwise([*starts, np.inf]):
             at = np.flatnonzero((times >= start) & (times < end))
-            if isinstance(table.policy, ListPolicy):
-                at = at[tie_order(table.frame.iloc[at], table.contract.id, table.contract.target)]
+            at = at[table.policy.tie_order(table.frame.iloc[at], table.contract.id, table.contract.target)]
             past, rows = Table(table.frame[times < start]), table.take(at)
             span = time_text(start, table.time), time_text(times[at].max(), table.time)
             population = Table(rows.frame.drop(columns=table.contract.target)) if with_population else None
@@ -216,7 +213,7 @@ def _begin_plain_retrain(past: Table, settings: Settings, runtime: _Replay) -> C
     assert rows is not None
     data = fits.encode(runtime.models.specs[0], rows, dataset.features)
     fitted = runtime.submit(data, None)
-    return lambda: Model((Link(fits.calibrate(data, fitted()).scorer, dataset.policy),), dataset.contract)
+    return lambda: Model.of(fits.calibrate(data, fitted()).scorer, dataset.policy, dataset.contract)
 
 
 def _retrain(

@@ -77,15 +77,14 @@ class Learnt:
 
 def novelty(dataset: Dataset, keys: RowKeys, profile: dict[str, Any]) -> Novelty:
     """Say what a table has that the champion with this profile lacks."""
-    columns = dataset.champion_links[0].scorer.columns if dataset.champion_links else dataset.features
+    columns = dataset.champion_features or dataset.features
     if not all(column in dataset.rows.values for column in columns):
         return "unknown"
     if "learnt" in profile:
         learnt = Learnt.from_dict(profile["learnt"])
         return learnt.compare(Learnt.of(dataset, keys, columns, learnt.highest))
     # Format 2 remembers rows, but not their labels or times. Format 1 and an adopted model remember nothing.
-    links = dataset.champion_links
-    if "memory" not in profile or not links or links[0].provenance.split != dataset.contract.split:
+    if "memory" not in profile or not dataset.is_split_as_before:
         return "unknown"
     if dataset.time and dataset.cutoff is not None and dataset.rows.numbers(dataset.time).max() < dataset.cutoff:
         return "older"

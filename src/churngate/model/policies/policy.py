@@ -54,11 +54,6 @@ class Policy(ABC):
     cost: Amount | None = None
     success: float = 1.0
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        from .threshold import ThresholdPolicy
-
-        return object.__new__(ThresholdPolicy if cls is Policy else cls)
-
     @classmethod
     @abstractmethod
     def from_settings(cls, settings: Any) -> Self:

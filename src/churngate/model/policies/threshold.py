@@ -91,5 +91,3 @@ class ThresholdPolicy(Policy):
 
     def _just_past(self, rows: Rows | None, decision: Flags) -> Floats:
         return self.thresholds(rows) + np.where(decision, _STEP, -_STEP)
-
-    margin = _margin

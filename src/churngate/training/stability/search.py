@@ -67,10 +67,3 @@ def best(trials: Sequence[Trial]) -> Trial:
     if within:
         return min(within, key=lambda trial: trial.loss)
     return min(trials, key=lambda trial: (trial.churn, trial.loss))
-
-
-def matching_lean(margin: Any, champion: Any, weights: Any) -> float:
-    """See `Policy.matching_lean`."""
-    from churngate.model.policies.threshold import ThresholdPolicy
-
-    return ThresholdPolicy(0.0).matching_lean(margin, None, champion, weights)
