@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from churngate.config import Settings
 from churngate.config.environment import prepare_environment
-from churngate.config.file import build_settings
+from churngate.config.file import as_budget, build_settings
 from churngate.config.outputs import check_page, project_inputs
 from churngate.config.urls import public_url, refuse_secret
 from churngate.errors import DataError, SettingsError, shorten
@@ -85,7 +85,7 @@ def backtest(
     """Replay a dated table period by period, at one budget or at several. `output` names a page to write."""
     parsed, given = _parse(settings, data=data)
     shares = max_churn if isinstance(max_churn, Iterable) and not isinstance(max_churn, str) else [max_churn]
-    budgets = [build_settings({"max_churn": share}).max_churn for share in shares]
+    budgets = list(map(as_budget, shares))
     if page := Path(output) if output else None:
         check_page(page, "output", project_inputs(parsed))
     from churngate.workflows.backtest import backtest

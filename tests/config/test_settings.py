@@ -1,5 +1,7 @@
+import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -8,6 +10,8 @@ from churngate.cli.main import main
 from churngate.cli.parser import build_parser, parse
 from churngate.config import Settings
 from churngate.config.file import load_settings, settings_text
+from churngate.config.settings import GROUPS
+from tests.support.project import table
 
 
 @pytest.fixture(autouse=True)
@@ -39,6 +43,28 @@ def test_every_setting_has_a_flag():
     assert set(Settings.model_fields) - flags == {"trees", "linear", "forest", "network", "lightgbm", "xgboost"}
 
 
+def test_help_begins_with_what_a_newcomer_needs():
+    start = build_parser()[1]["run"].format_help().partition("Start here:")[2].partition("\n\n")[0]
+    assert re.findall(r"(?m)^  --([\w-]+)", start) == ["target", "id", "time", "max-churn", "model", "dry-run"]
+    assert "not lost customers" in " ".join(start.split())
+
+
+def test_no_group_hides_anothers_key_or_validator():
+    names = Counter()
+    for group in GROUPS:
+        rules = group.__pydantic_decorators__
+        names.update({*group.model_fields, *rules.field_validators, *rules.model_validators} - {"_known_keys"})
+    assert names.most_common(1)[0][1] == 1
+
+
+def test_init_writes_a_named_file_that_finds_its_table():
+    table(500).to_csv("t.csv", index=False)
+    assert main(["init", "t.csv", "--target", "left", "--config", "project/c.toml"]) == 0
+    settings = load_settings({}, Path("project/c.toml"))
+    assert Path(settings.data).samefile("t.csv")
+    assert Path(settings.suite).is_file()
+
+
 @pytest.mark.parametrize(
     ("values", "stored"),
     [
@@ -62,6 +88,9 @@ def test_a_digest_is_the_one_that_format_2_stored_for_the_same_model(values, sto
         ({"top": "5%"}, {"pin": True}, False),
         ({"challenger": "column:new"}, {"model": "linear", "trees": {"max_iter": 9}}, False),
         ({}, {"max_brier_loss": 0}, True),
+        ({}, {"label_delay": "9d"}, True),
+        ({}, {"prior": 0.1}, True),
+        ({}, {"scheduler": "tcp://127.0.0.1:1", "sign_off": True, "decimal": ","}, False),
     ],
 )
 def test_only_a_setting_that_the_run_uses_changes_the_digest(values, change, counts):
@@ -90,6 +119,9 @@ def test_a_written_file_reads_back_whatever_its_text():
         ("", "run t.csv --target y --bands 0.1,0.3 --threshold 0.5", "threshold must be one of their edges"),
         ("threshold = 0.5", "run t.csv --target y --top 5%", "top cannot go with threshold"),
         ("threshold = 0.5", "run t.csv --target y --value 9 --offer-cost 5", "give one of them"),
+        ("", "run t.csv --target y --gate-segments", "gate_segments needs segment"),
+        ("", "run t.csv --target y --label-delay {soon}", '"{soon}" is not a delay'),
+        ('score_data = "a.csv"', "up --score-cron @daily", "score_cron needs score_data and score_output"),
         ("", "run t.csv", "--target"),
         ("", "run --config absent.toml", "absent.toml"),
         ("", "run postgresql://me:hunter2@localhost/db --target y", "CHURNGATE_DB_PASSWORD"),
@@ -115,8 +147,6 @@ def test_help_and_flag_errors_import_nothing_heavy(arguments):
 
 @pytest.mark.slow
 def test_predict_and_history_import_neither_prefect_nor_great_expectations(project):
-    from tests.support.project import table
-
     project.promote(table(3000), "--model", "linear", "--calibration", "logistic", "--max-calibration-error", 0.25)
     name = ["--name", project.name]
     modules = imported(["history", *name], ["predict", "table.csv", "--output", "out.csv", *name])

@@ -33,10 +33,8 @@ def init(options: Namespace, settings: Settings) -> int:
     from churngate.workflows.init import init
 
     file = options.config[-1] if options.config else DEFAULT_FILE
-    print(
-        init(settings, file, force=options.force),
-        "Next: churngate run" + (f" --config {file}" if options.config else ""),
-    )
+    flag = f" --config {file}" if options.config else ""
+    print(init(settings, file, force=options.force), f"Next: churngate run{flag}")
     return 0
 
 

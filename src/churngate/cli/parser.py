@@ -1,21 +1,20 @@
 """The command line. Each command's arguments, and which settings it takes."""
 
 import argparse
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from churngate.config import Reading, Settings
+from churngate.config.file import as_budget
 from churngate.config.flags import Parser, add_flags, add_groups
 from churngate.config.groups.gate import GateSettings
-from churngate.config.groups.group import Group
 from churngate.config.groups.hyperparameters import Hyperparameters
 from churngate.config.groups.operations import MonitorSettings, ServerSettings
 from churngate.config.groups.policy import PolicySettings
 from churngate.config.groups.release import ReleaseSettings
 from churngate.config.groups.table import ColumnSettings, RowSettings, ValidationSettings
 from churngate.config.groups.training import TrainingSettings
-from churngate.config.strict import from_percent
+from churngate.config.strict import Group
 
 _COMPARING = (RowSettings, GateSettings, PolicySettings, Reading)
 _RETRAINING = (*_COMPARING, ColumnSettings, TrainingSettings, ValidationSettings, Hyperparameters)
@@ -83,7 +82,7 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
         "--periods", type=int, default=10, metavar="N", help="Periods after the first 30%% of rows. Default: 10."
     )
     backtest.add_argument(
-        "--max-churn", dest="budgets", type=_share, action="append", metavar="X", help="A budget to try. Repeatable."
+        "--max-churn", dest="budgets", type=as_budget, action="append", metavar="X", help="A budget to try. Repeatable."
     )
     backtest.add_argument(
         "--with-population",
@@ -104,16 +103,13 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     predict.add_argument(
         "--version", type=_number, metavar="N", help="The version to score with. Default: the champion."
     )
-    predict.add_argument(
-        "--output", required=True, metavar="FILE", help="A .csv, .tsv, .parquet or .xlsx file, here or at s3://."
-    )
     flips = command("flips", "Write the rows that two versions decide differently, and why.", table=True)
     flips.add_argument("--from", dest="old", type=_number, metavar="N", help="Default: the version that --to replaced.")
     flips.add_argument("--to", dest="new", type=_number, metavar="N", help="Default: the champion.")
     flips.add_argument("--held", action="store_true", help="Also list the rows that the newer version holds.")
-    flips.add_argument(
-        "--output", required=True, metavar="FILE", help="A .csv, .tsv, .parquet or .xlsx file, here or at s3://."
-    )
+    for scoring in (predict, flips):
+        text = "A .csv, .tsv, .parquet or .xlsx file, here or at s3://."
+        scoring.add_argument("--output", required=True, metavar="FILE", help=text)
     command(
         "history", "List each version's verdict and data, and every move of the alias; write them as a page.", json=True
     )
@@ -169,13 +165,6 @@ def _port(text: str) -> int:
     if not text.isdecimal() or int(text) > 65535:
         raise argparse.ArgumentTypeError(f'"{text}" is not a port from 0 to 65535')
     return int(text)
-
-
-def _share(text: str) -> float:
-    with suppress(ValueError):
-        if 0 <= (share := float(str(from_percent(text)))) <= 1:
-            return share
-    raise argparse.ArgumentTypeError(f'"{text}" is not one share, such as 2.5% or 0.025')
 
 
 class _Version(argparse.Action):

@@ -6,11 +6,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from churngate.config.settings import Settings
+from churngate.config.settings import ADDRESS_KEYS, FILE_KEYS, Settings
 from churngate.errors import SettingsError
 
 DEFAULT_FILE = Path("churngate.toml")
-_PATHS = [key for key in Settings.model_fields if Settings.traits(key).metavar == "FILE"]
 # Written as comments in a new file, since most projects come to want them.
 _SUGGESTED: dict[str, Any] = {
     "id": "customer_id", "drop": ["a_column"], "model": "trees", "method": "auto", "max_churn": 0.025,
@@ -26,12 +25,15 @@ def build_settings(values: dict[str, Any], where: str = "") -> Settings:
         first = error.errors()[0]
         key = ".".join(part for part in first["loc"] if isinstance(part, str))
         given = (
-            f' (got "{first["input"]}")'
-            if key and first["type"] != "value_error" and key not in (*_PATHS, "challenger")
-            else ""
+            f' (got "{first["input"]}")' if key and first["type"] != "value_error" and key not in ADDRESS_KEYS else ""
         )
         message = first["msg"].removeprefix("Value error, ").replace("Input should", "should")
         raise SettingsError(f"{where}{key + ': ' if key else ''}{message}{given}") from None
+
+
+def as_budget(share: object) -> float:
+    """Return one of a backtest's budgets, which is written as `max_churn` is."""
+    return build_settings({"max_churn": share}).max_churn
 
 
 def load_settings(flags: dict[str, Any], file: Path | None = None) -> Settings:
@@ -49,7 +51,7 @@ def stored_settings(path: Path) -> dict[str, Any]:
     except (OSError, ValueError) as error:
         hint = 'text, and a share such as "2%", go in quotes' if isinstance(error, tomllib.TOMLDecodeError) else None
         raise SettingsError(f"cannot read {path}: {error}", hint) from None
-    for key in _PATHS:
+    for key in FILE_KEYS:
         if isinstance(source := stored.get(key), str) and "://" not in source:
             stored[key] = str(path.parent / Path(source).expanduser())
     for key in {"model", "compare", "challenger"} & stored.keys():

@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Collection, Iterable
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
-from churngate.config.groups.group import Group
 from churngate.config.groups.hyperparameters import Hyperparameters
 from churngate.config.groups.training import KINDS
 from churngate.config.settings import GROUPS, Settings
+from churngate.config.strict import Group
 from churngate.errors import SettingsError, nearest, shorten
 
 # The label of the field in which a form takes flags.

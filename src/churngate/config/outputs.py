@@ -9,11 +9,11 @@ from typing import Any
 from churngate.config.environment import home, mlflow_server
 from churngate.config.file import DEFAULT_FILE, stored_settings
 from churngate.config.groups.training import KINDS
-from churngate.config.settings import Settings
+from churngate.config.settings import FILE_KEYS, Settings
 from churngate.config.urls import is_database, is_store, public_url
 from churngate.errors import SettingsError, shorten
 
-_READ = ("data", "population", "monitor_data", "score_data", "suite", "challenger")
+_READ = (*(key for key in FILE_KEYS if key != "score_output"), "challenger")
 
 
 def project_inputs(*settings: Settings, files: Iterable[Path] | None = None) -> list[str]:

@@ -9,14 +9,14 @@ from typing import Literal, Self, TypeVar
 from pydantic import ValidationInfo, field_serializer, field_validator, model_validator
 
 from churngate.config.groups.gate import GateSettings
-from churngate.config.groups.group import Group
 from churngate.config.groups.hyperparameters import Hyperparameters
-from churngate.config.groups.operations import SCHEDULED_FILES, MonitorSettings, ServerSettings
+from churngate.config.groups.operations import MonitorSettings, ServerSettings
 from churngate.config.groups.policy import PolicySettings
 from churngate.config.groups.reading import Reading
 from churngate.config.groups.release import ReleaseSettings
 from churngate.config.groups.table import ColumnSettings, ProjectSettings, RowSettings, ValidationSettings
 from churngate.config.groups.training import KINDS, TrainingSettings
+from churngate.config.strict import Group
 from churngate.config.urls import holds_password, is_database, is_store, public_url
 from churngate.errors import SettingsError
 
@@ -36,11 +36,11 @@ class Settings(
 ):  # fmt: skip
     """Everything that one project's runs can be told. Pydantic lists the last group's keys first, and so do we."""
 
-    @field_validator("data", "population", "suite", "scheduler", "challenger", *SCHEDULED_FILES, mode="before")
+    @field_validator("*", mode="before")
     @classmethod
     def _no_password(cls, source: object, field: ValidationInfo) -> object:
-        if source is None:
-            return None
+        if source is None or field.field_name not in ADDRESS_KEYS:
+            return source
         text = str(source)
         is_query = field.field_name in TABLE_KEYS and is_database(text)
         if holds_password(text) and not is_store(text):
@@ -56,10 +56,11 @@ class Settings(
 
     @model_validator(mode="after")
     def _groups_agree(self) -> Self:
+        for key, value in self:
+            if value and not all(getattr(self, other) for other in self.traits(key).needs):
+                raise ValueError(f"{key} needs {' and '.join(self.traits(key).needs)}")
         if self.champion_scores and self.method == "hold":
             raise ValueError("method hold must run the champion, so it cannot use champion_scores")
-        if self.unseen and not self.challenger:
-            raise ValueError("unseen needs challenger")
         if self.challenger and (self.compare or self.method == "standalone"):
             raise ValueError("a challenger is not trained, so it cannot go with compare or method standalone")
         conflicts = {
@@ -85,7 +86,8 @@ class Settings(
 
     def digest(self, *leave_out: str) -> str:
         """Return a digest of the settings that shape the model and its gate."""
-        ignored = {key for group in GROUPS for key in group.keys_outside_digest()} | {*self._unused(), *leave_out}
+        ignored = {key for group in GROUPS for key in group.model_fields if not group.digests(key)}
+        ignored |= {*self._unused(), *leave_out}
         values = self.model_dump(mode="json", exclude=ignored, exclude_defaults=True)
         # Stored digests leave out what was then the default, so these two are written against those defaults.
         for key, stored_default, used in (("pin", True, self.pin), ("threshold", 0.5, self.threshold or 0.5)):
@@ -116,3 +118,5 @@ class Settings(
 
 
 GROUPS = tuple(group for group in reversed(Settings.__bases__) if issubclass(group, Group))
+FILE_KEYS = tuple(key for key in Settings.model_fields if Settings.traits(key).metavar == "FILE")
+ADDRESS_KEYS = (*FILE_KEYS, "challenger", "scheduler")

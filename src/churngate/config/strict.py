@@ -1,12 +1,12 @@
-"""What all settings have in common."""
+"""How settings are declared: their types, their traits and their groups."""
 
 import re
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar, NamedTuple
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from churngate.errors import nearest
+from churngate.errors import nearest, shorten
 
 
 def _as_text(value: object) -> object:
@@ -37,6 +37,17 @@ def as_percent(share: float) -> str:
     return f"{(Decimal(str(share)) * 100).normalize():f}%"
 
 
+def matching(pattern: str, refusal: str) -> AfterValidator:
+    """Return a validator of text. `refusal` has {} where the text goes."""
+
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(refusal.format(shorten(text)))
+        return text
+
+    return AfterValidator(check)
+
+
 Share = Annotated[float, BeforeValidator(from_percent)]
 Text = Annotated[str, BeforeValidator(_as_text)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
@@ -57,3 +68,42 @@ class Strict(BaseModel):
                 match = nearest(str(key), cls.model_fields)
                 raise ValueError(f'unknown key "{key}"' + (f'; did you mean "{match}"?' if match else ""))
         return values
+
+
+class Traits(NamedTuple):
+    """What is known of a setting beside its type, its default and its description."""
+
+    # It stands for the value in `--help`. A "FILE" is also relative to the settings file, and never written over.
+    metavar: str = "X"
+    # Whether `--help` shows it first, for a newcomer.
+    essential: bool = False
+    # It overrules the group's.
+    in_digest: bool | None = None
+    # The settings without which it is refused.
+    needs: tuple[str, ...] = ()
+
+
+def setting(default: Any, text: str, metavar: str = "X", **options: Any) -> Any:
+    """Declare a setting. `options` are its `Traits`, and bounds such as `gt=0`."""
+    traits = Traits(metavar, **{key: options.pop(key) for key in Traits._fields if key in options})
+    field = Field(default, description=text, **options)
+    field.metadata.append(traits)
+    return field
+
+
+class Group(Strict):
+    """Settings that belong together. All groups share one namespace, for their keys and their validators' names."""
+
+    heading: ClassVar[str]
+    # Whether the settings shape the model or its gate, so that a run with other values is not `unchanged`.
+    in_digest: ClassVar[bool]
+
+    @classmethod
+    def traits(cls, key: str) -> Traits:
+        """Return how a setting was declared."""
+        return next((one for one in cls.model_fields[key].metadata if isinstance(one, Traits)), Traits())
+
+    @classmethod
+    def digests(cls, key: str) -> bool:
+        """Tell whether one of the group's settings is in the digest."""
+        return cls.in_digest if (own := cls.traits(key).in_digest) is None else own

@@ -13,6 +13,7 @@ from churngate.config import Settings
 from churngate.config.environment import PROJECT_VARIABLE, home, mlflow_server
 from churngate.config.file import build_settings, load_settings, overlaid
 from churngate.config.flags import parse_flags
+from churngate.config.groups.gate import GateSettings
 from churngate.config.groups.operations import SCHEDULED_FILES, ServerSettings
 from churngate.config.groups.training import KINDS
 from churngate.config.settings import TABLE_KEYS
@@ -29,11 +30,8 @@ in_memory = ContextVar("in_memory", default=InMemory())  # noqa: B039
 # SQL is code, a suite can hold expressions, and a challenger and a scheduler's replies are unpickled.
 _FIXED = ("query", "suite", "scheduler", "challenger", *ServerSettings.model_fields)
 # From here up, a number with no percent sign is as likely to be meant as a percentage.
-_AMBIGUOUS_FROM = {
-    **dict.fromkeys(("max_churn", "max_negative_flips"), 0.1),
-    **dict.fromkeys(("max_turnover", "max_segment_churn", "max_error", "offer_success"), 1.0),
-    **dict.fromkeys(("max_calibration_error", "max_brier_loss", "max_ece"), 1.0),
-}
+_AMBIGUOUS_FROM = {key: 1.0 for key in GateSettings.model_fields if key.startswith("max_")}
+_AMBIGUOUS_FROM |= {"max_churn": 0.1, "max_negative_flips": 0.1, "offer_success": 1.0}
 
 
 def run_settings(

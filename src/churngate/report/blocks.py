@@ -30,7 +30,7 @@ class Grid:
 
         header, *rows = (f"<tr>{''.join(cells('td' if at else 'th', row))}</tr>" for at, row in enumerate(self.rows))
         title = f"<p><b>{escape(self.title)}</b></p>" if self.title else ""
-        return f'{title}<table style="margin-left:0"><thead>{header}</thead><tbody>{"".join(rows)}</tbody></table>'
+        return f'{title}<table style="margin:1em 0"><thead>{header}</thead><tbody>{"".join(rows)}</tbody></table>'
 
 
 class Shown(ABC):

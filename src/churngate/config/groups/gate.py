@@ -1,11 +1,6 @@
 """The settings of the gate."""
 
-from typing import Self
-
-from pydantic import model_validator
-
-from churngate.config.groups.group import Group, setting
-from churngate.config.strict import Share, Texts
+from churngate.config.strict import Group, Share, Texts, setting
 
 
 class GateSettings(Group):
@@ -36,13 +31,7 @@ class GateSettings(Group):
     min_auc: Share | None = setting(None, "Lower limit on the area under the ROC curve.", gt=0, lt=1)
     max_error: Share | None = setting(None, "Limit on the share of wrong decisions.", gt=0, le=1)
     segment: Texts = setting((), "A column by whose values to report churn and calibration.", "COL")
-    gate_segments: bool = setting(False, "Make every segment pass churn and calibration too.")
+    gate_segments: bool = setting(False, "Make every segment pass churn and calibration too.", needs=("segment",))
     max_segment_churn: Share | None = setting(
         None, "Churn limit within a segment. Default: twice the budget.", ge=0, le=1
     )
-
-    @model_validator(mode="after")
-    def _segments_named(self) -> Self:
-        if self.gate_segments and not self.segment:
-            raise ValueError("gate_segments needs segment")
-        return self

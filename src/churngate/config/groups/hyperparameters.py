@@ -2,8 +2,7 @@
 
 from pydantic import Field
 
-from churngate.config.groups.group import Group
-from churngate.config.strict import Share, Strict
+from churngate.config.strict import Group, Share, Strict
 
 
 class Trees(Strict):

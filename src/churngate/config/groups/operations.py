@@ -1,11 +1,10 @@
 """The settings for watching and serving a champion."""
 
-from typing import Self
 from zoneinfo import available_timezones
 
-from pydantic import field_validator, model_validator
+from pydantic import field_validator
 
-from churngate.config.groups.group import Group, setting
+from churngate.config.strict import Group, setting
 from churngate.config.urls import is_database
 
 # The key that holds each flow's schedule.
@@ -27,9 +26,11 @@ class ServerSettings(Group):
     heading, in_digest = "Schedules and servers", False
 
     cron: str | None = setting(None, "When `churngate up` retrains, as a cron line.")
-    monitor_cron: str | None = setting(None, "When `churngate up` monitors, as a cron line.")
+    monitor_cron: str | None = setting(None, "When `churngate up` monitors, as a cron line.", needs=("monitor_data",))
     monitor_data: str | None = setting(None, "The fresh rows that a scheduled `monitor` reads.", "FILE")
-    score_cron: str | None = setting(None, "When `churngate up` scores, as a cron line.")
+    score_cron: str | None = setting(
+        None, "When `churngate up` scores, as a cron line.", needs=("score_data", "score_output")
+    )
     score_data: str | None = setting(None, "The table that a scheduled `score` reads.", "FILE")
     score_output: str | None = setting(None, "The file that a scheduled `score` writes, or replaces.", "FILE")
     timezone: str = setting("UTC", "Time zone of the cron lines, such as Europe/Paris.")
@@ -53,11 +54,3 @@ class ServerSettings(Group):
         if zone != "UTC" and zone not in available_timezones():
             raise ValueError(f'"{zone}" is not a time zone; write one like Europe/Paris')
         return zone
-
-    @model_validator(mode="after")
-    def _schedules_have_files(self) -> Self:
-        if self.monitor_cron and not self.monitor_data:
-            raise ValueError("monitor_cron needs monitor_data")
-        if self.score_cron and not (self.score_data and self.score_output):
-            raise ValueError("score_cron needs score_data and score_output")
-        return self

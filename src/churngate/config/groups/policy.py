@@ -6,8 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, field_validator, model_validator
 
-from churngate.config.groups.group import Group, setting
-from churngate.config.strict import Share, Text, by_commas
+from churngate.config.strict import Group, Share, Text, by_commas, setting
 from churngate.errors import shorten
 
 _MOST_EDGES = 50

@@ -5,8 +5,7 @@ from typing import Literal, Self
 
 from pydantic import field_validator, model_validator
 
-from churngate.config.groups.group import Group, setting
-from churngate.config.strict import Text, Texts
+from churngate.config.strict import Group, Text, Texts, setting
 
 
 class Reading(Group):

@@ -1,7 +1,6 @@
 """The settings of one release."""
 
-from churngate.config.groups.group import Group, setting
-from churngate.config.strict import Text
+from churngate.config.strict import Group, Text, setting
 
 
 class ReleaseSettings(Group):
@@ -21,5 +20,7 @@ class ReleaseSettings(Group):
     challenger: str | None = setting(
         None, "Gate this instead of training: an MLflow URI or folder, whose code is run, or column:NAME.", "MODEL"
     )
-    unseen: Text | None = setting(None, "Column that marks the rows that `challenger` was not trained on.", "COL")
+    unseen: Text | None = setting(
+        None, "Column that marks the rows that `challenger` was not trained on.", "COL", needs=("challenger",)
+    )
     champion_scores: Text | None = setting(None, "Column of logged scores to stand in for the champion.", "COL")

@@ -1,22 +1,18 @@
 """The settings that say which table is meant, and what is in it."""
 
-import re
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, field_validator, model_validator
+from pydantic import BeforeValidator, model_validator
 
-from churngate.config.groups.group import Group, setting
-from churngate.config.strict import Share, Text, Texts, as_list
-from churngate.errors import shorten
+from churngate.config.strict import Group, Share, Text, Texts, as_list, matching, setting
 
-
-def _finding_name(name: str) -> str:
-    if not re.fullmatch(r".+:\w+", name):
-        raise ValueError(f'should be COLUMN:SIGN, as the refusal\'s hint spells it (got "{shorten(name)}")')
-    return name
-
-
-FindingName = Annotated[str, AfterValidator(_finding_name)]
+Name = Annotated[
+    Text, matching(r"(?a)\w[\w.-]{0,99}", "must be 1 to 100 letters, digits, dots, hyphens or underscores")
+]
+Delay = Annotated[
+    Text, matching(r"\d+(\.\d+)? ?[hdw]?", '"{}" is not a delay; write hours, days or weeks, as in 36h, 90d or 12w')
+]
+FindingName = Annotated[str, matching(r".+:\w+", 'should be COLUMN:SIGN, as the refusal\'s hint spells it (got "{}")')]
 
 
 class ProjectSettings(Group):
@@ -27,14 +23,7 @@ class ProjectSettings(Group):
     data: str | None = setting(
         None, "The table: a file or a Parquet folder, here or at s3://, or a database URL.", "FILE"
     )
-    name: Text | None = setting(None, "Name in the model registry. Default: the target's name.")
-
-    @field_validator("name")
-    @classmethod
-    def _plain_name(cls, name: str | None) -> str | None:
-        if name is not None and not re.fullmatch(r"\w[\w.-]{0,99}", name, re.ASCII):
-            raise ValueError("must be 1 to 100 letters, digits, dots, hyphens or underscores")
-        return name
+    name: Name | None = setting(None, "Name in the model registry. Default: the target's name.")
 
 
 class RowSettings(Group):
@@ -59,19 +48,12 @@ class ColumnSettings(Group):
     time: Text | None = setting(
         None, "Column that orders the rows in time: the newest ones judge.", "COL", essential=True
     )
-    label_delay: Text | None = setting(
+    label_delay: Delay | None = setting(
         None, "How long an outcome takes, as in 90d, 12w or 36h; younger rows count as unlabelled.", in_digest=True
     )
     drop: Texts = setting((), "A column to leave out.", "COL")
     keep: Texts = setting((), "A column to use although it looks like an id, free text or a leak.", "COL")
     categorical: Texts = setting((), "A column to read as categories, whatever it holds.", "COL")
-
-    @field_validator("label_delay")
-    @classmethod
-    def _valid_delay(cls, delay: str | None) -> str | None:
-        if delay is not None and not re.fullmatch(r"\d+(\.\d+)? ?[hdw]?", delay):
-            raise ValueError(f'"{delay}" is not a delay; write hours, days or weeks, as in 36h, 90d or 12w')
-        return delay
 
     @model_validator(mode="after")
     def _dropped_or_kept(self) -> Self:

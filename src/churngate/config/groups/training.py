@@ -1,29 +1,18 @@
 """The settings for training a challenger."""
 
-import re
 from typing import Annotated, Literal, get_args
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import BeforeValidator
 
-from churngate.config.groups.group import Group, setting
-from churngate.config.strict import as_list
-from churngate.errors import shorten
+from churngate.config.strict import Group, as_list, matching, setting
 
 ModelKind = Literal["trees", "linear", "forest", "network", "lightgbm", "xgboost"]
 KINDS: tuple[str, ...] = get_args(ModelKind)
 Method = Literal["auto", "standalone", "hold", "baseline"]
 CalibrationMethod = Literal["auto", "none", "logistic", "beta", "spline", "isotonic", "bayes"]
 
-
-def _model_name(name: str) -> str:
-    if name not in KINDS and not re.fullmatch(r"(.+\.py|[\w.]+):[\w.]+", name):
-        raise ValueError(
-            f'should be {", ".join(KINDS)}, or your own as FILE.py:NAME or MODULE:NAME (got "{shorten(name)}")'
-        )
-    return name
-
-
-ModelName = Annotated[str, AfterValidator(_model_name)]
+_MODELS = f"{', '.join(KINDS)}, or your own as FILE.py:NAME or MODULE:NAME"
+ModelName = Annotated[str, matching("|".join([*KINDS, r"(.+\.py|[\w.]+):[\w.]+"]), f'should be {_MODELS} (got "{{}}")')]
 
 
 class TrainingSettings(Group):
@@ -31,12 +20,7 @@ class TrainingSettings(Group):
 
     heading, in_digest = "Training", True
 
-    model: ModelName = setting(
-        "trees",
-        f"The kind of model: {', '.join(KINDS)}; or your own as FILE.py:NAME or MODULE:NAME, which is run.",
-        "MODEL",
-        essential=True,
-    )
+    model: ModelName = setting("trees", f"The kind of model: {_MODELS}, which is run.", "MODEL", essential=True)
     compare: Annotated[tuple[ModelName, ...], BeforeValidator(as_list)] = setting(
         (), "Another kind to train; the best on held-out folds is used.", "MODEL"
     )
