@@ -42,13 +42,8 @@ TRAIN, TEST = table(1500, 0), table(2000, 1)
 
 
 def trained(estimator, source=TRAIN, champion=None, **values):
-    class Given(Runtime):
-        @property
-        def objects(self):
-            return {"given:model": estimator}
-
     settings = Settings(suite=EMPTY_SUITE, target="y", model="given:model", **values)
-    return pipeline.retrain(source, settings, as_champion(champion), Given())
+    return pipeline.retrain(source, settings, as_champion(champion), Runtime({"given:model": estimator}))
 
 
 def auc(model, rows=TEST):

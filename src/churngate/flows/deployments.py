@@ -66,7 +66,7 @@ def register(client: Any, runner: Runner, flow: Any, settings: Settings) -> list
     if flow.name in CRON_KEYS:
         set_schedule(client, added, getattr(settings, CRON_KEYS[flow.name]), settings.timezone)
     news = [describe_schedules(client.read_deployment(added))]
-    news += [f"skips {pluralize(missed, 'run')} that fell due while `up` was stopped"] * bool(missed)
+    news += [f"skips {pluralize(missed, 'run')} that fell due while `up` was stopped"] if missed else []
     return [f"{flow.name}/{name} {line}" for line in news if line]
 
 

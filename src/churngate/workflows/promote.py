@@ -25,15 +25,7 @@ from churngate.tables import describe_source
 from churngate.tracking.client import connect
 from churngate.tracking.descriptions import describe
 from churngate.tracking.loading import fetched, load_version, stored_inputs
-from churngate.tracking.moves import (
-    Move,
-    current_user,
-    held_back,
-    is_rolled_back,
-    lineage,
-    move_alias,
-    moves_of,
-)
+from churngate.tracking.moves import Move, current_user, held_back, is_rolled_back, lineage, move_alias, moves_of
 from churngate.tracking.packaging import STORED
 from churngate.tracking.registry import Record, Registry, Version, champion_of
 from churngate.tracking.runs import Run
@@ -55,9 +47,8 @@ class MoveResult(Shown, Move):
         if self.is_repeat:
             further = "To go further back, name a version with --to, or in the form"
             return [f"{self.name}: already rolled back to version {self.version}, so nothing changed. {further}"]
-        text = f"{self.name}: version {self.version} is the champion" + (
-            f" (was {self.previous})" if self.previous else ""
-        )
+        was = f" (was {self.previous})" if self.previous else ""
+        text = f"{self.name}: version {self.version} is the champion{was}"
         if self.churn is not None and self.rows:
             text += f"; the move flips {round(self.churn * self.rows):,} of {self.rows:,} decisions ({self.churn:.2%})"
         return [f"{text}. Note: {self.note}" if self.note else text]
@@ -90,9 +81,8 @@ def adopt(
 ) -> MoveResult:
     """Make an existing MLflow model the champion. To replace one takes a reason."""
     step, registry = orchestrator.step, Registry(run.client, settings.model_name)
-    planned = step(plan_adoption)(
-        registry, uri, reason and _checked(reason), by or current_user(), settings, given, run
-    )
+    reason = reason and _checked(reason)
+    planned = step(plan_adoption)(registry, uri, reason, by or current_user(), settings, given, run)
     return step(move)(registry, planned, orchestrator)
 
 
@@ -137,9 +127,8 @@ def plan_rollback(
             f"version {to} is not an earlier champion" if to else f"no champion came before version {current.number}"
         )
         raise SettingsError(found, f"--to takes one of {listing(earlier)}" if earlier else None)
-    target = registry.version(to)
-    load_version(registry.client, target)
-    churn, rows = _measure(registry, current, target, settings, given)
+    load_version(registry.client, registry.version(to))
+    churn, rows = _measure(registry, current.number, to, settings, given)
     return Move("rollback", current.number, to, reason, by, churn=churn, rows=rows)
 
 
@@ -150,8 +139,7 @@ def plan_adoption(
     champion = champion_of(registry.claim())
     if champion and not reason:
         raise SettingsError(
-            f'"{registry.name}" has a champion, version {champion}',
-            "to replace it without the gate, add --reason",
+            f'"{registry.name}" has a champion, version {champion}', "to replace it without the gate, add --reason"
         )
     with fetched(uri) as folder:
         if (folder / STORED).exists():
@@ -174,11 +162,7 @@ def plan_adoption(
         own_threshold=own_threshold(replace(model, positive=positive)),
     )
     number = registry.register(run.id, run.model_uri, record)
-    churn, rows = (
-        _measure(registry, registry.version(champion), registry.version(number), settings, given)
-        if champion
-        else (None, None)
-    )
+    churn, rows = _measure(registry, champion, number, settings, given) if champion else (None, None)
     return Move("adopt", champion, number, reason or record.reason, by, churn=churn, rows=rows)
 
 
@@ -216,9 +200,10 @@ def _inputs_fixed(model: Packed, folder: Path, settings: Settings, given: InMemo
 
 
 def _measure(
-    registry: Registry, current: Version, target: Version, settings: Settings, given: InMemory
+    registry: Registry, replaced: int, to: int, settings: Settings, given: InMemory
 ) -> tuple[float | None, int | None]:
     """Return the churn between two versions and its number of rows. Failing to must not stop a move."""
+    current, target = registry.version(replaced), registry.version(to)
     has_table = bool(settings.data) or given.data is not None
     if not has_table:
         for newer, older in [(current, target), (target, current)]:

@@ -179,10 +179,6 @@ def unchanged(name: str, champion: Release | None, *, is_unattended: bool) -> Ve
 def invalid(error: DataError, name: str, champion: Release | None) -> Verdict:
     """Return the verdict on a table that cannot be used. Its one note is the error's hint."""
     number = champion.number if champion else None
-    notes = (error.hint,) if error.hint else ()
-    advice = Advice(
-        "fix_data",
-        error.message,
-        f"Fix the data and run again: {error.hint}." if error.hint else "Fix the data and run again.",
-    )
+    notes, how = ((error.hint,), f": {error.hint}") if error.hint else ((), "")
+    advice = Advice("fix_data", error.message, f"Fix the data and run again{how}.")
     return Verdict(outcome="invalid_data", name=name, reason=error.message, champion=number, notes=notes, advice=advice)
