@@ -6,9 +6,9 @@ from scipy.stats import rankdata
 
 from benchmarks.common import TABLES, parser, retrain, show, shuffled
 from churngate.config import Settings
-from churngate.monitoring.health import MonitorOptions, examine
+from churngate.monitoring.health import examine
 
-OPTIONS = Settings(name="benchmark").select(MonitorOptions)
+OPTIONS = Settings(name="benchmark")
 SIZES = (10, 30, 100, 300, 1000)
 # An offer costs 30, and saves a positive row's value of 100.
 MONEY = {"value": "100", "offer_cost": 30}

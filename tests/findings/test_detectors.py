@@ -16,7 +16,7 @@ ROWS = stream("none", 1500, 0)
 
 
 def test_a_critical_finding_stops_a_run_until_it_is_accepted_as_its_hint_says(monkeypatch):
-    monkeypatch.setattr(misreads, "find_misreads", lambda _: [Finding("too_old", ("age",), "too old", "critical")])
+    monkeypatch.setattr(misreads, "find_misreads", lambda *_: [Finding("too_old", ("age",), "too old", "critical")])
     with pytest.raises(DataError, match=r'too old(?s:.*)--accept "age:too_old", or add --redraft'):
         retrain(ROWS, **COLUMNS)
     run = retrain(ROWS, **COLUMNS, accept="AGE:too_old")

@@ -10,7 +10,7 @@ import pytest
 from scipy.special import expit
 
 from churngate.config import Settings
-from churngate.monitoring.health import MonitorOptions, examine
+from churngate.monitoring.health import examine
 from tests.support.pipeline import retrain
 
 MONEY = {"value": "10*spend", "offer_cost": 100}
@@ -44,7 +44,7 @@ def plain():
 
 def check(run, frame, **settings):
     stored = json.loads(json.dumps(run.release.profile, allow_nan=False))
-    return examine(run.model, stored, frame, Settings(name="m", **settings).select(MonitorOptions), 1)
+    return examine(run.model, stored, frame, Settings(name="m", **settings), 1)
 
 
 def drifted(health):
@@ -97,7 +97,7 @@ def test_later_dates_and_single_precision_are_no_change():
 
 
 def test_small_samples_of_unchanged_rows_seldom_breach_but_broken_ones_do():
-    run, options = plain(), Settings(name="m").select(MonitorOptions)
+    run, options = plain(), Settings(name="m")
     samples = [BLIND.sample(size, random_state=seed) for size in (1, 5, 20, 60) for seed in range(25)]
     # At the 1% that is allowed, more than four in a hundred have a chance of 0.3%.
     assert sum(bool(examine(run.model, run.release.profile, one, options, 1).breaches) for one in samples) <= 4
@@ -209,7 +209,7 @@ def test_held_rows_are_expected_at_their_own_risk_and_not_the_pinned_one():
     links = (replace(link, band=0.45), replace(link, policy=replace(link.policy, threshold=0.05)))
     model, frame = replace(run.model, links=links), rows(20_000, 4)
     served = model.score(frame)
-    expected = examine(model, run.release.profile, frame, Settings(name="m").select(MonitorOptions), 2).expected
+    expected = examine(model, run.release.profile, frame, Settings(name="m"), 2).expected
     real = frame["y"][served.decision].mean()
     assert expected["precision"] == pytest.approx(real, abs=0.03)
     assert served.probability[served.decision].mean() > real + 0.1

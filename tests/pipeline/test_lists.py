@@ -13,7 +13,7 @@ from churngate.gating.checks.turnover import turnover_check
 from churngate.metrics.weights import RowWeights
 from churngate.model import store
 from churngate.model.tabular import limits
-from churngate.monitoring.health import MonitorOptions, examine
+from churngate.monitoring.health import examine
 from churngate.pipeline import retrain as pipeline
 from churngate.pipeline.runtime import Runtime
 from churngate.workflows.backtest import backtest
@@ -186,7 +186,7 @@ def test_gate_compares_two_columns_as_lists_and_as_bands():
 
 
 def test_monitor_gives_the_lists_precision_and_the_bands_rates(listed):
-    fresh, options = table(30_000).tail(4000), Settings(name="x").select(MonitorOptions)
+    fresh, options = table(30_000).tail(4000), Settings(name="x")
     top = examine(listed[2].model, listed[2].release.profile, fresh, options, 3).top
     chosen = predicted(listed[2], fresh)["decision"][fresh["subscriber"]].to_numpy(bool)
     assert (top["size"], top["precision"]) == (400, pytest.approx((fresh["left"][chosen] == "yes").mean()))

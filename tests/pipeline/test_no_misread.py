@@ -174,7 +174,8 @@ def test_a_doubtful_reading_is_named_with_its_way_out(cells, way_out):
     assert found.message.startswith('column "x"')
     assert way_out in found.message
     if way_out in ("--categorical", "--keep"):
-        assert not found_in(typed(flags={way_out[2:]: ["x"], "keep": ["x"]}, x=cells), "reading")
+        flags = {way_out[2:]: ["x"], "keep": ["x"]}
+        assert not found_in(typed(flags=flags, x=cells), "reading", **flags)
 
 
 def test_a_duration_is_a_number_of_days_however_it_arrives(tmp_path):

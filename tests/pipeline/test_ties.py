@@ -6,7 +6,7 @@ import pytest
 
 import churngate
 from churngate.config import Settings
-from churngate.monitoring.health import MonitorOptions, examine
+from churngate.monitoring.health import examine
 from churngate.workflows.backtest import backtest
 from churngate.workflows.predict import scored_batches
 from tests.support.pipeline import retrain
@@ -39,7 +39,7 @@ def test_gate_and_monitor_report_the_list_that_predict_makes_of_the_rows_without
     precision = table["left"][served["decision"] == 1].mean()
     assert precision == pytest.approx(RATES["A"], abs=0.08)
     assert served.equals(pd.concat(scored_batches(run.numbered(1), table, Settings()), ignore_index=True))
-    health = examine(run.model, run.release.profile, table, Settings(name="m").select(MonitorOptions), 1)
+    health = examine(run.model, run.release.profile, table, Settings(name="m"), 1)
     assert health.top["precision"] == pytest.approx(precision)
     scored = table.assign(score=table["grade"].map(RATES))
     verdict = churngate.gate("column:score", "column:score", scored, target="left", top="10%")

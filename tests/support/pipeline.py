@@ -30,9 +30,9 @@ def dataset(frame, champion=None, **values):
     return steps.read(frame, Settings(**values), as_champion(champion))
 
 
-def found_in(table, kind):
+def found_in(table, kind, **values):
     """Return the findings of one kind in a dataset."""
-    return [finding for finding in detect(table) if finding.kind == kind]
+    return [finding for finding in detect(Settings(**values), table) if finding.kind == kind]
 
 
 def suite_findings(table, suite, column=None):
@@ -40,7 +40,7 @@ def suite_findings(table, suite, column=None):
     from churngate.expectations.rule import load_rules
 
     rules = [rule for rule in load_rules(suite, table) if column is None or set(rule.columns) <= {column}]
-    return detect(TableWithSuite(table, rules, is_users_suite=False))
+    return detect(Settings(), TableWithSuite(table, rules, is_users_suite=False))
 
 
 def checks_of(run):

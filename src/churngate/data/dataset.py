@@ -6,7 +6,6 @@ from typing import Any
 
 import pandas as pd
 
-from churngate.data.roles import ColumnOptions
 from churngate.model.chain import Link
 from churngate.model.policies.policy import Policy
 from churngate.model.predictor import Predictor
@@ -30,7 +29,7 @@ class Dataset:
     `served_champion` is the champion with its own policy, where that may not be today's.
     `unlabelled` has the raw rows with no label, or too young for one. `counts` are the rows' weights.
     `challenger` is a model trained elsewhere, and `unseen` marks rows new to it.
-    `new_columns` are those that were typed from this table's cells, and not as the champion had them.
+    `new_columns` are the table's own that were typed from their cells, and not as the champion had them.
     `table` has every raw row, and `dtypes` the types that pandas gives its columns, where the source has types.
     """
 
@@ -46,7 +45,6 @@ class Dataset:
     champion: Predictor | None
     champion_links: tuple[Link, ...]
     roles: dict[str, str]
-    options: ColumnOptions
     new_columns: tuple[Column, ...]
     assumed_date_orders: dict[str, str]
     notes: tuple[str, ...]

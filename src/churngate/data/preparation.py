@@ -11,14 +11,13 @@ from churngate.data.champion import columns_needed, may_decide_otherwise, stand_
 from churngate.data.dataset import Dataset
 from churngate.data.date_order import DateOrders, date_orders
 from churngate.data.inference import ColumnTyper, inherited_dialect
-from churngate.data.label_timing import parse_delay
 from churngate.data.labels import read_labels
 from churngate.data.policy import PolicyOptions, build_policy
 from churngate.data.release import Release
 from churngate.data.roles import DROPPED_BEFORE, NOT_FEATURES, ColumnOptions, assign_roles, is_same_target
 from churngate.data.row_marks import as_counts, read_unseen, read_weights
 from churngate.data.screening import screen
-from churngate.data.time_column import check_times, repeated_id_notes, without_young
+from churngate.data.time_column import check_times, parse_delay, repeated_id_notes, without_young
 from churngate.errors import DataError, listing, shorten
 from churngate.model.packed import Packed
 from churngate.model.reading.cells import Dialect, normalize_name
@@ -124,8 +123,9 @@ def prepare(
         champion=predictor,
         champion_links=links,
         roles={name: roles[name] for name in frame},
-        options=options,
-        new_columns=tuple(column for name, column in typed.items() if normalize_name(name) not in typer.known),
+        new_columns=tuple(
+            column for name, column in typed.items() if normalize_name(name) not in typer.known and name not in scores
+        ),
         assumed_date_orders=orders.assumed,
         notes=(*notes, *repeated_id_notes(frame, id_name, rows, time, screened.features)),
         unlabelled=whole[~labelled],

@@ -1,16 +1,46 @@
-"""What the time column says of a table's rows: which are too young for a label, and whether ids come back."""
+"""The time column: how long a label takes, which rows are too young for one, and whether ids come back."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from churngate.data.label_timing import time_text
 from churngate.data.placeholders import usual_range
-from churngate.errors import DataError, listing, shorten
+from churngate.errors import DataError, SettingsError, listing, shorten
 from churngate.model.reading.cells import Floats
 from churngate.model.reading.columns import Column, Rows, examples, parse_column
 from churngate.model.reading.dates import today
+
+_DAYS = {"h": 1 / 24, "d": 1.0, "w": 7.0}
+
+
+def parse_delay(text: str | None, time: Column | None) -> float:
+    """Return `--label-delay` in the time column's own unit, which for dates is days.
+
+    >>> parse_delay("2w", Column("day", "date"))
+    14.0
+    """
+    if text is None:
+        return 0.0
+    if time is None:
+        raise SettingsError("label_delay needs a time column", "add --time COL")
+    amount, unit = re.findall(r"([\d.]+)\s*(\w?)", text)[0]
+    if time.kind == "date" and not unit:
+        raise SettingsError(f'label_delay needs a unit, since "{shorten(time.name)}" holds dates', f"write {amount}d")
+    if time.kind != "date" and unit:
+        raise SettingsError(
+            f'label_delay cannot have a unit, since "{shorten(time.name)}" holds numbers',
+            "give it as a number on that column's own scale",
+        )
+    return float(amount) * _DAYS.get(unit, 1.0)
+
+
+def time_text(value: float, time: Column) -> str:
+    """Return a time as a person would write it."""
+    if time.kind != "date":
+        return f"{value:.10g}"
+    return str(np.datetime64(round(value * 86_400), "s")).removesuffix("T00:00:00").replace("T", " ")
 
 
 def without_young(cells: pd.Series, time: Column, labels: Floats, delay: float, notes: list[str]) -> Floats:

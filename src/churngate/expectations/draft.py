@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from churngate.data.dataset import Dataset
-from churngate.expectations.suite import Suite, new_suite, positive_column
+from churngate.expectations.suite import DRAFTED, Suite, new_suite, positive_column
 from churngate.model.reading.cells import Categories, Floats
 from churngate.model.reading.columns import Column, Rows
 
@@ -25,18 +25,13 @@ def draft(dataset: Dataset) -> Suite:
     """Return the suite that later tables are held to."""
     rows = len(dataset.labels)
     expectations = [
-        _expect(
-            "table_row_count_to_be_between",
-            "critical",
-            "the export may be cut short",
-            min_value=int(0.45 * rows),
-        ),
-        _expect("table_row_count_to_be_between", "warning", "the table has shrunk", min_value=int(0.8 * rows)),
+        _expect("table_row_count_to_be_between", "the export may be cut short", min_value=int(0.45 * rows)),
+        _expect("table_row_count_to_be_between", "the table has shrunk", min_value=int(0.8 * rows)),
         *_labels(positive_column(dataset), dataset.labels),
     ]
     for column in dataset.features:
         # Any expectation on a column also stops a table that lacks it.
-        exists = _expect("column_to_exist", "critical", "the model was trained on it", column=column.name)
+        exists = _expect("column_to_exist", "the model was trained on it", column=column.name)
         expectations += list(_column(column, dataset.rows)) or [exists]
     return new_suite(expectations)
 
@@ -51,11 +46,11 @@ def _column(column: Column, rows: Rows) -> Iterator[Expectation]:
         yield from _unit(column.name, values)
 
 
-def _expect(what: str, severity: str, why: str, **kwargs: Any) -> Expectation:
+def _expect(what: str, why: str, **kwargs: Any) -> Expectation:
     return {
         "type": f"expect_{what}",
         "kwargs": kwargs,
-        "severity": severity,
+        "severity": "critical" if DRAFTED[why] else "warning",
         "description": why,
         "meta": {"as_read": True},
     }
@@ -70,35 +65,25 @@ def _labels(name: str, labels: Floats) -> Iterator[Expectation]:
     rate = float(labels.mean())
     noise = 5 * math.sqrt(2 * rate * (1 - rate) / len(labels))
 
-    def between(severity: str, why: str, low: float, high: float) -> Expectation:
+    def between(why: str, low: float, high: float) -> Expectation:
         low, high = round(max(low, 0.0), 4), round(min(high, 1.0), 4)
-        return _expect("column_mean_to_be_between", severity, why, column=name, min_value=low, max_value=high)
+        return _expect("column_mean_to_be_between", why, column=name, min_value=low, max_value=high)
 
     # Swapping sends the rate to 1 - rate. Near a half that looks like drift, and the champion's ranking tells instead.
     if abs(rate - 0.5) > noise + 0.05:
         limit = 0.75 - rate / 2
-        yield between("critical", "the labels may be swapped", *((0, limit) if rate < 0.5 else (limit, 1)))
+        yield between("the labels may be swapped", *((0, limit) if rate < 0.5 else (limit, 1)))
     drift = noise + 0.2 * min(rate, 1 - rate)
-    yield between("warning", "the positive rate has moved", rate - drift, rate + drift)
+    yield between("the positive rate has moved", rate - drift, rate + drift)
 
 
 def _presence(name: str, share: float, rows: int) -> Iterator[Expectation]:
     if share * rows >= _EVIDENCE:
         yield _expect(
-            "column_values_to_not_be_null",
-            "critical",
-            "the column has gone empty",
-            column=name,
-            mostly=_rounded(share / 10),
+            "column_values_to_not_be_null", "the column has gone empty", column=name, mostly=_rounded(share / 10)
         )
     if (floor := share - 0.1 - 5 * math.sqrt(2 * share * (1 - share) / rows)) > share / 10:
-        yield _expect(
-            "column_values_to_not_be_null",
-            "warning",
-            "more values are missing",
-            column=name,
-            mostly=round(floor, 2),
-        )
+        yield _expect("column_values_to_not_be_null", "more values are missing", column=name, mostly=round(floor, 2))
 
 
 def _names(name: str, cells: Categories) -> Iterator[Expectation]:
@@ -109,12 +94,7 @@ def _names(name: str, cells: Categories) -> Iterator[Expectation]:
         rare = counts[counts <= 2].sum()
         mostly = math.floor(1e4 * max(0.0, 1 - (3 * rare + 10) / counts.sum())) / 1e4 if rare else 1.0
         yield _expect(
-            "column_values_to_be_in_set",
-            "warning",
-            "there are new categories",
-            column=name,
-            value_set=known,
-            mostly=mostly,
+            "column_values_to_be_in_set", "there are new categories", column=name, value_set=known, mostly=mostly
         )
 
 
@@ -123,7 +103,6 @@ def _range(name: str, values: Floats) -> Iterator[Expectation]:
     margin = 0.05 * high - 0.05 * low + 0.005 * max(abs(low), abs(high))
     yield _expect(
         "column_values_to_be_between",
-        "warning",
         "the range is wider",
         column=name,
         min_value=_rounded(max(low - margin, 0.0) if low >= 0 else low - margin),
@@ -144,7 +123,6 @@ def _unit(name: str, values: Floats) -> Iterator[Expectation]:
         allowed = (beyond_now + (beyond_scaled - beyond_now) / 3) / len(values)
         yield _expect(
             "column_values_to_be_between",
-            "critical",
             why,
             column=name,
             min_value=-limit,
@@ -154,6 +132,4 @@ def _unit(name: str, values: Floats) -> Iterator[Expectation]:
     # Without its largest values, the mean is one that a new sample will not fall far below.
     if values.min() >= 0 and len(sizes) >= 10 * _EVIDENCE:
         typical = np.minimum(sizes, limit / 10).sum() / len(values)
-        yield _expect(
-            "column_mean_to_be_between", "critical", why, column=name, min_value=_rounded(float(typical) / 20)
-        )
+        yield _expect("column_mean_to_be_between", why, column=name, min_value=_rounded(float(typical) / 20))

@@ -11,12 +11,20 @@ Suite = dict[str, Any]
 
 FORMAT = 2
 _FOLDER = Path("expectations")
-# Format 1 has no mark on a drafted expectation, which is known there by its description.
-_DRAFTED_IN_FORMAT_1 = (
-    "the export may be cut short", "the table has shrunk", "the model was trained on it", "the labels may be swapped",
-    "the positive rate has moved", "the column has gone empty", "more values are missing", "there are new categories",
-    "the range is wider", "its unit may have changed",
-)  # fmt: skip
+# The description of each drafted expectation, by which format 1 knows it, so none may be reworded. One that stops a
+# run has its sign, in the words that the search for damage uses too. The others warn.
+DRAFTED = {
+    "the export may be cut short": "short",
+    "the model was trained on it": "absent",
+    "the labels may be swapped": "swapped",
+    "the column has gone empty": "missing",
+    "its unit may have changed": "rescaled",
+    "the table has shrunk": None,
+    "the positive rate has moved": None,
+    "more values are missing": None,
+    "there are new categories": None,
+    "the range is wider": None,
+}
 
 
 def new_suite(expectations: list[dict[str, Any]]) -> Suite:
@@ -34,7 +42,7 @@ def upgraded(suite: Suite) -> list[Any]:
         match expectation:
             case {"meta": {"as_read": _}}:
                 return expectation
-            case {"description": description} if description in _DRAFTED_IN_FORMAT_1:
+            case {"description": str(description)} if description in DRAFTED:
                 return expectation | {"meta": {"as_read": True}}
             case dict() if stored_format == 1:
                 # In format 1 a user's rule ran on the cells as read too.

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from churngate.data.label_timing import time_text
 from churngate.data.splitting.splits import Part
+from churngate.data.time_column import time_text
 from churngate.explaining.attribution import reliance
 from churngate.model.probabilities import Scorer
 from churngate.model.reading.cells import Flags, normalize_name

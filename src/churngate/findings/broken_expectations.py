@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from churngate.config import Settings
 from churngate.data.dataset import Dataset
 from churngate.errors import listing, shorten
 from churngate.expectations.engine import Outcome
 from churngate.expectations.rule import COLUMN_KEYS, Rule
-from churngate.expectations.suite import positive_column
+from churngate.expectations.suite import DRAFTED, positive_column
 from churngate.expectations.validate import Failure, failures
 from churngate.findings.evidence import TableWithSuite
 from churngate.findings.finding import Finding
@@ -19,19 +20,12 @@ from churngate.model.reading.columns import examples
 
 _UNSAID = (*COLUMN_KEYS, "batch_id", "result_format", "row_condition", "condition_parser", "mostly")
 _WORDS = {"min_value": "from", "max_value": "up to", "value_set": "one of"}
-# The drafted rules that stop a run, by their descriptions, under the words that the search for damage uses too.
-_SIGNS = {
-    "the export may be cut short": "short",
-    "the labels may be swapped": "swapped",
-    "the column has gone empty": "missing",
-    "its unit may have changed": "rescaled",
-}
 _HOLDS_AS_READ = '. It holds on the cells as churngate reads them: to check those, give it "meta": {"as_read": true}'
 # On fewer rows, a rule such as "99% are present" is broken by luck too often.
 _ROWS_FOR_A_SHARE = 300
 
 
-def find_broken_expectations(table: TableWithSuite) -> Iterator[Finding]:
+def find_broken_expectations(table: TableWithSuite, _: Settings) -> Iterator[Finding]:
     """Yield a finding for each rule that fails or checks nothing. Users settle those of their own suite in it."""
     for finding in _broken(table.dataset, table.rules):
         if table.is_users_suite:
@@ -41,7 +35,7 @@ def find_broken_expectations(table: TableWithSuite) -> Iterator[Finding]:
             yield finding
 
 
-def find_broken_shares(new: NewRows) -> Iterator[Finding]:
+def find_broken_shares(new: NewRows, _: Settings) -> Iterator[Finding]:
     """Hold the new rows alone to the user's critical rules that most rows must meet. Old rows can hide a breach."""
     shares = [rule for rule in new.users_rules if 0.5 <= float(rule.kwargs.get("mostly", 1)) < 1]
     critical, rows = [rule for rule in shares if rule.expectation.severity.value == "critical"], new.sets[0]
@@ -77,7 +71,7 @@ def _described(failure: Failure) -> Finding:
     if failure.holds_as_read:
         message += _HOLDS_AS_READ
         severity = "warning" if rule.was_as_read and severity == "critical" else severity
-    return _finding(column, message, severity, _SIGNS.get(expectation.description, "expectation"))
+    return _finding(column, message, severity, DRAFTED.get(expectation.description) or "expectation")
 
 
 def _wanted(rule: Rule) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import binom
 
+from churngate.config import Settings
 from churngate.data.profile.histogram import FEWEST_ROWS, Histogram, sizes_of
 from churngate.errors import listing
 from churngate.findings.finding import CHANCE, Finding, without_repeats
@@ -25,7 +26,7 @@ _RESCALED = 4.0
 _SLICES = 8
 
 
-def find_damaged_columns(new: NewRows) -> Iterator[Finding]:
+def find_damaged_columns(new: NewRows, _: Settings) -> Iterator[Finding]:
     """Yield each way in which a feature is grossly unlike its histogram, for the first set of rows that shows it."""
     used = {normalize_name(column.name) for column in new.dataset.features}
     histograms = [

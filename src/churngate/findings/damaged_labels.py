@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import logit
 
+from churngate.config import Settings
 from churngate.data.dataset import Dataset
 from churngate.data.profile.histogram import FEWEST_ROWS
 from churngate.data.profile.memory import Memory
@@ -24,7 +25,7 @@ _USUAL_AUC = 0.7
 _QUICK_TREES = FitSpec("trees", {"max_iter": 40, "max_leaf_nodes": 8, "min_samples_leaf": 20, "l2_regularization": 5.0})
 
 
-def find_damaged_labels(new: NewRows) -> Iterator[Finding]:
+def find_damaged_labels(new: NewRows, _: Settings) -> Iterator[Finding]:
     """Yield each sign of damage to the labels, for the first set of rows that shows it."""
     return without_repeats(
         rows.damage(new.dataset.contract.target, sign, words)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pkgutil import resolve_name
 
+from churngate.config import Settings
 from churngate.data.dataset import Dataset
 from churngate.data.profile.distance import Distance
 from churngate.errors import DataError
@@ -13,8 +14,8 @@ from churngate.findings.new_rows import NewRows
 from churngate.model.reading.cells import normalize_name
 from churngate.progress import warn
 
-# Each detector is a function in this folder that yields findings, listed with the type of its one argument. It is
-# imported only when it is needed, since `predict` and `init` must not wait for Great Expectations to load.
+# Each detector is a function in this folder, listed with the type of what it looks at. It takes that and the settings,
+# and yields findings. It is imported only when needed: `predict` and `init` must not wait for Great Expectations.
 # They run in this order. Labels come after columns, since a broken column makes sound labels look wrong.
 DETECTORS: dict[str, type] = {
     "misreads:find_misreads": Dataset,
@@ -31,25 +32,25 @@ DETECTORS: dict[str, type] = {
 _MOST_LISTED = 5
 
 
-def detect(*evidence: object) -> list[Finding]:
+def detect(settings: Settings, *evidence: object) -> list[Finding]:
     """Return all that the detectors of this evidence find. None is accepted, and none ends the search."""
-    return [finding for findings in _by_detector(evidence) for finding in findings]
+    return [finding for findings in _by_detector(settings, evidence) for finding in findings]
 
 
-def examine(*evidence: object, accept: Sequence[str], redraft: bool) -> list[Finding]:
+def detect_until_critical(settings: Settings, *evidence: object) -> list[Finding]:
     """Return the findings, up to those of the first detector that has a critical one which is not accepted.
 
     One that `accept` names becomes a warning. `redraft` passes over all that can be accepted.
     """
-    accepted = {normalize_name(shell_safe(name)) for name in accept}
+    accepted = {normalize_name(shell_safe(name)) for name in settings.accept}
     findings: list[Finding] = []
-    for found in _by_detector(evidence):
+    for found in _by_detector(settings, evidence):
         for one in found:
             if one.severity != "critical" or not one.can_accept:
                 findings.append(one)
             elif normalize_name(one.name) in accepted:
                 findings.append(replace(one, severity="warning", message=f'{one.message} (accepted as "{one.name}")'))
-            elif not redraft:
+            elif not settings.redraft:
                 findings.append(one)
         if any(one.severity == "critical" for one in findings):
             break
@@ -69,11 +70,11 @@ def warnings_among(findings: Sequence[Finding]) -> tuple[Finding, ...]:
     return tuple(one for one in findings if one.severity == "warning")
 
 
-def _by_detector(evidence: Sequence[object]) -> Iterator[list[Finding]]:
+def _by_detector(settings: Settings, evidence: Sequence[object]) -> Iterator[list[Finding]]:
     for detector, looks_at in DETECTORS.items():
         for one in evidence:
             if isinstance(one, looks_at):
-                yield list(resolve_name(f"{__package__}.{detector}")(one))
+                yield list(resolve_name(f"{__package__}.{detector}")(one, settings))
 
 
 def _refusal(critical: Sequence[Finding]) -> DataError:

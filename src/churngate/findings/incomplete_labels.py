@@ -12,8 +12,9 @@ import pandas as pd
 from scipy.special import logit
 from scipy.stats import binom
 
+from churngate.config import Settings
 from churngate.data.dataset import Dataset
-from churngate.data.label_timing import time_text
+from churngate.data.time_column import time_text
 from churngate.errors import shorten
 from churngate.findings.finding import CHANCE, Finding
 from churngate.model.reading.cells import Flags, Floats, Indices, canonical_text, distinct
@@ -41,7 +42,7 @@ class _Sets:
     total: Floats
 
 
-def find_incomplete_labels(dataset: Dataset) -> Iterator[Finding]:
+def find_incomplete_labels(dataset: Dataset, _: Settings) -> Iterator[Finding]:
     """Yield a finding for each column that marks out such rows."""
     if len(dataset.unlabelled) < _FEWEST_ROWS:
         return

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from churngate.config import Settings
 from churngate.data.dataset import Dataset
 from churngate.errors import shorten
 from churngate.findings.finding import Finding
@@ -17,9 +18,9 @@ FEWEST_OF_A_CLASS = 10
 _SAMPLE = 50_000
 
 
-def find_leaky_columns(dataset: Dataset) -> Iterator[Finding]:
+def find_leaky_columns(dataset: Dataset, settings: Settings) -> Iterator[Finding]:
     """Stop at each such feature that is new to the model, until the user has dropped or kept it."""
-    kept, id_name = set(map(normalize_name, dataset.options.keep)), dataset.contract.id
+    kept, id_name = set(map(normalize_name, settings.keep)), dataset.contract.id
     new = set(dataset.new_columns)
     columns = [column for column in dataset.features if column in new and normalize_name(column.name) not in kept]
     ids = pd.factorize(dataset.frame[id_name], use_na_sentinel=False)[0] if id_name and columns else None

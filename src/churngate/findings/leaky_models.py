@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
+from churngate.config import Settings
 from churngate.data.challenger import scores_read
 from churngate.errors import listing, shorten
 from churngate.explaining.attribution import reliance
@@ -19,13 +20,13 @@ _TIMES, _RISE = 3.0, 0.25
 _MOST_NAMED, _NAMED_SHARE, _COMPARED_ROWS = 3, 0.25, 2_000
 
 
-def find_leaks_in_model(model: TrainedModel) -> Iterator[Finding]:
+def find_leaks_in_model(model: TrainedModel, settings: Settings) -> Iterator[Finding]:
     """Warn of a model that is too good, and of each column that it has come to lean on, but of none that is kept."""
     dataset, labels = model.dataset, model.gate.labels
     # A column of scores does not show what the model behind it relied on.
     if scores_read(model.scorer) or min(labels.sum(), (1 - labels).sum()) < FEWEST_OF_A_CLASS:
         return
-    rate, settled = model.gate.weights.mean(labels), set(map(normalize_name, dataset.options.keep))
+    rate, settled = model.gate.weights.mean(labels), set(map(normalize_name, settings.keep))
     base_brier = rate * (1 - rate)
     if finding := _too_good(model, base_brier, settled):
         yield finding

@@ -9,6 +9,7 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
+from churngate.config import Settings
 from churngate.data.dataset import Dataset
 from churngate.data.placeholders import usual_range
 from churngate.errors import listing, shorten
@@ -30,11 +31,11 @@ _COUNTED_TIME = {
 _AS_DATES = "write them as 2024-12-31"
 
 
-def find_misreads(dataset: Dataset) -> Iterator[Finding]:
+def find_misreads(dataset: Dataset, settings: Settings) -> Iterator[Finding]:
     """Warn of each order of day and month that was assumed, and of what may be misread in each new column."""
     for name, assumption in dataset.assumed_date_orders.items():
         yield Finding("reading", (name,), assumption, sign="date_order")
-    confirmed = set(map(normalize_name, dataset.options.keep + dataset.options.categorical))
+    confirmed = set(map(normalize_name, settings.keep + settings.categorical))
     for column in dataset.new_columns:
         # A column that is left out may only look like an id because it is misread.
         rows = dataset.rows if column in dataset.rows.values else read_rows(dataset.frame, [column])

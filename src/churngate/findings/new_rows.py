@@ -4,7 +4,7 @@ Broken data makes the champion look bad and a model trained on it look good, so 
 the old rows it is diluted, so neither can the suite.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,12 +13,11 @@ import pandas as pd
 from churngate.data.dataset import Dataset
 from churngate.data.profile.memory import Memory, row_hashes
 from churngate.data.profile.profile import Profile
-from churngate.data.splitting.keys import Keys, RowKeys, groups_of
+from churngate.data.splitting.keys import Keys, RowKeys
 from churngate.data.splitting.splits import Part
 from churngate.data.splitting.timeline import split_by_time
 from churngate.errors import shorten
 from churngate.findings.finding import Finding
-from churngate.metrics.weights import RowWeights
 from churngate.model.reading.cells import Flags, Indices
 
 if TYPE_CHECKING:
@@ -58,9 +57,7 @@ class NewRows:
         profile = Profile.from_dict(stored, columns) if stored and columns else None
         memory = Memory.from_dict(stored["memory"]) if stored and "memory" in stored else None
         for name, at in _positions(dataset, keys, memory).items():
-            labels, counts = dataset.labels[at], None if dataset.counts is None else dataset.counts[at]
-            weights = RowWeights.of(labels, None, groups_of(keys.unit[at]), counts)
-            part = Part(dataset.frame, at, dataset.rows.take(at), labels, weights, dataset.champion)
+            part = replace(Part.of(dataset, keys, at), counts=None)
             sets.append(RowSet(name, part, _independent_rows(keys.unit[at], all_ids)))
         return cls(dataset, sets, profile, memory, rules)
 

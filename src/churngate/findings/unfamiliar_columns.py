@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import bdtrc
 
+from churngate.config import Settings
 from churngate.data.profile.histogram import FEWEST_ROWS, Histogram, sizes_of
 from churngate.errors import listing, shorten
 from churngate.findings.evidence import Batch
@@ -15,7 +16,7 @@ from churngate.findings.finding import CHANCE, Finding
 from churngate.model.reading.columns import Rows
 
 
-def find_unfamiliar_columns(batch: Batch) -> Iterator[Finding]:
+def find_unfamiliar_columns(batch: Batch, _: Settings) -> Iterator[Finding]:
     """Yield the first sign that each column shows."""
     # A new name matters in any one row. A change to a whole column shows as well in a few thousand.
     rows = batch.rows

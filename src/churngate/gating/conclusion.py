@@ -6,9 +6,9 @@ from typing import Any
 
 from churngate.config import Settings
 from churngate.data.dataset import Dataset
-from churngate.data.label_timing import time_text
 from churngate.data.splitting.splits import Splits
 from churngate.data.splitting.timeline import rows_until_gate_of
+from churngate.data.time_column import time_text
 from churngate.gating import notes
 from churngate.gating.advice import Advice, run_again
 from churngate.gating.assessment import Assessment, verdict_on

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from churngate.config import Settings
 from churngate.data.profile.distance import Distance, Drift
 from churngate.data.profile.profile import Profile
 from churngate.data.profile.references import Reference
@@ -71,27 +72,16 @@ class Health:
         return {"format": FORMAT, "outcome": self.outcome} | to_json_value(fields)
 
 
-@dataclass(frozen=True, kw_only=True)
-class MonitorOptions:
-    """The settings of `monitor`."""
-
-    model_name: str
-    max_drift: float
-    max_calibration_error: float | None
-    prior: float | None
-    missing: tuple[str, ...]
-
-
-def examine(model: Model, stored: dict[str, Any], frame: pd.DataFrame, options: MonitorOptions, version: int) -> Health:
+def examine(model: Model, stored: dict[str, Any], frame: pd.DataFrame, settings: Settings, version: int) -> Health:
     """Check a version, with its `stored` profile, against fresh rows."""
     frame = frame.iloc[model.policy.tie_order(frame, model.contract.id, model.contract.target)]
     rows, profile = model.read(frame), Profile.from_dict(stored, model.scorer.columns)
-    served, marks = model.score_rows(rows), Marks.read(frame, model.contract, options.missing)
-    labels, known, prior = marks.labels, marks.known, options.prior
+    served, marks = model.score_rows(rows), Marks.read(frame, model.contract, settings.missing)
+    labels, known, prior = marks.labels, marks.known, settings.prior
     if not prior and profile.prior and profile.rate and marks.is_sampled_like(profile.rate, profile.prior):
         prior = profile.prior
     weights = marks.weights(prior)
-    drift = _nearest(profile, rows, served, marks, prior, options.max_drift)
+    drift = _nearest(profile, rows, served, marks, prior, settings.max_drift)
 
     def results(outcome: Floats, chosen: Flags) -> dict[str, float]:
         if not len(at := np.flatnonzero(chosen)):
@@ -99,8 +89,8 @@ def examine(model: Model, stored: dict[str, Any], frame: pd.DataFrame, options: 
         some = rows.take(at), served.decision[at], outcome[at], weights.where(at), marks.total(chosen)
         return performance(model.policy, *some)
 
-    calibration, limit = None, options.max_calibration_error
-    notes = list(_notes(profile, marks, prior, options))
+    calibration, limit = None, settings.max_calibration_error
+    notes = list(_notes(profile, marks, prior, settings))
     if known.any():
         calibration = calibration_check(labels[known], served.probability[known], weights.where(known), limit)
         if errs_more_than_expected(
@@ -108,10 +98,10 @@ def examine(model: Model, stored: dict[str, Any], frame: pd.DataFrame, options: 
         ):
             notes.append("the real error is well above the expected one, so do not rely on the expected figures")
     return Health(
-        name=options.model_name,
+        name=settings.model_name,
         champion=version,
         rows=len(frame),
-        breaches=list(_breaches(drift, calibration)),
+        breaches=list(_breaches(drift, calibration, settings)),
         scores=drift.scores,
         features=drift.features,
         calibration=calibration,
@@ -145,19 +135,19 @@ def _nearest(
     return min(distances, key=lambda distance: distance.total)
 
 
-def _breaches(drift: Distance, calibration: CheckResult | None) -> Iterator[str]:
-    yield from (finding.message for finding in detect(drift))
+def _breaches(drift: Distance, calibration: CheckResult | None, settings: Settings) -> Iterator[str]:
+    yield from (finding.message for finding in detect(settings, drift))
     if calibration and calibration.status == "fail":
         yield f"calibration error {calibration.estimate:.3f}, against a limit of {calibration.limit:.3f}"
 
 
-def _notes(profile: Profile, marks: Marks, prior: float | None, options: MonitorOptions) -> Iterator[str]:
+def _notes(profile: Profile, marks: Marks, prior: float | None, settings: Settings) -> Iterator[str]:
     if not profile.references:
         yield (
             "this version's profile is from an earlier release. It leaves out dates, weights and the prior, and can "
             "miss a change in a column with few values; the next version's will not"
         )
-    if prior and not options.prior:
+    if prior and not settings.prior:
         yield (
             f"these rows have the positive rate of the champion's table, {profile.rate:.1%}, which was sampled by "
             f"class, so they are weighted to its prior of {prior:g}. If their rate is real, give it as --prior"

@@ -10,7 +10,7 @@ from churngate.data.dataset import as_request
 from churngate.data.profile.histogram import Histogram
 from churngate.data.profile.memory import Memory, row_hashes
 from churngate.data.profile.novelty import Learnt
-from churngate.data.profile.profile import Profile
+from churngate.data.profile.profile import Profile, as_stored
 from churngate.data.profile.references import SCORE, references_of, score_rows
 from churngate.data.release import Release
 from churngate.data.splitting.splits import Part, Splits
@@ -58,10 +58,10 @@ def log_model(
     features = [histogram_with_usual_signs(column, rows) for column in columns]
     scores = Histogram.of(SCORE, score_rows(on_gate.probability))
     rate = float(np.average(dataset.labels, weights=dataset.counts))
-    profile = Profile(features, scores, references, rate, settings.prior).to_dict()
+    profile = as_stored(Profile(features, scores, references, rate, settings.prior))
     memory = Memory.of(row_hashes(dataset, table.keys, columns), gate, on_gate.calibrated)
     learnt = Learnt.of(dataset, table.keys, columns)
-    profile |= {"memory": memory.to_dict(), "learnt": learnt.to_dict(), "recipe": recipe_of(table, settings)}
+    profile |= {"memory": as_stored(memory), "learnt": as_stored(learnt), "recipe": recipe_of(table, settings)}
     release = Release(model, None, model.contract, table.suite, profile, fingerprint_of(table, settings))
     runtime.store(release)
     return release

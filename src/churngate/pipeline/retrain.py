@@ -7,7 +7,7 @@ from churngate.data.dataset import Dataset
 from churngate.data.profile.novelty import Novelty, novelty
 from churngate.data.release import Release
 from churngate.data.splitting.splits import Splits
-from churngate.findings.detectors import examine, warn_or_stop, warnings_among
+from churngate.findings.detectors import detect_until_critical, warn_or_stop, warnings_among
 from churngate.findings.evidence import TrainedModel
 from churngate.findings.finding import Validation
 from churngate.gating.assessment import Assessment
@@ -105,7 +105,7 @@ def retrain(
     number = champion.number if champion else None
     verdict = retrain_verdict(table.dataset, splits, candidate, assessment, settings, number, half_life)
     plain = TrainedModel(table.dataset, candidate.baseline.scorer, assessment.gate, assessment.metrics["baseline"])
-    warn_or_stop(in_model := examine(plain, accept=settings.accept, redraft=settings.redraft))
+    warn_or_stop(in_model := detect_until_critical(settings, plain))
     verdict = replace(verdict, warnings=warnings_among([*in_model, *table.validation.findings]))
     is_tried = runtime.tries_remedies and verdict.outcome != "promoted"
     changes = step(remedy)(table, splits, candidate, judged, assessment, settings) if is_tried else {}

@@ -9,7 +9,7 @@ from churngate.data.splitting.keys import RowKeys, fingerprint, row_keys
 from churngate.errors import shorten
 from churngate.expectations.draft import draft
 from churngate.expectations.suite import Suite, positive_column
-from churngate.findings.detectors import examine, warn_or_stop
+from churngate.findings.detectors import detect_until_critical, warn_or_stop
 from churngate.findings.evidence import TableWithSuite
 from churngate.findings.finding import Validation
 from churngate.findings.new_rows import NewRows
@@ -49,7 +49,7 @@ def validate(dataset: Dataset, settings: Settings, champion: Release | None, run
     evidence: list[object] = [dataset, TableWithSuite(dataset, rules, is_users_suite=bool(own))]
     if dataset.champion and not (settings.redraft or settings.retarget):
         evidence.append(NewRows.of(dataset, keys, champion.profile if champion else None, rules if own else []))
-    validation = Validation(len(rules), tuple(examine(*evidence, accept=settings.accept, redraft=settings.redraft)))
+    validation = Validation(len(rules), tuple(detect_until_critical(settings, *evidence)))
     runtime.record_validation(validation)
     warn_or_stop(validation.findings)
     digest = fingerprint(dataset, keys)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 
 from churngate.data.dataset import Dataset
-from churngate.data.label_timing import time_text
+from churngate.data.time_column import time_text
 
 
 @dataclass(frozen=True)

@@ -14,13 +14,13 @@ import pandas as pd
 
 from churngate.config import Settings
 from churngate.data.dataset import Dataset
-from churngate.data.label_timing import time_text
 from churngate.data.release import Release
 from churngate.data.splitting.keys import row_keys
 from churngate.data.splitting.splits import divide
 from churngate.data.splitting.timeline import period_starts
+from churngate.data.time_column import time_text
 from churngate.errors import DataError, SettingsError, shorten
-from churngate.findings.detectors import examine, warn_or_stop, warnings_among
+from churngate.findings.detectors import detect_until_critical, warn_or_stop, warnings_among
 from churngate.findings.finding import Finding, without_repeats
 from churngate.gating.checks.turnover import turnover
 from churngate.gating.strategies import Period, Result, Strategy
@@ -110,7 +110,7 @@ def backtest(
         raise SettingsError("a backtest trains a model in each period, so it cannot take a challenger", "use --model")
     models = load_models(settings, Runtime(objects))
     table, budgets = steps.read(source, settings), sorted(set(budgets)) or [settings.max_churn]
-    warn_or_stop(findings := examine(table, accept=settings.accept, redraft=settings.redraft))
+    warn_or_stop(findings := detect_until_critical(settings, table))
     starts = _starts(table, periods)
     if (places := table.policy.places) and not with_population:
         # A retrain cannot know that its list will be taken from one period's rows, so it is told their share.

@@ -36,13 +36,13 @@ def init(settings: Settings, file: Path, *, force: bool) -> str:
     ]:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")
-    lines = [wrapped(f"warning: {warning}", "  ") for warning in _warnings(dataset)]
+    lines = [wrapped(f"warning: {warning}", "  ") for warning in _warnings(dataset, settings)]
     lines += [wrapped(f"note: {note}", "      ") for note in _notes(dataset, dates, settings, file)]
     return "\n".join([columns_text(dataset), "", *lines, f"wrote {file} and {suite}."])
 
 
-def _warnings(dataset: Dataset) -> Iterator[str]:
-    for one in detect(dataset):
+def _warnings(dataset: Dataset, settings: Settings) -> Iterator[str]:
+    for one in detect(settings, dataset):
         yield f"{one.problem}: {one.message}; {one.remedy}" if one.severity == "critical" else one.message
 
 

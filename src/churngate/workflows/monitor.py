@@ -8,7 +8,7 @@ from churngate.config.environment import home
 from churngate.data.release import Release
 from churngate.errors import SettingsError
 from churngate.model.reading.cells import Dialect
-from churngate.monitoring.health import MonitorOptions, examine
+from churngate.monitoring.health import examine
 from churngate.monitoring.past_checks import PastCheck
 from churngate.pipeline.reading import read_frame
 from churngate.progress import say
@@ -39,7 +39,7 @@ def check_champion(
         )
     frame = read_frame(given.source(settings), settings, release, [settings.target])
     model = release.trained_model.with_flags(settings.select(Dialect))
-    health = examine(model, release.profile, frame, settings.select(MonitorOptions), release.number)
+    health = examine(model, release.profile, frame, settings, release.number)
     earlier = earlier_checks(run)
     check = PastCheck.of(health, earlier)
     page = health_page(health, settings.max_drift, [check, *earlier]).encode()

@@ -80,7 +80,7 @@ class BatchScorer:
     predictor: Predictor
     profile: Profile | None
     id: str | None
-    scores_every_row: bool
+    settings: Settings
 
     @classmethod
     def of(cls, release: Release, settings: Settings) -> "BatchScorer":
@@ -89,15 +89,15 @@ class BatchScorer:
         if isinstance(predictor, Model) and release.profile:
             profile = Profile.from_dict(release.profile, predictor.scorer.columns)
         id_name = settings.id or (release.contract.id if release.contract else None)
-        return cls(predictor, profile, id_name, settings.skip_footer == 0)
+        return cls(predictor, profile, id_name, settings)
 
     def score(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[Finding]]:
         """Return the id, where there is one, and the results; and what looks wrong with the rows."""
-        sparse = [] if self.scores_every_row else check_rows(frame, self.id)
+        sparse = [] if self.settings.skip_footer == 0 else check_rows(frame, self.id)
         findings = [Finding("sparse", (), message) for message in sparse]
         if isinstance(model := self.predictor, Model):
             rows = model.read(frame)
-            findings += detect(Batch(rows, self.profile)) if self.profile else []
+            findings += detect(self.settings, Batch(rows, self.profile)) if self.profile else []
             if model.policy.ranks_rows:
                 results = provisional(model, rows, frame.index, tie_keys(frame, self.id, model.contract.target))
             else:

@@ -122,21 +122,8 @@ class Histogram:
         """The width of the bins that are not the far ends; infinite for a column of one value."""
         return self.edges[-2] - self.edges[1] if len(self.edges) > 3 else np.inf
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return the histogram as JSON values."""
-        return {
-            "column": {"name": self.column.name, "kind": self.column.kind, "keeps_na": self.column.keeps_na},
-            "edges": self.edges,
-            "names": self.names,
-            "counts": self.counts,
-            "sizes": self.sizes,
-            "extent": self.extent,
-            "zeros": self.zeros,
-            "usual_signs": self.usual_signs,
-        }
-
     @classmethod
     def from_dict(cls, stored: dict[str, Any], column: Column) -> "Histogram":
-        """Rebuild what `to_dict` returned."""
+        """Rebuild what `as_stored` returned."""
         keys = "edges", "names", "counts", "sizes", "extent", "zeros", "usual_signs"
         return cls(column, *(stored[key] for key in keys))

@@ -1,6 +1,6 @@
 """What a version remembers of its table, so that the next retrain can tell the new rows and what to expect of them."""
 
-from base64 import b64decode, b64encode
+from base64 import b64decode
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -52,12 +52,7 @@ class Memory:
         """Mark the rows that are known not to have been in the table: all of them, or a random sample."""
         return (hashes <= self.highest) & ~np.isin(hashes, self.hashes)
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return the memory as JSON values."""
-        hashes = b64encode(self.hashes.astype("<u4").tobytes()).decode()
-        return {"hashes": hashes, "highest": self.highest, "rate": self.rate, "auc": self.auc}
-
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Memory":
-        """Rebuild what `to_dict` returned."""
+        """Rebuild what `as_stored` returned."""
         return cls(np.frombuffer(b64decode(stored["hashes"]), "<u4"), stored["highest"], stored["rate"], stored["auc"])

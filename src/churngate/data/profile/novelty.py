@@ -1,8 +1,8 @@
 """What a version learnt from, so that a run that nobody started can tell whether its table adds anything."""
 
-from base64 import b64decode, b64encode
+from base64 import b64decode
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -63,14 +63,9 @@ class Learnt:
         has_shrunk = table.rows < self.rows and np.isin(table.cases, self.cases).all()
         return "older" if later < 0 or has_shrunk else "new"
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return it as JSON values."""
-        hashes = {"cases": self.cases, "contents": self.contents}
-        return asdict(self) | {key: b64encode(one.astype("<u4").tobytes()).decode() for key, one in hashes.items()}
-
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Learnt":
-        """Rebuild what `to_dict` returned."""
+        """Rebuild what `as_stored` returned."""
         cases, contents = (np.frombuffer(b64decode(stored[key]), "<u4") for key in ("cases", "contents"))
         return cls(cases, contents, stored["highest"], stored["rows"], stored["latest"], stored["basis"])
 

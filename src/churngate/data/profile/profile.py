@@ -1,8 +1,11 @@
 """A profile of the rows that a model was made from."""
 
+from base64 import b64encode
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
+
+import numpy as np
 
 from churngate.data.profile.histogram import Histogram
 from churngate.data.profile.references import SCORE, Reference
@@ -23,21 +26,22 @@ class Profile:
     rate: float | None = None
     prior: float | None = None
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return the profile as JSON values."""
-        return {
-            "features": [histogram.to_dict() for histogram in self.features],
-            "scores": self.scores.to_dict(),
-            "references": [reference.to_dict() for reference in self.references],
-            "rate": self.rate,
-            "prior": self.prior,
-        }
-
     @classmethod
     def from_dict(cls, stored: dict[str, Any], columns: Sequence[Column]) -> "Profile":
-        """Rebuild what `to_dict` returned, for rows that are read as these `columns` of its model."""
+        """Rebuild what `as_stored` returned, for rows that are read as these `columns` of its model."""
         by_name = {column.name: column for column in columns}
         features = [Histogram.from_dict(item, by_name[item["column"]["name"]]) for item in stored["features"]]
         references = [Reference.from_dict(item, by_name) for item in stored["references"]]
         scores = Histogram.from_dict(stored["scores"], SCORE)
         return cls(features, scores, references, stored["rate"], stored["prior"])
+
+
+def as_stored(value: Any) -> Any:
+    """Return any part of `profile.json` as JSON values. The names of its fields are the stored keys."""
+    if isinstance(value, Column):
+        return {"name": value.name, "kind": value.kind, "keeps_na": value.keeps_na}
+    if isinstance(value, np.ndarray):
+        return b64encode(value.astype("<u4").tobytes()).decode()
+    if is_dataclass(value):
+        return {one.name: as_stored(getattr(value, one.name)) for one in fields(value)}
+    return list(map(as_stored, value)) if isinstance(value, list) else value

@@ -12,7 +12,7 @@ import numpy as np
 
 from churngate.data.dataset import Dataset
 from churngate.data.profile.histogram import FEWEST_ROWS, Histogram
-from churngate.data.splitting.keys import RowKeys, groups_of
+from churngate.data.splitting.keys import RowKeys
 from churngate.data.splitting.splits import Part, Splits
 from churngate.metrics.weights import RowWeights
 from churngate.model.reading.cells import Floats
@@ -36,14 +36,9 @@ class Reference:
     features: list[Histogram]
     scores: list[Histogram]
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return the reference as JSON values."""
-        features, scores = ([histogram.to_dict() for histogram in some] for some in (self.features, self.scores))
-        return {"rows": self.rows, "weighted": self.weighted, "features": features, "scores": scores}
-
     @classmethod
     def from_dict(cls, stored: dict[str, Any], columns: Mapping[str, Column]) -> "Reference":
-        """Rebuild what `to_dict` returned."""
+        """Rebuild what `as_stored` returned."""
         features = [Histogram.from_dict(item, columns[item["column"]["name"]]) for item in stored["features"]]
         scores = [Histogram.from_dict(item, SCORE) for item in stored["scores"]]
         return cls(stored["rows"], stored["weighted"], features, scores)
@@ -75,10 +70,7 @@ def references_of(
 
 
 def _parts(dataset: Dataset, keys: RowKeys, splits: Splits) -> Iterator[tuple[str, Part]]:
-    at = np.argsort(keys.identity, kind="stable")[:_MOST_ROWS]
-    weights = RowWeights.uniform(len(at), groups_of(keys.unit[at]))
-    counts = None if dataset.counts is None else dataset.counts[at]
-    yield "table", Part(dataset.frame, at, dataset.rows.take(at), dataset.labels[at], weights, None, counts=counts)
+    yield "table", Part.of(dataset, keys, np.argsort(keys.identity, kind="stable")[:_MOST_ROWS])
     if splits.in_time and len(splits.gate) >= FEWEST_ROWS:
         yield "newest", splits.gate.take(np.arange(min(len(splits.gate), _MOST_ROWS)))
     if (population := splits.population) and len(population) >= FEWEST_ROWS:

@@ -38,6 +38,13 @@ class Part:
     times: Floats | None = None
     counts: Floats | None = None
 
+    @classmethod
+    def of(cls, dataset: Dataset, keys: RowKeys, at: Indices, prior: float | None = None) -> "Part":
+        """Return a dataset's rows at some positions, without their times."""
+        labels, counts = dataset.labels[at], None if dataset.counts is None else dataset.counts[at]
+        weights = RowWeights.of(labels, prior, groups_of(keys.unit[at]), counts)
+        return cls(dataset.frame, at, dataset.rows.take(at), labels, weights, dataset.champion, counts=counts)
+
     def __len__(self) -> int:
         return len(self.positions)
 
@@ -130,10 +137,7 @@ def divide(dataset: Dataset, keys: RowKeys, prior: float | None, *, refit: bool 
         if chosen is gate:
             # Rows that differ only in their label have neighbouring hashes, and a list would take the negatives first.
             at = at[order_by_hash(keys.identity[at] - dataset.labels[at].astype(np.uint64))]
-        labels = dataset.labels[at]
-        when, counts = (None if values is None else values[at] for values in (times, dataset.counts))
-        weights = RowWeights.of(labels, prior, groups_of(keys.unit[at]), counts)
-        return Part(dataset.frame, at, dataset.rows.take(at), labels, weights, dataset.champion, when, counts)
+        return replace(Part.of(dataset, keys, at, prior), times=None if times is None else times[at])
 
     return Splits(
         part(train), part(gate), part(np.ones_like(gate)) if refit and dataset.time and not dataset.challenger else None
