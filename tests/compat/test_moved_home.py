@@ -14,10 +14,9 @@ import httpx
 import mlflow.pyfunc
 import pandas as pd
 import pytest
-from filelock import FileLock
 
 from churngate.tracking.client import connect
-from churngate.tracking.schema import migrate, sqlite_uri
+from churngate.tracking.home_database import migrate, sqlite_uri
 from tests.compat import archive
 from tests.compat.test_format_1_home import FILES, assert_scores, retrain
 from tests.servers.driver import Driven
@@ -129,7 +128,7 @@ def test_a_copy_is_noticed(project, original, copy, monkeypatch, case):
 @pytest.mark.exhaustive
 def test_a_process_killed_among_the_changes_makes_none_and_four_at_once_make_them_once(project, original, copy):
     shutil.rmtree(original)
-    migrate(copy / "mlflow.db", FileLock(copy / "mlflow.lock"))
+    migrate(copy / "mlflow.db")
     before = dump(copy)
     dies_at_the_last_table = """
 import os, signal, sqlite3

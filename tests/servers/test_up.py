@@ -27,7 +27,7 @@ from churngate.config.environment import running_servers
 from churngate.config.file import load_settings
 from churngate.servers.up import ui_links
 from churngate.tracking.client import database
-from churngate.tracking.schema import sqlite_uri
+from churngate.tracking.home_database import sqlite_uri
 from tests.servers.driver import Driven
 from tests.servers.processes import PATIENCE, command_lines, eventually, listening, service, with_scripts
 from tests.servers.truths import EASY, ROWS, easy, easy_promotion, flow_run_of, mlflow_runs

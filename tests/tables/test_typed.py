@@ -17,7 +17,7 @@ import xlsxwriter
 from churngate.config import Reading
 from churngate.errors import DataError, SettingsError
 from churngate.tables import parquet_parts, read_batches, read_part, read_table
-from churngate.tables.text import jsonl
+from churngate.tables import text as text_files
 
 BIG = 9_223_372_036_854_775_807
 
@@ -127,7 +127,7 @@ def test_bad_parquet_is_refused(tmp_path):
 
 @pytest.mark.parametrize("block", [1, 10_000])
 def test_json_lines(tmp_path, monkeypatch, block):
-    monkeypatch.setattr(jsonl, "BLOCK_CHARACTERS", block)
+    monkeypatch.setattr(text_files, "BLOCK_CHARACTERS", block)
     lines = [f'{{"id": {BIG}, "x": 1, "m": "007"}}', "", '{"id": null, "x": 2.5, "m": 7, "new": [1]}']
     (tmp_path / "t.jsonl.gz").write_bytes(gzip.compress("\r\n".join(lines).encode("utf-8-sig")))
     frame = read(tmp_path / "t.jsonl.gz")

@@ -15,7 +15,7 @@ from sqlalchemy import create_engine
 
 from churngate.errors import SettingsError
 from churngate.tracking.client import connect
-from churngate.tracking.schema import sqlite_uri
+from churngate.tracking.home_database import sqlite_uri
 from tests.servers.driver import Driven
 from tests.servers.processes import PATIENCE
 

@@ -8,9 +8,9 @@ from mlflow import MlflowClient
 
 from churngate.errors import SettingsError
 from churngate.tracking.client import connect
+from churngate.tracking.home_database import sqlite_uri
 from churngate.tracking.loading import fetched
 from churngate.tracking.registry import Record, Registry
-from churngate.tracking.schema import sqlite_uri
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*transition_model_version_stage")
 

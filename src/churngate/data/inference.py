@@ -9,8 +9,7 @@ import pandas as pd
 from churngate.errors import DataError, listing, shorten
 from churngate.model.reading.cells import MISSING_MARKS, Dialect, canonical_text, distinct, normalize_name
 from churngate.model.reading.columns import Column, cells_of, examples
-from churngate.model.reading.dates import looks_like_date
-from churngate.model.reading.durations import duration_in_days
+from churngate.model.reading.dates import duration_in_days, looks_like_date
 from churngate.model.reading.notation import is_plain_table
 from churngate.model.reading.numbers import CURRENCY
 from churngate.model.scoring import Model

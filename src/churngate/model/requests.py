@@ -2,7 +2,6 @@
 
 import io
 import json
-from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
 from itertools import chain
@@ -15,10 +14,9 @@ from ..errors import DataError, listing, shorten
 from .reading.cells import normalize_name
 from .reading.columns import Contract
 from .tabular.delimited import delimited_frames
-from .tabular.header import NoHeaderError
-from .tabular.lines import MARK_UNDECODED, Lines
-from .tabular.names import without_empty_unnamed
-from .tabular.options import TableOptions
+from .tabular.header import NoHeaderError, TableOptions
+from .tabular.names import without_empty_unnamed, without_repeated_keys
+from .tabular.records import MARK_UNDECODED, Lines
 from .tabular.stray_rows import check_rows
 
 _Table = tuple[list[str], Sequence[Sequence[Any]]]
@@ -70,7 +68,9 @@ def read_decoded(content: Any, used: Sequence[str] = ()) -> pd.DataFrame:
         header, rows = _from_split(table)
     else:
         header, rows = _from_columns(table) if isinstance(table, dict) else _from_records(table)
-    _check_widths(header, rows)
+    for number, row in enumerate(rows):
+        if len(row) != len(header):
+            raise DataError(f"row {number} has {len(row)} cells, but the header has {len(header)}")
     cells = np.fromiter(chain.from_iterable(rows), object).reshape(len(rows), len(header))
     if not _NESTED.isdisjoint(map(type, cells.flat)):
         _refuse_nested(header, cells, set(map(normalize_name, used)))
@@ -115,22 +115,9 @@ def _is_list_of(values: Any, *types: type) -> bool:
     return isinstance(values, list) and set(map(type, values)) <= set(types)
 
 
-def _check_widths(header: list[str], rows: Sequence[Sequence[Any]]) -> None:
-    for number, row in enumerate(rows):
-        if len(row) != len(header):
-            raise DataError(f"row {number} has {len(row)} cells, but the header has {len(header)}")
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(record := dict(pairs)) < len(pairs):
-        repeated = [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]
-        raise DataError(f"an object in the request has more than one key named {listing(repeated)}")
-    return record
-
-
 def _fraction(text: str) -> float | Decimal:
     """Read a number with a point or an exponent. A long id may be written so, and a float would round it."""
     return number if abs(number := float(text)) < 2**53 else Decimal(text)
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=_fraction)
+_DECODER = json.JSONDecoder(object_pairs_hook=without_repeated_keys, parse_float=_fraction)

@@ -14,7 +14,7 @@ from churngate.config.disk import full_disk
 from churngate.config.environment import PREFECT_TAG, home, prefect_server, running_servers
 from churngate.config.secret import login_of
 from churngate.errors import SettingsError
-from churngate.servers.process import HOST, Child, child, listen
+from churngate.servers.process import HOST, Child, listen, server_on
 from churngate.workflows.in_memory import InMemory
 
 _FLUSH_SECONDS = 10
@@ -28,32 +28,25 @@ def own_prefect_server(port: int = 0, *, embedded: bool) -> Iterator[tuple[Child
         raise error
     login = login_of(home())
     folder.mkdir(exist_ok=True)
-    with ExitStack() as stack:
-        with listen(port, "--prefect-port") as listener:
-            port = listener.getsockname()[1]
-            environment = {
-                "PREFECT_HOME": str(folder),
-                "PREFECT_API_URL": f"http://{HOST}:{port}/api",
-                "PREFECT_API_AUTH_STRING": login,
-                "PREFECT_UI_API_URL": "/api",
-                "PREFECT_SERVER_UI_ENABLED": str(not embedded),
-                "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(folder / "ui"),
-                "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": f"http://{HOST}:{port}",
-                "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "1",
-                "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
-                "PREFECT_SERVER_DATABASE_CONNECTION_TIMEOUT": "60",
-                # By default a restart forgets the leases on concurrency slots, and those slots are never freed.
-                "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
-                "PREFECT_API_BLOCKS_REGISTER_ON_START": str(not embedded),
-                "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING",
-            }
-            arguments = [
-                "-m",
-                "churngate.servers.prefect_server",
-                str(listener.fileno()),
-                "embedded" if embedded else "full",
-            ]
-            server = stack.enter_context(child("prefect", arguments, environment, [listener.fileno()]))
+    listener = listen(port, "--prefect-port")
+    port = listener.getsockname()[1]
+    environment = {
+        "PREFECT_HOME": str(folder),
+        "PREFECT_API_URL": f"http://{HOST}:{port}/api",
+        "PREFECT_API_AUTH_STRING": login,
+        "PREFECT_UI_API_URL": "/api",
+        "PREFECT_SERVER_UI_ENABLED": str(not embedded),
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(folder / "ui"),
+        "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": f"http://{HOST}:{port}",
+        "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "1",
+        "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
+        "PREFECT_SERVER_DATABASE_CONNECTION_TIMEOUT": "60",
+        # By default a restart forgets the leases on concurrency slots, and those slots are never freed.
+        "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
+        "PREFECT_API_BLOCKS_REGISTER_ON_START": str(not embedded),
+        "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING",
+    }
+    with server_on(listener, "prefect", "prefect_server", ["embedded" if embedded else "full"], environment) as server:
         yield server, port
 
 

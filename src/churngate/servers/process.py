@@ -78,6 +78,17 @@ def child(
 
 
 @contextmanager
+def server_on(
+    listener: socket.socket, name: str, module: str, arguments: Sequence[str], environment: Mapping[str, str]
+) -> Iterator[Child]:
+    """Run one of this package's modules as a child, and hand the socket over. Callers queue until it is ready."""
+    fd = listener.fileno()
+    with listener, child(name, ["-m", f"{__package__}.{module}", str(fd), *arguments], environment, [fd]) as server:
+        listener.close()
+        yield server
+
+
+@contextmanager
 def until_stopped() -> Iterator[None]:
     """Have SIGINT or SIGTERM end the block, quietly."""
     # Both raise KeyboardInterrupt. SIGINT has to be set too, since a shell starts background jobs with it ignored.

@@ -4,8 +4,8 @@ import json
 import socket
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from urllib.parse import quote
 from uuid import uuid4
 
@@ -17,7 +17,7 @@ from churngate.config.secret import login_of, secret_file, secret_of
 from churngate.errors import SettingsError
 from churngate.progress import say
 from churngate.servers.embedded import own_prefect_server
-from churngate.servers.process import HOST, Child, child, listen, until_stopped
+from churngate.servers.process import HOST, Child, child, listen, server_on, until_stopped
 from churngate.servers.serving.address import token, url_of
 
 _HEALTH = {"prefect": "/api/health", "mlflow": "/health"}
@@ -39,9 +39,9 @@ def up(projects: list[Settings], on_ready: Callable[[dict[str, str], list[str]],
             file.unlink(missing_ok=True)
         children, endpoints = [], {}
         if names := [project.model_name for project in projects if project.serve]:
-            models, url = stack.enter_context(_own_model_server(names, settings))
-            children.append(models)
-            endpoints = {f"model {name}": f"{url}/models/{name}/invocations" for name in names}
+            listener = stack.enter_context(model_port(settings))
+            endpoints = {f"model {name}": f"{url_of(listener)}/models/{name}/invocations" for name in names}
+            children.append(stack.enter_context(_own_model_server(listener, names, settings.max_request_mb)))
         servers = _start_servers(stack, settings)
         own = {server.name: f"http://{HOST}:{port}" for server, port in servers}
         addresses.with_suffix(".new").write_text(json.dumps(own))
@@ -88,40 +88,30 @@ def _start_servers(stack: ExitStack, settings: Settings) -> list[tuple[Child, in
     if not prefect_server():
         servers.append(stack.enter_context(own_prefect_server(settings.prefect_port, embedded=False)))
     if not mlflow_server():
-        servers.append(stack.enter_context(_own_mlflow_server(settings.mlflow_port)))
+        listener = stack.enter_context(listen(settings.mlflow_port, "--mlflow-port"))
+        servers.append((stack.enter_context(_own_mlflow_server(listener)), settings.mlflow_port))
     for server, port in servers:
         server.wait_until_healthy(port, _HEALTH[server.name])
     return servers
 
 
-@contextmanager
-def _own_mlflow_server(port: int) -> Iterator[tuple[Child, int]]:
-    """Start an MLflow server on the database in CHURNGATE_HOME. Yield it and its port, before it is ready."""
-    with ExitStack() as stack:
-        with listen(port, "--mlflow-port") as listener:
-            from churngate.tracking.client import connect
+def _own_mlflow_server(listener: socket.socket) -> AbstractContextManager[Child]:
+    """Start an MLflow server on the database in CHURNGATE_HOME."""
+    from churngate.tracking.client import connect
 
-            # A home that cannot be used is explained here, and not in the server's log.
-            secret_of(home())
-            connect()
-            arguments = ["-m", "churngate.servers.mlflow_server", str(listener.fileno())]
-            # `mlflow server` sets the boot id, by which MLflow knows not to load stored code in this process.
-            environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "_MLFLOW_SERVER_BOOT_ID": uuid4().hex}
-            server = stack.enter_context(child("mlflow", arguments, environment, [listener.fileno()]))
-        yield server, port
+    # A home that cannot be used is explained here, and not in the server's log.
+    secret_of(home())
+    connect()
+    # `mlflow server` sets the boot id, by which MLflow knows not to load stored code in this process.
+    environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "_MLFLOW_SERVER_BOOT_ID": uuid4().hex}
+    return server_on(listener, "mlflow", "mlflow_server", [], environment)
 
 
-@contextmanager
-def _own_model_server(names: list[str], settings: Settings) -> Iterator[tuple[Child, str]]:
-    """Start one server for all the champions, and yield it with its address. Callers queue until it is ready."""
+def _own_model_server(listener: socket.socket, names: list[str], megabytes: float) -> AbstractContextManager[Child]:
+    """Start one server for all the champions."""
     # A token that cannot be used is explained here, and not in the server's log.
     token()
-    with ExitStack() as stack:
-        with model_port(settings) as listener:
-            fd, url = listener.fileno(), url_of(listener)
-            arguments = ["-m", "churngate.servers.serving.server", str(fd), str(settings.max_request_mb), *names]
-            server = stack.enter_context(child("model", arguments, {"CHURNGATE_HOME": str(home())}, [fd]))
-        yield server, url
+    return server_on(listener, "model", "serving.server", [str(megabytes), *names], {"CHURNGATE_HOME": str(home())})
 
 
 def model_port(settings: Settings) -> socket.socket:

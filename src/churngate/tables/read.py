@@ -10,15 +10,14 @@ from churngate.config import Reading
 from churngate.config.urls import is_database, is_store
 from churngate.errors import ChurngateError, DataError
 from churngate.model.reading.typed import mark_typed
-from churngate.model.tabular.batches import rebatch
+from churngate.model.tabular.limits import rebatch
 from churngate.model.tabular.names import column_names, without_empty_unnamed
 from churngate.tables import stores
 from churngate.tables.excel.read import read_excel
 from churngate.tables.parquet import read_parquet
 from churngate.tables.sources import Source, describe_source, detect_format, unzipped
 from churngate.tables.table import Table, row_numbers
-from churngate.tables.text.files import read_delimited
-from churngate.tables.text.jsonl import read_jsonl
+from churngate.tables.text import read_delimited, read_jsonl
 from churngate.tables.values import concat_batches, is_kept, split_batches, typed_frame
 
 # A zip that is left once archives are unpacked is an .xlsx workbook.

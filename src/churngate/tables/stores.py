@@ -64,17 +64,6 @@ def local_path(url: str, copy: Path) -> Path:
     return copy
 
 
-def _lacks_bucket(url: str) -> bool:
-    system, path = _locate(url)
-    try:
-        return bool(system.get_file_info(path.partition("/")[0]).type == fs.FileType.NotFound)
-    except OSError as error:
-        # A login that is limited to a prefix may write there, and yet may not ask about the bucket.
-        if re.search(r"ACCESS_DENIED|PERMISSION_DENIED|\b403\b", str(error)):
-            return False
-        raise
-
-
 def exists(place: str) -> bool:
     """Tell whether there is a file at a path or an address."""
     system, path = _locate(place)
@@ -83,8 +72,14 @@ def exists(place: str) -> bool:
 
 def check_bucket(url: str) -> None:
     """Stop where an address is in no bucket."""
-    if _lacks_bucket(url):
-        raise SettingsError(f"the bucket of {url} does not exist", "create it, or choose another --output")
+    system, path = _locate(url)
+    try:
+        if system.get_file_info(path.partition("/")[0]).type == fs.FileType.NotFound:
+            raise SettingsError(f"the bucket of {url} does not exist", "create it, or choose another --output")
+    except OSError as error:
+        # A login that is limited to a prefix may write there, and yet may not ask about the bucket.
+        if not re.search(r"ACCESS_DENIED|PERMISSION_DENIED|\b403\b", str(error)):
+            raise
 
 
 def upload(file: Path, url: str) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from churngate.config import Reading
-from churngate.model.tabular.options import TableOptions
+from churngate.model.tabular.header import TableOptions
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import mlflow.artifacts
-from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from mlflow.store.db.db_types import DATABASE_ENGINES
@@ -16,27 +15,26 @@ from mlflow.utils.uri import get_uri_scheme
 from churngate.config.environment import home, mlflow_server
 from churngate.errors import SettingsError
 from churngate.progress import warn
-from churngate.tracking.relocation import relocate
-from churngate.tracking.schema import create_database, migrate, sqlite_uri
+from churngate.tracking.home_database import create_database, migrate, relocate, sqlite_uri
 
 
 def connect(*, create: bool = True) -> MlflowClient:
     """Return a client. Without `create`, a home that was never used is an error and stays as it is."""
     if server := mlflow_server():
         _refuse_databricks()
-        if _is_own_database(server):
-            _update_database()
-        return MlflowClient(server)
-    if not database().exists():
+        if not _is_own_database(server):
+            return MlflowClient(server)
+    elif not database().exists():
         if not create:
             raise SettingsError(
                 f"there is no model in {home()} yet",
                 "run `churngate run` first, or set CHURNGATE_HOME to where you did",
             )
         home(create=True)
-        create_database(database(), artifact_root(), _lock())
-    _update_database()
-    return MlflowClient(sqlite_uri(database()), sqlite_uri(database()))
+        create_database(database(), artifact_root())
+    migrate(database())
+    relocate(database(), artifact_root())
+    return MlflowClient(server) if server else MlflowClient(sqlite_uri(database()), sqlite_uri(database()))
 
 
 def download(client: MlflowClient | None, uri: str, folder: str) -> Path:
@@ -93,14 +91,14 @@ def artifact_location(client: MlflowClient) -> str | None:
     return artifact_root().as_uri()
 
 
-def is_denied(error: MlflowException) -> bool:
-    """Tell whether an error says that the user, whose login was accepted, may not do this."""
-    return error.error_code == "PERMISSION_DENIED" and "permission" in error.message.lower()
-
-
-def is_absent(error: MlflowException) -> bool:
-    """Tell whether an error says that the thing asked for does not exist."""
-    return error.error_code == "RESOURCE_DOES_NOT_EXIST"
+@contextmanager
+def unless_absent() -> Iterator[None]:
+    """Leave the block quietly where MLflow says that the thing asked for does not exist."""
+    try:
+        yield
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
 
 
 def _refuse_databricks() -> None:
@@ -117,13 +115,3 @@ def _is_own_database(uri: str) -> bool:
     """Tell whether a tracking URI names the home's database, as it does in a shell that is set up for serving."""
     file = Path(unquote(uri.removeprefix("sqlite:///").partition("?")[0]))
     return uri.startswith("sqlite:///") and database().exists() and file.resolve() == database()
-
-
-def _lock() -> FileLock:
-    return FileLock(home() / "mlflow.lock")
-
-
-def _update_database() -> None:
-    """Fit the home's database to the installed MLflow, and to where the home is now."""
-    migrate(database(), _lock())
-    relocate(database(), artifact_root(), _lock())

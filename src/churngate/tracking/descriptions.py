@@ -12,8 +12,7 @@ from churngate.report.history import move_sentence, pause_sentence, standing
 from churngate.report.text import markdown_literal
 from churngate.tracking.lineage import VersionRun, run_of
 from churngate.tracking.moves import Move, moves_of, outcome_and_reason
-from churngate.tracking.record_tags import LONGEST_TEXT
-from churngate.tracking.registry import Registry, Version
+from churngate.tracking.registry import LONGEST_TEXT, Registry, Version
 
 # It follows churngate's own text, and gives its length and its digest. MLflow's pages do not show it.
 _MARK = re.compile(r"\n\n<!-- churngate rewrites the text above; write below\. (\d+) (\w+) -->")
@@ -113,5 +112,5 @@ def _sources(run: VersionRun, *, is_adopted: bool) -> Iterator[str]:
         yield f"**Code:** {markdown_literal(run.origin.code)}"
     if run.page:
         view = "?workflowType=machine_learning"
-        report = f", and [its report]({run.page}/artifacts/report.html{view})" * (not is_adopted)
+        report = "" if is_adopted else f", and [its report]({run.page}/artifacts/report.html{view})"
         yield f"See [the run]({run.page}{view}){report}."

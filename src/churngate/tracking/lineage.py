@@ -6,14 +6,13 @@ from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.entities import RunData
-from mlflow.exceptions import MlflowException
 
 from churngate.findings.finding import Finding
 from churngate.gating.advice import Advice
 from churngate.report.origin import Origin
 from churngate.report.overview import warning_in_brief
 from churngate.tables import describe_source
-from churngate.tracking.client import is_absent
+from churngate.tracking.client import unless_absent
 from churngate.tracking.registry import Version
 
 _ORIGIN_TAGS = {
@@ -64,12 +63,9 @@ def origin_of(logged: RunData) -> Origin:
 
 def run_of(client: MlflowClient, version: Version) -> VersionRun:
     """Return what is known. A version may have no run, or have outlived it."""
-    try:
+    run = None
+    with unless_absent():
         run = client.get_run(version.run_id) if version.run_id else None
-    except MlflowException as error:
-        if not is_absent(error):
-            raise
-        run = None
     if run is None:
         return VersionRun()
     page = f"#/experiments/{run.info.experiment_id}/runs/{run.info.run_id}"

@@ -1,5 +1,7 @@
 """One registered model: its versions, their verdicts and its aliases."""
 
+import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime
 from typing import Any
@@ -8,10 +10,12 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from churngate.errors import ChurngateError, SettingsError, listing
-from churngate.tracking.client import is_absent, is_denied
-from churngate.tracking.record_tags import LONGEST_TEXT, from_tags, to_tags
+from churngate.tracking.client import unless_absent
 
 CHAMPION, CHALLENGER = "champion", "challenger"
+# The most that an MLflow 2 server takes in a tag or a description.
+LONGEST_TEXT = 5000
+_RECORD = "churngate.record"
 
 
 class HiddenModelError(ChurngateError):
@@ -67,11 +71,10 @@ class Registry:
     def entry(self) -> Any:
         """Return MLflow's registered model, with its aliases and tags as of one moment, or None."""
         try:
-            return self.client.get_registered_model(self.name)
+            with unless_absent():
+                return self.client.get_registered_model(self.name)
         except MlflowException as error:
-            if is_absent(error):
-                return None
-            if is_denied(error):
+            if error.error_code == "PERMISSION_DENIED" and "permission" in error.message.lower():
                 raise HiddenModelError(
                     f'MLflow accepted the login, but either has no model named "{self.name}" or gives this user no '
                     "permission to read it",
@@ -137,11 +140,8 @@ class Registry:
 
     def version(self, number: int) -> Version:
         """Return one version."""
-        try:
+        with unless_absent():
             return _version(self.client.get_model_version(self.name, str(number)))
-        except MlflowException as error:
-            if not is_absent(error):
-                raise
         self.existing()
         raise SettingsError(f'"{self.name}" has no version {number}', f"see `churngate history --name {self.name}`")
 
@@ -196,3 +196,20 @@ def _version(found: Any) -> Version:
     return Version(
         found.name, int(found.version), created, found.run_id or None, found.source, record, found.description or ""
     )
+
+
+def to_tags(record: Mapping[str, Any]) -> dict[str, str]:
+    """Return the record as a tag of JSON. If that has no room, its longest keys are spread over numbered tags."""
+    kept, moved = dict(record), {}
+    while len(json.dumps(kept)) > LONGEST_TEXT:
+        key = max(kept, key=lambda key: len(json.dumps(kept[key])))
+        moved[key] = kept.pop(key)
+    rest = json.dumps(moved) if moved else ""
+    parts = [rest[start : start + LONGEST_TEXT] for start in range(0, len(rest), LONGEST_TEXT)]
+    return {_RECORD: json.dumps(kept)} | {f"{_RECORD}.{number:03}": part for number, part in enumerate(parts, 1)}
+
+
+def from_tags(tags: Mapping[str, str]) -> dict[str, Any]:
+    """Return the record in a version's tags. It is empty where churngate did not register the version."""
+    rest = "".join(tags[key] for key in sorted(tags) if key.startswith(f"{_RECORD}."))
+    return json.loads(tags.get(_RECORD, "{}")) | json.loads(rest or "{}")

@@ -6,13 +6,12 @@ from pathlib import Path
 
 import mlflow
 from mlflow import MlflowClient
-from mlflow.exceptions import MlflowException
 
 from churngate.config.environment import mlflow_server
 from churngate.errors import SettingsError, shorten
-from churngate.tracking.client import connect, database, is_absent
+from churngate.tracking.client import connect, database, unless_absent
+from churngate.tracking.home_database import sqlite_uri
 from churngate.tracking.registry import Registry, Version
-from churngate.tracking.schema import sqlite_uri
 
 # The suffix is a number, `latest` or a stage. Without it or an alias, a models:/ URI has the id of a logged model.
 _REGISTERED = re.compile(r"models:/+(?P<name>[^/@]+)(?:/(?P<suffix>[^/]+)|@(?P<alias>[^/]+))(?P<inside>/.*)?")
@@ -74,10 +73,7 @@ def _holds(client: MlflowClient, uri: str) -> bool:
     if match := _REGISTERED.fullmatch(uri):
         return bool(Registry(client, match["name"]).entry())
     scheme, _, path = uri.partition(":")
-    try:
+    with unless_absent():
         (client.get_run if scheme == "runs" else client.get_logged_model)(path.strip("/").partition("/")[0])
-    except MlflowException as error:
-        if is_absent(error):
-            return False
-        raise
-    return True
+        return True
+    return False

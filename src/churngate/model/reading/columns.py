@@ -9,8 +9,7 @@ import pandas as pd
 
 from ...errors import DataError, listing, nearest, shorten
 from .cells import Categories, Dialect, Flags, Floats, Indices, normalize_name, read_categories, read_verbatim
-from .dates import possible_orders, read_dates
-from .durations import read_durations
+from .dates import possible_orders, read_dates, read_durations
 from .numbers import number_hint, read_numbers
 
 Kind = Literal["number", "category", "date"]
@@ -181,29 +180,26 @@ def read_column(cells: pd.Series, column: Column) -> Floats | Categories:
     if not unreadable.any():
         return values
     name, texts = shorten(column.name), [str(cell).strip() for cell in cells[unreadable].iloc[:1000]]
-    if column.duration:
-        raise DataError(
-            f'column "{name}" holds durations, but {unreadable.sum():,} of its {len(cells):,} cells do not: '
-            + examples(cells, unreadable),
-            'write them as "3 days 04:30:00", or list them as missing with --missing',
-        )
-    if column.kind == "number" and not read_numbers(cells[unreadable], dialect)[1].any():
+    kind = "duration" if column.duration else column.kind
+    if kind == "number" and not read_numbers(cells[unreadable], dialect)[1].any():
         raise DataError(
             f'column "{name}" has percentages, but also numbers that may or may not be: {examples(cells, unreadable)}',
             "write every cell with a percent sign, or none",
         )
-    hint = number_hint(texts, dialect) if column.kind == "number" else None
-    if column.kind == "date" and not dialect.date_order and len(possible_orders(texts[0])) == 2:
+    hint = number_hint(texts, dialect) if kind == "number" else None
+    if kind == "duration":
+        hint = 'write them as "3 days 04:30:00", or list them as missing with --missing'
+    if kind == "date" and not dialect.date_order and len(possible_orders(texts[0])) == 2:
         raise DataError(
             f'in column "{name}", day and month could be swapped: {examples(cells, unreadable)}',
             "add --date-order dmy or --date-order mdy",
         )
-    if column.kind == "date" and "infinity" in texts[0]:
+    if kind == "date" and "infinity" in texts[0]:
         hint = f"if it means none, add --missing={texts[0]}"
-    if column.kind == "date" and possible_orders(texts[0]):
+    if kind == "date" and possible_orders(texts[0]):
         hint = f"dates are read as {dialect.date_order}: correct them, or set --date-order"
     raise DataError(
-        f'column "{name}" holds {column.kind}s, but {unreadable.sum():,} of its {len(cells):,} cells do not: '
+        f'column "{name}" holds {kind}s, but {unreadable.sum():,} of its {len(cells):,} cells do not: '
         + examples(cells, unreadable),
         hint or "correct them, or list them as missing with --missing; to train on it as categories, add --categorical",
     )

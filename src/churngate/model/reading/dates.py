@@ -1,7 +1,8 @@
-"""Read a column of dates or times, as days since 1970 in UTC."""
+"""Read dates and times as days since 1970 in UTC, and durations or times of day as numbers of days."""
 
 import re
 import time
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,11 @@ _IN_WORDS = re.compile(
 _NAMED_OFFSET = re.compile(r" ?\(?(?:UTC|GMT|Z) ?([-+])(\d{1,2}):?(\d{2})?\)?(?: \(.*\))?$", re.IGNORECASE)
 # With nanoseconds in one cell, pandas would hold no cell of the column beyond 2262.
 _NANOSECONDS = re.compile(r"(?<=\.\d{6})\d+")
+# As Python and pandas write them: "3 days, 4:30:00" and "-1 days +23:00:00". The first sign is that of the days alone.
+_WITH_CLOCK = re.compile(r"(?:(-?\d+) days?(?:,? |$))?(?:([-+]?)(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?))?", re.ASCII)
+# ISO 8601, as in JSON. Without its T it could be a product code.
+_ISO = re.compile(r"(-?)P(?:(-?\d+)D)?T(?=\d)(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?", re.ASCII)
+_DAY = 86_400
 
 
 class OrderShown(NamedTuple):
@@ -68,11 +74,9 @@ def read_dates(cells: pd.Series, dialect: Dialect) -> tuple[Floats, Flags]:
     if cells.dtype.kind == "M":
         days, unreadable = _days(pd.to_datetime(cells, utc=True)), np.zeros(len(cells), dtype=bool)
     else:
-        codes, values = distinct(cells)
-        texts = [canonical_text(value) for value in values]
-        missing = np.array([text in dialect.marks for text in texts], dtype=bool)
-        days = np.where(missing, np.nan, _from_text(texts, dialect.date_order or _proven_order(texts)))
-        days, unreadable = days[codes], (np.isnan(days) & ~missing)[codes]
+        days, unreadable = _read(
+            cells, dialect, lambda texts: _from_text(texts, dialect.date_order or _proven_order(texts))
+        )
     # A mark such as 9999-12-31 must also match where the column is typed, or spells it with a time of day.
     if marks := [mark for mark in dialect.missing if looks_like_date(mark)]:
         days = np.where(np.isin(days, _from_text(marks, dialect.date_order)), np.nan, days)
@@ -128,7 +132,7 @@ def _days(times: pd.Series) -> Floats:
 
 def today() -> float:
     """Return the present, in days."""
-    return time.time() / 86_400
+    return time.time() / _DAY
 
 
 def as_times(days: Floats) -> Any:
@@ -153,3 +157,36 @@ def date_parts(days: Floats) -> list[Floats]:
         np.sin(season),
         np.cos(season),
     ]
+
+
+def duration_in_days(text: str) -> float:
+    """Return the days that a text spans, or NaN. A bare number is no duration, since its unit is not known.
+
+    >>> [duration_in_days(text) for text in ("1 day, 12:00:00", "-1 days +18:00:00", "P2DT6H", "90")]
+    [1.5, -0.25, 2.25, nan]
+    """
+    if text and (match := _WITH_CLOCK.fullmatch(text)):
+        days, sign, *clock = match.groups("0")
+        return float(days) + (-1 if sign == "-" else 1) * _part_of_day(*clock)
+    if match := _ISO.fullmatch(text):
+        sign, days, *clock = match.groups("0")
+        return (-1 if sign == "-" else 1) * (float(days) + _part_of_day(*clock))
+    return np.nan
+
+
+def _part_of_day(hours: str, minutes: str, seconds: str) -> float:
+    return (3600 * float(hours) + 60 * float(minutes) + float(seconds)) / _DAY
+
+
+def read_durations(cells: pd.Series, dialect: Dialect) -> tuple[Floats, Flags]:
+    """Return the days, NaN where missing, and which cells are neither a duration nor missing."""
+    return _read(cells, dialect, lambda texts: np.array([duration_in_days(text) for text in texts]))
+
+
+def _read(cells: pd.Series, dialect: Dialect, parse: Callable[[list[str]], Floats]) -> tuple[Floats, Flags]:
+    """Parse each distinct cell once."""
+    codes, values = distinct(cells)
+    texts = [canonical_text(value) for value in values]
+    missing = np.array([text in dialect.marks for text in texts], dtype=bool)
+    days = np.where(missing, np.nan, parse(texts))
+    return days[codes], (np.isnan(days) & ~missing)[codes]

@@ -10,8 +10,8 @@ import pandas as pd
 from ...errors import DataError, pluralize, shorten
 from ..reading.cells import normalize_name
 from . import limits
+from .header import TableOptions
 from .names import is_blank
-from .options import TableOptions
 from .preview import MISSING_MARKS
 
 TOTAL = re.compile(

@@ -10,13 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...errors import DataError, pluralize
-from .batches import rebatch
 from .body import data_rows
-from .header import Header, find_header
-from .lines import Lines
-from .options import TableOptions
+from .header import Header, TableOptions, find_header
+from .limits import rebatch
 from .preview import PREVIEW_ROWS, Row
-from .records import Records, blocks
+from .records import Lines, Records, blocks
 from .separator import find_separator, single_spaced_width
 
 TEXT = pd.StringDtype("pyarrow", np.nan)

@@ -1,6 +1,7 @@
 """Which row of a text file or a sheet is the header."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from statistics import median_high
 from typing import NamedTuple
@@ -8,8 +9,17 @@ from typing import NamedTuple
 from ...errors import DataError, SettingsError, pluralize, shorten
 from ..reading.cells import normalize_name
 from .names import column_names
-from .options import TableOptions
 from .preview import MAX_TITLE_ROWS, PREVIEW_ROWS, Preview, Row
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """The settings of these names. Whatever is not given is detected."""
+
+    separator: str | None = None
+    columns: tuple[str, ...] = ()
+    skip_rows: int | None = None
+    skip_footer: int | None = None
 
 
 class NoHeaderError(DataError):

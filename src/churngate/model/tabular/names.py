@@ -1,6 +1,8 @@
 """The rules for a table's column names, and for columns that have none."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,6 +25,14 @@ def column_names(cells: Iterable[object], place: str = "the table", hint: str = 
         found = dict.fromkeys(name for name, again in zip(names, repeated, strict=True) if again)
         raise DataError(f"{place} has repeated column names: {listing(found)} (columns {numbers})", hint)
     return names
+
+
+def without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Make a JSON object. Of two values for one key, Python's decoder would silently keep the last."""
+    if len(record := dict(pairs)) < len(pairs):
+        repeated = [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]
+        raise ValueError(f"an object has more than one key named {listing(repeated)}")
+    return record
 
 
 def is_blank(column: pd.Series) -> np.ndarray:

@@ -1,32 +1,47 @@
-"""JSON Lines: one object a line."""
+"""Text files, gzipped or not: CSV and its relatives, and JSON Lines."""
 
+import gzip
 import json
+import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from churngate.config import Reading
-from churngate.errors import DataError, listing
-from churngate.model.tabular.names import column_names
-from churngate.tables.text.files import open_lines
+from churngate.errors import DataError
+from churngate.model.tabular.delimited import delimited_frames
+from churngate.model.tabular.names import column_names, without_repeated_keys
+from churngate.model.tabular.records import ENCODING_HINT, MARK_UNDECODED, Lines
+from churngate.tables.table import table_options
 from churngate.tables.values import typed_frame
 
 BLOCK_CHARACTERS = 2**21
 HINT = 'write one object a line, as in {"age": 41}; from pandas, to_json(orient="records", lines=True)'
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    record = dict(pairs)
-    if len(record) < len(pairs):
-        keys = pd.Index([key for key, _ in pairs])
-        raise ValueError(f"it has repeated keys: {listing(keys[keys.duplicated()])}")
-    return record
+@contextmanager
+def _open_lines(path: Path, encoding: str) -> Iterator[Lines]:
+    with path.open("rb") as file:
+        opener = gzip.open if file.read(2) == b"\x1f\x8b" else open
+    try:
+        with opener(path, "rt", encoding=encoding, errors=MARK_UNDECODED) as text:
+            yield Lines(text, str(path))
+    except UnicodeError:
+        raise DataError(f"{path} is not {encoding.upper()} text", f"{ENCODING_HINT}-le") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise DataError(f"{path} is a gzip file that is cut short or damaged: {error}", "copy it again") from None
+
+
+def read_delimited(path: Path, reading: Reading, expected: Sequence[str], notes: list[str]) -> Iterator[pd.DataFrame]:
+    with _open_lines(path, reading.encoding) as lines:
+        yield from delimited_frames(lines, table_options(reading), expected, notes)
 
 
 # Arrow's reader is faster, but it rounds 19-digit ids, turns text into times and refuses mixed columns.
-DECODER = json.JSONDecoder(object_pairs_hook=_object)
+DECODER = json.JSONDecoder(object_pairs_hook=without_repeated_keys)
 
 
 def _record(line: str, number: int) -> dict[str, Any]:
@@ -41,7 +56,7 @@ def _record(line: str, number: int) -> dict[str, Any]:
 
 def read_jsonl(path: Path, reading: Reading, _: Sequence[str], __: list[str]) -> Iterator[pd.DataFrame]:
     keys: dict[str, Any] = {}
-    with open_lines(path, reading.encoding) as lines:
+    with _open_lines(path, reading.encoding) as lines:
         while block := lines.read(BLOCK_CHARACTERS):
             numbered = enumerate(block.split("\n"), lines.count + 1 - block.count("\n"))
             records = {number: _record(line, number) for number, line in numbered if line.strip()}

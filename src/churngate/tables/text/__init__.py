@@ -1,1 +1,0 @@
-"""Text files: CSV and its relatives, and JSON Lines."""
