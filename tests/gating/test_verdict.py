@@ -11,7 +11,7 @@ from churngate.gating.checks import CHECKS
 from churngate.gating.next_step import advise, reason_for
 from churngate.gating.result import CheckResult
 from churngate.gating.verdict import Verdict
-from churngate.report.checks import check_rows
+from churngate.report.page import check_rows
 from tests.support.project import table
 
 

@@ -10,7 +10,7 @@ import tomli_w
 
 from churngate.config import Settings
 from churngate.errors import SettingsError
-from churngate.servers.cron import check_crons
+from churngate.servers.up import check_crons
 from tests.servers.driver import Driven
 from tests.servers.processes import eventually
 from tests.servers.truths import EASY, ROWS

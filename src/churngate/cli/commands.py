@@ -180,11 +180,10 @@ def serve(options: Namespace, settings: Settings) -> int:
 def up(options: Namespace, settings: Settings) -> int:
     """Serve until stopped."""
     from churngate.servers import up as servers
-    from churngate.servers.cron import check_crons
 
     projects = [load_settings(options.flags, file) for file in options.config] if options.config else [settings]
     for at, project in enumerate(projects):
-        check_crons(project)
+        servers.check_crons(project)
         if not (project.data and project.target):
             print(
                 "note: no data and target are set, so a retrain needs them in its form; see `churngate init`",

@@ -15,7 +15,6 @@ from churngate.gating.checks.churn import Churn
 from churngate.gating.checks.turnover import turnover
 from churngate.gating.evidence import Evidence, Serve
 from churngate.gating.next_step import reason_for
-from churngate.gating.outcomes import band_rates, migration
 from churngate.gating.result import CheckResult
 from churngate.gating.segments import Segment, segments_of
 from churngate.gating.verdict import Verdict, outcome_of
@@ -24,6 +23,7 @@ from churngate.metrics.probabilities import summarise
 from churngate.metrics.weights import RowWeights
 from churngate.model.policies.policy import Policy
 from churngate.model.predictor import Predictions, Predictor
+from churngate.model.reading.cells import Floats
 from churngate.model.reading.columns import Column
 
 
@@ -157,3 +157,39 @@ def _segments(judged: Evidence, served: Evidence) -> tuple[Segment, ...]:
         Segment(one.column, one.value, int(one.chosen.sum()), one.caveat, calibration, flips)
         for one, calibration, flips in zip(judged.segments, Calibration().in_segments(judged), churn, strict=True)
     )
+
+
+def band_rates(policy: Policy, served: Predictions, labels: Floats, weights: RowWeights) -> list[dict[str, Any]]:
+    """Return each band's share of the rows, and its predicted and observed rates. A label may be NaN."""
+    rates = []
+    for band, (name, low, high) in enumerate(policy.ranges):
+        inside = served.action == band
+        known = inside & ~np.isnan(labels)
+        rates.append(
+            {
+                "band": name,
+                "from": low,
+                "to": high,
+                "share": weights.mean(inside),
+                "predicted": weights.where(inside).mean(served.probability[inside]) if inside.any() else np.nan,
+                "observed": weights.where(known).mean(labels[known]) if known.any() else np.nan,
+            }
+        )
+    return rates
+
+
+def migration(rows: Part, served: Predictions) -> list[list[float]]:
+    """Return the share of rows that go from each of the champion's bands, a line each, to each new one."""
+    if rows.champion is None:
+        return []
+    moves = rows.champion.action * served.levels + served.action
+    shares: Any = np.bincount(moves, rows.weights.values, served.levels**2)
+    return shares.reshape(served.levels, -1).tolist()
+
+
+def policy_change(rows: Part, champion: Predictor, policy: Policy, served: Predictions) -> dict[str, float]:
+    """Split the flips from a champion with another policy: those of the `policy` alone, and of the `model` after it."""
+    before, between = rows.score(champion), rows.score(champion.with_policy(policy))
+    pairs = {"policy": (before, between), "model": (between, served), "total": (before, served)}
+    shares = {name: rows.weights.mean(new.differs_from(old)) for name, (old, new) in pairs.items()}
+    return shares if shares["policy"] or champion.policy.rule != policy.rule else {}

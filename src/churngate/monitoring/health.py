@@ -12,8 +12,8 @@ from churngate.data.profile.distance import Distance, Drift
 from churngate.data.profile.profile import Profile
 from churngate.data.profile.references import Reference
 from churngate.findings.detectors import detect
+from churngate.gating.assessment import band_rates
 from churngate.gating.checks.calibration import calibration_check
-from churngate.gating.outcomes import band_rates
 from churngate.gating.result import CheckResult
 from churngate.gating.verdict import to_json_value
 from churngate.metrics.probabilities import list_metrics

@@ -16,9 +16,8 @@ from churngate.data.release import Release
 from churngate.data.splitting.splits import Part, Splits
 from churngate.errors import ChurngateError
 from churngate.findings.damaged_columns import histogram_with_usual_signs
-from churngate.gating.assessment import Assessment, assess
+from churngate.gating.assessment import Assessment, assess, policy_change
 from churngate.gating.costs import with_costs
-from churngate.gating.outcomes import policy_change
 from churngate.gating.result import distinct
 from churngate.model.predictor import Predictions
 from churngate.model.reading.cells import Dialect, Floats

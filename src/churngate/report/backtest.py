@@ -10,7 +10,7 @@ from churngate.report.figures import backtest_figure
 from churngate.report.page import TEMPLATES
 from churngate.report.panels import cut
 from churngate.report.summary import warning_lines
-from churngate.report.text import wrapped
+from churngate.report.text import wrapped, written
 
 # Each metric's heading and format.
 _COLUMNS = {
@@ -82,16 +82,17 @@ def findings(backtest: Backtest) -> list[str]:
 
 def summary_table(backtest: Backtest) -> list[list[str]]:
     """Return a header, and each strategy's means over the periods."""
-    metrics = _metrics(backtest)
+    known = backtest.strategies[0].results[-1].metrics.keys() - (_OF_A_LIST if backtest.max_turnover is None else ())
+    metrics = [metric for metric in _COLUMNS if metric in known]
     rows = [["strategy", *(_COLUMNS[metric][0] for metric in metrics), "most flips", "gain kept", "promoted"]]
     for strategy in backtest.strategies:
         promoted = sum(result.outcome == "promoted" for result in strategy.results)
         rows.append(
             [
                 label(strategy),
-                *(_written(backtest.mean(strategy, metric), _COLUMNS[metric][1]) for metric in metrics),
-                _written(max(strategy.series("churn")[1:]), ".2%"),
-                _written(backtest.gain_kept(strategy), ".0%"),
+                *(written(backtest.mean(strategy, metric), _COLUMNS[metric][1]) for metric in metrics),
+                written(max(strategy.series("churn")[1:]), ".2%"),
+                written(backtest.gain_kept(strategy), ".0%"),
                 "" if strategy.max_churn is None else f"{promoted} of {len(backtest.periods) - 1}",
             ]
         )
@@ -110,7 +111,7 @@ def period_table(backtest: Backtest, strategy: Strategy) -> list[list[str]]:
     }
     rows = [["from", "rows", *map(str.strip, columns), "verdict"]]
     for at, (period, result) in enumerate(zip(backtest.periods, strategy.results, strict=True)):
-        cells = [_written(one.series(metric)[at], _COLUMNS[metric][1]) for one, metric in columns.values()]
+        cells = [written(one.series(metric)[at], _COLUMNS[metric][1]) for one, metric in columns.values()]
         rows.append([period.first, f"{period.rows:,}", *cells, _outcome(result)])
     return rows
 
@@ -171,12 +172,3 @@ def as_page(backtest: Backtest) -> str:
         budgets=[(label(one), period_table(backtest, one), one.results) for one in backtest.strategies[2:]],
         pictures={name: cut(picture(backtest, name)) for name in _PANELS},
     )
-
-
-def _metrics(backtest: Backtest) -> list[str]:
-    known = backtest.strategies[0].results[-1].metrics.keys() - (_OF_A_LIST if backtest.max_turnover is None else ())
-    return [metric for metric in _COLUMNS if metric in known]
-
-
-def _written(value: float, style: str) -> str:
-    return "" if math.isnan(value) else format(value, style)

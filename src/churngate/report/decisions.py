@@ -7,13 +7,9 @@ from typing import Any
 from churngate.errors import shorten
 from churngate.gating.verdict import Verdict
 from churngate.model.policies.kinds import DEFAULT_POLICY, KINDS
+from churngate.report.text import percent
 
 _MODELS = {"challenger": "challenger", "baseline": "plain retrain", "champion": "champion"}
-
-
-def percent(value: float | None, digits: int = 1) -> str:
-    """Format a share that may be unknown."""
-    return "n/a" if value is None or math.isnan(value) else f"{value:.{digits}%}"
 
 
 def decision_facts(verdict: Verdict) -> Iterator[str]:

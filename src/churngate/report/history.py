@@ -5,6 +5,7 @@ from typing import Any
 
 from churngate.errors import shorten
 from churngate.report.blocks import Grid
+from churngate.report.text import written
 
 Entry = Mapping[str, Any]
 
@@ -53,10 +54,10 @@ def history_blocks(history: Entry) -> list[str | Grid]:
     moves = [["moved (UTC)", "action", "from", "to", "churn", "by", "reason"]]
     for one in history["versions"]:
         number, cells = str(one["version"]), _cells(one, "outcome", "method", "judged_against")
-        verdicts.append([number, _when(one["created"]), *cells, _share(one["churn"]), _held_back(one)])
+        verdicts.append([number, _when(one["created"]), *cells, written(one["churn"], ".2%"), _held_back(one)])
         origins.append([number, *_origin(one["origin"])])
     for move in history["moves"]:
-        cells = [*_cells(move, "action", "previous", "version"), _share(move["churn"]), *_cells(move, "by")]
+        cells = [*_cells(move, "action", "previous", "version"), written(move["churn"], ".2%"), *_cells(move, "by")]
         moves.append([_when(move["at"]), *cells, shorten(move["reason"], 200)])
     blocks: list[str | Grid] = [headline(history), Grid(verdicts, (1, 2, 3, 6)), Grid(origins, (1, 3, 4, 5))]
     return [*blocks, Grid(moves, (0, 1, 5, 6))] if history["moves"] else blocks
@@ -80,10 +81,6 @@ def _cells(entry: Entry, *keys: str) -> list[str]:
 
 def _when(moment: str | None) -> str:
     return (moment or "")[:16].replace("T", " ")
-
-
-def _share(value: float | None) -> str:
-    return "" if value is None else f"{value:.2%}"
 
 
 def _held_back(version: Entry) -> str:

@@ -9,9 +9,9 @@ from churngate.errors import listing, shorten
 from churngate.monitoring.health import Health
 from churngate.monitoring.past_checks import PastCheck
 from churngate.report.blocks import Grid, Shown
-from churngate.report.decisions import band_table, list_health, percent
+from churngate.report.decisions import band_table, list_health
 from churngate.report.page import TEMPLATES
-from churngate.report.text import wrapped
+from churngate.report.text import percent, wrapped
 
 _REFERENCES = {
     "table": "the rows of the champion's table",
@@ -79,7 +79,6 @@ def health_page(health: Health, limit: float, checks: Sequence[PastCheck]) -> st
         bands=band_table(health.bands) if health.bands else [],
         top=list_health(health.top) if health.top else "",
         checks=checks,
-        percent=percent,
     )
 
 

@@ -1,8 +1,8 @@
 """The report: one HTML page that makes no request and runs no script."""
 
 import json
-import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from io import BytesIO
 
@@ -12,14 +12,16 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from churngate.config import Settings
 from churngate.data.dataset import Dataset
 from churngate.findings.finding import Validation
+from churngate.gating.checks import check_of
+from churngate.gating.result import distinct
 from churngate.gating.segments import TINY
 from churngate.gating.verdict import Verdict
-from churngate.report.checks import check_rows, model_names
-from churngate.report.decisions import band_table, percent
+from churngate.report.decisions import band_table
 from churngate.report.origin import Origin
 from churngate.report.overview import the_money, warning_in_brief, what_changes, what_happened
 from churngate.report.panels import cut
 from churngate.report.summary import facts
+from churngate.report.text import percent, written
 
 TEMPLATES = Environment(
     loader=PackageLoader("churngate.report"),
@@ -28,6 +30,7 @@ TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+TEMPLATES.globals |= {"percent": percent, "written": written, "now": lambda: f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"}
 
 
 def page(
@@ -44,7 +47,6 @@ def page(
     return TEMPLATES.get_template("page.html").render(
         verdict=verdict,
         headline=verdict.headline,
-        written=datetime.now(UTC),
         origin=origin,
         links=links,
         happened=what_happened(verdict),
@@ -60,10 +62,41 @@ def page(
         if "thresholds.csv" in files
         else [],
         bands=band_table(verdict.bands["rates"]) if verdict.bands else [],
-        percent=percent,
         tiny=TINY,
         validation=validation,
         dataset=dataset,
         settings=settings,
-        fixed=lambda value, style: "n/a" if math.isnan(value) else format(value, style),
     )
+
+
+@dataclass(frozen=True)
+class CheckRow:
+    """One check. `meaning` is empty where an earlier row has explained its term."""
+
+    name: str
+    question: str
+    meaning: str
+    figures: list[str]
+    status: str
+
+
+def model_names(verdict: Verdict, *, is_foreign: bool) -> dict[str, str]:
+    """Return the report's name for each model in the metrics. With no champion, the baseline is the challenger."""
+    if "challenger" not in verdict.metrics:
+        return {"baseline": "challenger"}
+    baseline = "as it came" if is_foreign else "plain retrain"
+    return {"champion": "champion", "baseline": baseline, "challenger": "challenger"}
+
+
+def check_rows(verdict: Verdict, models: list[str]) -> list[CheckRow]:
+    """Return a row for each check, with a figure for each of the `models`, then the bound and the limit."""
+    rows, explained = [], set()
+    for result in distinct(verdict.checks):
+        check = check_of(result)
+        question, meaning = (check.say(text, result, verdict.context) for text in (check.question, check.meaning))
+        if result.segment or result.is_of_population:
+            question = f"{question[:-1]} {f'where {result.segment}' if result.segment else 'in the population'}?"
+        name, figures = check.name if result.segment else result.name, verdict.figures(result, models[:-1])
+        rows.append(CheckRow(name, question, "" if check in explained else meaning, figures, result.status))
+        explained.add(check)
+    return rows

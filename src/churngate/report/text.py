@@ -1,5 +1,6 @@
 """Plain text, for a terminal or for Markdown."""
 
+import math
 import re
 import textwrap
 from collections.abc import Container, Sequence
@@ -8,6 +9,16 @@ from collections.abc import Container, Sequence
 def wrapped(text: str, indent: str = "") -> str:
     """Wrap prose, but never inside a flag."""
     return textwrap.fill(text, 100, subsequent_indent=indent, break_on_hyphens=False, break_long_words=False)
+
+
+def written(value: float | None, style: str, unknown: str = "") -> str:
+    """Format a figure that may be unknown."""
+    return unknown if value is None or math.isnan(value) else format(value, style)
+
+
+def percent(value: float | None, digits: int = 1) -> str:
+    """Format a share that may be unknown."""
+    return written(value, f".{digits}%", "n/a")
 
 
 def aligned(rows: Sequence[Sequence[str]], left: Container[int] = (0, -1)) -> str:

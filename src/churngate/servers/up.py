@@ -1,5 +1,6 @@
 """`churngate up`: run the Prefect, MLflow and model servers, and the runner of the project's deployments."""
 
+import asyncio
 import json
 import socket
 import sys
@@ -13,14 +14,16 @@ from filelock import FileLock, Timeout
 
 from churngate.config import Settings
 from churngate.config.environment import PROJECT_VARIABLE, home, mlflow_server, mlflow_ui, prefect_server, prefect_ui
+from churngate.config.groups.operations import CRON_KEYS
 from churngate.config.secret import login_of, secret_file, secret_of
-from churngate.errors import SettingsError
+from churngate.errors import SettingsError, shorten
 from churngate.progress import say
 from churngate.servers.embedded import own_prefect_server
 from churngate.servers.process import HOST, Child, child, listen, server_on, until_stopped
 from churngate.servers.serving.address import token, url_of
 
 _HEALTH = {"prefect": "/api/health", "mlflow": "/health"}
+_CRON_HINT = 'write minute, hour, day, month and weekday: Mondays at 6 is "0 6 * * 1". "@daily" works too'
 
 
 def up(projects: list[Settings], on_ready: Callable[[dict[str, str], list[str]], None]) -> None:
@@ -123,3 +126,24 @@ def model_port(settings: Settings) -> socket.socket:
             raise
         say(f"note: {error.message}, so the model server takes a free one; --serve-port sets one that stays")
         return listen(0)
+
+
+def check_crons(settings: Settings) -> None:
+    """Refuse a cron line that Prefect cannot read, that never falls due, or that counts seconds."""
+    for key in CRON_KEYS.values():
+        if (line := getattr(settings, key)) and (fault := _cron_fault(line, settings.timezone)):
+            raise SettingsError(f'{key}: "{shorten(line)}" is not a cron line: {fault}', _CRON_HINT)
+
+
+def _cron_fault(line: str, timezone: str) -> str | None:
+    # Prefect takes a sixth field as the seconds, where other schedulers put those first.
+    if len(line.split()) != 5 and not line.startswith("@"):
+        return f"it needs 5 fields, and has {len(line.split())}"
+    # The parser that will run it is slow to import, so only `up` checks a line.
+    from prefect.server.schemas.schedules import CronSchedule
+
+    try:
+        asyncio.run(CronSchedule(cron=line, timezone=timezone).get_dates(n=1))
+    except ValueError:
+        return "Prefect finds no time in it"
+    return None

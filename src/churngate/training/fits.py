@@ -19,7 +19,7 @@ from churngate.training.calibration.fit import fit_calibration
 from churngate.training.encoding import coded_columns, fit_encoder
 from churngate.training.estimators import fit_estimator, for_storage, threads_for, with_tree_count
 from churngate.training.examples import Examples, FitSpec
-from churngate.training.folds import assign_folds, folds_to_hold_out, needs_refit
+from churngate.training.folds import assign_folds, folds_to_hold_out
 
 Target = Literal["hard", "soft"]
 
@@ -87,7 +87,8 @@ def encode(spec: FitSpec, train: Part, features: Sequence[Column], by_age: Float
     examples = Examples(matrix, train.labels, weights, categorical=coded_columns(encoder))
     if spec.estimator:
         examples = replace(examples, times=train.times, groups=groups)
-    return TrainingData(spec, encoder, examples, groups, folds, held_out, needs_refit(folds))
+    # A fold that is only a tenth of a large table is not worth another fit to learn from.
+    return TrainingData(spec, encoder, examples, groups, folds, held_out, refit=int(folds.max()) + 1 < 10)
 
 
 def fit(data: TrainingData, distillation: Distillation | None) -> Fit:

@@ -28,8 +28,3 @@ def folds_to_hold_out(folds: Indices, labels: Floats, weights: Floats | None) ->
     sizes = np.cumsum(np.bincount(folds, weights)[usable])
     chosen = usable[: int(sizes.searchsorted(_ENOUGH_ROWS)) + 1][:FOLDS]
     return tuple(chosen.tolist()) if 0 < positives[chosen].sum() < rows[chosen].sum() else ()
-
-
-def needs_refit(folds: Indices) -> bool:
-    """Tell whether a fold is worth learning from too. At a tenth of a large table, it is not worth another fit."""
-    return int(folds.max()) + 1 < 10

@@ -70,10 +70,11 @@ def fit_weighted(estimator: Any, examples: Examples) -> Any:
                 examples = replace(examples, matrix=_fit_transform(step, examples))
         fit_weighted(estimator.steps[-1][1], examples)
     elif _is_search(estimator):
-        _fit_to_labels(estimator, examples, weighted=has_fit_parameter(estimator.estimator, "sample_weight"))
+        own = _weights_for(estimator, examples, takes=has_fit_parameter(estimator.estimator, "sample_weight"))
+        estimator.fit(examples.matrix, examples.true_labels, **own)
         estimator.best_estimator_ = fit_weighted(clone(estimator.best_estimator_), examples)
     elif isinstance(estimator, VotingClassifier):
-        _fit_to_labels(estimator, examples, weighted=False)
+        estimator.fit(examples.matrix, examples.true_labels, **_weights_for(estimator, examples, takes=False))
         estimator.estimators_ = [fit_weighted(clone(member), examples) for member in estimator.estimators_]
     else:
         matrix, labels, weights = examples.as_labels()
@@ -90,10 +91,6 @@ def _is_search(estimator: Any) -> bool:
     return hasattr(estimator, "estimator") and any(
         hasattr(estimator, name) for name in ("param_grid", "param_distributions", "search_spaces")
     )
-
-
-def _fit_to_labels(estimator: Any, examples: Examples, *, weighted: bool) -> None:
-    estimator.fit(examples.matrix, examples.true_labels, **_weights_for(estimator, examples, takes=weighted))
 
 
 def _fit_transform(step: Any, examples: Examples) -> Any:
