@@ -17,10 +17,11 @@ from churngate.data.splitting.splits import Part
 from churngate.errors import ChurngateError
 from churngate.model.encoder import Encoder, Feature
 from churngate.model.frames import is_whole
+from churngate.model.opening import library_of
 from churngate.model.reading.cells import Indices, canonical_text
 from churngate.model.reading.columns import cells_of
 from churngate.training.examples import Examples, FitSpec
-from churngate.training.own import fit_own, library_of, parts_of, takes_dates
+from churngate.training.own import fit_own, parts_of, takes_dates
 
 # The ways to depart from the usual frame, whose types are those of `pandas.read_csv` with its dates parsed.
 CATEGORIES, WHOLE_AS_FLOATS, BOOLEANS_AS_FLOATS = "categories", "whole numbers as floats", "booleans as floats"

@@ -10,6 +10,7 @@ from sklearn import clone
 from sklearn.pipeline import Pipeline
 
 from churngate.errors import SettingsError, cause_of, shorten
+from churngate.model.opening import library_of
 from churngate.model.packed import Packed
 from churngate.training.early_stopping import set_tree_counts
 from churngate.training.examples import Examples, FitSpec
@@ -113,8 +114,3 @@ def _parameters(estimator: Any) -> dict[str, Any]:
 def parts_of(estimator: Any) -> list[Any]:
     """Return an estimator and all of its parameters, among which are the estimators inside it."""
     return [estimator, *_parameters(estimator).values()]
-
-
-def library_of(estimator: Any) -> str:
-    """Return the name of the package that an estimator's class is from."""
-    return type(estimator).__module__.partition(".")[0]
