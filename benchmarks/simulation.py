@@ -88,7 +88,7 @@ def band_trials(world, trials, budget=0.025, seed=0):
     """
     rng, policy, settings = np.random.default_rng(seed), ThresholdPolicy(world.rate), Settings(max_churn=budget)
     evenly = world.center + 1.3 * ndtri((np.arange(20_000) + 0.5) / 20_000)
-    margins, chance_of_flip = np.abs(policy.margin(expit(evenly))), ndtr(-np.abs(evenly - logit(world.rate)))
+    margins, chance_of_flip = np.abs(expit(evenly) - world.rate), ndtr(-np.abs(evenly - logit(world.rate)))
     champion, found = ExternalScores(lambda frame, _: frame["old"].to_numpy(), policy), []
     for _ in range(trials):
         odds, labels = world.draw(rng)

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import skops.io
-from churngate.model.format_one import attributes_in
 from scipy import sparse
 from sklearn._loss import HalfBinomialLoss
 from sklearn.ensemble import (
@@ -21,6 +20,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 
 from churngate.errors import ChurngateError
+from churngate.model.old_formats.skops_file import attributes_in
 from churngate.model.portable import portable
 from churngate.model.probabilities import raw_scores
 from churngate.training.estimators import for_storage
