@@ -13,9 +13,9 @@ import skops.io
 from churngate.config.file import load_settings
 from churngate.errors import SettingsError, StoredModelError
 from churngate.expectations.suite import users_suite
-from churngate.expectations.validate import validate
 from churngate.model import store
 from churngate.pipeline.steps import read
+from tests.support.pipeline import suite_findings
 from tests.support.project import table
 
 STORED = Path(__file__).with_name("stored")
@@ -60,10 +60,10 @@ def test_a_stored_suite_and_settings_file_still_work():
     settings = load_settings({}, FIRST / "churngate.toml")
     assert (settings.data, settings.trees.max_iter, settings.cron) == (str(FIRST / "rows.csv"), 8, "0 6 * * 1")
     suite, frame = users_suite(FIRST / "suite.json", "any"), table(2000).assign(joined="2020-01-01")
-    assert validate(read(frame, settings), suite).messages("critical") == []
-    assert validate(read(frame.head(100), settings), suite).messages("critical")
+    assert "critical" not in [one.severity for one in suite_findings(read(frame, settings), suite)]
+    assert "critical" in [one.severity for one in suite_findings(read(frame.head(100), settings), suite)]
     with pytest.raises(SettingsError, match="newer churngate"):
-        validate(read(frame, settings), suite | {"meta": {"churngate_format": 99}})
+        suite_findings(read(frame, settings), suite | {"meta": {"churngate_format": 99}})
 
 
 @pytest.fixture
