@@ -17,9 +17,8 @@ from churngate.model.reading.cells import normalize_name
 from churngate.model.reading.typed import mark_typed
 from churngate.model.tabular import limits
 from churngate.model.tabular.names import column_names, without_empty_unnamed
-from churngate.tables.sources import PARQUET_SUFFIXES
+from churngate.tables.sources import PARQUET_SUFFIXES, Table, row_numbers
 from churngate.tables.stores import unchanged
-from churngate.tables.table import Table, row_numbers
 from churngate.tables.values import concat_batches, is_kept, typed_frame
 
 # The files by which each format that keeps a table's history is known.

@@ -15,8 +15,7 @@ from churngate.model.tabular.names import column_names, without_empty_unnamed
 from churngate.tables import stores
 from churngate.tables.excel.read import read_excel
 from churngate.tables.parquet import read_parquet
-from churngate.tables.sources import Source, describe_source, detect_format, unzipped
-from churngate.tables.table import Table, row_numbers
+from churngate.tables.sources import Source, Table, describe_source, detect_format, row_numbers, unzipped
 from churngate.tables.text import read_delimited, read_jsonl
 from churngate.tables.values import concat_batches, is_kept, split_batches, typed_frame
 

@@ -1,16 +1,18 @@
-"""Detect the format of a table's file, unpack a zip, and name a source in messages."""
+"""A table as it was read, and its source: detect a file's format, unpack a zip, and name a source in messages."""
 
 import re
 import zlib
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 from zipfile import BadZipFile, ZipFile
 
 import pandas as pd
 
+from churngate.config import Reading
 from churngate.config.urls import public_url
 from churngate.errors import DataError, cause_of, listing, nearest
-from churngate.tables.table import Table
+from churngate.model.tabular.header import TableOptions
 
 Source: TypeAlias = str | Path | pd.DataFrame
 
@@ -20,6 +22,22 @@ OLE_MAGIC = b"\xd0\xcf\x11\xe0"
 OTHER_COMPRESSION_MAGIC = (b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf")
 # What an archive may hold beside its table: folders, the files that macOS adds, and documents.
 NOT_A_TABLE = re.compile(r"/$|(^|/)(__MACOSX/|\.[^./]|(readme|licen[cs]e)(\.txt)?$)|\.(md|pdf|html|names)$", re.I)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows indexed by their `line` or `row` in the source, and what to tell the user about the reading."""
+
+    frame: pd.DataFrame
+    notes: tuple[str, ...] = ()
+
+
+def row_numbers(first: int, count: int) -> pd.RangeIndex:
+    return pd.RangeIndex(first, first + count, name="row")
+
+
+def table_options(reading: Reading) -> TableOptions:
+    return TableOptions(reading.separator, reading.columns, reading.skip_rows, reading.skip_footer)
 
 
 def describe_source(source: Source | Table) -> str:

@@ -15,8 +15,7 @@ from churngate.errors import ChurngateError, DataError, SettingsError, shorten
 from churngate.model.reading.typed import mark_typed
 from churngate.model.tabular import limits
 from churngate.model.tabular.names import column_names
-from churngate.tables.sources import describe_source
-from churngate.tables.table import row_numbers
+from churngate.tables.sources import describe_source, row_numbers
 from churngate.tables.values import typed_frame
 
 PASSWORD_VARIABLE = "CHURNGATE_DB_PASSWORD"

@@ -15,7 +15,7 @@ from churngate.errors import DataError
 from churngate.model.tabular.delimited import delimited_frames
 from churngate.model.tabular.names import column_names, without_repeated_keys
 from churngate.model.tabular.records import ENCODING_HINT, MARK_UNDECODED, Lines
-from churngate.tables.table import table_options
+from churngate.tables.sources import table_options
 from churngate.tables.values import typed_frame
 
 BLOCK_CHARACTERS = 2**21

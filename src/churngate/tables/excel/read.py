@@ -20,8 +20,7 @@ from churngate.model.tabular.body import data_rows
 from churngate.model.tabular.header import find_header
 from churngate.model.tabular.names import is_blank
 from churngate.model.tabular.preview import Row
-from churngate.tables.sources import ZIP_MAGIC
-from churngate.tables.table import row_numbers, table_options
+from churngate.tables.sources import ZIP_MAGIC, row_numbers, table_options
 from churngate.tables.values import typed_frame
 
 SAVE_AGAIN = "open it in a spreadsheet program and save it again, as .xlsx or CSV"
