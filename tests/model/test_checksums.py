@@ -55,10 +55,10 @@ def test_mlflow_does_not_run_a_changed_copy_of_the_scoring_code(folder, monkeypa
     monkeypatch.setattr(sys, "path", list(sys.path))
     for name in [name for name in sys.modules if name.startswith("churngate_scoring_")]:
         monkeypatch.delitem(sys.modules, name)
-    (file,) = folder.glob("code/*/model/policies/policy.py")
+    (file,) = folder.glob("code/*/model/policies/threshold.py")
     file.write_text(file.read_text().replace(" >= ", " <= "))
     try:
-        with pytest.raises(Exception, match=r"model/policies/policy\.py is damaged"):
+        with pytest.raises(Exception, match=r"model/policies/threshold\.py is damaged"):
             mlflow.pyfunc.load_model(str(folder))
     finally:
         for name in [name for name in sys.modules if name.startswith("churngate_scoring_")]:

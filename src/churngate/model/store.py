@@ -16,7 +16,7 @@ from .calibration import Calibration
 from .chain import Link
 from .checksums import damaged, reading
 from .encoder import Encoder
-from .old_formats.upgrade import upgrade_estimator, upgrade_model
+from .old_formats.upgrade import upgrade_estimator, upgrade_model, upgrade_profile
 from .packed import WAY_OUT, Packed
 from .policies.policy import Policy
 from .probabilities import Scorer
@@ -73,6 +73,12 @@ def load_rules(folder: Path) -> tuple[Contract, Policy]:
     with reading("model.json"):
         stored = _description(folder)
         return layout.from_json(Contract, stored["contract"]), layout.policy_from_json(stored["links"][0]["policy"])
+
+
+def load_profile(folder: Path) -> Any:
+    """Read the profile of a model's table, which has the model's format."""
+    with reading("profile.json"):
+        return upgrade_profile(load_json(folder, "profile"), load_json(folder, "model")["format"])
 
 
 def load_json(folder: Path, name: str) -> Any:

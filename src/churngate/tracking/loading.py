@@ -15,7 +15,6 @@ from churngate.data.release import Release, logged_scores
 from churngate.errors import SettingsError, StoredModelError, shorten
 from churngate.model import checksums, layout, store
 from churngate.model.foreign import Foreign, Inputs, inputs_of
-from churngate.model.old_formats.upgrade import upgrade_profile
 from churngate.model.policies.threshold import ThresholdPolicy
 from churngate.pipeline.sources import is_uri, pack_folder
 from churngate.tables import describe_source
@@ -157,6 +156,6 @@ def stored_inputs(folder: Path) -> Inputs | None:
 
 def _open(folder: Path, version: Version | None) -> Release:
     model = store.load(folder)
-    suite, profile = (store.load_json(folder, name) for name in ("suite", "profile"))
+    suite, profile = store.load_json(folder, "suite"), store.load_profile(folder)
     number, fingerprint = (version.number, version.record.fingerprint) if version else (None, None)
-    return Release(model, number, model.contract, suite, upgrade_profile(profile), fingerprint)
+    return Release(model, number, model.contract, suite, profile, fingerprint)

@@ -28,12 +28,13 @@ def upgrade_estimator(packed: Packed, kind: str) -> Packed:
     return portable(kind, attributes_in(packed.content)) if packed.storage == _SKOPS else packed
 
 
-def upgrade_profile(stored: Json) -> Json:
+def upgrade_profile(stored: Json, stored_format: int) -> Json:
     """Return the content of `profile.json`, changed in place. Format 1 has only histograms, with one typical size."""
-    _add(stored, references=[], rate=None, prior=None)
-    for histogram in (*stored["features"], stored["scores"]):
-        size = histogram.get("magnitude")
-        _add(histogram, sizes=[size] * 3 if size else [], extent=[], zeros=0.0, usual_signs=[])
+    if stored_format == 1:
+        _add(stored, references=[], rate=None, prior=None)
+        for histogram in (*stored["features"], stored["scores"]):
+            size = histogram["magnitude"]
+            _add(histogram, sizes=[size] * 3 if size else [], extent=[], zeros=0.0, usual_signs=[])
     return stored
 
 
