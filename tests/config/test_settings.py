@@ -150,7 +150,7 @@ def test_predict_and_history_import_neither_prefect_nor_great_expectations(proje
     project.promote(table(3000), "--model", "linear", "--calibration", "logistic", "--max-calibration-error", 0.25)
     name = ["--name", project.name]
     modules = imported(["history", *name], ["predict", "table.csv", "--output", "out.csv", *name])
-    assert modules & {"mlflow", "prefect", "great_expectations"} == {"mlflow"}
+    assert modules & {"mlflow", "prefect", "great_expectations", "sklearn"} == {"mlflow"}
     assert Path("out.csv").exists()
 
 

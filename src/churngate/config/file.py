@@ -33,7 +33,10 @@ def build_settings(values: dict[str, Any], where: str = "") -> Settings:
 
 def as_budget(share: object) -> float:
     """Return one of a backtest's budgets, which is written as `max_churn` is."""
-    return build_settings({"max_churn": share}).max_churn
+    try:
+        return build_settings({"max_churn": share}).max_churn
+    except SettingsError as error:
+        raise SettingsError(error.message, "give each budget as one share, such as 2.5% or 0.025") from None
 
 
 def load_settings(flags: dict[str, Any], file: Path | None = None) -> Settings:

@@ -25,7 +25,6 @@ from churngate.model.reading.cells import Dialect, normalize_name, read_ids
 from churngate.model.reading.columns import cells_of, has_columns
 from churngate.model.scoring import Model
 from churngate.model.tabular.stray_rows import check_rows
-from churngate.pipeline import cluster
 from churngate.pipeline.reading import with_header
 from churngate.progress import gathered_warnings, say, warn
 from churngate.report.summary import as_paragraphs, as_sentences
@@ -165,6 +164,9 @@ def _scored_on_cluster(
     scorer: BatchScorer, folder: Path, scheduler: str, orchestrator: Orchestrator
 ) -> Generator[pd.DataFrame]:
     """Score each file of a Parquet folder on a worker, which must see the folder at the same path."""
+    # Imported late, since it loads scikit-learn, which scoring does not need.
+    from churngate.pipeline import cluster
+
     with cluster.connect(scheduler) as client:
         shipped, parts, warnings = cluster.ship(client, scorer), deque(parquet_parts(folder)), BatchWarnings()
         # Results are written in order, so only so many may wait in the workers' memory.
@@ -177,9 +179,11 @@ def _scored_on_cluster(
                 yield scored[0]
 
 
-def _score_part(scorer: cluster.Sealed, folder: Path, part: Path) -> cluster.Sealed:
+def _score_part(scorer: Any, folder: Path, part: Path) -> Any:
+    from churngate.pipeline.cluster import Sealed
+
     frame = read_part(folder, part).frame
     try:
-        return cluster.Sealed(scorer.value.score(frame) if len(frame) else None)
+        return Sealed(scorer.value.score(frame) if len(frame) else None)
     except DataError as error:
         raise DataError(f"in {part.relative_to(folder)}, {error.message}", error.hint) from None
