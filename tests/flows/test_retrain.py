@@ -146,7 +146,7 @@ def test_predict_keeps_ids_exact_and_warns_of_a_changed_unit(project):
     written = Path("out.csv").read_bytes()
     for arguments, code, message in [
         ((project.file(rows.drop(columns="plan"), "narrow.csv"), "--output", "out.csv"), 3, 'no column "plan"'),
-        (("table.csv", "--output", "table.csv"), 2, "over the input"),
+        (("table.csv", "--output", "table.csv"), 2, "over or inside the input"),
         (("table.csv", "--output", "out.csv", "--version", 9), 2, "no version 9"),
     ]:
         result = project.command("predict", *arguments)

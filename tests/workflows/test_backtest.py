@@ -50,7 +50,9 @@ def test_given_the_population_it_spends_the_budget_and_no_more():
 
 def test_it_names_the_checks_that_held_a_retrain_back():
     found = backtest(GRADUAL, Settings(**COLUMNS, min_auc=0.99), periods=2)
-    assert [result["held_back_by"] for result in found.to_dict()["strategies"][2]["results"]] == [[], ["auc"]]
+    checks = found.to_dict()["strategies"][2]["results"][1]["checks"]
+    assert [check["name"] for check in checks if check["status"] != "pass"] == ["auc"]
+    assert "policy: --threshold 0.5; checks: churn, calibration, quality, auc, serving" in str(found)
     assert period_table(found, found.strategies[2])[-1][-1] == "rejected: auc"
 
 

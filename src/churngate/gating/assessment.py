@@ -106,6 +106,7 @@ def verdict_on(found: Assessment, name: str) -> Verdict:
         churn=found.churn,
         backlog=found.backlog,
         policy=found.policy.kind,
+        policy_flags=found.policy.flags,
         policy_change=found.policy_change,
         bands=found.bands,
         profit=found.profit,

@@ -64,7 +64,10 @@ def distinct(results: tuple[CheckResult, ...]) -> list[CheckResult]:
 
 
 def share_check(name: str, events: Flags, weights: RowWeights, limit: float, alpha: float = ALPHA) -> CheckResult:
-    """Check that a share of rows, such as those that flip, is at most `limit`."""
+    """Check that a share of rows, such as those that flip, is at most `limit`.
+
+    Its `rows_needed` counts rows like these. For a share of only some gate rows, scale it up, as `Members.gated` does.
+    """
     share = min(weights.mean(events), 1.0)
     error = weights.standard_error(events)
     # Events that fall on the heavier rows carry less evidence than Kish's count says.

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from churngate.findings.finding import Finding
+from churngate.gating.result import CheckResult
 from churngate.gating.verdict import to_json_value
 
 FORMAT = 1
@@ -28,13 +29,12 @@ class Result:
     """How the model that served one period did in it, and the verdict of the retrain before it, if there was one.
 
     `metrics["churn"]` is the share of the period's rows that the model of the period before decides otherwise.
-    `held_back_by` names the checks that kept the retrain from being promoted.
     """
 
     metrics: dict[str, float]
     outcome: str | None = None
     reason: str | None = None
-    held_back_by: tuple[str, ...] = ()
+    checks: tuple[CheckResult, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,7 @@ class Backtest:
     notes: tuple[str, ...] = ()
     max_turnover: float | None = None
     warnings: tuple[Finding, ...] = ()
+    policy_flags: str | None = None
 
     def mean(self, strategy: Strategy, metric: str) -> float:
         """Return a metric's mean over the periods, each weighted by its rows."""

@@ -52,6 +52,7 @@ class Verdict:
     churn: dict[str, float] = field(default_factory=dict)
     backlog: dict[str, float] = field(default_factory=dict)
     policy: str | None = None
+    policy_flags: str | None = None
     policy_change: dict[str, float] = field(default_factory=dict)
     bands: dict[str, Any] = field(default_factory=dict)
     profit: dict[str, dict[str, float]] = field(default_factory=dict)

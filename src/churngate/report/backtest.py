@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from churngate.errors import shorten
+from churngate.gating.result import distinct
 from churngate.gating.strategies import Backtest, Result, Strategy
 from churngate.report.blocks import Grid, Shown
 from churngate.report.figures import backtest_figure
@@ -52,6 +53,12 @@ def headline(backtest: Backtest) -> str:
         f"{backtest.name}: a first model on {backtest.first_rows:,} rows, then {len(periods)} periods "
         f"from {periods[0].first} to {periods[-1].last}"
     )
+
+
+def rules(backtest: Backtest) -> str:
+    """Say how the rows were decided, and which checks the retrains had to pass."""
+    checks = dict.fromkeys(check.kind for result in backtest.strategies[2].results for check in result.checks)
+    return f"policy: {backtest.policy_flags}; checks: {', '.join(checks) or 'none was reached'}"
 
 
 def findings(backtest: Backtest) -> list[str]:
@@ -118,7 +125,8 @@ def period_table(backtest: Backtest, strategy: Strategy) -> list[list[str]]:
 
 def _outcome(result: Result) -> str:
     """Return a period's verdict, with the first few checks that held its retrain back."""
-    outcome, names = str(result.outcome).replace("_", " "), [shorten(name, 30) for name in result.held_back_by]
+    outcome = str(result.outcome).replace("_", " ")
+    names = [shorten(check.name, 30) for check in distinct(result.checks) if not check.passed]
     if len(names) > _NAMED_CHECKS:
         names[_NAMED_CHECKS:] = [f"{len(names) - _NAMED_CHECKS} more"]
     return f"{outcome}: {', '.join(names)}" if names else outcome
@@ -144,7 +152,7 @@ class BacktestResult(Shown, Backtest):
     def blocks(self) -> list[str | Grid]:
         closing = [*map(wrapped, findings(self)), *(wrapped(f"note: {note}", "      ") for note in notes(self))]
         return [
-            "\n".join([wrapped(headline(self)), *warning_lines(self.warnings)]),
+            "\n".join([wrapped(headline(self)), wrapped(rules(self)), *warning_lines(self.warnings)]),
             *(Grid(period_table(self, one), title=label(one)) for one in self.strategies[2:]),
             Grid(summary_table(self), (0,), "means over the periods"),
             "\n".join([*closing, f"report: {self.report}"] if self.report else closing),
@@ -165,6 +173,7 @@ def as_page(backtest: Backtest) -> str:
     return TEMPLATES.get_template("backtest.html").render(
         backtest=backtest,
         headline=headline(backtest),
+        rules=rules(backtest),
         findings=findings(backtest),
         notes=notes(backtest),
         summary=summary_table(backtest),

@@ -13,7 +13,9 @@ _MODELS = {"challenger": "challenger", "baseline": "plain retrain", "champion": 
 
 
 def decision_facts(verdict: Verdict) -> Iterator[str]:
-    """Yield a line for the turnover, for a list's precision and for a change of policy, where each applies."""
+    """Yield a line for the policy, the turnover, a list's precision and a change of policy, where each applies."""
+    if verdict.policy_flags not in (None, DEFAULT_POLICY.flags):
+        yield f"policy: {verdict.policy_flags}"
     kind = KINDS[verdict.policy or DEFAULT_POLICY.kind]
     if kind.has_turnover and not math.isnan(found := verdict.churn.get("turnover", math.nan)):
         plain = verdict.metrics.get("baseline", {}).get("turnover")
@@ -23,7 +25,7 @@ def decision_facts(verdict: Verdict) -> Iterator[str]:
     if kind.ranks_rows and known:
         figures = (
             f"{percent(verdict.metrics[name]['precision'])} ({verdict.metrics[name]['lift']:.2f} times the base rate)"
-            + f" for the {words}" * (len(known) > 1)
+            + (f" for the {words}" if len(known) > 1 else "")
             for name, words in known.items()
         )
         yield f"precision of the list: {', '.join(figures)}"

@@ -127,16 +127,17 @@ def backtest(
         findings += [replace(one, message=f"before {period.first}, {one.message}") for one in step.warnings]
         watch(step)
     strategies = [Strategy("never"), Strategy("plain"), *(Strategy("churngate", budget) for budget in budgets)]
-    fewer = [f"rows with the same time stay together, so there are {len(starts)} periods"] * (len(starts) < periods)
+    fewer = [f"rows with the same time stay together, so there are {len(starts)} periods"]
     result = BacktestResult(
         settings.model_name,
         len(table.labels) - sum(period.rows for period in found),
         tuple(found),
         tuple(replace(one, results=own) for one, own in zip(strategies, zip(*results, strict=True), strict=True)),
         with_population,
-        (*fewer, *table.notes),
+        (*fewer, *table.notes) if len(starts) < periods else table.notes,
         table.policy.turnover_limit(settings.max_turnover),
         tuple(without_repeats(warnings_among(findings))),
+        table.policy.flags,
     )
     if page is None:
         return result
@@ -234,7 +235,7 @@ def _retrain(
         return champion, Result({}, "unchanged", "No further row is old enough to have a label.")
     if run.verdict.outcome == "promoted":
         champion = run.numbered((champion.number or 0) + 1)
-    return champion, Result({}, run.verdict.outcome, run.verdict.reason, tuple(one.name for one in run.verdict.unmet))
+    return champion, Result({}, run.verdict.outcome, run.verdict.reason, run.verdict.checks)
 
 
 def _serve(release: Release, result: Result, earlier: Release | None, rows: Dataset, prior: float | None) -> Served:

@@ -34,7 +34,9 @@ def check_rows(frame: pd.DataFrame, id_name: str | None) -> list[str]:
                 f"cases: {examples(cells.fillna('') if cells.dtype == 'str' else cells, stray)}",
                 "remove them; --skip-footer N leaves off the last rows, and --skip-footer 0 scores every row",
             )
-    return [f"some rows are nearly empty, and are scored as such: {examples(labels[-1], sparse)}"] * bool(sparse.any())
+    return (
+        [f"some rows are nearly empty, and are scored as such: {examples(labels[-1], sparse)}"] if sparse.any() else []
+    )
 
 
 def _nearly_empty(frame: pd.DataFrame) -> Flags:
