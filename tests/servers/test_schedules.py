@@ -80,7 +80,7 @@ def test_two_models_keep_their_schedules_and_their_users_changes_over_a_restart(
         assert_stops_cleanly(up, signal.SIGTERM)
 
     breach = Driven(["monitor", "drifted.csv"], tmp_path)
-    assert (breach.finish(), "a later `up` will not" in breach.err) == (5, True), breach.err
+    assert (breach.finish(), "no retrain was started" in breach.err) == (5, True), breach.err
 
     site.configure(**first | {"cron": "0 9 29 2 *", "monitor_cron": "* * * * *", "monitor_data": "subs.csv"})
     configure_other(cron="@yearly", score_cron="* * * * *", score_data="subs.csv", score_output="scores.csv")

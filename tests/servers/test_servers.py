@@ -164,6 +164,7 @@ def first_firing(stack):
     return eventually(lambda: stack.prefect.runs_of("retrain", "scheduled"), "a scheduled run")[0]
 
 
+@pytest.mark.exhaustive
 def test_a_schedule_promotes(stack, named):
     first = first_firing(stack)
     (schedule,) = stack.prefect.deployment("retrain", "scheduled")["schedules"]
@@ -186,6 +187,7 @@ def test_its_next_firing_finds_nothing_changed(stack, named):
     assert_history_is(named("scheduled"), [1])
 
 
+@pytest.mark.exhaustive
 def test_stopping_up_leaves_pausing_to_its_users(stack):
     stack.prefect.ended(first_firing(stack)["id"])
     assert_stops_cleanly(stack.running["deployments"], signal.SIGTERM)
