@@ -15,7 +15,7 @@ from churngate.tracking.registry import Record, Registry
 pytestmark = pytest.mark.filterwarnings("ignore:.*transition_model_version_stage")
 
 
-def register(client, name, text, location=None):
+def register(client, name, text, location):
     """Register a folder whose files hold this text."""
     run = client.create_run(client.create_experiment(text, location)).info
     for file in ("model/MLmodel", "model/inner/MLmodel"):
@@ -31,7 +31,7 @@ def home(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CHURNGATE_HOME", str(folder / "home"))
         client = connect()
-    run, _ = (register(client, "left", text) for text in ("first", "second"))
+    run, _ = (register(client, "left", text, str(folder / "files")) for text in ("first", "second"))
     client.set_registered_model_alias("left", "champion", "1")
     client.transition_model_version_stage("left", "1", "Production")
     logged = client.create_logged_model(run.experiment_id, "logged", run.run_id)
