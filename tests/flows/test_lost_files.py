@@ -129,7 +129,7 @@ def save_classifier(folder):
     return folder
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_logged_scores_replace_a_champion_whose_description_is_damaged(project):
     easy_promotion(project)
     logged = table(ROWS).assign(logged=project.predict(table(ROWS))["probability"])

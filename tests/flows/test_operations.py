@@ -23,6 +23,7 @@ pytestmark = pytest.mark.slow
 FRESH = subscribers(5000, seed=4)[0]
 
 
+@pytest.mark.exhaustive
 def test_approve_and_rollback_record_who_why_and_how_many_flip(project):
     project.promote(table(4000), "--model", "linear")
     held = project.run(table(8000), "--method", "baseline")
@@ -102,6 +103,7 @@ def old_pipeline():
     return make_pipeline(encoder, LogisticRegression()).fit(frame, labels), frame
 
 
+@pytest.mark.exhaustive
 def test_a_plain_pipeline_is_adopted_and_then_replaced_within_budget(project, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{project.folder}/theirs.db")
     pipeline, features = old_pipeline()

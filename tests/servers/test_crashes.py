@@ -32,8 +32,8 @@ AFTER_THE_MOVE = ("after the alias", *(f"after {step}" for step in STEPS[STEPS.i
 POINTS = (*(f"after {step}" for step in STEPS), "version created", "before the alias", "after the alias")
 # The driven runs start a server of their own, on the database that the project's server reads.
 EMBEDDED = {"PREFECT_API_URL": ""}
-# CI kills a run on each side of the move, and once with its own server, which takes seconds to start.
-IN_CI = {("before the alias", True), ("after the alias", False)}
+# CI kills a run where it matters most: once the alias has moved, and before the move is confirmed.
+IN_CI = {("after the alias", False)}
 KILLS = [
     pytest.param(point, own, marks=pytest.mark.slow if (point, own) in IN_CI else pytest.mark.exhaustive)
     for own in (False, True)

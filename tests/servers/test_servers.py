@@ -42,10 +42,15 @@ SETTINGS = {"data": "subs.csv", "target": "left", "id": "subscriber", "cron": "*
 
 
 @pytest.fixture(scope="module")
-def stack(tmp_path_factory):
+def stack(tmp_path_factory, request):
+    # Each firing is a process of its own, so there is none unless a test will look at it.
+    is_watched = any(
+        item.path == request.path and item.get_closest_marker("exhaustive") for item in request.session.items
+    )
+    settings = SETTINGS if is_watched else SETTINGS | {"cron": "0 6 29 2 *"}
     with compose.stack(tmp_path_factory.mktemp("stack"), "scheduled") as stack:
         table(ROWS).to_csv(stack.folder / "subs.csv", index=False)
-        (stack.folder / "churngate.toml").write_text(tomli_w.dumps(SETTINGS | EASY))
+        (stack.folder / "churngate.toml").write_text(tomli_w.dumps(settings | EASY))
         stack.up("mlflow", "prefect")
         stack.start("deployments")
         yield stack
