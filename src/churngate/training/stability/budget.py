@@ -5,8 +5,6 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from scipy.stats import betabinom
-
 from churngate.data.splitting.splits import Part, Splits
 from churngate.metrics.bounds import ALPHA, round_up, upper_share
 from churngate.model.policies.policy import Actions
@@ -67,6 +65,9 @@ def aim_for_gate(budget: float, tuning: int, gate: int) -> float:
 
     After k flips in n rows, the flips in m new rows are beta-binomial with parameters k + 1 and n - k.
     """
+    # The `gate` command imports this module, and scipy.stats would add a quarter to its time.
+    from scipy.stats import betabinom
+
     if (passing := passing_flips(budget, gate)) == gate:
         return 1.0
     flips = bisect_left(range(tuning), True, key=lambda k: betabinom.cdf(passing, gate, k + 1, tuning - k) < CONFIDENCE)
