@@ -19,7 +19,9 @@ ADULT_COLUMNS = [
     "relationship", "race", "sex", "capital-gain", "capital-loss", "hours-per-week", "native-country", "y",
 ]  # fmt: skip
 TABLES = ("adult", "telco", "bank", "credit", "shoppers", "magic")
-STREAMS = ("bank", "hotel", *DRIFTS)
+STREAMS = ("bank", "hotel", "retail", "flights", *DRIFTS)
+# What a stream needs beside its target `y` and its time `t`.
+STREAM_SETTINGS = {"retail": {"id": "customer", "label_delay": "56d"}}
 _LIST = {"top": "10%", "max_turnover": 0.05}
 # Each policy's settings, and its budget.
 POLICIES = {
@@ -77,11 +79,33 @@ def hotel(seed):
     return frame.sort_values("t", kind="stable", ignore_index=True)
 
 
+def retail(seed):
+    """Return the fortnightly snapshots of a seed's half of the shop's customers. The newest have no label yet."""
+    frame = pd.read_csv(data_file("online_retail/snapshots.csv.gz"), parse_dates=["date"])
+    customers = frame["customer"].drop_duplicates().sample(frac=0.5, random_state=seed)
+    frame = frame[frame["customer"].isin(customers)].rename(columns={"date": "t", "lapsed": "y"})
+    return frame.sort_values("t", kind="stable", ignore_index=True)
+
+
+def flights(seed):
+    """Return 40,000 flights that took off, with what is known beforehand. A positive arrives over 15 minutes late."""
+    frame = pd.read_csv(data_file("flights/flights.csv.zip")).dropna(subset="arr_delay")
+    frame = frame.sample(40_000, random_state=seed)
+    planned = frame[["sched_dep_time", "sched_arr_time", "carrier", "origin", "dest", "distance"]]
+    time = pd.to_datetime(frame["time_hour"], utc=True).dt.tz_convert("America/New_York").dt.tz_localize(None)
+    frame = planned.assign(weekday=time.dt.weekday, t=time, y=(frame["arr_delay"] > 15).astype(int))
+    return frame.sort_values("t", kind="stable", ignore_index=True)
+
+
 def in_time(name, seed):
     """Return one of the `STREAMS`, in the order of its time column `t`."""
     if name == "bank":
         return load(name).rename_axis("t").reset_index()
-    return hotel(seed) if name == "hotel" else stream(name, 20_000, seed)
+    return (
+        stream(name, 20_000, seed)
+        if name in DRIFTS
+        else {"hotel": hotel, "retail": retail, "flights": flights}[name](seed)
+    )
 
 
 def retrain(frame, champion=None, *, runtime=None, population=None, **settings):
