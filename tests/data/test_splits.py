@@ -74,16 +74,27 @@ def test_a_new_column_moves_no_row_and_a_lost_one_is_said_to():
 @pytest.mark.parametrize("moments", [2, 3, 12, 500])
 def test_equal_times_never_straddle_two_splits(moments):
     times = np.random.default_rng(moments).integers(moments, size=2000).astype(float)
-    train, gate = split_by_time(times)
+    train, gate = split_by_time(times, np.zeros(2000))
     assert (train ^ gate).all()
     assert times[train].max() < times[gate].min()
     assert moments < 500 or gate.sum() == pytest.approx(400, abs=10)
 
 
-@pytest.mark.parametrize(("fresh", "gate_rows"), [(300, 300), (2000, 1500), (6000, 3000), (15_000, 4000)])
+@pytest.mark.parametrize(("fresh", "gate_rows"), [(300, 225), (2000, 1500), (6000, 3000), (15_000, 4000)])
 def test_the_gate_gets_the_newer_half_of_the_fresh_rows_and_more_where_they_are_few(fresh, gate_rows):
-    gate = split_by_time(np.arange(20_000.0), cutoff=19_999 - fresh)[1]
+    gate = split_by_time(np.arange(20_000.0), np.zeros(20_000), cutoff=19_999 - fresh)[1]
     assert np.flatnonzero(gate).tolist() == list(range(20_000 - gate_rows, 20_000))
+
+
+@pytest.mark.parametrize(("new_months", "delay"), [(1, 0), (1, 3), (2, 3), (4, 3)])
+def test_new_rows_too_close_in_time_are_dealt_by_id_so_that_the_rehearsal_learns_from_some(new_months, delay):
+    times, ids = np.repeat(np.arange(12.0), 1000), np.tile(np.arange(1000), 12)
+    fresh = times > 11 - new_months
+    train, gate = split_by_time(times, np.random.default_rng(0).random(1000)[ids], 11 - new_months, delay)
+    assert train[~fresh].all()
+    assert train[fresh].mean() >= 0.25
+    assert gate[fresh].mean() >= 0.5
+    assert not set(ids[train & fresh]) & set(ids[gate])
 
 
 def test_snapshots_make_no_more_periods_than_there_are_of_them():

@@ -55,7 +55,7 @@ def test_a_sudden_change_in_who_leaves_is_not_damage(order):
 
 
 def test_redraft_accepts_a_change_that_is_real():
-    assert with_new_rows("in time", DAMAGE['far fewer of "basic"'], redraft=True).verdict.rows["gate"] == 1200
+    assert with_new_rows("in time", DAMAGE['far fewer of "basic"'], redraft=True).verdict.rows["gate"] == 900
 
 
 def accepted_by(refusal):

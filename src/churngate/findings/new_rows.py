@@ -15,7 +15,7 @@ from churngate.data.profile.memory import Memory, row_hashes
 from churngate.data.profile.profile import Profile
 from churngate.data.splitting.keys import Keys, RowKeys
 from churngate.data.splitting.splits import Part
-from churngate.data.splitting.timeline import split_by_time
+from churngate.data.splitting.timeline import newest_rows
 from churngate.errors import shorten
 from churngate.findings.finding import Finding
 from churngate.model.reading.cells import Flags, Indices
@@ -68,7 +68,7 @@ def _positions(dataset: Dataset, keys: RowKeys, memory: Memory | None) -> dict[s
     sets: dict[str, Flags] = {}
     if dataset.time:
         times = dataset.rows.numbers(dataset.time)
-        sets["newest rows"] = split_by_time(times, dataset.cutoff)[1]
+        sets["newest rows"] = newest_rows(times, dataset.cutoff)
         if dataset.cutoff is not None:
             sets = {"new rows": times > dataset.cutoff} | (sets if times.max() > dataset.cutoff else {})
     columns = dataset.champion_features

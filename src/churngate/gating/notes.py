@@ -62,8 +62,12 @@ def on_time(dataset: Dataset, splits: Splits) -> Iterator[str]:
     start = splits.gate.times.min()
     if start <= dataset.cutoff:
         yield "no row is newer than those that the champion learnt from, so it is judged on rows that flatter it"
-    elif start - splits.train.times.max() < dataset.label_delay:
-        yield "the rehearsal learnt from all that the champion did, so its gap to the gate rows is under --label-delay"
+    elif start <= splits.train.times.max():
+        yield (
+            f"the new rows are too close in time to be split by it, so they were dealt "
+            f"{'by id' if dataset.contract.id else 'at random'}: {(splits.train.times > dataset.cutoff).sum():,} to "
+            f"learn from, and {len(splits.gate):,} to the gate"
+        )
 
 
 def on_model(dataset: Dataset, candidate: Candidate, assessment: Assessment) -> Iterator[str]:

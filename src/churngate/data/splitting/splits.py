@@ -128,7 +128,8 @@ def divide(dataset: Dataset, keys: RowKeys, prior: float | None, *, refit: bool 
     usable = np.ones(len(dataset.labels), dtype=bool) if dataset.unseen is None else dataset.unseen
     train, gate = usable & ~is_gate_key(keys.unit), usable & is_gate_key(keys.unit)
     if times is not None:
-        train[usable], gate[usable] = split_by_time(times[usable], dataset.cutoff, dataset.label_delay)
+        draws = uniform(keys.unit[usable])
+        train[usable], gate[usable] = split_by_time(times[usable], draws, dataset.cutoff, dataset.label_delay)
     _require_rows(dataset, dataset.labels[train], int(gate.sum()))
     order = np.argsort(keys.identity, kind="stable")
 

@@ -5,43 +5,62 @@ import numpy as np
 from churngate.model.reading.cells import Flags, Floats
 
 _GATE_SHARE, _LARGEST_SHARE = 0.2, 0.4
-# The gate takes more than half of the fresh rows, where that is what it takes to reach this many.
-_ENOUGH_ROWS = 1_500
+# The gate takes up to three quarters of the fresh rows, where half of them would not reach this many.
+_ENOUGH_ROWS, _MOST_OF_FRESH = 1_500, 0.75
+# A rehearsal with less of the fresh rows than this is the champion fitted again, and would tie with it.
+_FEWEST_TAUGHT = 0.1
 
 
-def split_by_time(times: Floats, cutoff: float | None = None, delay: float = 0.0) -> tuple[Flags, Flags]:
-    """Return which rows train the rehearsal, and which are the gate's. Equal times stay together.
+def split_by_time(times: Floats, draws: Floats, cutoff: float | None = None, delay: float = 0.0) -> tuple[Flags, Flags]:
+    """Return which rows train the rehearsal, and which are the gate's.
 
-    `cutoff` is the latest time that the champion learnt from. The gate gets the newer half of the rows after it, or
-    with no such rows the newest fifth. Rows within `delay` of the gate's first are in neither, because their labels
-    were not yet known then; but the rehearsal always gets what the champion had, or it would lose for that alone.
+    The gate gets the `newest_rows`. Rows within `delay` of its first are in neither, because their labels were not yet
+    known then. But the rehearsal must learn from some fresh rows, those after the champion's `cutoff`. Where they are
+    too close in time for that, they are dealt by `draws`: random numbers, which are the same for all rows of an id.
 
-    >>> train, gate = split_by_time(np.arange(10.0), delay=3)
+    >>> train, gate = split_by_time(np.arange(10.0), np.zeros(10), delay=3)
     >>> np.flatnonzero(train).tolist(), np.flatnonzero(gate).tolist()
     ([0, 1, 2, 3, 4, 5], [8, 9])
+    >>> split_by_time(np.array([1, 1, 2, 2.0]), np.array([0.9, 0.1, 0.9, 0.1]), cutoff=1)[1].tolist()
+    [False, False, True, False]
     """
+    gate = newest_rows(times, cutoff)
+    train = ~gate & (times <= times[gate].min(initial=np.inf) - delay)
+    if cutoff is None or not gate.any() or not (fresh := times > cutoff).any():
+        return train, gate
+    wanted = _gate_size(len(times), int(fresh.sum()))
+    if train[fresh].mean() >= _FEWEST_TAUGHT and gate.sum() >= wanted / 2:
+        return train, gate
+    gate = fresh & (draws >= np.sort(draws[fresh])[-max(1, int(wanted))])
+    return ~gate, gate
+
+
+def newest_rows(times: Floats, cutoff: float | None = None) -> Flags:
+    """Mark the newer half of the rows after `cutoff`, or with none the newest fifth. Equal times stay together."""
     moments, counts = np.unique(times, return_counts=True)
     starts, sizes = moments[1:], len(times) - np.cumsum(counts)[:-1]
     if not len(starts):
-        return np.ones(len(times), dtype=bool), np.zeros(len(times), dtype=bool)
-    wanted, known = _GATE_SHARE * len(times), -np.inf
+        return np.zeros(len(times), dtype=bool)
+    wanted = _GATE_SHARE * len(times)
     if cutoff is not None and (fresh := int((times > cutoff).sum())):
-        wanted = max(min(fresh / 2, wanted), min(fresh, _ENOUGH_ROWS, _LARGEST_SHARE * len(times)))
-        starts, sizes, known = starts[starts > cutoff], sizes[starts > cutoff], cutoff
-    start = starts[np.argmin(np.abs(sizes - wanted))]
-    return (times < start) & (times <= max(start - delay, known)), times >= start
+        wanted, starts, sizes = _gate_size(len(times), fresh), starts[starts > cutoff], sizes[starts > cutoff]
+    return times >= starts[np.argmin(np.abs(sizes - wanted))]
+
+
+def _gate_size(rows: int, fresh: int) -> float:
+    return max(min(fresh / 2, _GATE_SHARE * rows), min(_MOST_OF_FRESH * fresh, _ENOUGH_ROWS, _LARGEST_SHARE * rows))
 
 
 def rows_until_gate_of(wanted: int, rows: int, fresh: int | None) -> int:
     """Return how many newer rows a table needs for the gate to get so many. At least `fresh` follow the cut-off today.
 
-    >>> rows_until_gate_of(1_000, 10_000, 200), rows_until_gate_of(3_000, 10_000, None)
+    >>> rows_until_gate_of(750, 10_000, 200), rows_until_gate_of(3_000, 10_000, None)
     (800, 5000)
     """
     if fresh is None:
         return round(wanted / _GATE_SHARE) - rows
     if wanted <= _ENOUGH_ROWS:
-        return max(wanted - fresh, round(wanted / _LARGEST_SHARE) - rows)
+        return max(round(wanted / _MOST_OF_FRESH) - fresh, round(wanted / _LARGEST_SHARE) - rows)
     return max(2 * wanted - fresh, round(wanted / _GATE_SHARE) - rows)
 
 
