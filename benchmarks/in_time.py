@@ -1,62 +1,88 @@
-"""Rows in time order: `churngate backtest` on two public tables and four generated streams, at a budget of 2.5%."""
+"""Rows in time order: how much of a plain retrain's gain in wrong decisions a budget keeps, and whether it holds."""
 
 from itertools import product
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.common import STREAMS, by_side, each, in_time, parser, show
+from benchmarks.common import STREAM_SETTINGS, STREAMS, SharedFits, by_side, each, in_time, parser, show
 from churngate.config import Settings
 from churngate.workflows.backtest import backtest
 
-BUDGET = 0.025
 # Each is a seed and a number of periods. The rules were tuned on others: docs/benchmarks.md says which.
 RUNS = ("1:7", "2:14")
+# A share of a smaller gain than one point of error is mostly noise.
+SMALLEST_GAIN = 0.01
 
 
-def replay(name, run, with_population):
-    seed, periods = map(int, run.split(":"))
-    held, needed = [], []
+class Watcher:
+    """Keeps, for each budget, the held rows, and the flips of the retrains that needed the budget."""
 
-    def watch(step):
-        ours = step.served[2]
-        rows = {"y": step.rows.labels, "p": ours.predictions.probability, "held as yes": ours.predictions.decision}
-        held.append(pd.DataFrame(rows)[ours.predictions.held])
-        # The budget is needed where the plain retrain, put in the champion's place, would have broken it.
-        if watch.champion and ours.result.outcome == "promoted":
-            flips = watch.champion.score(step.rows.frame).decision != step.served[1].predictions.decision
-            needed.extend([ours.result.metrics["churn"] / BUDGET] * int(flips.mean() > BUDGET))
-        watch.champion = ours.release.predictor
+    def __init__(self, budgets):
+        self.champions, self.held, self.needed = {}, {one: [] for one in budgets}, {one: [] for one in budgets}
 
-    watch.champion = None
-    settings = Settings(target="y", time="t", seed=seed)
-    found = backtest(in_time(name, seed), settings, [BUDGET], periods, with_population=with_population, watch=watch)
-    never, plain, ours = found.strategies
-    outcomes = [result.outcome for result in ours.results[1:]]
-    case = {"stream": name, "run": run, "population": with_population}
-    return case | {
-        "never": found.mean(never, "brier"),
-        "plain": found.mean(plain, "brier"),
-        "churngate": found.mean(ours, "brier"),
-        "gain kept": found.gain_kept(ours),
-        "error: never": found.mean(never, "error"),
-        "error: plain": found.mean(plain, "error"),
-        "error: churngate": found.mean(ours, "error"),
+    def __call__(self, step):
+        _, plain, *served = step.served
+        for budget, ours in zip(self.held, served, strict=True):
+            new = ours.predictions
+            rows = {"y": step.rows.labels, "p": new.probability, "held as yes": new.decision}
+            self.held[budget].append(pd.DataFrame(rows)[new.held])
+            # The budget is needed where the plain retrain, put in the champion's place, would have broken it.
+            if ours.result.outcome == "promoted":
+                flips = self.champions[budget].score(step.rows.frame).differs_from(plain.predictions)
+                if flips.mean() > budget:
+                    self.needed[budget].append(ours.result.metrics["churn"])
+            self.champions[budget] = ours.release.predictor
+
+
+def figures(found, ours, needed):
+    """Return one budget's row of the table."""
+    never, plain, own = (found.mean(one, "error") for one in (*found.strategies[:2], ours))
+    outcomes, budget = [result.outcome for result in ours.results[1:]], ours.max_churn
+    return {
+        "error: never": never,
+        "error: plain": plain,
+        "error: churngate": own,
+        "gain kept": (never - own) / (never - plain) if never - plain >= SMALLEST_GAIN else np.nan,
+        "Brier gain kept": found.gain_kept(ours),
         "retrains": len(outcomes),
         "promoted": outcomes.count("promoted"),
         "refused": outcomes.count("invalid_data"),
-        "over: plain": plain.periods_over(BUDGET),
-        "over: churngate": ours.periods_over(BUDGET),
-        "spent": np.mean(needed) if needed else np.nan,
-    }, pd.concat(held).assign(**case)
+        "over: plain": found.strategies[1].periods_over(budget),
+        "over: churngate": ours.periods_over(budget),
+        "most flips": max(ours.series("churn")[1:]),
+        "spent": np.mean(needed) / budget if needed else np.nan,
+    }
+
+
+def replay(name, run, budgets):
+    """Backtest a stream without and with the population. The two make each fit once between them."""
+    seed, periods = map(int, run.split(":"))
+    frame, rows, held = in_time(name, seed), [], []
+    settings = Settings(target="y", time="t", seed=seed, **STREAM_SETTINGS.get(name, {}))
+    with SharedFits().get().fits() as submit:
+        for given in (False, True):
+            watcher = Watcher(budgets)
+            found = backtest(frame, settings, budgets, periods, with_population=given, watch=watcher, submit=submit)
+            for budget, ours in zip(budgets, found.strategies[2:], strict=True):
+                case = {"stream": name, "run": run, "budget": budget, "population": given}
+                rows.append(case | figures(found, ours, watcher.needed[budget]))
+                held.append(pd.concat(watcher.held[budget]).assign(**case))
+    return pd.DataFrame(rows), pd.concat(held)
 
 
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("streams", nargs="*", default=STREAMS, help="default: all")
     arguments.add_argument("--runs", nargs="+", default=RUNS, metavar="SEED:PERIODS")
+    arguments.add_argument("--budgets", nargs="+", type=float, default=[0.025], metavar="SHARE")
     options = arguments.parse_args()
-    cases = [(name, run, given) for given, name, run in product((False, True), options.streams, options.runs)]
-    rows, held = zip(*each(replay, cases), strict=True)
-    calibration = by_side(pd.concat(held).query("not population"), "stream")
-    show({"next period": pd.DataFrame(rows), "held rows in the next period": calibration}, options.json)
+    cases = product(options.streams, options.runs, [sorted(set(options.budgets))])
+    rows, held = map(pd.concat, zip(*each(replay, cases), strict=True))
+    counts = ["retrains", "promoted", "refused", "over: plain", "over: churngate"]
+    tables = {
+        "next period": rows.sort_values(["budget", "population"], kind="stable"),
+        "all streams": rows.groupby(["budget", "population"])[counts].sum().reset_index(),
+        "held rows in the next period": by_side(held.query("not population"), "stream"),
+    }
+    show(tables, options.json)

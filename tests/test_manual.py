@@ -10,9 +10,9 @@ from dataclasses import fields
 import pytest
 
 import churngate
+from churngate.backtesting.strategies import Backtest
 from churngate.cli.parser import build_parser, parse
 from churngate.config.file import build_settings
-from churngate.gating.strategies import Backtest
 from tests.support import reference
 from tests.support.manual import PAGES, ROOT, blocks
 from tests.support.needs import shared

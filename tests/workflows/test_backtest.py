@@ -9,6 +9,7 @@ import pytest
 from benchmarks.generated import stream
 from churngate.cli.main import main
 from churngate.config import Settings
+from churngate.errors import DataError
 from churngate.report.backtest import period_table
 from churngate.workflows.backtest import backtest
 from tests.support.pipeline import retrain, served_churn
@@ -107,3 +108,21 @@ def test_bad_input_gets_a_message_and_no_page(command, tmp_path, flags, code, me
     result = command(*flags)
     assert (result[0], message in result[2]) == (code, True), result
     assert [path.name for path in tmp_path.iterdir()] == ["table.csv"]
+
+
+@pytest.mark.parametrize(("delay", "first"), [(4, 10), (7, 15)])
+def test_with_late_labels_it_starts_once_a_first_model_has_them_and_never_looks_ahead(delay, first):
+    snapshots = GRADUAL.assign(t=GRADUAL.index // 200, customer=GRADUAL.index % 200).head(200 * (20 + delay))
+    seen = []
+    settings = Settings(**COLUMNS, id="customer", label_delay=str(delay))
+    found = backtest(snapshots, settings, periods=2, watch=seen.append)
+    assert int(found.periods[0].first) >= first
+    assert (found.periods[-1].last, len(seen)) == ("19", 2)
+    for step in seen:
+        learnt_until = step.served[2].release.links[0].provenance.until
+        assert learnt_until + delay < int(step.period.first)
+
+
+def test_a_delay_that_leaves_no_periods_is_named():
+    with pytest.raises(DataError, match="too short for its --label-delay"):
+        backtest(GRADUAL, Settings(**COLUMNS, label_delay="2500"))

@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass
 
+from churngate.backtesting.strategies import Backtest, Result, Strategy
 from churngate.errors import shorten
 from churngate.gating.result import distinct
-from churngate.gating.strategies import Backtest, Result, Strategy
+from churngate.report.backtest_charts import backtest_figure
 from churngate.report.blocks import Grid, Shown
-from churngate.report.figures import backtest_figure
 from churngate.report.page import TEMPLATES
 from churngate.report.panels import cut
 from churngate.report.summary import warning_lines

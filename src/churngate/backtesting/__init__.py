@@ -1,0 +1,1 @@
+"""A replayed history: its periods, what each strategy gave the user, and what to conclude."""
