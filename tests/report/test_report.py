@@ -42,7 +42,7 @@ def test_a_phone_and_a_desk_show_the_outcome_each_result_and_the_next_step(tmp_p
         for width in WIDTHS:
             tab.set_viewport_size({"width": width, "height": 844})
             assert scrolls_sideways(tab) == []
-            assert tab.inner_text("h1") == "left: version 2 rejected; version 1 stays champion"
+            assert tab.inner_text("h1") == "left: version 2 rejected"
             for part in ("cause", "step", "command", "form"):
                 assert tab.inner_text(f"#{part}") == getattr(verdict.advice, part)
             order = ["h1", "#warnings", "#cause", "#step", "#command", "#changes", "#money", "#about", "#checks"]

@@ -35,13 +35,17 @@ def warning_in_brief(warnings: Sequence[Finding]) -> str | None:
     return f"Something in {where or 'the table'} looks unusual."
 
 
-def what_happened(verdict: Verdict) -> str:
-    """Say which model decides from now on."""
+def what_happened(verdict: Verdict, when: str) -> str:
+    """Say which model decided after the run. A report may be read after any later move, so this is in the past tense."""
     if verdict.outcome == "promoted":
         before = verdict.judged_against
-        return "The new model is now in use. " + (f"It replaces version {before}." if before else "It is the first.")
-    stays = f"Version {verdict.champion} goes on deciding." if verdict.champion else "No model is in use yet."
-    return f"The new model {'passed, but ' if verdict.outcome == 'passed' else ''}has not been put to use. {stays}"
+        return f"On {when}, the new model was put to use" + (
+            f" in place of version {before}." if before else ", as the first."
+        )
+    stays = f"Version {verdict.champion} went on deciding." if verdict.champion else "No model was in use yet."
+    return (
+        f"On {when}, the new model {'passed, but ' if verdict.outcome == 'passed' else ''}was not put to use. {stays}"
+    )
 
 
 def what_changes(verdict: Verdict, dataset: Dataset, settings: Settings) -> Figures:

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from io import BytesIO
 
 import pandas as pd
@@ -21,7 +20,7 @@ from churngate.report.origin import Origin
 from churngate.report.overview import the_money, warning_in_brief, what_changes, what_happened
 from churngate.report.panels import cut
 from churngate.report.summary import facts
-from churngate.report.text import percent, written
+from churngate.report.text import now, percent, written
 
 TEMPLATES = Environment(
     loader=PackageLoader("churngate.report"),
@@ -30,7 +29,7 @@ TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.globals |= {"percent": percent, "written": written, "now": lambda: f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"}
+TEMPLATES.globals |= {"percent": percent, "written": written, "now": now}
 
 
 def page(
@@ -46,10 +45,11 @@ def page(
     names = model_names(verdict, is_foreign=bool(dataset.challenger))
     return TEMPLATES.get_template("page.html").render(
         verdict=verdict,
-        headline=verdict.headline,
+        # Its last clause, on which version stays the champion, would not stay true.
+        headline=verdict.headline.rpartition("; ")[0] or verdict.headline,
         origin=origin,
         links=links,
-        happened=what_happened(verdict),
+        happened=what_happened(verdict, now()),
         warning=warning_in_brief(verdict.warnings),
         changes=what_changes(verdict, dataset, settings),
         money=the_money(verdict, dataset, settings),

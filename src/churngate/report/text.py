@@ -4,6 +4,12 @@ import math
 import re
 import textwrap
 from collections.abc import Container, Sequence
+from datetime import UTC, datetime
+
+
+def now() -> str:
+    """Return the time, to the minute."""
+    return f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def wrapped(text: str, indent: str = "") -> str:
