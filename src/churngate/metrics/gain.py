@@ -34,15 +34,29 @@ class Gain:
     flips: int
 
 
+@dataclass(frozen=True, repr=False)
+class RowGains:
+    """A `Gain` before it has an interval.
+
+    The `estimate` varies as the weighted mean of the rows' `luck` does, with a standard error of at least `least_error`.
+    """
+
+    old: float
+    new: float
+    estimate: float
+    luck: Floats
+    least_error: float
+
+
 def measure_of(policy: Policy) -> Measure:
     """Return what decisions are judged by: profit if money is set, a list's precision, or else the share wrong."""
     return "profit" if policy.value else "precision" if policy.ranks_rows else "error"
 
 
-def decision_gain(
+def row_gains(
     policy: Policy, rows: Rows, labels: Floats, weights: RowWeights, *, old: Predictions, new: Predictions
-) -> Gain:
-    """Compare two models' decisions row by row. Rows on which they agree cancel, so the interval is narrow."""
+) -> RowGains:
+    """Compare two models' decisions row by row. Rows on which they agree cancel, so little luck is left."""
     measure = measure_of(policy)
 
     def worth(decision: Flags, outcome: Floats) -> Floats:
@@ -65,7 +79,16 @@ def decision_gain(
     # A few flips may all turn out alike, which hides their spread. So it is at least what the two models expect.
     chance, stake = (old.calibrated + new.calibrated) / 2, gained(np.ones(len(labels))) - gained(np.zeros(len(labels)))
     expected = float(np.sqrt(np.sum((weights.values * stake) ** 2 * chance * (1 - chance))))
-    error = max(weights.standard_error(gains), expected)
+    return RowGains(before, after, estimate, gains, expected)
+
+
+def decision_gain(
+    policy: Policy, rows: Rows, labels: Floats, weights: RowWeights, *, old: Predictions, new: Predictions
+) -> Gain:
+    """Return what the new decisions gain on one set of rows, with its interval."""
+    found, flips = row_gains(policy, rows, labels, weights, old=old, new=new), old.decision != new.decision
+    error = max(weights.standard_error(found.luck), found.least_error)
     evidence = weights.where(flips).effective_size if flips.any() else 0
     reach = float(stdtrit(max(evidence - 1, 1), 1 - ALPHA / 2)) * error
-    return Gain(measure, before, after, estimate, estimate - reach, estimate + reach, error, int(flips.sum()))
+    low, high = found.estimate - reach, found.estimate + reach
+    return Gain(measure_of(policy), found.old, found.new, found.estimate, low, high, error, int(flips.sum()))
