@@ -170,8 +170,6 @@ def test_rows_like_the_population_are_no_change(tmp_path):
     health = check(run, rows(2000, 3, mean=1.5))
     assert (health.breaches, health.reference) == ([], "population")
     assert check(run, FRESH).reference == "table"
-    early = trained(rows(1000, 0), population=str(tmp_path / "not-yet.csv"))
-    assert any("the population cannot be read" in note for note in early.verdict.notes)
 
 
 def counted(run, frame):

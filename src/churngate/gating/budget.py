@@ -10,7 +10,7 @@ from churngate.gating.segments import Members
 from churngate.model.policies.policy import Actions, Policy
 from churngate.training.stability.budget import Budget
 
-# In time order, and for some policies, the budget is meant for the next table, whose own luck comes on top.
+# The budget is meant for the next table, whose own luck comes on top of the gate rows'.
 _ALPHA_FOR_NEXT_TABLE = 0.01
 
 
@@ -28,9 +28,7 @@ class GateBudget(Budget):
 
     def is_met(self, decisions: Sequence[Actions]) -> bool:
         evidence = Evidence(self.splits, self.settings, self.policy, self.plain, decisions, self.segments, self.alpha)
-        strict = evidence
-        if self.splits.in_time or self.policy.aims_at_next_table:
-            strict = replace(evidence, alpha=min(self.alpha, _ALPHA_FOR_NEXT_TABLE))
+        strict = replace(evidence, alpha=min(self.alpha, _ALPHA_FOR_NEXT_TABLE))
         # A check that must guess at the labels has its own allowance for luck.
         return all(check.will_pass(evidence if check.needs_labels else strict) for check in CHECKS if check.is_budget)
 

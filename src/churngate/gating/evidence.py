@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pandas as pd
 
 from churngate.config import Settings
@@ -33,6 +34,7 @@ class Evidence:
     alpha: float = ALPHA
     metrics: Mapping[str, float] = field(default_factory=dict)
     serve: Serve | None = None
+    known_champion: Predictions | None = None
 
     @property
     def rows(self) -> Part:
@@ -52,8 +54,9 @@ class Evidence:
     @property
     def champion(self) -> Predictions:
         """What the champion serves, for a check that `needs_champion`."""
-        assert self.rows.champion is not None
-        return self.rows.champion
+        champion = self.known_champion or self.rows.champion
+        assert champion is not None
+        return champion
 
     @property
     def flips(self) -> Flags:
@@ -66,3 +69,14 @@ class Evidence:
         if (rows := self.splits.population) is None:
             return None
         return replace(self, splits=Splits(rows, rows), probabilities=self.probabilities[1:], actions=self.actions[1:])
+
+    @property
+    def new_rows(self) -> "Evidence | None":
+        """The same for the gate rows that are new since the champion, where they must stand in for the next table."""
+        is_new = self.splits.new_in_gate
+        if is_new is None or is_new.all() or not is_new.any() or self.splits.churn_rows is not self.rows:
+            return None
+        rows = self.rows.take(at := np.flatnonzero(is_new))
+        own = [self.probability[at]], [self.actions[0][at]]
+        # A list ranks all the gate rows together, so the champion is not asked again for these alone.
+        return Evidence(Splits(rows, rows), self.settings, self.policy, *own, known_champion=self.champion.take(at))

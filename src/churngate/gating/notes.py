@@ -114,7 +114,7 @@ def on_policy(
             f"only {flagged:.1%} of rows get a yes, so a budget of {settings.max_churn:.2%} lets "
             f"{settings.max_churn / flagged:.0%} of that list change; --max-turnover limits that"
         )
-    if policy.aims_at_next_table and candidate.model.band >= policy.widest:
+    if candidate.model.band >= policy.widest:
         yield (
             "the rows are too few to prove that any change is within the budget, so every decision stays the "
             "champion's and only the probabilities are new; a --population or a larger budget would let some change"

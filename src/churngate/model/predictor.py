@@ -14,7 +14,7 @@ import pandas as pd
 
 from .policies.policy import Actions, Policy
 from .probabilities import Scorer
-from .reading.cells import Dialect, Flags, Floats
+from .reading.cells import Dialect, Flags, Floats, Indices
 from .reading.columns import Column, Rows, read_rows
 
 
@@ -46,6 +46,11 @@ class Predictions:
         outputs = partial(policy.outputs, calibrated, rows, action)
         served = policy.served(calibrated, rows, decision, held)
         return cls(served, decision, held, calibrated, calibrated, action, policy.levels, outputs=outputs)
+
+    def take(self, at: Indices) -> "Predictions":
+        """Return some of the rows' probabilities and decisions."""
+        arrays = self.probability, self.decision, self.held, self.calibrated, self.raw, self.action
+        return Predictions(*(values[at] for values in arrays), levels=self.levels)  # type: ignore[misc]
 
     def differs_from(self, other: "Predictions") -> Flags:
         """Tell which rows flip. Actions of different kinds can be compared only by their yes or no."""

@@ -58,7 +58,9 @@ def log_model(
     scores = Histogram.of(SCORE, score_rows(on_gate.probability))
     rate = float(np.average(dataset.labels, weights=dataset.counts))
     profile = as_stored(Profile(features, scores, references, rate, settings.prior))
-    memory = Memory.of(row_hashes(dataset, table.keys, columns), gate, on_gate.calibrated)
+    memory = Memory.of(hashes := row_hashes(dataset, table.keys, columns), gate, on_gate.calibrated)
+    if not splits.in_time:
+        profile["gate_memory"] = as_stored(Memory.of(hashes[splits.gate.positions], gate, on_gate.calibrated))
     learnt = Learnt.of(dataset, table.keys, columns)
     profile |= {"memory": as_stored(memory), "learnt": as_stored(learnt), "recipe": recipe_of(table, settings)}
     release = Release(model, None, model.contract, table.suite, profile, fingerprint_of(table, settings))

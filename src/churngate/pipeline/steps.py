@@ -9,6 +9,7 @@ from churngate.config import Settings
 from churngate.data.challenger import refuse_shared_scores
 from churngate.data.dataset import Dataset
 from churngate.data.preparation import prepare
+from churngate.data.profile.memory import new_in_gate
 from churngate.data.release import Release
 from churngate.data.roles import ColumnOptions
 from churngate.data.splitting.population import as_population, population_digest, waiting_rows
@@ -68,9 +69,8 @@ def split(
             splits = replace(splits, population=(rows := as_population(frame, dataset)))
             table = replace(table, population_digest=population_digest(rows, dataset))
         except ChurngateError as error:
-            if needs_population:
-                raise
-            notes.append(f"the population cannot be read, so `monitor` will not know it: {error.message}")
+            what = f"the rows to be scored, {describe_source(population)}, cannot be read"
+            raise type(error)(f"{what}: {error.message}", error.hint) from error
     elif needs_population and (waiting := waiting_rows(dataset, splits.gate)) is not None:
         try:
             splits = replace(splits, population=as_population(waiting, dataset))
@@ -80,6 +80,8 @@ def split(
             notes.append(f"the rows with no label do not serve as the population: {error.message}")
     if splits.population:
         say(f"the population has {len(splits.population):,} rows")
+    if champion and champion.profile and not splits.in_time and dataset.is_split_as_before:
+        splits = replace(splits, new_in_gate=new_in_gate(dataset, table.keys, splits.gate, champion.profile))
     splits = splits.standing_for(_rows_listed_from(table, splits))
     return replace(table, dataset=replace(dataset, notes=(*notes, *dataset.notes))), splits
 

@@ -18,6 +18,7 @@ from churngate.workflows.tracked_runtime import TrackedRuntime
 
 def retrain(settings: Settings, given: InMemory, run: Run, orchestrator: Orchestrator) -> Verdict:
     """Train a challenger, judge it, register it, and promote it if it passes. Invalid data is a verdict too."""
+    settings = settings.model_copy(update={"population": settings.population or settings.score_data})
     step, registry = orchestrator.step, Registry(run.client, settings.model_name)
     champion = step(find_champion)(registry, settings.champion_scores)
     runtime = TrackedRuntime(registry, run, champion, orchestrator, settings.scheduler, given.models)

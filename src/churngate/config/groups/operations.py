@@ -31,7 +31,9 @@ class ServerSettings(Group):
     score_cron: str | None = setting(
         None, "When `churngate up` scores, as a cron line.", needs=("score_data", "score_output")
     )
-    score_data: str | None = setting(None, "The table that a scheduled `score` reads.", "FILE")
+    score_data: str | None = setting(
+        None, "The table that a scheduled `score` reads, and a retrain counts flips on.", "FILE"
+    )
     score_output: str | None = setting(None, "The file that a scheduled `score` writes, or replaces.", "FILE")
     timezone: str = setting("UTC", "Time zone of the cron lines, such as Europe/Paris.")
     retrain_on_breach: bool = setting(True, "Under `churngate up`, retrain when `monitor` finds a breach.")

@@ -10,7 +10,9 @@ class ReleaseSettings(Group):
 
     dry_run: bool = setting(False, "Give the verdict and the report, and register nothing.", essential=True)
     sign_off: bool = setting(False, "Register a challenger that passes, and leave the alias for `approve`.")
-    population: str | None = setting(None, "Unlabelled rows that will be scored; churn is counted on them.", "FILE")
+    population: str | None = setting(
+        None, "The rows that will be scored; churn is counted on them. Default: `score_data`.", "FILE"
+    )
     catch_up: bool = setting(False, "With no new data, spend another budget on the champion's held decisions.")
     change_policy: bool = setting(
         False, "Let the threshold, list or bands differ from the champion's, outside the budget."

@@ -31,6 +31,14 @@ def sample_limit(hashes: Hashes) -> int:
     return int(np.partition(hashes, _MOST_ROWS)[_MOST_ROWS]) if len(hashes) > _MOST_ROWS else _HIGHEST
 
 
+def new_in_gate(dataset: Dataset, keys: RowKeys, gate: Part, profile: dict[str, Any]) -> Flags | None:
+    """Mark the gate rows that the champion with this profile is known not to have had."""
+    columns = dataset.champion_features
+    if not (profile.get("gate_memory") and all(column in dataset.rows.values for column in columns)):
+        return None
+    return Memory.from_dict(profile["gate_memory"]).is_new(row_hashes(dataset, keys, columns)[gate.positions])
+
+
 @dataclass(frozen=True, repr=False)
 class Memory:
     """Every row's hash up to `highest`, which is a random sample; and the gate rows' positive rate and AUC."""

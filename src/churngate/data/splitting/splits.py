@@ -101,6 +101,8 @@ class Splits:
     gate: Part
     refit: Part | None = None
     population: Part | None = None
+    # Where the gate's rows are not the newest, this marks those that are known to be new since the champion.
+    new_in_gate: Flags | None = None
 
     @property
     def in_time(self) -> bool:
@@ -118,7 +120,7 @@ class Splits:
             part and replace(part, rows=replace(part.rows, whole=whole)) for part in (self.train, self.gate, self.refit)
         )
         assert train and gate
-        return Splits(train, gate, refit, self.population)
+        return replace(self, train=train, gate=gate, refit=refit)
 
 
 def divide(dataset: Dataset, keys: RowKeys, prior: float | None, *, refit: bool = True) -> Splits:

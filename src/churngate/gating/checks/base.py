@@ -11,6 +11,11 @@ from churngate.gating.evidence import Evidence
 from churngate.gating.result import POPULATION, CheckResult
 from churngate.metrics.bounds import round_up
 
+# The `rule` of a budget that is broken on the gate rows that are new since the champion.
+NEW_ROWS = "new_rows"
+# They are few, so a stricter bound on them would hold back much, for little more safety.
+_ALPHA_FOR_NEW_ROWS = 0.1
+
 
 @dataclass(frozen=True)
 class Context:
@@ -81,7 +86,10 @@ class Check(ABC):
         if limit is None or (self.needs_champion and not evidence.rows.champion):
             return
         counted = self.count(population, limit) if (population := evidence.population) else None
-        yield counted if counted and splits.churn_rows is splits.population else self.measure(evidence, limit)
+        if counted and splits.churn_rows is splits.population:
+            yield counted
+        else:
+            yield self._broken_on_new_rows(evidence, limit) or self.measure(evidence, limit)
         if counted:
             yield replace(counted, name=POPULATION + self.name)
         if evidence.settings.gate_segments:
@@ -91,7 +99,20 @@ class Check(ABC):
     def will_pass(self, evidence: Evidence) -> bool:
         """Tell holding whether a budget is met. It must not read the labels, since those are to judge its choice."""
         assert not self.needs_labels, f"{self.name} needs labels, so it needs a `will_pass` of its own that does not"
-        return all(result.passed for result in self.run(evidence))
+        if not all(result.passed for result in self.run(evidence)):
+            return False
+        if (limit := self.limit(evidence)) is None or (new := evidence.new_rows) is None:
+            return True
+        result = self.measure(replace(new, alpha=_ALPHA_FOR_NEW_ROWS), limit)
+        # A week's rows are often too few to prove anything. Half the budget then leaves the room for luck.
+        return result.passed or not result.estimate > limit / 2
+
+    def _broken_on_new_rows(self, evidence: Evidence, limit: float) -> CheckResult | None:
+        """In a table that drifts, old rows hide the flips of the new ones, and the next table is like the new ones."""
+        if not self.is_budget or (new := evidence.new_rows) is None:
+            return None
+        result = self.measure(new, limit)
+        return replace(result, rule=NEW_ROWS) if result.status == "fail" else None
 
     @property
     def budgets(self) -> dict[str, str]:
@@ -130,8 +151,9 @@ class Check(ABC):
         """Return what the sentences are filled in with."""
         rival = "the champion" if context.has_champion else "the base rate"
         whose = "population" if result.is_of_population else "champion"
+        where = " on the gate rows that are new since the champion" if result.rule == NEW_ROWS else ""
         estimate, limit = self.figure(result.estimate), self.figure(result.limit)
-        return {"estimate": estimate, "limit": limit, "rival": rival, "whose": whose}
+        return {"estimate": estimate, "limit": limit, "rival": rival, "whose": whose, "where": where}
 
     def say(self, sentence: str, result: CheckResult, context: Context, who: str = "it") -> str:
         """Fill in one of the sentences."""

@@ -13,7 +13,7 @@ class Churn(Check):
     needs_champion = is_budget = is_headline = True
     question = "Do few enough decisions change?"
     meaning = "Churn is the share of decisions that differ from the champion's."
-    finding = "{it} flips {estimate} of the {whose}'s decisions, against a budget of {limit}"
+    finding = "{it} flips {estimate} of the {whose}'s decisions{where}, against a budget of {limit}"
     claim = "{it} stays within the budget of {limit}"
 
     def measure(self, evidence: Evidence, limit: float) -> CheckResult:

@@ -19,7 +19,7 @@ class Turnover(Check):
     largest_budget = math.inf
     question = "Does the list stay much the same?"
     meaning = "Turnover is the share of the champion's list of yeses that is replaced."
-    finding = "{it} changes {estimate} of the {whose}'s list, against a limit of {limit}"
+    finding = "{it} changes {estimate} of the {whose}'s list{where}, against a limit of {limit}"
     claim = "{it} replaces at most {limit} of the champion's list"
 
     def limit(self, evidence: Evidence) -> float | None:

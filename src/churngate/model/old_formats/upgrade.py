@@ -35,6 +35,9 @@ def upgrade_profile(stored: Json, stored_format: int) -> Json:
         for histogram in (*stored["features"], stored["scores"]):
             size = histogram["magnitude"]
             _add(histogram, sizes=[size] * 3 if size else [], extent=[], zeros=0.0, usual_signs=[])
+    if stored_format == 2:
+        # Its one sample of rows has gate rows too, though fewer.
+        _add(stored, gate_memory=stored.get("memory"))
     return stored
 
 

@@ -43,8 +43,6 @@ class Policy(ABC):
     output_names: ClassVar[tuple[str, ...]] = ()
     # Whether a row's action depends on the other rows, so that a table must be decided whole.
     ranks_rows: ClassVar[bool] = False
-    # Whether the budget is meant for the next table, whose own luck comes on top of the gate rows'.
-    aims_at_next_table: ClassVar[bool] = True
     # Whether the rows with a yes are one list, whose turnover can be limited.
     has_turnover: ClassVar[bool] = True
     # What a reader is told of a flip upwards, and of one downwards.

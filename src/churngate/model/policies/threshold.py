@@ -19,7 +19,6 @@ class ThresholdPolicy(Policy):
 
     kind = "threshold"
     settings = ("threshold", "pin")
-    aims_at_next_table = False
 
     threshold: float = 0.5
     pin: bool = False
