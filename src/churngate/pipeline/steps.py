@@ -73,7 +73,9 @@ def split(
             raise type(error)(f"{what}: {error.message}", error.hint) from error
     elif needs_population and (waiting := waiting_rows(dataset, splits.gate)) is not None:
         try:
-            splits = replace(splits, population=as_population(waiting, dataset))
+            splits = replace(
+                splits, population=as_population(waiting, dataset), population_is_past=dataset.label_delay > 0
+            )
             what = "churn is counted" if dataset.champion else "the list is sized"
             notes.append(f"{what} on the {len(waiting):,} rows that have no label yet")
         except DataError as error:

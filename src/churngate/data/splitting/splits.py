@@ -103,6 +103,8 @@ class Splits:
     population: Part | None = None
     # Where the gate's rows are not the newest, this marks those that are known to be new since the champion.
     new_in_gate: Flags | None = None
+    # Rows that are too young for a label are a population, but the rows scored after them will differ by luck.
+    population_is_past: bool = False
 
     @property
     def in_time(self) -> bool:

@@ -99,9 +99,13 @@ class Check(ABC):
     def will_pass(self, evidence: Evidence) -> bool:
         """Tell holding whether a budget is met. It must not read the labels, since those are to judge its choice."""
         assert not self.needs_labels, f"{self.name} needs labels, so it needs a `will_pass` of its own that does not"
+        if (limit := self.limit(evidence)) is None:
+            return True
         if not all(result.passed for result in self.run(evidence)):
             return False
-        if (limit := self.limit(evidence)) is None or (new := evidence.new_rows) is None:
+        if evidence.splits.population_is_past and (young := evidence.population):
+            return self.measure(young, limit).passed
+        if (new := evidence.new_rows) is None:
             return True
         result = self.measure(replace(new, alpha=_ALPHA_FOR_NEW_ROWS), limit)
         # A week's rows are often too few to prove anything. Half the budget then leaves the room for luck.
