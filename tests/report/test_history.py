@@ -1,8 +1,10 @@
 import html
 import os
+import re
 from pathlib import Path
 
 import pytest
+from mlflow.artifacts import load_text
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import ArtifactFilter, ArtifactFilterFlowRunId
 
@@ -27,6 +29,18 @@ def test_the_history_its_page_and_mlflows_descriptions_follow_an_approval_and_a_
         found = client.get_model_version(name, str(version)) if version else client.get_registered_model(name)
         return html.unescape(found.description)
 
+    page = Path(project.command("history").out.rpartition("page: ")[2].strip())
+
+    def stored():
+        """Return the champion by the history's page, and the first words of any box above each report."""
+        reports = [Path(one["report"]).read_text() for one in (first, second)]
+        in_mlflow = [client.get_run(one["run_id"]).info.artifact_uri for one in (first, second)]
+        assert reports == [load_text(f"{folder}/report.html") for folder in in_mlflow]
+        assert not any("<script" in report for report in reports)
+        boxes = [re.findall(r"Since this report: ([^,]*)", report) for report in reports]
+        return re.search(r"version (\d) is the champion", page.read_text())[1], *boxes
+
+    assert stored() == ("1", [], [])
     assert said().startswith("**Version 1 is the champion**")
     assert said(2).startswith("Rejected, never in use.")
     for text in (second["advice"]["cause"], second["advice"]["step"], "summer.csv, 3,000 rows", second["run_id"]):
@@ -38,6 +52,7 @@ def test_the_history_its_page_and_mlflows_descriptions_follow_an_approval_and_a_
     assert project.command("approve", 2, "--reason", CATEGORY, "--by", "Ana").code == 0
     assert said().startswith("**Version 2 is the champion**")
     assert "Ana approved version 2" in said()
+    assert stored() == ("2", ["Version 1 is no longer in use"], ["Version 2 is in use"])
     assert "<script" not in client.get_registered_model(name).description
     assert second["advice"]["step"] not in said(2)
     assert "until a person approves" not in said()
@@ -45,6 +60,7 @@ def test_the_history_its_page_and_mlflows_descriptions_follow_an_approval_and_a_
     assert project.command("rollback", "--reason", "Complaints", "--by", "Ben").code == 0
     assert said().startswith("**Version 1 is the champion**")
     assert "Ben rolled back from version 2" in said()
+    assert stored() == ("1", ["Version 1 is in use"], ["Version 2 is no longer in use"])
     assert "Version 2 is the champion" not in said()
     assert ("until a person approves" in said(), first["run_id"] in said()) == (True, True)
     assert [said(version).partition(".")[0] for version in (1, 2)] == [

@@ -29,6 +29,12 @@ def describe(registry: Registry) -> None:
         warn(f"the descriptions in MLflow were not updated: {cause_of(error)}")
 
 
+def is_touched(version: Version, moves: list[Move]) -> bool:
+    """Tell whether the last move may have changed what is true of a version."""
+    last = (moves[-1].previous, moves[-1].version) if moves else (None,)
+    return version.number in last or version.record.judged_against in last
+
+
 def merged(text: str, description: str | None) -> str:
     """Put `text` at the top of a description, in place of the last such text unless a user has edited that.
 
@@ -50,10 +56,8 @@ def _digest(text: str) -> str:
 
 def _write(registry: Registry, versions: list[Version], moves: list[Move]) -> None:
     client, name = registry.client, registry.name
-    last = (moves[-1].previous, moves[-1].version) if moves else (None,)
     for version in versions:
-        # What is true of any other version has not changed with the last move.
-        if version.number in last or version.record.judged_against in last or not _MARK.search(version.description):
+        if is_touched(version, moves) or not _MARK.search(version.description):
             # A version is registered with its reason as its description.
             is_reason = version.description in (version.record.reason, version.record.reason[:LONGEST_TEXT])
             own = "" if is_reason else version.description

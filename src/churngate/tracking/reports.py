@@ -21,6 +21,7 @@ from churngate.tracking.moves import moves_of
 from churngate.tracking.registry import HiddenModelError, Registry
 from churngate.tracking.runs import Run
 
+REPORT = "report.html"
 _NOTE = "mlflow.note.content"
 
 
@@ -33,8 +34,8 @@ def store_report(run: Run, path: Path, html: str) -> str:
     """Write the page in the home and to MLflow, and return its address there."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(html.encode())
-    run.log_files({"report.html": html.encode()})
-    url = run.url.replace(run.id, f"{run.id}/artifacts/report.html")
+    run.log_files({REPORT: html.encode()})
+    url = run.url.replace(run.id, f"{run.id}/artifacts/{REPORT}")
     run.log_tags({_NOTE: merged(f"[The report]({url})", run.client.get_run(run.id).data.tags.get(_NOTE))})
     return url
 

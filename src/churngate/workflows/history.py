@@ -58,11 +58,19 @@ class History(Shown):
 
 def history(settings: Settings) -> History:
     """Read a name's history from the registry."""
-    name = settings.model_name
-    registry = Registry(connect(create=False), name)
+    return history_of(Registry(connect(create=False), settings.model_name))
+
+
+def history_of(registry: Registry) -> History:
+    """Read the history of a registry's name."""
     moves = moves_of(entry := registry.existing())
     versions = [_listed(version, run_of(registry.client, version), moves) for version in registry.versions()]
-    return History(name, champion_of(entry), versions, moves)
+    return History(registry.name, champion_of(entry), versions, moves)
+
+
+def page_path(name: str) -> Path:
+    """Return where the page of a name's history is kept."""
+    return home() / "reports" / f"{name}-history.html"
 
 
 def write_page(found: History) -> Path | None:
@@ -70,7 +78,8 @@ def write_page(found: History) -> Path | None:
     from churngate.report.history_page import as_page
 
     try:
-        path = home(create=True) / "reports" / f"{found.name}-history.html"
+        home(create=True)
+        path = page_path(found.name)
         path.parent.mkdir(exist_ok=True)
         files = {one.version: f"{found.name}-v{one.version}.html" for one in found.versions}
         reports = {number: quote(file) for number, file in files.items() if path.with_name(file).exists()}

@@ -23,7 +23,6 @@ from churngate.progress import say, warn
 from churngate.report.blocks import Shown
 from churngate.tables import describe_source
 from churngate.tracking.client import connect
-from churngate.tracking.descriptions import describe
 from churngate.tracking.loading import fetched, load_version, stored_inputs
 from churngate.tracking.moves import Move, current_user, held_back, is_rolled_back, lineage, move_alias, moves_of
 from churngate.tracking.packaging import STORED
@@ -31,6 +30,7 @@ from churngate.tracking.registry import Record, Registry, Version, champion_of
 from churngate.tracking.runs import Run
 from churngate.workflows.in_memory import InMemory
 from churngate.workflows.orchestrator import Orchestrator
+from churngate.workflows.pages import bring_up_to_date
 
 _EVENTS = {"approve": "approved", "rollback": "rolled-back", "adopt": "adopted"}
 _LONGEST_REASON = 1000
@@ -175,7 +175,7 @@ def move(registry: Registry, planned: Move, orchestrator: Orchestrator) -> MoveR
     result = MoveResult(**asdict(done), name=registry.name, note=held_back(registry.version(done.version), [done]))
     orchestrator.announce(_EVENTS[done.action], registry.name, asdict(done) | {"summary": str(result)})
     say(f"moved the champion alias to version {done.version}")
-    describe(registry)
+    bring_up_to_date(registry)
     return result
 
 

@@ -15,13 +15,13 @@ from churngate.report.exhibits import exhibits, explanation
 from churngate.report.origin import Origin
 from churngate.report.page import page
 from churngate.report.summary import as_markdown
-from churngate.tracking.descriptions import describe
 from churngate.tracking.lineage import lineage_tags, origin_of
 from churngate.tracking.moves import ChampionChangedError, Move, current_user, move_alias, moves_of
 from churngate.tracking.registry import Record, Registry, champion_of
 from churngate.tracking.reports import report_path, save_draft, store_report, store_verdict
 from churngate.tracking.runs import Run
 from churngate.workflows.orchestrator import Orchestrator
+from churngate.workflows.pages import bring_up_to_date
 
 _UNCONFIRMED = (
     "The challenger passes every check, but the run ended before it could "
@@ -150,7 +150,7 @@ def publish(verdict: Verdict, run: Run, orchestrator: Orchestrator, *, dry_run: 
     }
     if not dry_run:
         orchestrator.announce(verdict.outcome.replace("_", "-"), verdict.name, details)
-        describe(Registry(run.client, verdict.name))
+        bring_up_to_date(Registry(run.client, verdict.name))
     return verdict
 
 
