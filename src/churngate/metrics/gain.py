@@ -38,7 +38,7 @@ class Gain:
 class RowGains:
     """A `Gain` before it has an interval.
 
-    The `estimate` varies as the weighted mean of the rows' `luck` does, with a standard error of at least `least_error`.
+    The `estimate` varies as the weighted mean of the rows' `luck` does. Its standard error is at least `least_error`.
     """
 
     old: float
