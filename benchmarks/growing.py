@@ -1,4 +1,4 @@
-"""A table that grows and drifts, retrained with no time column: does the budget hold in the period after each retrain?"""
+"""A table that grows and drifts, with no time column: does the budget hold in the period after each retrain?"""
 
 from itertools import pairwise, product
 
