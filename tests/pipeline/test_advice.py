@@ -78,6 +78,8 @@ def test_a_limit_that_no_budget_or_rows_can_meet_is_left_to_a_person(champion):
     verdict = retrain(TABLE, champion, **LINEAR, method="hold", min_auc=0.9, max_churn=0.0005).verdict
     advice = numbered(verdict, 2).advice
     assert (advice.action, "AUC" in advice.cause, advice.rows) == ("decide", True, None)
+    assert len(advice.also) == len(verdict.unmet) - 1 > 0
+    assert "budget of 0.05%" in " ".join(advice.also)
     assert ("churngate approve 2" in advice.command, "churngate" in advice.form) == (True, False)
 
 

@@ -9,7 +9,7 @@ from churngate.findings.finding import Finding
 from churngate.gating.result import CheckResult
 from churngate.gating.verdict import Verdict
 from churngate.report.origin import Origin
-from churngate.report.overview import the_money, warning_in_brief, what_changes
+from churngate.report.overview import how_good, warning_in_brief, what_changes
 from churngate.report.summary import as_markdown, as_text
 from tests.support import pipeline
 from tests.support.browser import browser_page
@@ -45,7 +45,19 @@ def test_a_phone_and_a_desk_show_the_outcome_each_result_and_the_next_step(tmp_p
             assert tab.inner_text("h1") == "left: version 2 rejected"
             for part in ("cause", "step", "command", "form"):
                 assert tab.inner_text(f"#{part}") == getattr(verdict.advice, part)
-            order = ["h1", "#warnings", "#cause", "#step", "#command", "#changes", "#money", "#about", "#checks"]
+            assert tab.locator("#also li").all_inner_texts() == list(verdict.advice.also) != []
+            order = [
+                "h1",
+                "#warnings",
+                "#cause",
+                "#also",
+                "#step",
+                "#command",
+                "#changes",
+                "#results",
+                "#about",
+                "#checks",
+            ]
             tops = [tab.locator(part).bounding_box()["y"] for part in order]
             assert tops == sorted(set(tops))
             results = tab.locator("#checks .result")
@@ -61,7 +73,7 @@ def test_a_phone_and_a_desk_show_the_outcome_each_result_and_the_next_step(tmp_p
         assert not re.search("candidate|baseline", evidence)
         assert f"{verdict.checks[0].estimate:.2%}" in tab.inner_text("#checks")
         assert CATEGORY[:20] in tab.inner_text("#warnings")
-        assert "monthly_charges" in tab.inner_text("#money .warning")
+        assert "monthly_charges" in tab.inner_text("#results .warning")
         assert f"{COLUMN} = {CATEGORY}" in tab.inner_text("#segments")
         assert COLUMN in tab.inner_text("#columns")
         assert tab.locator("script").count() == 0
@@ -83,21 +95,24 @@ def test_the_top_counts_the_rows_that_it_names_as_the_models_decide_them(champio
     rows = frame.loc[4000:] if counted_on == "not known yet" else gate
     old, new, plain = (model.predict(rows)["decision"] for model in (champion.model, run.model, run.baseline))
     changes = what_changes(run.verdict, run.dataset, Settings(**values))
-    assert f"for {(old != new).sum()} of {len(rows):,} rows" in changes.finding
-    assert [int(tile[0]) for tile in changes.tiles] == [(new > old).sum(), (new < old).sum(), (plain != old).sum()]
+    served = 1000 if counted_on == "not known yet" else 5000
+    flips, *tiles = (round(moved.mean() * served) for moved in (old != new, new > old, new < old, plain != old))
+    assert f"for {'about ' if rows is gate else ''}{flips} of {served:,} rows" in changes.finding
+    assert [int(tile[0]) for tile in changes.tiles] == tiles
     assert counted_on in changes.basis
 
     worth = (gate["left"].str.lower() == "yes").to_numpy() * 12 * gate["monthly_charges"].astype(float).to_numpy() - 150
-    now, before = (round(worth @ one.model.predict(gate)["decision"].to_numpy()) for one in (run, champion))
-    money = the_money(run.verdict, run.dataset, Settings(**values))
-    assert [tile[0] for tile in money.tiles] == [f"{now:,}", f"{before:,}"]
-    assert f"{abs(now - before):,} {'more' if now > before else 'less'} than the champion" in money.finding
+    now, before = (served * (worth * one.model.predict(gate)["decision"]).mean() for one in (run, champion))
+    money = how_good(run.verdict, run.dataset, Settings(**values))
+    assert [tile[0] for tile in money.tiles] == [f"{now:,.0f}", f"{before:,.0f}"]
+    gain = f"{abs(now - before):,.0f} {'more' if now > before else 'less'}"
+    assert f"on those {served:,} rows it should earn about {gain} than the champion (95% interval" in money.finding
 
 
 @pytest.mark.parametrize(("column", "is_doubted"), [("monthly_charges", True), ("plan", False)])
 def test_the_money_is_doubted_only_where_a_warning_is_about_its_own_column(champion, column, is_doubted):
     verdict = replace(champion.verdict, warnings=(Finding("expectation", (column,), ""),))
-    assert bool(the_money(verdict, champion.dataset, Settings(**LINEAR, **MONEY)).doubt) == is_doubted
+    assert bool(how_good(verdict, champion.dataset, Settings(**LINEAR, **MONEY)).doubt) == is_doubted
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ Action = Literal["nothing", "fix_data", "wait", "change_settings", "decide", "ru
 class Advice:
     """Why the outcome is what it is, and the one thing to do next, in words that suit any reader.
 
+    `also` is all else that speaks against the new model, so that with the `cause` it is all that approving accepts.
     `settings` are those to run again with, and `rows` those to wait for. `command` and `form` say how to take the step
     in a terminal and in Prefect.
     """
@@ -25,6 +26,7 @@ class Advice:
     rows: int | None = None
     command: str | None = None
     form: str | None = None
+    also: tuple[str, ...] = ()
 
     @property
     def keywords(self) -> str:

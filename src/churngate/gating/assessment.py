@@ -154,8 +154,9 @@ def _summaries(gate: Part, scored: dict[str, Predictions]) -> dict[str, dict[str
 def _segments(judged: Evidence, served: Evidence) -> tuple[Segment, ...]:
     """Return each segment's calibration and churn, which are reported whether or not they must pass."""
     churn = Churn().in_segments(served) if served.rows.champion else [None] * len(served.segments)
+    is_gated = judged.settings.gate_segments
     return tuple(
-        Segment(one.column, one.value, int(one.chosen.sum()), one.caveat, calibration, flips)
+        Segment(one.column, one.value, int(one.chosen.sum()), one.caveat, calibration, flips, is_gated)
         for one, calibration, flips in zip(judged.segments, Calibration().in_segments(judged), churn, strict=True)
     )
 

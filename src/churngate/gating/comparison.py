@@ -8,13 +8,19 @@ import numpy as np
 
 from churngate.gating.assessment import Assessment, verdict_on
 from churngate.gating.checks import check_of
+from churngate.gating.effect import decisions_of, with_outcomes
 from churngate.gating.next_step import advise
 from churngate.gating.verdict import Verdict
+from churngate.model.policies.policy import Policy
 
 
-def comparison_verdict(found: Assessment, name: str, notes: Sequence[str]) -> Verdict:
-    """Return the verdict. It promotes nothing, so at best it is `passed`."""
-    verdict = replace(verdict_on(found, name), notes=(*_on_labels(found), *notes))
+def comparison_verdict(found: Assessment, name: str, policy: Policy, notes: Sequence[str]) -> Verdict:
+    """Return the verdict. It promotes nothing, so at best it is `passed`. `policy` has any amounts of money."""
+    rows = found.churn_rows
+    effect = decisions_of(policy, rows, found.served, None, served=len(rows), on_population=False)
+    if not np.isnan(found.gate.labels).all():
+        effect = with_outcomes(effect, policy, found.gate, found.judged, rows.total)
+    verdict = replace(verdict_on(found, name), effect=effect, notes=(*_on_labels(found), *notes))
     # Both models are fixed, so their bounds are too: where only budgets are unmet, limits above those would pass.
     budgets: dict[str, float] = {}
     if all(check_of(result).is_budget and math.isfinite(result.bound) for result in verdict.unmet):

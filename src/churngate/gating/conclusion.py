@@ -15,6 +15,7 @@ from churngate.gating.assessment import Assessment, verdict_on
 from churngate.gating.checks import check_of
 from churngate.gating.checks.calibration import calibration_check
 from churngate.gating.checks.churn import Churn
+from churngate.gating.effect import Effect, decisions_of, with_outcomes
 from churngate.gating.next_step import advise
 from churngate.gating.verdict import Verdict
 from churngate.training.stability.budget import rows_for_budget
@@ -45,6 +46,7 @@ def retrain_verdict(
         smallest_budget=math.ceil(max(over) * 1e4) / 1e4 if over else None,
         rows={"train": len(splits.train)} | verdict.rows,
         timeline=_timeline(dataset, splits, half_life),
+        effect=_effect(dataset, splits, candidate, found),
         notes=(
             *notes.on_budget(candidate, splits, found.checks, settings),
             *notes.on_size(found.checks, splits, settings),
@@ -96,7 +98,27 @@ def not_promoted(verdict: Verdict, why: str) -> Verdict:
     else:
         advice = Advice("decide", cause, "Decide, and approve the new model to have it served.")
         advice = advice.approving(verdict.name, verdict.version, "signed off")
-    return replace(verdict, outcome="passed", advice=advice)
+    also = verdict.advice.also if verdict.advice else ()
+    return replace(verdict, outcome="passed", advice=replace(advice, also=also))
+
+
+def _effect(dataset: Dataset, splits: Splits, candidate: Candidate, found: Assessment) -> Effect:
+    """State it for the population or, with none, for as many rows as the table has ids.
+
+    A table in time order is a history, which is never scored whole. There the gate rows stand for themselves, unless a
+    list has to be taken from a table of some size.
+    """
+    policy, rows, gate = found.policy, splits.population or splits.gate, found.gate
+    new = found.served if rows is found.churn_rows else rows.score(candidate.model)
+    is_held = rows.champion and candidate.model is not candidate.baseline
+    plain = rows.score(candidate.baseline) if is_held else None
+    is_sample = not splits.population and (policy.ranks_rows or not splits.in_time)
+    served = (is_sample and gate.rows.whole) or len(rows)
+    effect = decisions_of(policy, rows, new, plain, served=served, on_population=rows is splits.population)
+    # Rows that the champion has learnt from flatter it, and so too a challenger that is the champion's own fit.
+    if gate.times is not None and dataset.cutoff is not None and gate.times.min() <= dataset.cutoff:
+        return effect
+    return with_outcomes(effect, policy, gate, found.judged, rows.total * effect.rows / len(rows))
 
 
 def _timeline(dataset: Dataset, splits: Splits, half_life: int | None) -> dict[str, Any]:

@@ -14,6 +14,8 @@ from churngate.model.reading.columns import Column
 MOST_SEGMENTS = 100
 # Below this the default calibration limit stops widening, and a sound model would often not pass.
 TINY = 400
+# In a tiny segment a flip or two is over any budget, and says nothing.
+_FEWEST_FLIPS = 5
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,18 @@ class Segment:
     caveat: str | None
     calibration: CheckResult
     churn: CheckResult | None
+    is_gated: bool = False
+
+    @property
+    def over_limits(self) -> Iterator[CheckResult]:
+        """Its results that are over their limits, as the gate names them. Noise alone puts a tiny one's K there."""
+        is_telling = [
+            (self.churn, self.churn is not None and round(self.churn.estimate * self.rows) >= _FEWEST_FLIPS),
+            (self.calibration, not self.caveat),
+        ]
+        for result, tells in is_telling:
+            if result and (result.status == "fail" or (tells and result.estimate > result.limit)):
+                yield replace(result, name=f"{result.name}[{self.column}={self.value}]")
 
 
 @dataclass(frozen=True, repr=False)

@@ -11,6 +11,7 @@ from churngate.findings.finding import Finding
 from churngate.gating.advice import Advice
 from churngate.gating.checks import check_of
 from churngate.gating.checks.base import Context
+from churngate.gating.effect import Effect
 from churngate.gating.result import CheckResult, distinct
 from churngate.gating.segments import Segment
 
@@ -56,6 +57,7 @@ class Verdict:
     policy_change: dict[str, float] = field(default_factory=dict)
     bands: dict[str, Any] = field(default_factory=dict)
     profit: dict[str, dict[str, float]] = field(default_factory=dict)
+    effect: Effect | None = None
     segments: tuple[Segment, ...] = ()
     warnings: tuple[Finding, ...] = ()
     advice: Advice | None = None
@@ -86,6 +88,21 @@ class Verdict:
         """The checks that did not pass."""
         return [result for result in distinct(self.checks) if not result.passed]
 
+    @property
+    def changes(self) -> str:
+        """How many decisions change, in a sentence or two."""
+        if not (effect := self.effect):
+            return ""
+        is_in_use = self.outcome == "promoted"
+        if not (total := self.policy_change.get("total")) or total == self.churn["churn"]:
+            return effect.changes(is_in_use=is_in_use)
+        by_rule = effect.amount(self.policy_change["policy"])
+        return (
+            f"The rule for deciding is new too. Together, rule and model {'' if is_in_use else 'would '}change the "
+            f"decision for {effect.of_all(total)}, and the rule alone for {by_rule}. "
+            f"Then there is the model's own part. {effect.changes(is_in_use=is_in_use)}"
+        )
+
     def unmet_for(self, setting: str) -> list[CheckResult]:
         """Return the checks that did not pass, and whose limit this setting gives."""
         return [result for result in self.unmet if check_of(result).setting_of(result) == setting]
@@ -115,7 +132,10 @@ class Verdict:
         yield from (f"warning: {warning.message}" for warning in self.warnings)
         if advice := self.advice:
             yield f"why: {advice.cause}"
+            yield from (f"also: {drawback}" for drawback in advice.also)
             yield f"next: {advice.step}" + (f" Pass {advice.keywords}." if advice.settings else "")
+        if self.effect:
+            yield from filter(None, [self.changes, self.effect.results()])
         if self.report:
             yield f"report: {self.report}"
 

@@ -1,4 +1,4 @@
-"""The top of a report, in words that need no statistics: what happened, whose decisions change, and the money."""
+"""The top of a report, in words that need no statistics: what happened, whose decisions change, and to what end."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,11 +7,12 @@ from churngate.config import Settings
 from churngate.data.dataset import Dataset
 from churngate.errors import shorten
 from churngate.findings.finding import Finding
-from churngate.gating.result import distinct
+from churngate.gating.effect import Effect
 from churngate.gating.verdict import Verdict
 from churngate.model.reading.cells import normalize_name
 
 _NAMED_COLUMNS = 3
+_FLATTERED = "Nothing shows whether the new model is better: the champion has learnt from the rows that would."
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def warning_in_brief(warnings: Sequence[Finding]) -> str | None:
 
 
 def what_happened(verdict: Verdict, when: str) -> str:
-    """Say which model decided after the run. A report may be read after any later move, so this is in the past tense."""
+    """Say which model decided after the run. A report may be read after a later move, so it uses the past tense."""
     if verdict.outcome == "promoted":
         before = verdict.judged_against
         return f"On {when}, the new model was put to use" + (
@@ -50,67 +51,79 @@ def what_happened(verdict: Verdict, when: str) -> str:
 
 def what_changes(verdict: Verdict, dataset: Dataset, settings: Settings) -> Figures:
     """Count the decisions that differ from the champion's. Where rows have weights, only shares are exact."""
-    on_population = _is_on_population(verdict)
-    rows = verdict.churn_rows or verdict.rows["gate"]
-    is_weighted = dataset.counts is not None or bool(settings.prior and not on_population)
-
-    def amount(share: float) -> str:
-        return f"{share:.2%}" if is_weighted else f"{round(share * rows):,}"
-
-    def of_all(share: float) -> str:
-        return f"{amount(share)} of {rows:,} rows" + ("" if is_weighted else f" ({share:.2%})")
-
-    counted_on = _population(verdict, settings) if on_population else _gate(verdict)
-    basis = f"{dataset.policy.meaning(_positive(dataset))} Counted on {counted_on}."
-    if is_weighted:
+    assert verdict.effect is not None
+    effect, shares = verdict.effect, verdict.effect.shares
+    basis = dataset.policy.meaning(_positive(dataset))
+    if effect.counted_on == "population":
+        basis += f" Counted on {_population(effect, settings)}."
+    else:
+        scaled = f", and scaled to the table's {effect.rows:,} {'ids' if dataset.contract.id else 'rows'}"
+        basis += f" Counted on {_gate(verdict)}{'' if effect.is_counted else scaled}."
+    if effect.is_weighted:
         basis += " The rows are weighted, so these are shares of their weight."
-    if not verdict.churn:
-        flagged = of_all(verdict.metrics["baseline"]["flagged"])
-        finding = f"There are no earlier decisions to change. The new model says yes to {flagged}."
-        return Figures(finding, basis=basis + _rehearsed(verdict))
-    churn, changes = verdict.churn["churn"], "changes" if verdict.outcome == "promoted" else "would change"
-    finding = f"The new model {changes} the decision for {of_all(churn)}."
-    if (change := verdict.policy_change) and settings.change_policy:
-        finding = (
-            f"The rule for deciding is new too. Together, rule and model {changes.removesuffix('s')} the decision for "
-            f"{of_all(change['total'])}. The rule alone changes {amount(change['policy'])}, and the model then "
-            f"{amount(churn)}, which are those below."
+    if "flips" not in shares:
+        return Figures(f"There are no earlier decisions to change. {verdict.changes}", basis=basis)
+    up, down = ("join the list", "leave it") if effect.is_list else dataset.policy.directions
+    tiles = [(effect.amount(shares["up"]), up), (effect.amount(shares["down"]), down)]
+    if "plain_flips" in shares:
+        key, words = ("plain_up", "would join") if effect.is_list else ("plain_flips", "in all would change")
+        tiles.append((effect.amount(shares[key]), f"{words} with {_unheld(dataset)}"))
+    return Figures(verdict.changes, tiles, basis)
+
+
+def how_good(verdict: Verdict, dataset: Dataset, settings: Settings) -> Figures | None:
+    """Compare the new model's decisions with the champion's, by what they earn or by how often they are right."""
+    assert verdict.effect is not None
+    effect, gain, rates = verdict.effect, verdict.effect.gain, verdict.effect.hit_rates
+    if not (finding := effect.results()):
+        return Figures(_FLATTERED) if verdict.churn else None
+    tiles, basis = [], [f"Measured on {_gate(verdict)}.{_hit_rate_rows(effect)}{_rehearsed(verdict)}"]
+    if effect.profit is not None:
+        tiles.append((f"{round(effect.profit):,}", "expected with the new model"))
+        tiles += [(f"{round(gain.old):,}", "expected with the champion")] if gain else []
+        cost = f"costs {settings.offer_cost}" if settings.offer_cost else "costs nothing"
+        basis.append(
+            f"Each yes gets an offer, which {cost}. Where {_positive(dataset)}, it is taken to save "
+            f"{settings.offer_success * 100:g}% of {settings.value}."
         )
-    elif churn and not (on_population or is_weighted or verdict.timeline):
-        whole = len(dataset.labels)
-        basis += f" At that rate, about {churn * whole:,.0f} decisions change in {whole:,} rows, the table's size."
-    up, down = dataset.policy.directions
-    tiles = [(amount(verdict.churn["to_positive"]), up), (amount(verdict.churn["to_negative"]), down)]
-    if verdict.method != "baseline":
-        tiles.append((amount(verdict.metrics["baseline"]["churn"]), f"in all would change with {_unheld(dataset)}"))
-    return Figures(finding, tiles, basis)
-
-
-def the_money(verdict: Verdict, dataset: Dataset, settings: Settings) -> Figures | None:
-    """Compare the new model's profit with the champion's, where rows have a value."""
-    if not verdict.profit:
-        return None
-    new, old = verdict.profit["calibrated"], verdict.profit.get("champion")
-    rows = f"{verdict.rows['gate']:,} rows"
-    finding = f"On {rows}, the new model would have earned {round(new['profit']):,}."
-    tiles = [(f"{round(new['profit']):,}", f"new model, from {new['offers']:,.0f} offers")]
-    if old:
-        gain = round(new["profit"]) - round(old["profit"])
-        against = f"{abs(gain):,} {'more' if gain > 0 else 'less'} than" if gain else "the same as"
-        finding = f"On {rows}, the new model would have earned {against} the champion."
-        tiles.append((f"{round(old['profit']):,}", f"champion, from {old['offers']:,.0f} offers"))
-    cost = f"costs {settings.offer_cost}" if settings.offer_cost else "costs nothing"
-    basis = (
-        f"Counted on {_gate(verdict)}.{_rehearsed(verdict)} Each yes gets an offer, which {cost}. Where "
-        f"{_positive(dataset)}, it is taken to save {settings.offer_success * 100:g}% of {settings.value}."
-    )
+    elif gain and gain.measure == "error":
+        tiles += [(f"{gain.new:.1%}", "wrong with the new model"), (f"{gain.old:.1%}", "wrong with the champion")]
+        if effect.top_band:
+            basis.append(
+                "A decision is right where a band that counts as a yes goes with a hit, or a lower one with none."
+            )
+    if rates:
+        where = "on the list" if effect.is_list else "in the highest band"
+        captions = {"new": f"hits {where}", "champion": "hits for the champion", "all": "hits among all rows"}
+        tiles += [(f"{rate:.1%}", captions[name]) for name, rate in rates.items()]
+        basis.append(f"A hit is a row where {_positive(dataset)}.")
     if dataset.counts is not None or settings.prior:
-        basis += " The rows are weighted."
+        basis.append("The rows are weighted.")
     if verdict.policy_change and settings.change_policy:
-        basis += " The champion is given the new rule."
-    if old:
-        basis += " No check is made of the difference, and a small one may be chance."
-    return Figures(finding, tiles, basis, _doubt_on_amounts(verdict, dataset))
+        basis.append("The champion is given the new rule.")
+    if gain and gain.flips:
+        basis.append("The interval is the range that the true difference is likely to be in.")
+    return Figures(finding, tiles, " ".join(basis), _doubt_on_amounts(verdict, dataset))
+
+
+def source_in_brief(verdict: Verdict, effect: Effect) -> str:
+    """Say in a line which rows the figures come from, where those are not the very rows that they are for."""
+    gate = f"the {verdict.rows['gate']:,} gate rows"
+    if verdict.timeline and verdict.churn and not effect.results():
+        return _FLATTERED
+    is_rehearsed = bool(verdict.timeline.get("refit_rows"))
+    if not effect.is_counted:
+        source = f"All this is estimated from {gate}"
+    elif effect.results() and (is_rehearsed or effect.counted_on == "population" or effect.rows > verdict.rows["gate"]):
+        source = f"The decisions are counted, and their results are estimated from {gate}"
+    else:
+        return ""
+    rehearsal = ", where a rehearsal that has not learnt their outcomes stands in" if is_rehearsed else ""
+    return f"{source}{rehearsal if effect.results() else ''}.{_hit_rate_rows(effect)}"
+
+
+def _hit_rate_rows(effect: Effect) -> str:
+    return f" The hit rate rests on {effect.hit_rate_rows:,} of them." if effect.hit_rate_rows else ""
 
 
 def _doubt_on_amounts(verdict: Verdict, dataset: Dataset) -> str:
@@ -122,15 +135,10 @@ def _doubt_on_amounts(verdict: Verdict, dataset: Dataset) -> str:
     return ""
 
 
-def _is_on_population(verdict: Verdict) -> bool:
-    """Tell whether `churn` was counted on a population. Its own check is then a mere repeat."""
-    return len(distinct(verdict.checks)) < len(verdict.checks)
-
-
-def _population(verdict: Verdict, settings: Settings) -> str:
+def _population(effect: Effect, settings: Settings) -> str:
     if settings.population:
-        return f"all {verdict.churn_rows:,} rows that were given as those to be scored (the population)"
-    return f"{verdict.churn_rows:,} of the table's rows whose outcome is not known yet (the population)"
+        return f"all {effect.rows:,} rows that were given as those to be scored (the population)"
+    return f"{effect.rows:,} of the table's rows whose outcome is not known yet (the population)"
 
 
 def _gate(verdict: Verdict) -> str:

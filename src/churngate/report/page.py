@@ -17,7 +17,7 @@ from churngate.gating.segments import TINY
 from churngate.gating.verdict import Verdict
 from churngate.report.decisions import band_table
 from churngate.report.origin import Origin
-from churngate.report.overview import the_money, warning_in_brief, what_changes, what_happened
+from churngate.report.overview import how_good, warning_in_brief, what_changes, what_happened
 from churngate.report.panels import cut
 from churngate.report.summary import facts
 from churngate.report.text import now, percent, written
@@ -52,7 +52,7 @@ def page(
         happened=what_happened(verdict, now()),
         warning=warning_in_brief(verdict.warnings),
         changes=what_changes(verdict, dataset, settings),
-        money=the_money(verdict, dataset, settings),
+        results=how_good(verdict, dataset, settings),
         names=names,
         checks=check_rows(verdict, list(names)),
         facts=facts(verdict),

@@ -1,6 +1,6 @@
 """A verdict in brief: its advice and its table of checks, for the terminal, for Prefect and for the page."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from churngate.errors import shorten
 from churngate.findings.finding import Finding
@@ -8,6 +8,7 @@ from churngate.gating.checks import check_of
 from churngate.gating.result import CheckResult, distinct
 from churngate.gating.verdict import Verdict
 from churngate.report.decisions import band_table, decision_facts
+from churngate.report.overview import source_in_brief
 from churngate.report.text import aligned, markdown_literal, wrapped
 
 _SHOWN_WARNINGS = 3
@@ -38,7 +39,7 @@ def facts(verdict: Verdict) -> list[str]:
         if timeline["half_life"]:
             line += f". A row's weight halves with every {timeline['half_life']:,} newer ones"
         lines.append(line)
-    lines += decision_facts(verdict)
+    lines += [*decision_facts(verdict), *_on_segments(verdict)]
     if backlog.get("held"):
         cost = f"{backlog['error']:+.2%} in error"
         if "profit" in backlog:
@@ -50,13 +51,35 @@ def facts(verdict: Verdict) -> list[str]:
     return lines
 
 
+def _on_segments(verdict: Verdict) -> Iterator[str]:
+    """Name the segment with the most flips, and the one with the largest calibration error."""
+    for kind in ("churn", "calibration"):
+        if found := [(getattr(one, kind), one) for one in verdict.segments if getattr(one, kind)]:
+            result, segment = max(found, key=lambda pair: pair[0].estimate)
+            estimate, _, limit = check_of(result).figures(result, None)
+            yield (
+                f"{kind} by segment: at most {estimate}, against a limit of {limit}, on the {segment.rows:,} gate rows "
+                f"where {shorten(f'{segment.column}={segment.value}')}"
+            )
+
+
+def effect_lines(verdict: Verdict) -> list[str]:
+    """Return how many decisions change and whether for the better, and which rows those figures come from."""
+    if not (effect := verdict.effect):
+        return []
+    return list(filter(None, [verdict.changes, effect.results(), source_in_brief(verdict, effect)]))
+
+
 def as_text(verdict: Verdict) -> str:
     """Return the verdict for a terminal, on one screen: of the segments' checks, only the first that do not pass."""
     lines = [verdict.headline, *warning_lines(verdict.warnings)]
     if advice := verdict.advice:
-        lines += [wrapped(f"why:  {advice.cause}", " " * 6), wrapped(f"next: {advice.step}", " " * 6)]
+        said = [f"why:  {advice.cause}", *(f"also: {drawback}" for drawback in advice.also), f"next: {advice.step}"]
+        lines += [wrapped(line, " " * 6) for line in said]
         # A command stays on one line, so that it can be copied.
         lines += [f"      {advice.command}"] if advice.command else []
+    if verdict.effect:
+        lines += ["", *map(wrapped, effect_lines(verdict))]
     if verdict.checks:
         shown = [result for result in distinct(verdict.checks) if not result.segment]
         shown += [result for result in verdict.unmet if result.segment][:5]
@@ -64,8 +87,6 @@ def as_text(verdict: Verdict) -> str:
     if verdict.bands:
         lines += [aligned(band_table(verdict.bands["rates"]), left=(0, 1)), ""]
     lines += map(wrapped, facts(verdict))
-    if money := verdict.profit.get("calibrated"):
-        lines.append(f"on the gate rows: {money['offers']:,.0f} offers, for a profit of {money['profit']:,.0f}")
     lines += [wrapped(f"note: {note}", "      ") for note in verdict.notes]
     return "\n".join([*lines, f"report: {verdict.report}"] if verdict.report else lines)
 
@@ -90,12 +111,21 @@ def as_markdown(verdict: Verdict, *, for_forms: bool = False) -> str:
     if advice := verdict.advice:
         how = advice.form if for_forms else advice.command
         lines += [f"**Why:** {markdown_literal(advice.cause)}", ""]
+        for drawback in advice.also:
+            lines += [f"**Also:** {markdown_literal(drawback)}", ""]
         lines += [f"**Next:** {markdown_literal(advice.step)}" + (f" ({markdown_literal(how)})" if how else ""), ""]
+    if verdict.effect:
+        lines += [as_paragraphs(effect_lines(verdict)), ""]
     if verdict.checks:
-        table = check_table(verdict, distinct(verdict.checks))
-        header, *rows = ("| " + " | ".join(map(markdown_literal, row)) + " |" for row in table)
-        lines += [header, "|" + " --- |" * len(table[0]), *rows, ""]
+        lines += _markdown_table(check_table(verdict, distinct(verdict.checks)))
+    if verdict.bands:
+        lines += _markdown_table(band_table(verdict.bands["rates"]))
     return "\n".join(lines + [f"- {markdown_literal(note)}" for note in (*facts(verdict), *verdict.notes)])
+
+
+def _markdown_table(table: Sequence[Sequence[str]]) -> list[str]:
+    header, *rows = ("| " + " | ".join(map(markdown_literal, row)) + " |" for row in table)
+    return [header, "|" + " --- |" * len(table[0]), *rows, ""]
 
 
 def as_sentences(lines: Sequence[str]) -> str:

@@ -48,6 +48,9 @@ def lineage_tags(
     """Return the tags in which a run keeps these."""
     tags = {_ORIGIN_TAGS[key]: value for key, value in asdict(origin or Origin()).items()}
     tags |= {f"advice.{key}": advice and getattr(advice, key) for key in _ADVICE}
+    if advice:
+        # Wherever the step to approve is shown, so is all that it accepts.
+        tags["advice.cause"] = " ".join([advice.cause, *advice.also])
     tags[_WARNING] = warning_in_brief(warnings)
     return {key: str(value)[:_LONGEST_TAG] for key, value in tags.items() if value is not None}
 

@@ -70,10 +70,13 @@ def compare(old_model: Any, new_model: Any, source: TableSource, settings: Setti
     segments = [category_column(name, cells_of(frame, name, "check --segment"), dialect) for name in settings.segment]
     groups = groups_of(keys_of_ids(checked_ids(cells_of(frame, id_name, "check --id")))) if id_name else None
     weights = RowWeights.of(labels, settings.prior, groups, counts)
+    # Amounts that are given count the money, even where they do not shape the decisions.
+    amounts = policy if policy.value else after.policy
+    priced = replace(after.policy, value=amounts.value, cost=amounts.cost, success=amounts.success)
     rows = Part(
         frame,
         np.arange(len(frame)),
-        replace(read_rows(frame, segments), whole=len(frame)),
+        replace(read_rows(frame, [*segments, *priced.columns]), whole=len(frame)),
         labels,
         weights,
         before,
@@ -90,7 +93,7 @@ def compare(old_model: Any, new_model: Any, source: TableSource, settings: Setti
         notes.append(f"the models are compared as they would decide with {policy.flags}, not as they are served")
     if before.policy.rule != after.policy.rule:
         notes.append(f"the old model decides by {before.policy.flags}, and the new by {after.policy.flags}")
-    return comparison_verdict(assess(Splits(rows, rows), after, settings, segments), name, notes)
+    return comparison_verdict(assess(Splits(rows, rows), after, settings, segments), name, priced, notes)
 
 
 def _labels(

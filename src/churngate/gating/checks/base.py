@@ -30,7 +30,7 @@ class Context:
         """Return the advice where nothing is known that would make the new model pass."""
         keep = "keep the champion" if self.has_champion else "go without a model"
         take = "approve" if self.can_approve else "use"
-        return Advice("decide", cause, f"Decide: {keep}, or accept that and {take} the new model.")
+        return Advice("decide", cause, f"Decide: {keep}, or accept all of that and {take} the new model.")
 
 
 class Check(ABC):
