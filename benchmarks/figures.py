@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.common import in_time, retrain, shuffled
 from churngate.config import Settings
-from churngate.report.backtest import picture
+from churngate.report.backtest_charts import decisions_figure
 from churngate.workflows.backtest import backtest
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
@@ -59,5 +59,5 @@ if __name__ == "__main__":
     for draw in (rehearsal, holding):
         draw().savefig(IMAGES / f"{draw.__name__}.png", dpi=110, metadata={"Software": None})
     found = backtest(in_time("hotel", 1), Settings(target="y", time="t", name="hotel", seed=1), periods=14)
-    (IMAGES / "backtest.png").write_bytes(picture(found))
+    (IMAGES / "backtest.png").write_bytes(decisions_figure(found))
     print(found)

@@ -5,9 +5,12 @@ from typing import Any, Literal
 
 import numpy as np
 
+from churngate.backtesting.intervals import Interval
+from churngate.backtesting.recommendation import Recommendation
 from churngate.findings.finding import Finding
 from churngate.gating.result import CheckResult
 from churngate.gating.verdict import to_json_value
+from churngate.metrics.gain import Measure
 
 FORMAT = 1
 # A plain retrain that gains less than this share of the Brier score leaves no gain to keep a share of.
@@ -39,11 +42,21 @@ class Result:
 
 @dataclass(frozen=True)
 class Strategy:
-    """A way of retraining, with a result for each period. Only churngate has a budget."""
+    """A way of retraining, with a result for each period. Only churngate has a budget.
+
+    `decision_gain` is what its decisions gained over never retraining, and `against_plain` over a plain retrain.
+    """
 
     name: Literal["never", "plain", "churngate"]
-    max_churn: float | None = None
-    results: tuple[Result, ...] = ()
+    max_churn: float | None
+    results: tuple[Result, ...]
+    decision_gain: Interval
+    against_plain: Interval
+
+    @property
+    def promoted(self) -> int:
+        """The number of retrains that the gate let through."""
+        return sum(result.outcome == "promoted" for result in self.results)
 
     def series(self, metric: str) -> list[float]:
         """Return a metric in each period, or NaN where it has none, as churn has none in the first."""
@@ -58,6 +71,7 @@ class Strategy:
 class Backtest:
     """A replayed history. The strategies are never retraining, a plain retrain, and churngate at each budget.
 
+    `measure` is what their decisions are judged by.
     `warnings` are those of the whole table, and then each further one as a retrain first gave it.
     """
 
@@ -65,11 +79,27 @@ class Backtest:
     first_rows: int
     periods: tuple[Period, ...]
     strategies: tuple[Strategy, ...]
+    measure: Measure
+    recommendation: Recommendation
     with_population: bool = False
     notes: tuple[str, ...] = ()
     max_turnover: float | None = None
     warnings: tuple[Finding, ...] = ()
     policy_flags: str | None = None
+
+    @property
+    def leader(self) -> Strategy:
+        """churngate at the budget that is recommended, or else at the one that did best."""
+        found = self.recommendation
+        return self.with_budget(found.ranking[0] if found.max_churn is None else found.max_churn)
+
+    def with_budget(self, budget: float) -> Strategy:
+        """Return churngate at one of the budgets."""
+        return next(one for one in self.strategies if one.max_churn == budget)
+
+    def figure(self, strategy: Strategy) -> float:
+        """Return the `measure` over all the periods: the sum of the profits, or the mean of a rate."""
+        return sum(strategy.series("profit")) if self.measure == "profit" else self.mean(strategy, self.measure)
 
     def mean(self, strategy: Strategy, metric: str) -> float:
         """Return a metric's mean over the periods, each weighted by its rows."""
@@ -82,6 +112,11 @@ class Backtest:
         never, plain, own = (self.mean(one, "brier") for one in (*self.strategies[:2], strategy))
         return (never - own) / (never - plain) if never - plain > _SMALLEST_GAIN * never else np.nan
 
+    def decision_gain_kept(self, strategy: Strategy) -> float:
+        """Return the share that a strategy's decisions keep of the plain retrain's gain, if it clearly has one."""
+        plain = self.strategies[1].decision_gain
+        return strategy.decision_gain.estimate / plain.estimate if plain.low > 0 else np.nan
+
     def to_dict(self) -> dict[str, Any]:
         """Return the object that `backtest --json` prints."""
         strategies = [
@@ -89,6 +124,7 @@ class Backtest:
             | {
                 "mean": {metric: self.mean(strategy, metric) for metric in strategy.results[-1].metrics},
                 "gain_kept": self.gain_kept(strategy),
+                "decision_gain_kept": self.decision_gain_kept(strategy),
             }
             for strategy in self.strategies
         ]

@@ -1,125 +1,78 @@
 """A backtest for a reader: its tables, as text for a terminal and as a page with plots."""
 
-import math
 from dataclasses import dataclass
+from typing import Any
 
 from churngate.backtesting.strategies import Backtest, Result, Strategy
 from churngate.errors import shorten
 from churngate.gating.result import distinct
-from churngate.report.backtest_charts import backtest_figure
+from churngate.report.backtest_charts import decisions_figure, gains_figure, probabilities_figure
+from churngate.report.backtest_sentences import WORDINGS, conclusion, findings, headline, label, notes, rules
 from churngate.report.blocks import Grid, Shown
 from churngate.report.page import TEMPLATES
 from churngate.report.panels import cut
 from churngate.report.summary import warning_lines
 from churngate.report.text import wrapped, written
 
-# Each metric's heading and format.
-_COLUMNS = {
-    "brier": ("Brier", ".4f"),
-    "log_loss": ("log loss", ".4f"),
+# The heading and format of each metric in the table of means.
+_MEANS = {
     "error": ("error", ".2%"),
-    "k": ("K", ".3f"),
-    "profit": ("profit", ",.0f"),
     "precision": ("precision", ".1%"),
     "turnover": ("turnover", ".1%"),
-    "churn": ("flips", ".2%"),
+    "held": ("held", ".2%"),
+    "brier": ("Brier", ".4f"),
+    "log_loss": ("log loss", ".4f"),
+    "k": ("K", ".3f"),
 }
-_OF_A_LIST = {"precision": "precision of the list", "turnover": "turnover of the list"}
-# The columns of `period_table`, named in full: on a phone a figure is not beside its neighbours.
-_PERIOD_LABELS = ("rows", "Brier: never", "Brier: plain", "Brier: churngate", "flips: plain", "flips: churngate")
+_OF_A_LIST = ("precision", "turnover")
 _NAMED_CHECKS = 3
-_PANELS = {
-    "main": {"brier": "Brier score (lower is better)", "churn": "decisions flipped"},
-    "more": {
-        "log_loss": "log loss",
-        "error": "wrong decisions",
-        "k": "calibration error (K)",
-        "held": "decisions held",
-    },
-}
 
 
-def label(strategy: Strategy) -> str:
-    """Return a strategy's name for a reader."""
-    if strategy.max_churn is not None:
-        return f"churngate {100 * strategy.max_churn:.4g}%"
-    return "never retrain" if strategy.name == "never" else "plain retrain"
-
-
-def headline(backtest: Backtest) -> str:
-    """Say what was replayed."""
-    periods = backtest.periods
-    return (
-        f"{backtest.name}: a first model on {backtest.first_rows:,} rows, then {len(periods)} periods "
-        f"from {periods[0].first} to {periods[-1].last}"
-    )
-
-
-def rules(backtest: Backtest) -> str:
-    """Say how the rows were decided, and which checks the retrains had to pass."""
-    checks = dict.fromkeys(check.kind for result in backtest.strategies[2].results for check in result.checks)
-    return f"policy: {backtest.policy_flags}; checks: {', '.join(checks) or 'none was reached'}"
-
-
-def findings(backtest: Backtest) -> list[str]:
-    """Say what each budget keeps and costs."""
-    plain, sentences = backtest.strategies[1], []
-    for strategy in backtest.strategies[2:]:
-        budget, kept = strategy.max_churn or 0.0, backtest.gain_kept(strategy)
-        quality = f"keeps {kept:.0%} of the plain retrain's gain in Brier score"
-        if math.isnan(kept):
-            change = backtest.mean(strategy, "brier") / max(backtest.mean(plain, "brier"), 1e-12) - 1
-            side = "worse" if change > 0 else "better"
-            score = f"a Brier score {abs(change):.1%} {side} than" if round(change, 3) else "the same Brier score as"
-            quality = f"has {score} a plain retrain, which gains under 1% here"
-        sentences.append(
-            f"With a budget of {100 * budget:.4g}%, churngate {quality}. It goes over the budget in "
-            f"{strategy.periods_over(budget)} of {len(backtest.periods) - 1} retrains, and a plain retrain in "
-            f"{plain.periods_over(budget)}. Of its decisions {backtest.mean(strategy, 'error'):.1%} are wrong, against "
-            f"{backtest.mean(plain, 'error'):.1%}."
-        )
-        if (limit := backtest.max_turnover) is not None:
-            sentences[-1] += (
-                f" Its list's turnover is over {limit:.1%} in {strategy.periods_over(limit, 'turnover')} retrains, "
-                f"against {plain.periods_over(limit, 'turnover')}, at a precision of "
-                f"{backtest.mean(strategy, 'precision'):.1%} against {backtest.mean(plain, 'precision'):.1%}."
-            )
-    return sentences
-
-
-def summary_table(backtest: Backtest) -> list[list[str]]:
-    """Return a header, and each strategy's means over the periods."""
-    known = backtest.strategies[0].results[-1].metrics.keys() - (_OF_A_LIST if backtest.max_turnover is None else ())
-    metrics = [metric for metric in _COLUMNS if metric in known]
-    rows = [["strategy", *(_COLUMNS[metric][0] for metric in metrics), "most flips", "gain kept", "promoted"]]
-    for strategy in backtest.strategies:
-        promoted = sum(result.outcome == "promoted" for result in strategy.results)
+def ranking_table(backtest: Backtest) -> list[list[str]]:
+    """Return a header, and what each strategy's decisions gave and flipped. The budgets go from best to worst."""
+    words, retrains = WORDINGS[backtest.measure], len(backtest.periods) - 1
+    rows = [["strategy", backtest.measure, "gain", "95% interval", "kept", "flips", "most flips", "promoted"]]
+    for one in (*backtest.strategies[:2], *map(backtest.with_budget, backtest.recommendation.ranking)):
+        gain = [words.gain(one.decision_gain.estimate), words.interval(one.decision_gain)]
         rows.append(
             [
-                label(strategy),
-                *(written(backtest.mean(strategy, metric), _COLUMNS[metric][1]) for metric in metrics),
-                written(max(strategy.series("churn")[1:]), ".2%"),
-                written(backtest.gain_kept(strategy), ".0%"),
-                "" if strategy.max_churn is None else f"{promoted} of {len(backtest.periods) - 1}",
+                label(one),
+                written(backtest.figure(one), words.style),
+                *(["", ""] if one.name == "never" else gain),
+                written(backtest.decision_gain_kept(one), "z.0%") if one.max_churn is not None else "",
+                written(backtest.mean(one, "churn"), ".2%"),
+                written(max(one.series("churn")[1:]), ".2%"),
+                f"{one.promoted} of {retrains}" if one.max_churn is not None else "",
             ]
         )
     return rows
 
 
+def ranking_title(backtest: Backtest) -> str:
+    """Say what the ranking's gains are in."""
+    words = WORDINGS[backtest.measure]
+    return f"budgets ranked by {words.name}, with the gain{words.unit and ' in' + words.unit} over never retraining"
+
+
+def means_table(backtest: Backtest) -> list[list[str]]:
+    """Return a header, and each strategy's other metrics, as means over the periods."""
+    left_out = {backtest.measure, *(_OF_A_LIST if backtest.max_turnover is None else ())}
+    shown = {metric: column for metric, column in _MEANS.items() if metric not in left_out}
+    rows = [["strategy", *(heading for heading, _ in shown.values()), "Brier gain kept"]]
+    for one in backtest.strategies:
+        means = [written(backtest.mean(one, metric), style) for metric, (_, style) in shown.items()]
+        rows.append([label(one), *means, "" if one.max_churn is None else written(backtest.gain_kept(one), ".0%")])
+    return rows
+
+
 def period_table(backtest: Backtest, strategy: Strategy) -> list[list[str]]:
-    """Return a header and a row for each period: the Brier scores, the flips, and one budget's verdict."""
-    never, plain = backtest.strategies[:2]
-    columns = {
-        "Brier: never": (never, "brier"),
-        "plain": (plain, "brier"),
-        "churngate": (strategy, "brier"),
-        "flips: plain": (plain, "churn"),
-        "churngate ": (strategy, "churn"),
-    }
-    rows = [["from", "rows", *map(str.strip, columns), "verdict"]]
+    """Return a header and a row for each period: what the decisions gave, the flips, and one budget's verdict."""
+    (never, plain), measure = backtest.strategies[:2], backtest.measure
+    rows = [["from", "rows", f"{measure}: never", "plain", "churngate", "flips: plain", "churngate", "verdict"]]
     for at, (period, result) in enumerate(zip(backtest.periods, strategy.results, strict=True)):
-        cells = [written(one.series(metric)[at], _COLUMNS[metric][1]) for one, metric in columns.values()]
-        rows.append([period.first, f"{period.rows:,}", *cells, _outcome(result)])
+        figures = [written(one.series(measure)[at], WORDINGS[measure].style) for one in (never, plain, strategy)]
+        flips = [written(one.series("churn")[at], ".2%") for one in (plain, strategy)]
+        rows.append([period.first, f"{period.rows:,}", *figures, *flips, _outcome(result)])
     return rows
 
 
@@ -132,17 +85,6 @@ def _outcome(result: Result) -> str:
     return f"{outcome}: {', '.join(names)}" if names else outcome
 
 
-def notes(backtest: Backtest) -> list[str]:
-    """Return the backtest's own notes, after the first reason for which data was refused, if any was."""
-    refusals = [
-        f"the retrain before {period.first} was refused: {result.reason}. If that is real change, add --redraft"
-        for strategy in backtest.strategies
-        for period, result in zip(backtest.periods, strategy.results, strict=True)
-        if result.outcome == "invalid_data"
-    ]
-    return [*refusals[:1], *backtest.notes]
-
-
 @dataclass(frozen=True, repr=False)
 class BacktestResult(Shown, Backtest):
     """A backtest, and where its page is, if one was written."""
@@ -150,34 +92,41 @@ class BacktestResult(Shown, Backtest):
     report: str | None = None
 
     def blocks(self) -> list[str | Grid]:
-        closing = [*map(wrapped, findings(self)), *(wrapped(f"note: {note}", "      ") for note in notes(self))]
+        remarks = [wrapped(f"note: {note}", "      ") for note in notes(self)]
+        closing = list(map(wrapped, [conclusion(self), *findings(self)]))
         return [
-            "\n".join([wrapped(headline(self)), wrapped(rules(self)), *warning_lines(self.warnings)]),
+            "\n".join([wrapped(headline(self)), wrapped(rules(self)), *warning_lines(self.warnings), *remarks]),
             *(Grid(period_table(self, one), title=label(one)) for one in self.strategies[2:]),
-            Grid(summary_table(self), (0,), "means over the periods"),
+            Grid(means_table(self), (0,), "means over the periods"),
+            Grid(ranking_table(self), (0,), ranking_title(self)),
             "\n".join([*closing, f"report: {self.report}"] if self.report else closing),
         ]
 
     def pictures(self) -> list[bytes]:
-        return [picture(self)]
+        return [decisions_figure(self), gains_figure(self)]
 
-
-def picture(backtest: Backtest, panels: str = "main") -> bytes:
-    """Draw the Brier score and the flips in each period, or with `more` the other metrics."""
-    titles = _PANELS[panels] | (_OF_A_LIST if panels == "main" and backtest.max_turnover is not None else {})
-    return backtest_figure(backtest, [label(strategy) for strategy in backtest.strategies], titles)
+    def to_dict(self) -> dict[str, Any]:
+        found = super().to_dict()
+        found["recommendation"]["reason"] = " ".join([conclusion(self), *findings(self)])
+        return found
 
 
 def as_page(backtest: Backtest) -> str:
     """Return one HTML page that makes no request and runs no script."""
+    figures = {"decisions": decisions_figure, "gains": gains_figure, "probabilities": probabilities_figure}
+    # The columns of `period_table`, named in full: on a phone a figure is not beside its neighbours.
+    labels = [f"{backtest.measure}: {name}" for name in ("never", "plain", "churngate")]
     return TEMPLATES.get_template("backtest.html").render(
         backtest=backtest,
+        measure=WORDINGS[backtest.measure].name,
         headline=headline(backtest),
+        conclusion=conclusion(backtest),
         rules=rules(backtest),
         findings=findings(backtest),
         notes=notes(backtest),
-        summary=summary_table(backtest),
-        period_labels=_PERIOD_LABELS,
+        ranking=ranking_table(backtest),
+        means=means_table(backtest),
+        period_labels=["rows", *labels, "flips: plain", "flips: churngate"],
         budgets=[(label(one), period_table(backtest, one), one.results) for one in backtest.strategies[2:]],
-        pictures={name: cut(picture(backtest, name)) for name in _PANELS},
+        pictures={name: cut(draw(backtest)) for name, draw in figures.items()},
     )

@@ -1,6 +1,6 @@
 """Replay a dated table period by period through the real pipeline and gate. Nothing is stored or registered."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -8,20 +8,25 @@ from typing import Any
 
 import pandas as pd
 
+from churngate.backtesting.intervals import Decided
 from churngate.backtesting.periods import starts_of
-from churngate.backtesting.strategies import Period, Result, Strategy
+from churngate.backtesting.ranking import rank
+from churngate.backtesting.serving import decided
+from churngate.backtesting.strategies import Period, Result
 from churngate.config import Settings
+from churngate.data.dataset import Dataset
 from churngate.errors import SettingsError
 from churngate.findings.detectors import detect_until_critical, warn_or_stop, warnings_among
 from churngate.findings.finding import without_repeats
+from churngate.metrics.gain import measure_of
+from churngate.model.reading.cells import Floats
 from churngate.pipeline import cluster, steps
 from churngate.pipeline.models import load_models
 from churngate.pipeline.replay import Replayed, replay
 from churngate.pipeline.runtime import Runtime
 from churngate.progress import say
 from churngate.report.backtest import BacktestResult, as_page
-from churngate.training import fits
-from churngate.training.fits import SubmitFit
+from churngate.training.fits import SubmitFit, submit_locally
 
 
 def backtest(
@@ -34,7 +39,7 @@ def backtest(
     page: Path | None = None,
     objects: Mapping[str, Any] | None = None,
     watch: Callable[[Replayed], None] = lambda _: None,
-    submit: SubmitFit = fits.submit_locally,
+    submit: SubmitFit = submit_locally,
 ) -> BacktestResult:
     """Retrain before each period, and score the champion on it. `watch` is shown each period once it is scored.
 
@@ -50,36 +55,54 @@ def backtest(
     table, budgets = steps.read(source, settings), sorted(set(budgets)) or [settings.max_churn]
     warn_or_stop(findings := detect_until_critical(settings, table))
     starts = starts_of(table, periods)
-    if (places := table.policy.places) and not with_population:
-        # A retrain cannot know that its list will be taken from one period's rows, so it is told their share.
-        period = (table.rows.numbers(table.time) >= starts[0]).sum() / len(starts)  # type: ignore[arg-type]
-        if places >= period:
-            raise SettingsError(f"{table.policy.flags} would take all of a period's {period:,.0f} rows", "give a share")
-        settings = settings.model_copy(update={table.policy.settings[0]: f"{100 * places / period:.6f}%"})
-    found, results = list[Period](), list[list[Result]]()
+    if not with_population:
+        settings = _with_list_as_share(settings, table, starts)
+    found, results, decisions = list[Period](), list[list[Result]](), list[Decided]()
     with cluster.connect(settings.scheduler) if settings.scheduler else nullcontext() as client:
         submit = cluster.fits_on(client) if client else submit
         for step in replay(table, settings, models, budgets, starts, submit, with_population=with_population):
             found.append(period := step.period)
             results.append([served.result for served in step.served])
+            decisions.append(decided(step.rows, step.served, settings.prior))
             outcomes = ", ".join(str(result.outcome).replace("_", " ") for result in results[-1][2:])
             say(f"period {len(found)} of {len(starts)}, from {period.first} to {period.last}: {outcomes}")
             findings += [replace(one, message=f"before {period.first}, {one.message}") for one in step.warnings]
             watch(step)
-    strategies = [Strategy("never"), Strategy("plain"), *(Strategy("churngate", budget) for budget in budgets)]
-    fewer = [f"rows with the same time stay together, so there are {len(starts)} periods"]
+    strategies, recommendation = rank(table.policy, budgets, decisions, results)
     result = BacktestResult(
-        settings.model_name,
-        len(table.labels) - sum(period.rows for period in found),
-        tuple(found),
-        tuple(replace(one, results=own) for one, own in zip(strategies, zip(*results, strict=True), strict=True)),
-        with_population,
-        (*fewer, *table.notes) if len(starts) < periods else table.notes,
-        table.policy.turnover_limit(settings.max_turnover),
-        tuple(without_repeats(warnings_among(findings))),
-        table.policy.flags,
+        name=settings.model_name,
+        first_rows=len(table.labels) - sum(period.rows for period in found),
+        periods=tuple(found),
+        strategies=strategies,
+        measure=measure_of(table.policy),
+        recommendation=recommendation,
+        with_population=with_population,
+        notes=(*_notes(table, len(starts), periods), *table.notes),
+        max_turnover=table.policy.turnover_limit(settings.max_turnover),
+        warnings=tuple(without_repeats(warnings_among(findings))),
+        policy_flags=table.policy.flags,
     )
     if page is None:
         return result
     page.expanduser().write_text(as_page(result), encoding="utf-8")
     return replace(result, report=str(page.expanduser().resolve()))
+
+
+def _with_list_as_share(settings: Settings, table: Dataset, starts: Floats) -> Settings:
+    """A retrain cannot know that its list will be taken from one period's rows, so it is told their share."""
+    if not (places := table.policy.places):
+        return settings
+    assert table.time is not None
+    period = (table.rows.numbers(table.time) >= starts[0]).sum() / len(starts)
+    if places >= period:
+        raise SettingsError(f"{table.policy.flags} would take all of a period's {period:,.0f} rows", "give a share")
+    return settings.model_copy(update={table.policy.settings[0]: f"{100 * places / period:.6f}%"})
+
+
+def _notes(table: Dataset, periods: int, asked_for: int) -> Iterator[str]:
+    if table.label_delay:
+        yield "the first period begins once the first model's labels are known, and no retrain sees a label early"
+    if periods < asked_for:
+        yield f"rows with the same time stay together, so there are {periods} periods"
+    if table.policy.value and not (table.policy.cost or table.policy.ranks_rows):
+        yield "a yes costs nothing here, so profit favours whatever says yes most often; --offer-cost gives it a price"

@@ -1,0 +1,161 @@
+"""What a backtest found, in words: the recommendation first, and then the figures that it rests on."""
+
+import math
+from dataclasses import dataclass
+
+from churngate.backtesting.intervals import Interval
+from churngate.backtesting.strategies import Backtest, Strategy
+from churngate.report.text import written
+
+# With fewer periods the interval is so wide that more of them are the first thing to try.
+_FEW_PERIODS = 6
+
+
+@dataclass(frozen=True)
+class Wording:
+    """How a measure is written. A gain is multiplied by `scale`, and is then in `unit`."""
+
+    name: str
+    style: str
+    clause: str
+    gain_style: str
+    scale: float
+    unit: str
+
+    def gain(self, value: float) -> str:
+        """Write a gain with its sign."""
+        return format(self.scale * value, f"+z{self.gain_style}")
+
+    def interval(self, gain: Interval) -> str:
+        """Write a gain's interval."""
+        return f"{self.gain(gain.low)} to {self.gain(gain.high)}" if math.isfinite(gain.low) else "unknown"
+
+    def amount(self, gain: Interval) -> str:
+        """Write a gain's size, for a sentence that says in which direction it is."""
+        if gain.estimate < 0:
+            gain = Interval(-gain.estimate, -gain.high, -gain.low)
+        size = f"{self.gain(gain.estimate)}{self.unit}"
+        interval = f" (95% interval {self.interval(gain)})" if math.isfinite(gain.low) else ""
+        return (size + interval).replace("+", "")
+
+
+WORDINGS = {
+    "error": Wording("wrong decisions", ".2%", "gets {} of its decisions wrong", ".2f", 100, " points"),
+    "precision": Wording("precision", ".1%", "makes a list with a precision of {}", ".1f", 100, " points"),
+    "profit": Wording("profit", ",.0f", "makes a profit of {} in all", ",.0f", 1, ""),
+}
+
+
+def share(budget: float | None) -> str:
+    """Write a budget."""
+    return f"{100 * (budget or 0):.4g}%"
+
+
+def label(strategy: Strategy) -> str:
+    """Return a strategy's name for a reader."""
+    if strategy.max_churn is not None:
+        return f"churngate {share(strategy.max_churn)}"
+    return "never retrain" if strategy.name == "never" else "plain retrain"
+
+
+def headline(backtest: Backtest) -> str:
+    """Say what was replayed."""
+    periods = backtest.periods
+    return (
+        f"{backtest.name}: a first model on {backtest.first_rows:,} rows, then {len(periods)} periods "
+        f"from {periods[0].first} to {periods[-1].last}"
+    )
+
+
+def rules(backtest: Backtest) -> str:
+    """Say how the rows were decided, and which checks the retrains had to pass."""
+    checks = dict.fromkeys(check.kind for result in backtest.strategies[2].results for check in result.checks)
+    return f"policy: {backtest.policy_flags}; checks: {', '.join(checks) or 'none was reached'}"
+
+
+def conclusion(backtest: Backtest) -> str:
+    """State the recommendation in one sentence."""
+    budgets = "these budgets" if len(backtest.strategies) > 3 else f"a budget of {share(backtest.leader.max_churn)}"
+    return {
+        "use_budget": f"Retrain with a budget of {share(backtest.leader.max_churn)}.",
+        "holding_does_not_pay": f"Retraining pays, but with {budgets} it is not clearly better than never retraining.",
+        "retraining_does_not_pay": "Retraining does not pay on this history.",
+        "cannot_tell": f"This history cannot tell whether retraining with {budgets} pays.",
+    }[backtest.recommendation.outcome]
+
+
+def findings(backtest: Backtest) -> list[str]:
+    """Say what a plain retrain and the leading budget gave, how they flipped, and what to try next."""
+    (never, plain), ours, words = backtest.strategies[:2], backtest.leader, WORDINGS[backtest.measure]
+
+    def result(who: str, strategy: Strategy) -> str:
+        return f"{who} {words.clause.format(format(backtest.figure(strategy), words.style))}"
+
+    kept = backtest.decision_gain_kept(ours)
+    keeps = f" It keeps {kept:.0%} of the plain retrain's gain." if kept > 0 else ""
+    return [
+        f"{result('Never retraining', never)}. {result('A plain retrain', plain)}: {_against_never(plain, words)}.",
+        f"{result(f'With a budget of {share(ours.max_churn)}, churngate', ours)}: {_against_never(ours, words)}.{keeps}",
+        _flips(backtest),
+        *filter(None, [" ".join(_advice(backtest))]),
+    ]
+
+
+def _against_never(strategy: Strategy, words: Wording) -> str:
+    gain = strategy.decision_gain
+    if gain.low == gain.high == 0:
+        return "the same as never retraining"
+    amount = f"{'worse' if gain.estimate < 0 else 'better'} than never retraining by {words.amount(gain)}"
+    return amount if gain.low > 0 or gain.high < 0 else f"{amount}, which may be chance"
+
+
+def _flips(backtest: Backtest) -> str:
+    plain, ours = backtest.strategies[1], backtest.leader
+    budget = ours.max_churn or 0.0
+    sentence = (
+        f"Its flips go over the budget in {ours.periods_over(budget)} of {len(backtest.periods) - 1} retrains, and a "
+        f"plain retrain's in {plain.periods_over(budget)}."
+    )
+    if (limit := backtest.max_turnover) is None:
+        return sentence
+    return (
+        f"{sentence} Its list's turnover is over {limit:.1%} in {ours.periods_over(limit, 'turnover')}, and a plain "
+        f"retrain's in {plain.periods_over(limit, 'turnover')}."
+    )
+
+
+def _advice(backtest: Backtest) -> list[str]:
+    found, ours, words = backtest.recommendation, backtest.leader, WORDINGS[backtest.measure]
+    sentences, retrains = [], len(backtest.periods) - 1
+    if found.outcome == "retraining_does_not_pay":
+        most = written(words.scale * max(one.decision_gain.high for one in backtest.strategies), words.gain_style)
+        return [f"No way of retraining is likely to gain more than {most}{words.unit}. Keep the model, and monitor it."]
+    if found.max_churn not in (None, found.ranking[0]):
+        sentences.append(f"It keeps nearly all that {share(found.ranking[0])} gains, and allows fewer flips.")
+    if found.indistinct:
+        sentences.append(f"The history cannot tell it from {' or '.join(map(share, found.indistinct))}.")
+    if ours.against_plain.high < 0:
+        sentences.append(f"A plain retrain is better than it by {words.amount(ours.against_plain)}.")
+        if ours.promoted < retrains / 2:
+            sentences.append(f"Only {ours.promoted} of its {retrains} retrains were promoted: see their verdicts.")
+        else:
+            limits = "--max-churn" if backtest.max_turnover is None else "--max-churn and --max-turnover"
+            known = "" if backtest.with_population else ", or --with-population if you will know whom you score"
+            sentences.append(f"To keep more of that, try a larger {limits}{known}.")
+    if found.outcome == "cannot_tell":
+        few = len(backtest.periods) < _FEW_PERIODS
+        sentences.append("More periods would narrow the intervals." if few else "A longer history may settle it.")
+    elif len(found.ranking) == 1:
+        sentences.append("No other budget was tried: repeat --max-churn to rank several.")
+    return sentences
+
+
+def notes(backtest: Backtest) -> list[str]:
+    """Return the backtest's own notes, after the first reason for which data was refused, if any was."""
+    refusals = [
+        f"the retrain before {period.first} was refused: {result.reason}. If that is real change, add --redraft"
+        for strategy in backtest.strategies
+        for period, result in zip(backtest.periods, strategy.results, strict=True)
+        if result.outcome == "invalid_data"
+    ]
+    return [*refusals[:1], *backtest.notes]
