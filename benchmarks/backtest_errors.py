@@ -86,8 +86,4 @@ if __name__ == "__main__":
     runs = [(*case, options.trials, [options.seed, at], options.periods, options.rows) for at, case in enumerate(cases)]
     index = pd.MultiIndex.from_tuples(cases, names=["measure", "luck", "truth"])
     table = pd.DataFrame(each(trials, runs), index).fillna(0)
-    show(
-        {f"by {key}": table.groupby(key, sort=False).mean().reset_index() for key in ("measure", "luck", "truth")}
-        | {"each": table.reset_index()},
-        options.json,
-    )
+    show({f"by {key}": table.groupby(key, sort=False).mean().reset_index() for key in index.names}, options.json)

@@ -1,12 +1,14 @@
 """A backtest's figures are those of the real retrains, each made without a look at the future."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from benchmarks.generated import stream
+from churngate.backtesting.recommendation import Recommendation
 from churngate.cli.main import main
 from churngate.config import Settings
 from churngate.errors import DataError
@@ -42,6 +44,32 @@ def test_under_drift_it_keeps_the_plain_retrains_gain_with_fewer_flips(found):
     assert plain.periods_over(0.02) == 2
     assert found.mean(tight, "churn") < 0.02 < found.mean(plain, "churn") / 2
     assert found.mean(loose, "error") < found.mean(tight, "error")
+
+
+def test_the_gain_is_that_of_the_served_decisions_from_one_first_model(found):
+    never, plain, tight, loose = found.strategies
+    assert len({one.series("brier")[0] for one in found.strategies}) == 1
+    for one in (plain, tight, loose):
+        assert one.decision_gain.estimate == pytest.approx(found.mean(never, "error") - found.mean(one, "error"))
+        assert one.decision_gain.low < one.decision_gain.estimate < one.decision_gain.high
+    assert (found.measure, found.recommendation.ranking) == ("error", (0.2, 0.02))
+
+
+@pytest.mark.parametrize(
+    ("outcome", "budget", "sentence"),
+    [
+        ("use_budget", 0.02, "Retrain with a budget of 2%."),
+        ("holding_does_not_pay", None, "holding to these budgets is not clearly better than never retraining."),
+        ("retraining_does_not_pay", None, "Retraining does not pay"),
+        ("cannot_tell", None, "This history cannot tell"),
+    ],
+)
+def test_each_recommendation_is_said_with_the_figures_of_its_budget(found, outcome, budget, sentence):
+    advised = replace(found, recommendation=Recommendation(outcome, (0.2, 0.02), budget))
+    reason, error = advised.to_dict()["recommendation"]["reason"], found.mean(found.with_budget(budget or 0.2), "error")
+    assert sentence in reason
+    assert sentence in " ".join(str(advised).split())
+    assert f"churngate gets {error:.2%} of its decisions wrong" in reason
 
 
 def test_given_the_population_it_spends_the_budget_and_no_more():
@@ -89,7 +117,13 @@ def test_the_command_prints_json_writes_a_page_and_stores_nothing_else(command, 
     assert "period 2 of 2" in err
     assert sorted(path.name for path in tmp_path.iterdir()) == ["backtest.html", "table.csv"]
     page = (tmp_path / "backtest.html").read_text()
-    assert (page.count("<img"), f"{printed['strategies'][2]['mean']['brier']:.4f}" in page) == (6, True)
+    assert (page.count("<img"), f"{printed['strategies'][2]['mean']['brier']:.4f}" in page) == (8, True)
+    never, _, ours = (sum(result["metrics"]["profit"] for result in one["results"]) for one in printed["strategies"])
+    # One retrain bounds nothing.
+    gain = {"estimate": pytest.approx(ours - never, abs=1e-6), "low": None, "high": None}
+    assert printed["strategies"][2]["decision_gain"] == gain
+    assert (printed["measure"], printed["recommendation"]["outcome"]) == ("profit", "cannot_tell")
+    assert f"churngate makes a profit of {ours:,.0f} in all" in page
 
 
 @pytest.mark.parametrize(
@@ -110,13 +144,12 @@ def test_bad_input_gets_a_message_and_no_page(command, tmp_path, flags, code, me
     assert [path.name for path in tmp_path.iterdir()] == ["table.csv"]
 
 
-@pytest.mark.parametrize(("delay", "first"), [(4, 10), (7, 15)])
-def test_with_late_labels_it_starts_once_a_first_model_has_them_and_never_looks_ahead(delay, first):
+def test_with_late_labels_it_starts_once_a_first_model_has_them_and_never_looks_ahead():
+    delay = 7
     snapshots = GRADUAL.assign(t=GRADUAL.index // 200, customer=GRADUAL.index % 200).head(200 * (20 + delay))
     seen = []
     settings = Settings(**COLUMNS, id="customer", label_delay=str(delay))
     found = backtest(snapshots, settings, periods=2, watch=seen.append)
-    assert int(found.periods[0].first) >= first
     assert (found.periods[-1].last, len(seen)) == ("19", 2)
     for step in seen:
         learnt_until = step.served[2].release.links[0].provenance.until

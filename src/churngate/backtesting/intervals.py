@@ -53,7 +53,7 @@ def pooled_gain(policy: Policy, periods: Sequence[Decided], old: int, new: int) 
         scales = np.array([len(one.labels) for one in periods]) / sum(len(one.labels) for one in periods)
     estimates = np.array([gain.estimate for gain in gains])
     estimate = float(scales @ estimates)
-    # No retrain comes before the first period, so it says nothing of how a retrain's gain varies.
+    # One model serves the first period for every strategy, so it says nothing of how a gain varies.
     if (retrains := len(periods) - 1) < 2:
         return Interval(estimate, -np.inf, np.inf)
     by_id, within_periods = _variances_by_id(periods, gains, scales)

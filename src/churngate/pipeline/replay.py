@@ -93,12 +93,13 @@ def replay(
         first, _, *champions = (served.release if served else None for served in before)
         try:
             with quiet():
-                plain = _begin_plain_retrain(past, settings, runtime)
+                plain = _begin_plain_retrain(past, settings, runtime) if first else None
                 ours = [
                     _retrain(past, settings.model_copy(update={"max_churn": budget}), champion, runtime, population)
                     for budget, champion in zip(budgets, champions, strict=True)
                 ]
-            newest = Release(plain())
+            # Every strategy starts from the same first model, so that they differ only in how they retrain.
+            newest = Release(plain()) if plain else ours[0][0]
             releases = [(first or newest, Result({})), (newest, Result({})), *ours]
             before = now = tuple(
                 serve(*new, old, rows, settings.prior) for new, old in zip(releases, before, strict=True)

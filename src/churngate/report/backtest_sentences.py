@@ -31,12 +31,8 @@ class Wording:
         return f"{self.gain(gain.low)} to {self.gain(gain.high)}" if math.isfinite(gain.low) else "unknown"
 
     def amount(self, gain: Interval) -> str:
-        """Write a gain's size, for a sentence that says in which direction it is."""
-        if gain.estimate < 0:
-            gain = Interval(-gain.estimate, -gain.high, -gain.low)
-        size = f"{self.gain(gain.estimate)}{self.unit}"
-        interval = f" (95% interval {self.interval(gain)})" if math.isfinite(gain.low) else ""
-        return (size + interval).replace("+", "")
+        """Write a gain with its unit and its interval."""
+        return f"{self.gain(gain.estimate)}{self.unit} (95% interval {self.interval(gain)})"
 
 
 WORDINGS = {
@@ -61,10 +57,8 @@ def label(strategy: Strategy) -> str:
 def headline(backtest: Backtest) -> str:
     """Say what was replayed."""
     periods = backtest.periods
-    return (
-        f"{backtest.name}: a first model on {backtest.first_rows:,} rows, then {len(periods)} periods "
-        f"from {periods[0].first} to {periods[-1].last}"
-    )
+    span = f"{len(periods)} periods from {periods[0].first} to {periods[-1].last}"
+    return f"{backtest.name}: {span}, after the oldest {backtest.first_rows:,} rows"
 
 
 def rules(backtest: Backtest) -> str:
@@ -78,7 +72,9 @@ def conclusion(backtest: Backtest) -> str:
     budgets = "these budgets" if len(backtest.strategies) > 3 else f"a budget of {share(backtest.leader.max_churn)}"
     return {
         "use_budget": f"Retrain with a budget of {share(backtest.leader.max_churn)}.",
-        "holding_does_not_pay": f"Retraining pays, but with {budgets} it is not clearly better than never retraining.",
+        "holding_does_not_pay": (
+            f"A plain retrain pays, but holding to {budgets} is not clearly better than never retraining."
+        ),
         "retraining_does_not_pay": "Retraining does not pay on this history.",
         "cannot_tell": f"This history cannot tell whether retraining with {budgets} pays.",
     }[backtest.recommendation.outcome]
@@ -93,9 +89,11 @@ def findings(backtest: Backtest) -> list[str]:
 
     kept = backtest.decision_gain_kept(ours)
     keeps = f" It keeps {kept:.0%} of the plain retrain's gain." if kept > 0 else ""
+    churngate = f"With a budget of {share(ours.max_churn)}, churngate"
     return [
-        f"{result('Never retraining', never)}. {result('A plain retrain', plain)}: {_against_never(plain, words)}.",
-        f"{result(f'With a budget of {share(ours.max_churn)}, churngate', ours)}: {_against_never(ours, words)}.{keeps}",
+        f"{result('The first model, never retrained,', never)}.",
+        f"{result('A plain retrain', plain)}: {_against_never(plain, words)}.",
+        f"{result(churngate, ours)}: {_against_never(ours, words)}.{keeps}",
         _flips(backtest),
         *filter(None, [" ".join(_advice(backtest))]),
     ]
@@ -105,8 +103,8 @@ def _against_never(strategy: Strategy, words: Wording) -> str:
     gain = strategy.decision_gain
     if gain.low == gain.high == 0:
         return "the same as never retraining"
-    amount = f"{'worse' if gain.estimate < 0 else 'better'} than never retraining by {words.amount(gain)}"
-    return amount if gain.low > 0 or gain.high < 0 else f"{amount}, which may be chance"
+    side = "better" if gain.low > 0 else "worse" if gain.high < 0 else "not clearly better or worse"
+    return f"{side} than never retraining, with a gain of {words.amount(gain)}"
 
 
 def _flips(backtest: Backtest) -> str:
@@ -131,17 +129,17 @@ def _advice(backtest: Backtest) -> list[str]:
         most = written(words.scale * max(one.decision_gain.high for one in backtest.strategies), words.gain_style)
         return [f"No way of retraining is likely to gain more than {most}{words.unit}. Keep the model, and monitor it."]
     if found.max_churn not in (None, found.ranking[0]):
-        sentences.append(f"It keeps nearly all that {share(found.ranking[0])} gains, and allows fewer flips.")
+        sentences.append(f"This budget keeps nearly all that {share(found.ranking[0])} gains, and allows fewer flips.")
     if found.indistinct:
-        sentences.append(f"The history cannot tell it from {' or '.join(map(share, found.indistinct))}.")
-    if ours.against_plain.high < 0:
-        sentences.append(f"A plain retrain is better than it by {words.amount(ours.against_plain)}.")
-        if ours.promoted < retrains / 2:
-            sentences.append(f"Only {ours.promoted} of its {retrains} retrains were promoted: see their verdicts.")
-        else:
-            limits = "--max-churn" if backtest.max_turnover is None else "--max-churn and --max-turnover"
-            known = "" if backtest.with_population else ", or --with-population if you will know whom you score"
-            sentences.append(f"To keep more of that, try a larger {limits}{known}.")
+        sentences.append(f"Its gain is not clearly different from that at {' or '.join(map(share, found.indistinct))}.")
+    if is_behind := ours.against_plain.high < 0:
+        sentences.append(f"It does worse than a plain retrain, at {words.amount(ours.against_plain)}.")
+    if ours.promoted < retrains / 2:
+        sentences.append(f"The gate promoted {ours.promoted} of {retrains} retrains: see their verdicts.")
+    elif is_behind:
+        limits = "--max-churn" if backtest.max_turnover is None else "--max-churn and --max-turnover"
+        known = "" if backtest.with_population else ", or --with-population if you will know whom you score"
+        sentences.append(f"To close that gap, try a larger {limits}{known}.")
     if found.outcome == "cannot_tell":
         few = len(backtest.periods) < _FEW_PERIODS
         sentences.append("More periods would narrow the intervals." if few else "A longer history may settle it.")
