@@ -79,6 +79,12 @@ def test_a_changed_column_is_a_breach_and_no_other_is(column, values, words):
     assert words in health.features[0].change
 
 
+def test_a_new_category_is_named_however_rare_and_a_known_one_is_not():
+    health = check(plain(), BLIND.assign(plan=BLIND["plan"].mask(BLIND.index < 2, "trial")))
+    assert health.to_dict()["new_categories"] == [{"column": "plan", "names": ["trial"], "rows": 2}]
+    assert check(plain(), BLIND.assign(plan=BLIND["plan"].str.upper())).new_categories == []
+
+
 def test_probabilities_that_are_nearly_all_one_value_can_drift():
     def table(share, seed):
         rng = np.random.default_rng(seed)

@@ -21,8 +21,8 @@ def test_each_check_has_a_page_and_a_step_in_mlflow(project):
     assert first.code == 0, first.out
     assert "They assume that the probabilities are still calibrated" in " ".join(first.out.split())
     assert Path(first.out.rpartition("report: ")[2].strip()).is_file()
-    changed = fresh.assign(**{COLUMN: CATEGORY, LONG: "basic", "left": fresh["left"].where(fresh.index % 2 == 0)})
-    second = project.command("monitor", project.file(changed), "--json")
+    changed = fresh.assign(**{COLUMN: CATEGORY, LONG: "trial", "left": fresh["left"].where(fresh.index % 2 == 0)})
+    second = project.command("monitor", project.file(changed, "march.csv"), "--json")
     health = second.json
     assert (second.code, health["labelled_rows"], project.history()) == (5, 1500, versions)
 
@@ -40,6 +40,8 @@ def test_each_check_has_a_page_and_a_step_in_mlflow(project):
         page.on("request", lambda request: requests.append(request.url))
         page.goto(Path(health["report"]).as_uri())
         assert page.inner_text("h1") == f"{project.name}: version 1 needs a look"
+        assert all(words in page.inner_text("header") for words in ("march.csv", '"trial"'))
+        assert page.eval_on_selector(".bar", "bar => getComputedStyle(bar).printColorAdjust") == "exact"
         assert COLUMN in page.inner_text("#drift")
         assert CATEGORY[:20] in page.inner_text(".spreads")
         assert f"{health['observed']['error']:.1%}" in page.inner_text("#results")

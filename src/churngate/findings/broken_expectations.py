@@ -1,6 +1,6 @@
 """The rules of a suite that a table breaks, and in words how it does."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from churngate.config import Settings
 from churngate.data.dataset import Dataset
+from churngate.data.profile.growth import Growth
 from churngate.errors import listing, shorten
 from churngate.expectations.engine import Outcome
 from churngate.expectations.rule import COLUMN_KEYS, Rule
@@ -16,7 +17,8 @@ from churngate.expectations.validate import Failure, failures
 from churngate.findings.evidence import TableWithSuite
 from churngate.findings.finding import Finding
 from churngate.findings.new_rows import NewRows
-from churngate.model.reading.columns import examples
+from churngate.model.reading.cells import normalize_name
+from churngate.model.reading.columns import Column, examples
 
 _UNSAID = (*COLUMN_KEYS, "batch_id", "result_format", "row_condition", "condition_parser", "mostly")
 _WORDS = {"min_value": "from", "max_value": "up to", "value_set": "one of"}
@@ -27,7 +29,7 @@ _ROWS_FOR_A_SHARE = 300
 
 def find_broken_expectations(table: TableWithSuite, _: Settings) -> Iterator[Finding]:
     """Yield a finding for each rule that fails or checks nothing. Users settle those of their own suite in it."""
-    for finding in _broken(table.dataset, table.rules):
+    for finding in _broken(table.dataset, table.rules, table.growing):
         if table.is_users_suite:
             remedy = f"{finding.remedy}; if the change is real, edit the suite"
             yield replace(finding, remedy=remedy, can_accept=False)
@@ -40,17 +42,34 @@ def find_broken_shares(new: NewRows, _: Settings) -> Iterator[Finding]:
     shares = [rule for rule in new.users_rules if 0.5 <= float(rule.kwargs.get("mostly", 1)) < 1]
     critical, rows = [rule for rule in shares if rule.expectation.severity.value == "critical"], new.sets[0]
     if critical and rows.name != "rows" and len(rows.part) >= _ROWS_FOR_A_SHARE:
-        for finding in _broken(new.dataset.take(rows.part.positions), critical):
+        for finding in _broken(new.dataset.take(rows.part.positions), critical, {}):
             if finding.severity == "critical":
                 yield replace(finding, message=f"in {len(rows.part):,} {rows.name}, {finding.message}")
 
 
-def _broken(dataset: Dataset, rules: list[Rule]) -> list[Finding]:
+def _broken(dataset: Dataset, rules: list[Rule], growing: Mapping[Column, Growth]) -> list[Finding]:
     # Great Expectations reports a missing column at each expectation's own severity, where a warning would hide it.
     absent = {name for rule in rules for name in rule.columns} - {*dataset.frame, positive_column(dataset)}
     findings = [_finding(name, f'column "{shorten(name)}" is missing', "critical", "absent") for name in absent]
-    findings += map(_described, failures(dataset, [rule for rule in rules if absent.isdisjoint(rule.columns)]))
+    for failure in failures(dataset, [rule for rule in rules if absent.isdisjoint(rule.columns)]):
+        findings.append(_outgrown(failure.rule, dataset, growing) or _described(failure))
     return sorted(findings, key=lambda finding: (finding.severity != "critical", finding.message))
+
+
+def _outgrown(rule: Rule, dataset: Dataset, growing: Mapping[Column, Growth]) -> Finding | None:
+    """Return a mere remark where a drafted range is broken only by values that time accounts for."""
+    expectation, why = rule.expectation, rule.expectation.description
+    column = next((one for one in growing if [normalize_name(one.name)] == [*map(normalize_name, rule.columns)]), None)
+    # A user who has made a drafted warning critical means its limits.
+    is_as_drafted = why in DRAFTED and (DRAFTED[why] or expectation.severity.value != "critical")
+    if not (column and is_as_drafted and expectation.expectation_type == "expect_column_values_to_be_between"):
+        return None
+    low, high = growing[column].widen(rule.kwargs.get("min_value", -np.inf), rule.kwargs.get("max_value", np.inf))
+    values = dataset.rows.numbers(column)[~dataset.rows.is_missing(column)]
+    if not len(values) or np.mean((low <= values) & (values <= high)) < rule.kwargs.get("mostly", 1):
+        return None
+    message = f'column "{shorten(column.name)}" has left its earlier range, as it moves with time'
+    return _finding(rule.columns[0], message, "info", "expectation")
 
 
 def _finding(column: str | None, message: str, severity: str, sign: str) -> Finding:

@@ -1,10 +1,11 @@
 """Signs that a column is broken, as opposed to drifting.
 
 Drift moves rows among the values that a column has always had. Damage makes values that it never had: it empties the
-column, changes its unit, fills it with a placeholder, renames its categories, or swaps it with another.
+column, changes its unit, fills it with a placeholder, renames its categories, or swaps it with another. A
+column that moves with time makes new values too, and is allowed those that time accounts for.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations, pairwise
 
@@ -13,6 +14,7 @@ from scipy.special import ndtri
 from scipy.stats import binom
 
 from churngate.config import Settings
+from churngate.data.profile.growth import Growth
 from churngate.data.profile.histogram import FEWEST_ROWS, Histogram, sizes_of
 from churngate.errors import listing
 from churngate.findings.finding import CHANCE, Finding, without_repeats
@@ -35,13 +37,15 @@ def find_damaged_columns(new: NewRows, _: Settings) -> Iterator[Finding]:
         if normalize_name(histogram.column.name) in used and histogram.column in new.dataset.rows.values
     ]
     large_enough = (rows for rows in new.sets if len(rows.part) >= FEWEST_ROWS)
-    return without_repeats(finding for rows in large_enough for finding in _damage_in(rows, histograms))
+    return without_repeats(finding for rows in large_enough for finding in _damage_in(rows, histograms, new.growing))
 
 
-def _damage_in(examined: RowSet, histograms: Sequence[Histogram]) -> Iterator[Finding]:
+def _damage_in(
+    examined: RowSet, histograms: Sequence[Histogram], growing: Mapping[Column, Growth]
+) -> Iterator[Finding]:
     rows, size = examined.part.rows, examined.size
     for histogram in histograms:
-        found = _signs(histogram, rows, _GROSS, size, CHANCE / len(histograms))
+        found = _signs(histogram, rows, _GROSS, size, CHANCE / len(histograms), growing.get(histogram.column))
         signs = {sign: words for sign, words in found if sign not in histogram.usual_signs}
         for sign, words in signs.items():
             # Values in a new unit are bound to leave their range.
@@ -89,7 +93,9 @@ def _distance(histogram: Histogram, rows: Rows) -> float:
     return float(np.abs(now - then).sum() / 2)
 
 
-def _signs(histogram: Histogram, rows: Rows, gross: float, size: float, chance: float) -> Iterator[tuple[str, str]]:
+def _signs(
+    histogram: Histogram, rows: Rows, gross: float, size: float, chance: float, growth: Growth | None = None
+) -> Iterator[tuple[str, str]]:
     """Yield the name of each sign of damage in a column, and words for it. Luck gives one at most by `chance`."""
     then, now = _shares(histogram, rows)
     # The most by which a share differs by luck between two samples of one population.
@@ -109,11 +115,14 @@ def _signs(histogram: Histogram, rows: Rows, gross: float, size: float, chance: 
         ratios = np.array(sizes) / histogram.sizes
         # A change of unit moves the small and the large values alike.
         is_moved = (ratios.min() > _RESCALED or ratios.max() < 1 / _RESCALED) and ratios.max() < 3 * ratios.min()
-        if is_moved and _sign_test(values, histogram.sizes[1], size / len(rows)) < chance:
+        is_by_time = growth and growth.is_traced and (ratios[1] > 1) == (growth.direction * np.nanmedian(values) > 0)
+        if is_moved and not is_by_time and _sign_test(values, histogram.sizes[1], size / len(rows)) < chance:
             yield "rescaled", f"is typically {sizes[1]:.4g}, against {histogram.sizes[1]:.4g} before"
     if histogram.extent:
         low, high = histogram.extent
-        outside = np.mean((values > high + (high - low)) | (values < (0 if low >= 0 else low - (high - low))))
+        far = (0 if low >= 0 else low - (high - low), high + (high - low))
+        lowest, highest = growth.widen(*far) if growth else far
+        outside = np.mean((values < lowest) | (values > highest))
         if outside > max(least, luck):
             yield "outside", f"is far outside its earlier range of {low:.4g} to {high:.4g} in {outside:.0%} of them"
         if (zeros := np.mean(values == 0)) - histogram.zeros > max(2 * least, luck):

@@ -1,13 +1,15 @@
 """What a detector may be given to look at, besides a `Dataset` and a `Distance`."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from churngate.data.dataset import Dataset
+from churngate.data.profile.growth import Growth
 from churngate.data.profile.profile import Profile
 from churngate.data.splitting.splits import Part
 from churngate.model.probabilities import Scorer
-from churngate.model.reading.columns import Rows
+from churngate.model.reading.columns import Column, Rows
 
 if TYPE_CHECKING:
     from churngate.expectations.rule import Rule
@@ -15,11 +17,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class TableWithSuite:
-    """A table, and the rules of the suite that it is held to."""
+    """A table, the rules of the suite that it is held to, and those of its columns that are `growing` with time."""
 
     dataset: Dataset
     rules: "list[Rule]"
     is_users_suite: bool
+    growing: Mapping[Column, Growth] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, repr=False)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from churngate.data.dataset import Dataset
+from churngate.data.profile.growth import Growth, growing_columns
 from churngate.data.profile.memory import Memory, row_hashes
 from churngate.data.profile.profile import Profile
 from churngate.data.splitting.keys import Keys, RowKeys
@@ -19,6 +20,7 @@ from churngate.data.splitting.timeline import newest_rows
 from churngate.errors import shorten
 from churngate.findings.finding import Finding
 from churngate.model.reading.cells import Flags, Indices
+from churngate.model.reading.columns import Column
 
 if TYPE_CHECKING:
     from churngate.expectations.rule import Rule
@@ -42,13 +44,17 @@ class RowSet:
 
 @dataclass(frozen=True, repr=False)
 class NewRows:
-    """The sets of rows in which to look for damage, what the champion stored of its own, and the user's rules."""
+    """The sets of rows in which to look for damage, what the champion stored of its own, and the user's rules.
+
+    The columns that are `growing` have moved with time since the champion's table.
+    """
 
     dataset: Dataset
     sets: list[RowSet]
     profile: Profile | None
     memory: Memory | None
     users_rules: "list[Rule]"
+    growing: dict[Column, Growth]
 
     @classmethod
     def of(cls, dataset: Dataset, keys: RowKeys, stored: dict[str, Any] | None, rules: "list[Rule]") -> "NewRows":
@@ -59,7 +65,8 @@ class NewRows:
         for name, at in _positions(dataset, keys, memory).items():
             part = replace(Part.of(dataset, keys, at), counts=None)
             sets.append(RowSet(name, part, _independent_rows(keys.unit[at], all_ids)))
-        return cls(dataset, sets, profile, memory, rules)
+        growing = growing_columns(dataset, keys, profile.features if profile else ())
+        return cls(dataset, sets, profile, memory, rules, growing)
 
 
 def _positions(dataset: Dataset, keys: RowKeys, memory: Memory | None) -> dict[str, Indices]:

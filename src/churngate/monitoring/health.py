@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,6 @@ from churngate.data.profile.profile import Profile
 from churngate.data.profile.references import Reference
 from churngate.findings.detectors import detect
 from churngate.gating.assessment import band_rates
-from churngate.gating.checks.calibration import calibration_check
 from churngate.gating.result import CheckResult
 from churngate.gating.verdict import to_json_value
 from churngate.metrics.probabilities import list_metrics
@@ -22,8 +22,10 @@ from churngate.model.predictor import Predictions
 from churngate.model.reading.cells import Flags, Floats
 from churngate.model.reading.columns import Rows
 from churngate.model.scoring import Model
+from churngate.monitoring.columns import NewCategories, allowing_for_time, latest_time, new_categories
 from churngate.monitoring.labels_and_weights import Marks
-from churngate.monitoring.performance import ASSUMES, errs_more_than_expected, performance
+from churngate.monitoring.performance import ASSUMES, Outcomes, outcomes, performance
+from churngate.monitoring.rates import Rate
 
 FORMAT = 1
 
@@ -33,7 +35,7 @@ class Health:
     """What `monitor` found. `breaches` says in words what is past its limit, and is empty where all is well.
 
     Drift is measured from the `reference`. The `expected` results are of all rows, and the `observed` ones of those
-    with labels, so it is `expected_where_labelled` that they should match.
+    with labels, so it is `expected_where_labelled` that they should match. `data` names the rows' source.
     """
 
     name: str
@@ -42,7 +44,9 @@ class Health:
     breaches: list[str]
     scores: Drift
     features: list[Drift]
+    new_categories: list[NewCategories]
     calibration: CheckResult | None
+    rates: list[Rate]
     bands: list[dict[str, Any]]
     top: dict[str, float]
     reference: str
@@ -52,6 +56,7 @@ class Health:
     observed: dict[str, float]
     assumes: str = ASSUMES
     notes: list[str]
+    data: str | None = None
     report: str | None = None
     starts_retrain: bool = False
 
@@ -81,44 +86,39 @@ def examine(model: Model, stored: dict[str, Any], frame: pd.DataFrame, settings:
     if not prior and profile.prior and profile.rate and marks.is_sampled_like(profile.rate, profile.prior):
         prior = profile.prior
     weights = marks.weights(prior)
-    drift = _nearest(profile, rows, served, marks, prior, settings.max_drift)
-
-    def results(outcome: Floats, chosen: Flags) -> dict[str, float]:
-        if not len(at := np.flatnonzero(chosen)):
-            return {}
-        some = rows.take(at), served.decision[at], outcome[at], weights.where(at), marks.total(chosen)
-        return performance(model.policy, *some)
-
-    calibration, limit = None, settings.max_calibration_error
-    notes = list(_notes(profile, marks, prior, settings))
-    if known.any():
-        calibration = calibration_check(labels[known], served.probability[known], weights.where(known), limit)
-        if errs_more_than_expected(
-            served.decision[known], labels[known], served.calibrated[known], weights.where(known)
-        ):
+    nearest = partial(_nearest, profile, served, marks, prior, settings.max_drift)
+    drift = allowing_for_time(nearest, profile, rows, latest_time(frame, profile, model.contract.dialect))
+    notes, real = list(_notes(profile, marks, prior, settings)), None
+    if len(at := np.flatnonzero(known)):
+        labelled = rows.take(at), served.take(at), labels[at], weights.where(at), marks.total(known)
+        real = outcomes(model.policy, *labelled, settings.max_calibration_error)
+        if real.errs_more_than_expected:
             notes.append("the real error is well above the expected one, so do not rely on the expected figures")
+    total = marks.total(np.ones_like(known))
     return Health(
         name=settings.model_name,
         champion=version,
         rows=len(frame),
-        breaches=list(_breaches(drift, calibration, settings)),
+        breaches=list(_breaches(drift, real, settings)),
         scores=drift.scores,
         features=drift.features,
-        calibration=calibration,
+        new_categories=list(new_categories(model.scorer.encoder, profile, rows)),
+        calibration=real.calibration if real else None,
+        rates=real.rates if real else [],
         bands=band_rates(model.policy, served, labels, weights),
         top=_top(model, rows, served.decision, labels) if model.policy.ranks_rows else {},
         reference=drift.reference.rows,
         labelled_rows=int(known.sum()),
         # With `pin`, a held row's served probability says nothing of its risk.
-        expected=results(served.calibrated, np.ones_like(known)),
-        expected_where_labelled=results(served.calibrated, known),
-        observed=results(labels, known),
+        expected=performance(model.policy, rows, served.decision, served.calibrated, weights, total),
+        expected_where_labelled=real.expected if real else {},
+        observed=real.observed if real else {},
         notes=notes,
     )
 
 
 def _nearest(
-    profile: Profile, rows: Rows, served: Predictions, marks: Marks, prior: float | None, limit: float
+    profile: Profile, served: Predictions, marks: Marks, prior: float | None, limit: float, rows: Rows
 ) -> Distance:
     """Compare the rows with the reference that they are most like, over all columns together."""
     references, probability = profile.references, served.calibrated
@@ -135,10 +135,14 @@ def _nearest(
     return min(distances, key=lambda distance: distance.total)
 
 
-def _breaches(drift: Distance, calibration: CheckResult | None, settings: Settings) -> Iterator[str]:
+def _breaches(drift: Distance, real: Outcomes | None, settings: Settings) -> Iterator[str]:
     yield from (finding.message for finding in detect(settings, drift))
-    if calibration and calibration.status == "fail":
-        yield f"calibration error {calibration.estimate:.3f}, against a limit of {calibration.limit:.3f}"
+    if not real:
+        return
+    if (k := real.calibration).status == "fail" and not k.rule:
+        yield f"calibration error {k.estimate:.3f}, against a limit of {k.limit:.3f}"
+    elif failed := [rate for rate in real.rates if rate.status == "fail"]:
+        yield f"calibration: {failed[0]}"
 
 
 def _notes(profile: Profile, marks: Marks, prior: float | None, settings: Settings) -> Iterator[str]:

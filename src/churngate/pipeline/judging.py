@@ -7,6 +7,7 @@ import pandas as pd
 
 from churngate.config import Settings
 from churngate.data.dataset import as_request
+from churngate.data.profile.growth import trends_of
 from churngate.data.profile.histogram import Histogram
 from churngate.data.profile.memory import Memory, row_hashes
 from churngate.data.profile.novelty import Learnt
@@ -57,7 +58,7 @@ def log_model(
     features = [histogram_with_usual_signs(column, rows) for column in columns]
     scores = Histogram.of(SCORE, score_rows(on_gate.probability))
     rate = float(np.average(dataset.labels, weights=dataset.counts))
-    profile = as_stored(Profile(features, scores, references, rate, settings.prior))
+    profile = as_stored(Profile(features, scores, references, rate, settings.prior, trends_of(dataset, table.keys)))
     memory = Memory.of(hashes := row_hashes(dataset, table.keys, columns), gate, on_gate.calibrated)
     if not splits.in_time:
         profile["gate_memory"] = as_stored(Memory.of(hashes[splits.gate.positions], gate, on_gate.calibrated))

@@ -46,9 +46,10 @@ def validate(dataset: Dataset, settings: Settings, champion: Release | None, run
         # What the champion's suite says of a column that is no longer used must not hold the project back.
         used = set(map(normalize_name, [*names_of(dataset.features), positive_column(dataset)]))
         rules = [rule for rule in rules if used.issuperset(map(normalize_name, rule.columns))]
-    evidence: list[object] = [dataset, TableWithSuite(dataset, rules, is_users_suite=bool(own))]
+    new = None
     if dataset.champion and not (settings.redraft or settings.retarget):
-        evidence.append(NewRows.of(dataset, keys, champion.profile if champion else None, rules if own else []))
+        new = NewRows.of(dataset, keys, champion.profile if champion else None, rules if own else [])
+    evidence = dataset, TableWithSuite(dataset, rules, bool(own), new.growing if new else {}), new
     validation = Validation(len(rules), tuple(detect_until_critical(settings, *evidence)))
     runtime.record_validation(validation)
     warn_or_stop(validation.findings)

@@ -6,8 +6,10 @@ from typing import Any
 
 from churngate.data.profile.distance import Drift
 from churngate.errors import listing, shorten
+from churngate.gating.result import CheckResult
 from churngate.monitoring.health import Health
 from churngate.monitoring.past_checks import PastCheck
+from churngate.monitoring.rates import Rate
 from churngate.report.blocks import Grid, Shown
 from churngate.report.decisions import band_table, list_health
 from churngate.report.page import TEMPLATES
@@ -26,6 +28,7 @@ _SHARES = {
     "recall": "recall",
 }
 _MONEY = {"value_at_risk": "value at risk", "profit": "profit"}
+_WORDS = {"pass": "pass", "fail": "breach", "inconclusive": "inconclusive"}
 _IN_TERMINAL, _PICTURED, _MOST_PICTURED = 8, 2, 8
 
 
@@ -43,8 +46,8 @@ class MonitorResult(Shown, Health):
         drifts = [self.scores, *self.features[:_IN_TERMINAL]]
         checks = [["check", "found", "limit", "result"]]
         if check := self.calibration:
-            result = "breach" if check.status == "fail" else check.status
-            checks.append(["calibration (K)", f"{check.estimate:.3f}", f"{check.limit:.3f}", result])
+            checks.append(["calibration (K)", f"{check.estimate:.3f}", f"{check.limit:.3f}", _k_result(check)])
+        checks += [[f"positives in {r.group}", percent(r.observed), _range(r), _WORDS[r.status]] for r in self.rates]
         checks += [
             [f"drift of {shorten(d.column, 40)}", f"{d.index:.3f}", f"{limit:.3f}", _result(d, limit)] for d in drifts
         ]
@@ -52,7 +55,7 @@ class MonitorResult(Shown, Health):
         blocks: list[str | Grid] = [
             self.summary,
             Grid(checks),
-            "\n".join([f"compared with {_REFERENCES[self.reference]}", *changes]),
+            "\n".join([f"compared with {_REFERENCES[self.reference]}", *changes, *map(str, self.new_categories)]),
             Grid(_results_table(self), left=(0,)),
             wrapped(_assumptions(self)),
         ]
@@ -71,6 +74,8 @@ def health_page(health: Health, limit: float, checks: Sequence[PastCheck]) -> st
         + ("needs a look" if health.breaches else "shows no breach"),
         findings=list(_findings(health, limit)),
         results=_results_table(health),
+        k_result=_k_result(health.calibration) if health.calibration else "",
+        rates=[(rate, _range(rate), _WORDS[rate.status]) for rate in health.rates],
         assumptions=_assumptions(health),
         reference=_REFERENCES[health.reference],
         limit=limit,
@@ -82,7 +87,18 @@ def health_page(health: Health, limit: float, checks: Sequence[PastCheck]) -> st
     )
 
 
+def _k_result(check: CheckResult) -> str:
+    """Where the rates gave the check its status, K alone did not fail."""
+    return "no breach" if check.rule else _WORDS[check.status]
+
+
+def _range(rate: Rate) -> str:
+    return f"{percent(rate.low)} to {percent(rate.high)}"
+
+
 def _result(drift: Drift, limit: float) -> str:
+    if drift.moves_with_time:
+        return "ok: moves with time"
     if drift.breach:
         return "breach: stuck" if drift.stuck and drift.index <= limit else "breach"
     return "ok: may be chance" if drift.index > limit else "ok"
@@ -115,10 +131,13 @@ def _findings(health: Health, limit: float) -> Iterator[str]:
     """Yield the sentences at the top of the page."""
     if drifted := [drift.column for drift in health.features if drift.breach]:
         yield f"These {health.rows:,} rows differ from those that the model was made for, in {listing(drifted, 5)}."
-    elif any(drift.index > limit for drift in health.features):
+    elif any(drift.index > limit and not drift.moves_with_time for drift in health.features):
         yield f"Some columns look different, but on {health.rows:,} rows that may be chance. Check more rows."
     else:
         yield f"The columns of these {health.rows:,} rows look like those that the model was made for."
+    if moved := [drift.column for drift in health.features if drift.moves_with_time]:
+        yield f"Time has moved {listing(moved, 5)} on, which is no drift."
+    yield from (f"The {new}." for new in health.new_categories[:_MOST_PICTURED])
     if health.scores.breach:
         yield f"The model's probabilities have shifted: {health.scores.change}."
     expected = f"The model should be wrong on about {percent(health.expected['error'])} of the rows"
@@ -132,6 +151,7 @@ def _findings(health: Health, limit: float) -> Iterator[str]:
             "inconclusive": "The labels do not yet settle whether its probabilities still hold.",
         }[check.status]
         yield f"It was wrong on {real} of the {health.labelled_rows:,} labelled rows, against {same} expected."
-        yield verdict
+        off = sorted((rate for rate in health.rates if rate.status != "pass"), key=lambda rate: rate.status != "fail")
+        yield f"{verdict} {off[0]}." if off else verdict
     if health.breaches:
         yield "First check that the export is right. If the change is real, retrain on a table with recent rows."

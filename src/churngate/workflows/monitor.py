@@ -13,6 +13,7 @@ from churngate.monitoring.past_checks import PastCheck
 from churngate.pipeline.reading import read_frame
 from churngate.progress import say
 from churngate.report.monitor import MonitorResult, health_page
+from churngate.tables import describe_source
 from churngate.tracking.checks import earlier_checks, log_check
 from churngate.tracking.runs import Run
 from churngate.workflows.in_memory import InMemory
@@ -37,9 +38,9 @@ def check_champion(
         raise SettingsError(
             "an adopted champion has no profile of its training rows to compare with", "retrain once first"
         )
-    frame = read_frame(given.source(settings), settings, release, [settings.target])
+    frame = read_frame(source := given.source(settings), settings, release, [settings.target])
     model = release.trained_model.with_flags(settings.select(Dialect))
-    health = examine(model, release.profile, frame, settings, release.number)
+    health = replace(examine(model, release.profile, frame, settings, release.number), data=describe_source(source))
     earlier = earlier_checks(run)
     check = PastCheck.of(health, earlier)
     page = health_page(health, settings.max_drift, [check, *earlier]).encode()

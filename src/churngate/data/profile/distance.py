@@ -8,6 +8,7 @@ from scipy.special import chdtrc, xlogy
 
 from churngate.data.profile.histogram import Histogram
 from churngate.data.profile.references import Reference, score_rows
+from churngate.errors import shorten
 from churngate.metrics.weights import RowWeights
 from churngate.model.reading.cells import Floats
 from churngate.model.reading.columns import Rows
@@ -31,6 +32,7 @@ class Drift:
     """A column's population stability index, and in words its largest change.
 
     It is a `breach` past both the limit and sampling noise, or where the column is `stuck`: empty, or all in one bin.
+    It is none where the column only `moves_with_time`.
     """
 
     column: str
@@ -39,6 +41,7 @@ class Drift:
     stuck: bool
     change: str
     bins: list[Bin] = field(repr=False)
+    moves_with_time: bool = False
 
 
 class Distance(NamedTuple):
@@ -70,7 +73,12 @@ def _drift(histogram: Histogram, rows: Rows, weights: RowWeights, limit: float, 
     then, now = (counts + 0.5) / (counts + 0.5).sum(axis=1, keepdims=True)
     index = float(np.sum((now - then) * np.log(now / then)))
     shares = every / every.sum(axis=1, keepdims=True)
-    bins = [Bin(label, *shares[:, at].tolist()) for at, label in enumerate(histogram.labels(used)) if used[at]]
+    labels = histogram.labels(used)
+    if histogram.column.kind == "category" and every[1, -2]:
+        cells = rows.categories(histogram.column)
+        commonest = np.bincount(cells.codes[histogram.bins(rows) == len(histogram.names)]).argmax()
+        labels[-2] += f' such as "{shorten(cells.names[commonest], 40)}"'
+    bins = [Bin(label, *shares[:, at].tolist()) for at, label in enumerate(labels) if used[at]]
     # What rows have moved to says more than what they have left, so a gain wins a near tie.
     most = max(bins, key=lambda one: max(one.now - one.before, 0.5 * (one.before - one.now)))
     change = f"{most.label} in {most.now:.1%} of rows, against {most.before:.1%} before"

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from churngate.data.profile.growth import Trend
 from churngate.data.profile.histogram import Histogram
 from churngate.data.profile.references import SCORE, Reference
 from churngate.model.reading.columns import Column
@@ -16,8 +17,8 @@ from churngate.model.reading.columns import Column
 class Profile:
     """The histograms of a table as it stands, which show damage, and the `references` that drift is measured from.
 
-    A table that was sampled by class has its own positive `rate`, and the real one as its `prior`. Format 1 has only
-    the histograms.
+    A table that was sampled by class has its own positive `rate`, and the real one as its `prior`. `trends` are of
+    the columns that move with time. Format 1 has only the histograms.
     """
 
     features: list[Histogram]
@@ -25,6 +26,7 @@ class Profile:
     references: list[Reference] = field(default_factory=list)
     rate: float | None = None
     prior: float | None = None
+    trends: list[Trend] = field(default_factory=list)
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any], columns: Sequence[Column]) -> "Profile":
@@ -33,7 +35,9 @@ class Profile:
         features = [Histogram.from_dict(item, by_name[item["column"]["name"]]) for item in stored["features"]]
         references = [Reference.from_dict(item, by_name) for item in stored["references"]]
         scores = Histogram.from_dict(stored["scores"], SCORE)
-        return cls(features, scores, references, stored["rate"], stored["prior"])
+        return cls(
+            features, scores, references, stored["rate"], stored["prior"], [*map(Trend.from_dict, stored["trends"])]
+        )
 
 
 def as_stored(value: Any) -> Any:

@@ -38,6 +38,8 @@ def upgrade_profile(stored: Json, stored_format: int) -> Json:
     if stored_format == 2:
         # Its one sample of rows has gate rows too, though fewer.
         _add(stored, gate_memory=stored.get("memory"))
+    if stored_format <= 2:
+        _add(stored, trends=[])
     return stored
 
 
