@@ -65,7 +65,7 @@ def test_an_estimator_whose_attributes_have_another_meaning_is_not_stored():
     matrix, labels = rows(600, 0)
     fitted = HistGradientBoostingRegressor(max_iter=3).fit(matrix, labels)
     with pytest.raises(ChurngateError, match="cannot store --model trees"):
-        for_storage(FitSpec("trees", {}), fitted, Examples(matrix, labels))
+        for_storage(FitSpec("trees", {}), [fitted], Examples(matrix, labels))
 
 
 def test_the_runtimes_telemetry_is_off_before_it_is_imported():

@@ -61,7 +61,7 @@ def test_a_fit_is_the_same_on_any_number_of_threads(unset, kind):
     unset.setenv("OMP_NUM_THREADS", "3")
     for count in (1, 3):
         with threads_for(spec, rows), threadpool_limits(count, "openmp"):
-            scores.append(for_storage(spec, fit_estimator(spec, rows), rows).predict(rows.matrix))
+            scores.append(for_storage(spec, [fit_estimator(spec, rows)], rows).predict(rows.matrix))
     np.testing.assert_array_equal(*scores)
 
 

@@ -26,12 +26,6 @@ def fit_booster(kind: str, options: dict[str, Any], examples: Examples, unseen: 
     return Packed(kind, content, distributions_of([kind]))  # type: ignore[arg-type]
 
 
-def tree_count(booster: Packed) -> int:
-    """Return the number of trees in a fitted booster."""
-    model = booster.opened.model
-    return model.num_trees() if booster.storage == "lightgbm" else model.booster.num_boosted_rounds()
-
-
 def _fit_lightgbm(
     options: dict[str, Any], rounds: int, patience: int, examples: Examples, unseen: Examples | None
 ) -> bytes:

@@ -3,12 +3,11 @@
 import warnings
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
 import numpy as np
-import sklearn
+from scipy.special import expit, logit
 from sklearn.ensemble import (
     HistGradientBoostingClassifier,
     RandomForestClassifier,
@@ -24,13 +23,15 @@ from churngate.model.packed import Packed
 from churngate.model.portable import portable
 from churngate.model.probabilities import raw_scores
 from churngate.model.reading.cells import Floats
-from churngate.training.boosters import BOOSTERS, fit_booster, tree_count
+from churngate.training.averaging import mean_booster
+from churngate.training.boosters import BOOSTERS, fit_booster
 from churngate.training.examples import Examples, FitSpec
 from churngate.training.own import fit_own
 from churngate.training.threads import one_blas_thread, openmp_threads
 from churngate.training.weighting import fit_weighted
 
 _CHECKED_ROWS = 500
+_SATURATED = 1e-4
 _LAYOUTS: dict[str, Layout] = {
     "trees": "rates", "forest": "rates", "linear": "scaled", "network": "scaled", **dict.fromkeys(BOOSTERS, "codes"),
 }  # fmt: skip
@@ -39,6 +40,15 @@ _LAYOUTS: dict[str, Layout] = {
 def layout_of(spec: FitSpec) -> Layout:
     """Return the form in which a kind of model takes its rows."""
     return "frame" if spec.estimator else _LAYOUTS[spec.kind]
+
+
+def is_averaged(spec: FitSpec) -> bool:
+    """Tell whether a kind is served as the mean of its fits to the folds.
+
+    A few more rows send boosting or a network down another path, and a mean takes much of that luck out. A forest is a
+    mean already, a linear model has one best fit, and a user's estimator is served as the user made it.
+    """
+    return not spec.estimator and spec.kind in ("trees", "network", *BOOSTERS)
 
 
 def threads_for(spec: FitSpec, examples: Examples) -> AbstractContextManager[None]:
@@ -80,31 +90,29 @@ def fit_estimator(spec: FitSpec, examples: Examples, unseen: Examples | None = N
         return fit_weighted(estimator, examples)
 
 
-def for_storage(spec: FitSpec, estimator: Any, examples: Examples) -> Packed:
-    """Return a fitted estimator as it will be stored, so that the gate judges the very thing that is served."""
-    if isinstance(estimator, Packed):
-        return estimator
-    # Boosted trees are read from private attributes, whose meaning a new scikit-learn may change.
+def for_storage(spec: FitSpec, estimators: Sequence[Any], examples: Examples) -> Packed:
+    """Return the mean of fitted estimators as it will be stored, so that the gate judges the very thing that is served.
+
+    The mean is of their log odds, since that is again a sum of trees or a network.
+    """
+    if spec.estimator:
+        return estimators[0]
+    # A library's file and its private attributes may both take another meaning in a new version.
     rows, packed = examples.matrix[:_CHECKED_ROWS], None
     with suppress(AttributeError, LookupError, ValueError):
-        packed = portable(spec.kind, estimator)
-    if not (packed and np.allclose(packed.predict(rows), raw_scores(estimator, rows), rtol=0, atol=1e-9)):
+        packed = mean_booster(estimators) if spec.kind in BOOSTERS else portable(spec.kind, *estimators)
+    scores = np.array([raw_scores(estimator, rows) for estimator in estimators])
+    # A score that has rounded to 0 or 1 has lost its log odds. XGBoost adds up in single precision.
+    known = ((scores > _SATURATED) & (scores < 1 - _SATURATED)).all(axis=0)
+    mean, tolerance = expit(logit(scores[:, known]).mean(axis=0)), 1e-3 if spec.kind == "xgboost" else 1e-9
+    if not (packed and np.allclose(packed.predict(rows)[known], mean, rtol=0, atol=tolerance)):
+        library = import_module(spec.kind if spec.kind in BOOSTERS else "sklearn")
+        name = spec.kind if spec.kind in BOOSTERS else "scikit-learn"
         raise ChurngateError(
-            f"this churngate cannot store --model {spec.kind} as scikit-learn {sklearn.__version__} fits it",
-            "upgrade churngate, or install an older scikit-learn; the models that are stored already are not affected",
+            f"this churngate cannot store --model {spec.kind} as {name} {library.__version__} fits it",
+            f"upgrade churngate, or install an older {name}; the models that are stored already are not affected",
         )
     return packed
-
-
-def with_tree_count(spec: FitSpec, estimators: Sequence[Any]) -> FitSpec:
-    """Return the spec with as many trees as boosting took on the folds."""
-    if spec.kind == "trees":
-        key, counts = "max_iter", [estimator.n_iter_ for estimator in estimators]
-    elif spec.kind in BOOSTERS:
-        key, counts = "n_estimators", list(map(tree_count, estimators))
-    else:
-        return spec
-    return replace(spec, hyperparameters=spec.hyperparameters | {key: round(float(np.mean(counts)))})
 
 
 def _fit_trees(options: dict[str, Any], examples: Examples, unseen: Examples | None) -> Any:
@@ -118,7 +126,11 @@ def _fit_trees(options: dict[str, Any], examples: Examples, unseen: Examples | N
     # scikit-learn cannot bin a column with no value, which a sparse one may have in some folds.
     if (empty := np.isnan(matrix).all(axis=0)).any():
         matrix = np.where(empty, 0.0, matrix)
-    return trees.fit(matrix if weights is None else _coarsened(matrix, trees.max_bins), labels, weights, **watched)
+    trees.fit(matrix if weights is None else _coarsened(matrix, trees.max_bins), labels, weights, **watched)
+    if unseen:
+        # scikit-learn keeps the trees after the best one, which only add noise. Its first score is of no trees.
+        del trees._predictors[max(1, trees.validation_score_.argmax()) :]
+    return trees
 
 
 def _coarsened(matrix: Floats, bins: int) -> Floats:

@@ -17,16 +17,19 @@ from churngate.model.reading.cells import Floats, Indices
 from churngate.model.reading.columns import Column
 from churngate.training.calibration.fit import fit_calibration
 from churngate.training.encoding import coded_columns, fit_encoder
-from churngate.training.estimators import fit_estimator, for_storage, threads_for, with_tree_count
+from churngate.training.estimators import fit_estimator, for_storage, is_averaged, threads_for
 from churngate.training.examples import Examples, FitSpec
-from churngate.training.folds import assign_folds, folds_to_hold_out
+from churngate.training.folds import assign_folds, fits_to_average, folds_to_hold_out
 
 Target = Literal["hard", "soft"]
 
 
 @dataclass(frozen=True, repr=False)
 class TrainingData:
-    """What every fit of one kind of model needs, built once. `held_out` names the folds that are scored unseen."""
+    """What every fit of one kind of model needs, built once.
+
+    `held_out` names the folds that are scored unseen. With `refit`, what is served is a further fit to all the rows.
+    """
 
     spec: FitSpec
     encoder: Encoder
@@ -77,8 +80,9 @@ def encode(spec: FitSpec, train: Part, features: Sequence[Column], by_age: Float
     """Encode the training rows for one kind of model, and deal them into folds. `by_age` adds to their own weights."""
     weights = train.counts if by_age is None else by_age if train.counts is None else by_age * train.counts
     groups = train.weights.groups
-    folds = assign_folds(train.labels, groups)
-    if not (held_out := folds_to_hold_out(folds, train.labels, weights)):
+    folds = assign_folds(train.labels, train.units)
+    fewest = fits_to_average(len(train)) if is_averaged(spec) else 1
+    if not (held_out := folds_to_hold_out(folds, train.labels, weights, fewest)):
         raise DataError(
             "too few rows: the training rows of one class all have the same id or the same values",
             "add rows, so that some can be held out to calibrate on",
@@ -88,11 +92,12 @@ def encode(spec: FitSpec, train: Part, features: Sequence[Column], by_age: Float
     if spec.estimator:
         examples = replace(examples, times=train.times, groups=groups)
     # A fold that is only a tenth of a large table is not worth another fit to learn from.
-    return TrainingData(spec, encoder, examples, groups, folds, held_out, refit=int(folds.max()) + 1 < 10)
+    refit = not is_averaged(spec) and int(folds.max()) + 1 < 10
+    return TrainingData(spec, encoder, examples, groups, folds, held_out, refit)
 
 
 def fit(data: TrainingData, distillation: Distillation | None) -> Fit:
-    """Score each held-out fold with an estimator fitted to the other folds, and then fit one to all the rows."""
+    """Score each held-out fold with an estimator fitted to the other folds, and make one scorer for all rows."""
     examples = data.examples
     if distillation:
         examples = replace(examples, target=distillation.blend(examples.target), labels=examples.target)
@@ -103,8 +108,9 @@ def fit(data: TrainingData, distillation: Distillation | None) -> Fit:
             unseen = examples.take(rows[-1])
             estimators.append(fit_estimator(data.spec, examples.take(np.flatnonzero(data.folds != fold)), unseen))
             scores.append(raw_scores(estimators[-1], unseen.matrix))
-        estimator = fit_estimator(with_tree_count(data.spec, estimators), examples) if data.refit else estimators[0]
-        scorer = Scorer(data.spec.kind, data.encoder, for_storage(data.spec, estimator, examples), Calibration())
+        if not is_averaged(data.spec):
+            estimators = [fit_estimator(data.spec, examples) if data.refit else estimators[0]]
+        scorer = Scorer(data.spec.kind, data.encoder, for_storage(data.spec, estimators, examples), Calibration())
     return Fit(scorer, np.concatenate(rows), np.concatenate(scores))
 
 

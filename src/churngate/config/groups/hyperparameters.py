@@ -13,7 +13,7 @@ class Trees(Strict):
     max_leaf_nodes: int = Field(16, ge=2, description="Most leaves in a tree.")
     max_depth: int | None = Field(None, ge=1, description="Greatest depth of a tree.")
     min_samples_leaf: int = Field(20, ge=1, description="Fewest rows in a leaf.")
-    l2_regularization: float = Field(5.0, ge=0, description="Penalty on leaf values.")
+    l2_regularization: float = Field(10.0, ge=0, description="Penalty on leaf values.")
 
 
 class Linear(Strict):

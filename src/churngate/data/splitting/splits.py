@@ -27,6 +27,7 @@ class Part:
     """The rows of `table` at some `positions`. Those of a population have no labels.
 
     `counts` are the rows' own weights, for fits. `weights` are for estimates: they sum to 1, and allow for a prior.
+    `units` are the hashes that keep each row in its split, and in its fold.
     """
 
     table: pd.DataFrame
@@ -37,13 +38,15 @@ class Part:
     champion_predictor: Predictor | None
     times: Floats | None = None
     counts: Floats | None = None
+    units: Keys | None = None
 
     @classmethod
     def of(cls, dataset: Dataset, keys: RowKeys, at: Indices, prior: float | None = None) -> "Part":
         """Return a dataset's rows at some positions, without their times."""
         labels, counts = dataset.labels[at], None if dataset.counts is None else dataset.counts[at]
-        weights = RowWeights.of(labels, prior, groups_of(keys.unit[at]), counts)
-        return cls(dataset.frame, at, dataset.rows.take(at), labels, weights, dataset.champion, counts=counts)
+        units = keys.unit[at]
+        weights = RowWeights.of(labels, prior, groups_of(units), counts)
+        return cls(dataset.frame, at, dataset.rows.take(at), labels, weights, dataset.champion, None, counts, units)
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -87,6 +90,7 @@ class Part:
             weights=self.weights.where(at),
             times=None if self.times is None else self.times[at],
             counts=None if self.counts is None else self.counts[at],
+            units=None if self.units is None else self.units[at],
         )
 
 
