@@ -62,6 +62,7 @@ def test_gate_counts_money_and_bands_as_they_are_decided():
     gain = sum(sign * worth[one * TABLE["monthly_charges"] >= 20].sum() for sign, one in ((1, TRUTH), (-1, old)))
     for text in tops(gate(old, TRUTH, value="monthly_charges", offer_cost="20")):
         assert f"is better: on those 6,000 rows it should earn about {gain:,.0f} more" in text
+    assert gate(old, TRUTH, value="absent").effect.gain.measure == "error"
     before, after = (np.digitize(one, [0.2, 0.6]) for one in (old, TRUTH))
     for text in tops(gate(old, TRUTH, bands=[0.2, 0.6])):
         assert f"band would change for {(before != after).sum():,} of 6,000 rows" in text

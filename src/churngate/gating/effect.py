@@ -80,7 +80,7 @@ class Effect:
         """Say whether the decisions are better, by how much, and how often a list or the highest band is right."""
         gain, rates, sentences = self.gain, self.hit_rates, []
         if gain and self.direction == "same":
-            sentences.append("The new model is no better or worse: no yes or no differs where the outcome is known.")
+            sentences.append("Nothing shows it to be better or worse: no yes or no differs where the outcome is known.")
         elif gain and self.direction:
             sentences.append(f"The new model {_OPENINGS[self.direction]}: {self._compared(gain)}.")
         elif self.profit is not None:

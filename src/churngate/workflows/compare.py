@@ -15,7 +15,7 @@ from churngate.data.release import Release, logged_scores
 from churngate.data.row_marks import as_counts, read_weights
 from churngate.data.splitting.keys import checked_ids, groups_of, keys_of_ids
 from churngate.data.splitting.splits import Part, Splits
-from churngate.errors import DataError, SettingsError
+from churngate.errors import DataError, SettingsError, listing
 from churngate.gating.assessment import assess
 from churngate.gating.checks import CHECKS
 from churngate.gating.comparison import comparison_verdict
@@ -70,8 +70,12 @@ def compare(old_model: Any, new_model: Any, source: TableSource, settings: Setti
     segments = [category_column(name, cells_of(frame, name, "check --segment"), dialect) for name in settings.segment]
     groups = groups_of(keys_of_ids(checked_ids(cells_of(frame, id_name, "check --id")))) if id_name else None
     weights = RowWeights.of(labels, settings.prior, groups, counts)
-    # Amounts that are given count the money, even where they do not shape the decisions.
-    amounts = policy if policy.value else after.policy
+    notes = []
+    # Amounts that are given count the money, even where they do not shape the decisions and so may be absent.
+    has_amounts = has_columns(frame, names := [column.name for column in policy.columns])
+    if not has_amounts:
+        notes.append(f"the table lacks a column for the amounts, {listing(names)}, so they are not used")
+    amounts = policy if policy.value and has_amounts else after.policy
     priced = replace(after.policy, value=amounts.value, cost=amounts.cost, success=amounts.success)
     rows = Part(
         frame,
@@ -82,7 +86,6 @@ def compare(old_model: Any, new_model: Any, source: TableSource, settings: Setti
         before,
         counts=counts,
     )
-    notes = []
     if settings.prior and np.isnan(labels).any():
         notes.append("some rows have no label, so churn is not weighted to --prior")
     if settings.max_turnover is not None and not after.policy.has_turnover:
