@@ -17,7 +17,7 @@ from tests.support.project import table
 
 @pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.name)
 def test_each_check_has_its_setting_and_all_its_sentences(check):
-    assert check.is_essential or check.setting in GateSettings.model_fields
+    assert not check.setting or check.setting in GateSettings.model_fields
     result = CheckResult(f"{check.name}[plan={{a}}]", "fail", 0.5, 0.6, 0.1)
     failed = Verdict(
         outcome="rejected", name="n", reason="", checks=(result,), rows={"gate": 700}, churn={"churn": 0.5}

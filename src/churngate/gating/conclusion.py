@@ -35,9 +35,11 @@ def retrain_verdict(
     verdict, scorer = verdict_on(found, settings.model_name), candidate.model.scorer
     over = [result.bound for result in verdict.unmet_for(Churn.setting)]
     can_be_approved = not any(check_of(result).is_essential for result in verdict.unmet)
+    # Wrong labels make the champion look stale too.
+    is_believed = all(one.is_accepted for one in splits.surprises)
     return replace(
         verdict,
-        stale_champion=can_be_approved and _beats_a_stale_champion(found, settings),
+        stale_champion=can_be_approved and is_believed and _beats_a_stale_champion(found, settings),
         champion=champion,
         judged_against=champion,
         method=candidate.method,

@@ -23,7 +23,7 @@ class CheckResult:
 
     `name` is the check's, as in "churn", "population_churn" or "churn[region=north]". `judged` names the model that it
     is about. `rule` is "drift" where the rule for rows in time order decided it. `outlook` is the status that those
-    rows would give, if the estimate stayed the same.
+    rows would give, if the estimate stayed the same. `detail` says in words what the figures cannot.
     """
 
     name: str
@@ -35,6 +35,7 @@ class CheckResult:
     judged: str | None = None
     rule: str | None = None
     outlook: Status | None = None
+    detail: str | None = None
 
     @property
     def passed(self) -> bool:

@@ -10,6 +10,7 @@ from churngate.data.splitting.splits import Splits
 from churngate.findings.detectors import detect_until_critical, warn_or_stop, warnings_among
 from churngate.findings.evidence import TrainedModel
 from churngate.findings.finding import Validation
+from churngate.findings.surprises import find_surprises
 from churngate.gating.assessment import Assessment
 from churngate.gating.conclusion import retrain_verdict, with_advice
 from churngate.gating.verdict import Verdict
@@ -89,6 +90,9 @@ def retrain(
     found = _novelty(table, champion, models, runtime) if champion and is_guarded else "new"
     if found == "nothing":
         return None
+    # Logged scores and adopted models may never have been calibrated, so only our own champions can be surprised.
+    if champion and champion.profile and table.dataset.ancestors and not (settings.redraft or settings.retarget):
+        splits = replace(splits, surprises=find_surprises(table.dataset, table.keys, splits.gate, champion.profile))
     with runtime.fits() as submit:
         if catching_up:
             splits, baseline = replace(splits, refit=None), steps.reuse_champion(table, splits.train)

@@ -48,4 +48,4 @@ def as_stored(value: Any) -> Any:
         return b64encode(value.astype("<u4").tobytes()).decode()
     if is_dataclass(value):
         return {one.name: as_stored(getattr(value, one.name)) for one in fields(value)}
-    return list(map(as_stored, value)) if isinstance(value, list) else value
+    return list(map(as_stored, value)) if isinstance(value, list | tuple) else value

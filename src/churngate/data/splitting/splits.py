@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from churngate.data.dataset import Dataset
+from churngate.data.groups import Surprise
 from churngate.data.splitting.keys import Keys, RowKeys, groups_of, uniform
 from churngate.data.splitting.timeline import split_by_time
 from churngate.errors import DataError
@@ -109,6 +110,8 @@ class Splits:
     new_in_gate: Flags | None = None
     # Rows that are too young for a label are a population, but the rows scored after them will differ by luck.
     population_is_past: bool = False
+    # Groups of rows whose outcomes the champion did not foresee.
+    surprises: tuple[Surprise, ...] = ()
 
     @property
     def in_time(self) -> bool:

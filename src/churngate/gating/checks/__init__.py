@@ -9,6 +9,7 @@ from churngate.gating.checks.error import Error
 from churngate.gating.checks.negative_flips import NegativeFlips
 from churngate.gating.checks.quality import Quality
 from churngate.gating.checks.serving import Serving
+from churngate.gating.checks.surprise import NoSurprise
 from churngate.gating.checks.turnover import Turnover
 from churngate.gating.result import CheckResult
 
@@ -22,6 +23,7 @@ CHECKS: tuple[Check, ...] = (
     Ece(),
     Auc(),
     Error(),
+    NoSurprise(),
     Serving(),
 )
 

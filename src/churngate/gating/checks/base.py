@@ -139,6 +139,10 @@ class Check(ABC):
         """Return the advice where neither a larger budget nor more rows would make it pass."""
         return context.left_to_a_person(cause)
 
+    def cautions(self, result: CheckResult) -> Iterator[str]:
+        """Say what belongs at the top of the verdict, whatever the result's status."""
+        yield from ()
+
     def notes(self, result: CheckResult, settings: Settings) -> Iterator[str]:
         """Say where a retrain was not held to the usual rule."""
         yield from ()

@@ -41,13 +41,20 @@ class Calibration(Check):
         rows, given, k = evidence.rows, evidence.settings.max_calibration_error, evidence.metrics.get("k")
         scored = rows.labels, evidence.probability, rows.weights
         result = calibration_check(*scored, given, known=k)
-        if result.passed or given is not None or not (evidence.splits.in_time and rows.champion):
+        if result.passed or not rows.champion:
             return result
+        champions, detail = largest_gap(rows.labels, rows.champion.probability, rows.weights.values), None
+        if min(champions, result.estimate) > result.limit > 0:
+            detail = (
+                f"Both models miss the calibration limit of {result.limit:.3f}: the champion's error is "
+                f"{champions:.3f}, and the new model's {result.estimate:.3f}. Do not read their probabilities as rates."
+            )
+        if given is not None or not evidence.splits.in_time:
+            return replace(result, detail=detail)
         # Under drift no model stays inside a fixed limit, and a gate that insists on one keeps the stalest model.
         # So K may then be up to a standard error above the champion's.
-        champions = largest_gap(rows.labels, rows.champion.probability, rows.weights.values)
         eased = champions + (1 + float(ndtri(1 - ALPHA))) * residual_error(*scored)
-        return replace(calibration_check(*scored, max(result.limit, eased), known=k), rule="drift")
+        return replace(calibration_check(*scored, max(result.limit, eased), known=k), rule="drift", detail=detail)
 
     def in_segments(self, evidence: Evidence) -> list[CheckResult]:
         rows = evidence.rows
@@ -69,6 +76,10 @@ class Calibration(Check):
         if context.in_time and not context.has_champion:
             return replace(advice, step=f"Under drift a first model may never pass this. {advice.step}")
         return advice
+
+    def cautions(self, result: CheckResult) -> Iterator[str]:
+        if result.detail:
+            yield result.detail
 
     def notes(self, result: CheckResult, settings: Settings) -> Iterator[str]:
         if result.rule:
