@@ -32,7 +32,7 @@ def test_the_advice_to_accept_a_model_names_every_check_that_it_does_not_pass():
     verdict = gate(TRUTH, np.clip(TRUTH + 0.2, 0, 1), min_auc=0.95, segment=["region"], gate_segments=True)
     assert verdict.advice.action == "decide"
     for text in (*tops(verdict), lineage_tags(advice=verdict.advice)["advice.cause"]):
-        for words in ("AUC", "Brier", "calibration error", "budget of 2.50%", "budget of 5.00%", "decisions are worse"):
+        for words in ("AUC", "predicts worse", "calibration error", "of 2.50%", "of 5.00%", "decisions are worse"):
             assert words in text
         assert all(text.count(f"region={region}") == 2 for region in set(TABLE["region"]))
 

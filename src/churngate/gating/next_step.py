@@ -131,7 +131,7 @@ def _cause(result: CheckResult, verdict: Verdict) -> str:
     else:
         sentence = check.fault or check.finding
     text = _in_segment(result, check.say(sentence, result, context, "the new model"))
-    if sentence == check.fault:
+    if sentence == check.fault and check.quotes_finding:
         text += f": {check.say(check.finding, result, context)}"
     return _as_sentence(text)
 

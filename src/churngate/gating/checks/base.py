@@ -63,6 +63,8 @@ class Check(ABC):
     finding: str
     claim: str
     fault = ""
+    # Whether the advice follows the fault with the finding. It is for readers who may not know the term.
+    quotes_finding = True
 
     @abstractmethod
     def measure(self, evidence: Evidence, limit: float) -> CheckResult:

@@ -29,7 +29,8 @@ class Quality(Check):
     )
     finding = "{its} Brier score is {size} {direction} than {rival}'s"
     claim = "{it} predicts {as_well_as} {rival}"
-    fault = "{it} predicts no better than {rival}"
+    fault = "{it} predicts {no_better} than {rival}"
+    quotes_finding = False
 
     def limit(self, evidence: Evidence) -> float:
         return evidence.settings.max_brier_loss or 0.0
@@ -71,6 +72,7 @@ class Quality(Check):
         return super().words(result, context) | {
             "size": self.figure(abs(result.estimate)),
             "direction": "worse" if result.estimate > 0 else "better",
+            "no_better": "worse" if result.status == "fail" else "no better",
             "as_well_as": "as well as" if context.has_champion else "better than",
             "aside": "" if result.rule else aside,
         }
