@@ -102,7 +102,7 @@ def _rows_listed_from(table: ValidTable, splits: Splits) -> int:
 def train_baseline(table: ValidTable, splits: Splits, specs: Sequence[FitSpec], submit: SubmitFit) -> Trained:
     """Fit the plain retrain of each kind."""
     features, train = table.dataset.features, splits.train
-    half_life = choose_half_life(specs[0], train, len(splits.gate), features, submit)
+    half_life = choose_half_life(specs[0], train, len(splits.gate), features, submit, table.dataset.label_delay)
     # The half-life is chosen on the first kind, and is used only if every kind can take weights.
     half_life = half_life if all(map(takes_weights, specs)) else None
     encoded = [fits.encode(spec, train, features, age_weights(train.times, half_life)) for spec in specs]

@@ -41,13 +41,15 @@ def age_weights(times: Floats | None, half_life: float | None) -> Floats | None:
 
 
 def choose_half_life(
-    spec: FitSpec, train: Part, horizon: int, features: Sequence[Column], submit: SubmitFit
+    spec: FitSpec, train: Part, horizon: int, features: Sequence[Column], submit: SubmitFit, delay: float
 ) -> int | None:
     """Return the half-life, in rows, with which earlier models would best have predicted the period after them.
 
     The periods are the last three among the training rows. Each is about `horizon` rows long, since what helps over a
     few rows may harm over more. A shorter half-life is taken only where it beats the longer ones by a standard error,
     and loses by one in no period: what helps only at times is following a season.
+
+    The label `delay` is left out before each period. Outcomes that overlap with its own would favour the newest rows.
     """
     part = train.sample
     if part.times is None:
@@ -58,7 +60,8 @@ def choose_half_life(
     edges = np.append(np.unique(edges), np.inf)
     trials = []
     for start, end in pairwise(edges) if len(shares) > 1 else ():
-        before, period = np.flatnonzero(part.times < start), np.flatnonzero((part.times >= start) & (part.times < end))
+        before = np.flatnonzero((part.times < start) & (part.times <= start - delay))
+        period = np.flatnonzero((part.times >= start) & (part.times < end))
         if min(len(before), len(period)) < _FEWEST_ROWS:
             continue
         past, encoded = part.take(before), []
