@@ -104,7 +104,7 @@ def test_the_top_counts_the_rows_that_it_names_as_the_models_decide_them(champio
     worth = (gate["left"].str.lower() == "yes").to_numpy() * 12 * gate["monthly_charges"].astype(float).to_numpy() - 150
     now, before = (served * (worth * one.model.predict(gate)["decision"]).mean() for one in (run, champion))
     money = how_good(run.verdict, run.dataset, Settings(**values))
-    assert [tile[0] for tile in money.tiles] == [f"{now:,.0f}", f"{before:,.0f}"]
+    assert [tile[0] for tile in money.tiles] == [f"{now:,.0f}", f"{round(now) - round(now - before):,}"]
     gain = f"{abs(now - before):,.0f} {'more' if now > before else 'less'}"
     assert f"on those {served:,} rows it should earn about {gain} than the champion (95% interval" in money.finding
 

@@ -80,7 +80,9 @@ def how_good(verdict: Verdict, dataset: Dataset, settings: Settings) -> Figures 
     tiles, basis = [], [f"Measured on {_gate(verdict)}.{_hit_rate_rows(effect)}{_rehearsed(verdict)}"]
     if effect.profit is not None:
         tiles.append((f"{round(effect.profit):,}", "expected with the new model"))
-        tiles += [(f"{round(gain.old):,}", "expected with the champion")] if gain else []
+        if gain:
+            # Rounded so that the two differ by the amount in the finding.
+            tiles.append((f"{round(effect.profit) - round(gain.estimate):,}", "expected with the champion"))
         cost = f"costs {settings.offer_cost}" if settings.offer_cost else "costs nothing"
         basis.append(
             f"Each yes gets an offer, which {cost}. Where {_positive(dataset)}, it is taken to save "
