@@ -49,8 +49,8 @@ class Predictions:
 
     def take(self, at: Indices) -> "Predictions":
         """Return some of the rows' probabilities and decisions."""
-        arrays = self.probability, self.decision, self.held, self.calibrated, self.raw, self.action
-        return Predictions(*(values[at] for values in arrays), levels=self.levels)  # type: ignore[misc]
+        arrays = {name: values[at] for name, values in vars(self).items() if isinstance(values, np.ndarray)}
+        return replace(self, money={}, outputs=dict, **arrays)  # type: ignore[arg-type]
 
     def differs_from(self, other: "Predictions") -> Flags:
         """Tell which rows flip. Actions of different kinds can be compared only by their yes or no."""
