@@ -24,11 +24,17 @@ def period(right, wrong, ids):
     return Decided(Rows({}, 1000), np.ones(1000), RowWeights.uniform(1000), (at + ids).astype(np.uint64), 1000, served)
 
 
-def test_where_periods_differ_the_interval_is_students_over_those_after_a_retrain():
+def test_where_periods_differ_the_interval_is_students_about_their_trend():
     gains = [200, -100, 150, -50, 300]
     periods = [period(max(gain, 0), max(-gain, 0), 1000 * at) for at, gain in enumerate([0, *gains])]
-    expected = np.array([np.mean(gains), *stats.ttest_1samp(gains, 0).confidence_interval()]) / 1000 * 5 / 6
+    line = stats.linregress(np.arange(-2, 3), gains)
+    expected = np.array([line.intercept, *stats.t.interval(0.95, 3, line.intercept, line.intercept_stderr)]) * 5 / 6000
     assert astuple(pooled_gain(ERROR, periods, 0, 1)) == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_gain_that_begins_halfway_is_not_taken_for_luck():
+    periods = [period(50 + 60 * (at > 5), 50, 1000 * at) for at in range(10)]
+    assert pooled_gain(ERROR, periods, 0, 1).low > 0
 
 
 def test_the_same_ids_with_the_same_outcomes_are_no_more_evidence_than_one_period_of_them():

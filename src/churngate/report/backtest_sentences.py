@@ -128,12 +128,13 @@ def _advice(backtest: Backtest) -> list[str]:
     if found.outcome == "retraining_does_not_pay":
         most = written(words.scale * max(one.decision_gain.high for one in backtest.strategies), words.gain_style)
         return [f"No way of retraining is likely to gain more than {most}{words.unit}. Keep the model, and monitor it."]
-    if found.max_churn not in (None, found.ranking[0]):
-        sentences.append(f"This budget keeps nearly all that {share(found.ranking[0])} gains, and allows fewer flips.")
-    if found.indistinct:
-        sentences.append(f"Its gain is not clearly different from that at {' or '.join(map(share, found.indistinct))}.")
+    if (best := backtest.with_budget(found.ranking[0])) is not ours:
+        why = "little more, and allows more flips" if best.decision_gain.low > 0 else "more, but that may be chance"
+        sentences.append(f"A budget of {share(best.max_churn)} gains {why}.")
+    if others := " or ".join(map(share, found.indistinct)):
+        sentences.append(f"The history cannot tell {share(ours.max_churn)} from {others}.")
     if is_behind := ours.against_plain.high < 0:
-        sentences.append(f"It does worse than a plain retrain, at {words.amount(ours.against_plain)}.")
+        sentences.append(f"churngate does worse than a plain retrain, at {words.amount(ours.against_plain)}.")
     if ours.promoted < retrains / 2:
         sentences.append(f"The gate promoted {ours.promoted} of {retrains} retrains: see their verdicts.")
     elif is_behind:
