@@ -2,16 +2,22 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, logit
 from scipy.stats import rankdata
 
 from benchmarks.common import TABLES, parser, retrain, show, shuffled
 from churngate.config import Settings
+from churngate.metrics.weights import RowWeights
 from churngate.monitoring.health import examine
+from churngate.monitoring.performance import outcomes
 
 OPTIONS = Settings(name="benchmark")
 SIZES = (10, 30, 100, 300, 1000)
 # An offer costs 30, and saves a positive row's value of 100.
 MONEY = {"value": "100", "offer_cost": 30}
+# True log odds, as a slope and a factor on the odds, for big batches. The last alone should be a breach.
+TILTS = {"odds x 1.15": (1, 1.15), "odds / 1.15": (1, 1 / 1.15), "slope 0.9": (0.9, 1), "odds x 1.5": (1, 1.5)}
+BIG = 100_000
 # The column along which rows are shifted, and weighted.
 SHIFTED = {
     "adult": "age",
@@ -86,12 +92,24 @@ def estimates(name, run, fresh, rng):
         yield found
 
 
+def tilted(run, fresh, rng):
+    """Yield whether calibration fails on a big batch whose labels are drawn a little off the probabilities."""
+    at = rng.integers(len(fresh), size=BIG)
+    rows, served = run.model.read(fresh).take(at), run.model.score(fresh).take(at)
+    middle = logit(served.calibrated.mean())
+    for tilt, (slope, factor) in TILTS.items():
+        truth = expit(middle + slope * (logit(served.calibrated) - middle) + np.log(factor))
+        labels = (rng.random(BIG) < truth).astype(float)
+        found = outcomes(run.model.policy, rows, served, labels, RowWeights.uniform(BIG), BIG)
+        yield {"tilt": tilt, "calibration fails": found.calibration.status == "fail"}
+
+
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--seed", type=int, default=1)
     arguments.add_argument("--draws", type=int, default=20)
     arguments.add_argument("--tables", nargs="+", default=TABLES)
-    options, alarms, gaps = arguments.parse_args(), [], []
+    options, alarms, gaps, tilts = arguments.parse_args(), [], [], []
     for name in options.tables:
         frame, rng = shuffled(name, options.seed).head(16_000), np.random.default_rng(options.seed)
         table, fresh = frame.head(len(frame) // 2), frame.tail(len(frame) // 2)
@@ -99,6 +117,7 @@ if __name__ == "__main__":
             run = retrain(rows, target="y", id="id", **MONEY, **settings)
             alarms += [found | {"weighting": weighting} for found in false_alarms(run, pool, rng, options.draws)]
             gaps += estimates(name, run, fresh, rng) if weighting == "none" else []
+            tilts += tilted(run, fresh, np.random.default_rng(options.seed)) if weighting == "none" else []
     alarms, gaps = pd.DataFrame(alarms), pd.DataFrame(gaps)
     counted = {"checks": ("drift", "size"), "drift": ("drift", "sum"), "calibration": ("calibration", "sum")}
     found = {
@@ -106,4 +125,5 @@ if __name__ == "__main__":
         for key in ("weighting", "rows")
     }
     found |= {"estimates": gaps, "means": gaps.drop(columns="table").groupby("shift", sort=False).mean().reset_index()}
+    found["big batches"] = pd.DataFrame(tilts).groupby("tilt", sort=False).sum().reset_index()
     show(found, options.json)

@@ -25,7 +25,7 @@ class PastCheck:
             "rows": float(health.rows),
             "labelled_rows": float(health.labelled_rows),
             "score_drift": health.scores.index,
-            "feature_drift": max((drift.index for drift in health.features), default=0.0),
+            "feature_drift": max((one.index for one in health.features if not one.moves_with_time), default=0.0),
         }
         figures |= {"k": health.calibration.estimate} if health.calibration else {}
         figures |= {f"expected/{key}": value for key, value in health.expected.items()}

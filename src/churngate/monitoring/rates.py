@@ -77,7 +77,7 @@ def _groups(probability: Floats, weights: RowWeights) -> Iterator[tuple[str, Fla
         yield "the rows rated above average", above
         top = probability > np.quantile(probability, 0.9, weights=weights.values, method="inverted_cdf")
         if 0 < top.sum() < above.sum():
-            yield "the rows rated in the top tenth", top
+            yield "the highest-rated tenth", top
 
 
 def _times(rate: float, factor: float) -> float:

@@ -134,7 +134,7 @@ def _findings(health: Health, limit: float) -> Iterator[str]:
     elif any(drift.index > limit and not drift.moves_with_time for drift in health.features):
         yield f"Some columns look different, but on {health.rows:,} rows that may be chance. Check more rows."
     else:
-        yield f"The columns of these {health.rows:,} rows look like those that the model was made for."
+        yield f"No column of these {health.rows:,} rows has drifted far from those that the model was made for."
     if moved := [drift.column for drift in health.features if drift.moves_with_time]:
         yield f"Time has moved {listing(moved, 5)} on, which is no drift."
     yield from (f"The {new}." for new in health.new_categories[:_MOST_PICTURED])
