@@ -86,3 +86,10 @@ def test_a_new_unit_or_a_placeholder_in_such_a_column_is_still_found(change, in_
     changes = {name: change(snapshot(4)[name]) for name in ("tenure", "spent")}
     assert doubted(4, in_time=in_time, **changes) == set(changes)
     assert drifted(snapshot(4).assign(**changes), in_time) == set(changes)
+
+
+def test_one_row_past_a_counters_top_excuses_no_other_column():
+    same = snapshot(3)
+    changes = {"tenure": same["tenure"].mask(same.index == 0, 9), "spent": same["spent"] * 1.13}
+    rows = dataset(table(3, in_time=False, **changes), champion(False), **settings(False))
+    assert NewRows.of(rows, row_keys(rows), champion(False).release.profile, []).growing == {}

@@ -17,7 +17,7 @@ from churngate.data.splitting.keys import RowKeys
 from churngate.model.reading.cells import Flags, Floats, Indices
 from churngate.model.reading.columns import Column, Rows
 
-_FEWEST_STEPS = 20
+_FEWEST_STEPS, _FEWEST_PAST = 20, 10
 # A step is usual up to this many times the earlier ones: the typical one in each period, and the largest for each id.
 _LEEWAY = 3.0
 _PERIODS = 12
@@ -161,7 +161,8 @@ def counted_on(histogram: Histogram, values: Floats) -> float:
     if not histogram.extent:
         return 0.0
     (low, high), distinct = histogram.extent, np.unique(values[np.isfinite(values)])
-    if len(distinct) < 4 or (distinct != distinct.round()).any() or distinct[-1] <= high:
+    # Any larger sample has a few rows past the top.
+    if (values > high).sum() < _FEWEST_PAST or len(distinct) < 4 or (distinct != distinct.round()).any():
         return 0.0
     step, steps = np.diff(distinct).min(), np.diff(distinct[max(np.searchsorted(distinct, high, "right") - 1, 0) :])
     is_even = (steps == step).all() and (high - distinct[0]) % step == 0 and (low - distinct[0]) % step == 0
