@@ -5,7 +5,7 @@ them, only a counter can be told, by its evenly spaced values, and then whatever
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,7 +61,7 @@ class Trend:
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Trend":
         """Rebuild what `as_stored` returned."""
-        return cls(**stored | {"time": Column(stored["time"]["name"], stored["time"]["kind"])})
+        return replace(cls(**stored), time=Column(stored["time"]["name"], stored["time"]["kind"]))
 
     def accounts_for(self, values: Floats, time: float | None) -> bool:
         """Tell whether later values are where time alone could have taken them."""
