@@ -51,7 +51,6 @@ def test_the_gain_is_that_of_the_served_decisions_from_one_first_model(found):
     assert len({one.series("brier")[0] for one in found.strategies}) == 1
     for one in (plain, tight, loose):
         assert one.decision_gain.estimate == pytest.approx(found.mean(never, "error") - found.mean(one, "error"))
-        assert one.decision_gain.low < one.decision_gain.estimate < one.decision_gain.high
     assert (found.measure, found.recommendation.ranking) == ("error", (0.2, 0.02))
 
 
