@@ -8,7 +8,7 @@ from churngate.config.strict import Group, Share, Strict
 class Trees(Strict):
     """Histogram gradient boosting."""
 
-    max_iter: int = Field(300, ge=1, description="Most trees; boosting stops when held-back rows stop gaining.")
+    max_iter: int = Field(300, ge=1, description="Most trees in each fit; it stops when held-out rows stop gaining.")
     learning_rate: float = Field(0.1, gt=0, description="Weight of each tree.")
     max_leaf_nodes: int = Field(16, ge=2, description="Most leaves in a tree.")
     max_depth: int | None = Field(None, ge=1, description="Greatest depth of a tree.")
@@ -34,7 +34,7 @@ class Forest(Strict):
 class Network(Strict):
     """A neural network with one hidden layer."""
 
-    hidden_units: int = Field(10, ge=1, description="ReLU units in the hidden layer.")
+    hidden_units: int = Field(10, ge=1, description="ReLU units in the hidden layer of each fit.")
     alpha: float = Field(10.0, ge=0, description="Strength of the L2 penalty.")
     max_iter: int = Field(150, ge=1, description="Most solver steps.")
 
@@ -42,7 +42,7 @@ class Network(Strict):
 class Booster(Strict):
     """What LightGBM and XGBoost share. The keys have the names of their scikit-learn classes' parameters."""
 
-    n_estimators: int = Field(1000, ge=1, description="Most trees.")
+    n_estimators: int = Field(1000, ge=1, description="Most trees in each fit.")
     early_stopping_rounds: int = Field(30, ge=0, description="Trees without a gain before it stops; 0 never stops.")
     learning_rate: float = Field(0.05, gt=0, description="Weight of each tree.")
     min_child_weight: float | None = Field(None, ge=0, description="Least sum of second derivatives in a leaf.")
