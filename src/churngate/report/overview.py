@@ -146,7 +146,7 @@ def _population(effect: Effect, settings: Settings) -> str:
 def _gate(verdict: Verdict) -> str:
     rows, timeline = verdict.rows["gate"], verdict.timeline
     if timeline:
-        return f"the newest {rows:,} rows with an outcome, from {timeline['gate_from']} to {timeline['gate_to']}"
+        return f"{rows:,} of the newest rows with an outcome, from {timeline['gate_from']} to {timeline['gate_to']}"
     return f"the {rows:,} rows that were set aside at random to test the new model"
 
 

@@ -33,7 +33,7 @@ def facts(verdict: Verdict) -> list[str]:
         line = f"gate rows: {verdict.rows['gate']:,}, from {timeline['gate_from']} to {timeline['gate_to']}"
         if timeline["refit_rows"]:
             line += (
-                f". They judged a rehearsal that learnt from {verdict.rows['train']:,} older rows; "
+                f". They judged a rehearsal that learnt from {verdict.rows['train']:,} other rows; "
                 f"the challenger is the same recipe, fitted on all {timeline['refit_rows']:,}"
             )
         if timeline["half_life"]:
