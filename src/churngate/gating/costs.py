@@ -11,6 +11,8 @@ from churngate.model.policies.policy import Policy
 from churngate.model.predictor import Predictions
 from churngate.training.stability.challenger import Candidate
 
+_TRAINING_ROWS = 10_000
+
 
 def with_costs(found: Assessment, train: Part, final: Candidate, judged: Candidate, max_churn: float) -> Assessment:
     """Add them to what the gate found. `judged` is the `final` candidate itself, or else its rehearsal."""
@@ -26,8 +28,8 @@ def with_costs(found: Assessment, train: Part, final: Candidate, judged: Candida
     }
     if rows is not gate or judged is not final:
         plain = found.served if final.model is final.baseline else rows.score(final.baseline)
-    # Churn on the training rows is only reported, so a sample of them will do.
-    sample = train.sample
+    # Churn on the training rows is only reported, so a sample will do. A split is in order of hash.
+    sample = train.take(np.arange(min(len(train), _TRAINING_ROWS)))
     assert sample.champion is not None
     plain_on_train = sample.score(final.baseline)
     scored = {

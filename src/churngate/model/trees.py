@@ -12,7 +12,8 @@ from .reading.cells import Flags, Floats, Indices
 # These fix what the file means, whichever version of the libraries writes or reads it.
 _FILE_VERSION, _OPERATORS = 10, {"": 21, "ai.onnx.ml": 5}
 _AVERAGE, _SUM, _AT_MOST = 0, 1, 0
-_BLOCK_ROWS = 8_192
+# Small enough that a few thousand gate rows are shared among the cores.
+_BLOCK_ROWS = 1_024
 
 
 class Tree(NamedTuple):
