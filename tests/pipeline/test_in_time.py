@@ -70,7 +70,7 @@ def test_under_drift_calibration_need_only_match_the_champions_unless_the_user_s
     eased, strict = (retrain(rising, champion, **COLUMNS, max_calibration_error=limit) for limit in (None, 0.05))
     assert (eased.verdict.outcome, checks_of(eased)["calibration"].rule) == ("promoted", "drift")
     assert any("no worse than the champion's" in note for note in eased.verdict.notes)
-    assert eased.verdict.advice.also[0].startswith("Both models miss the calibration limit of 0.05")
+    assert eased.verdict.advice.also[0].startswith("Both models miss the usual calibration limit of 0.05")
     assert "Nothing to do" not in eased.verdict.advice.step
     assert (strict.verdict.outcome, checks_of(strict)["calibration"].status) == ("rejected", "fail")
     crude = {"model": "trees", "trees": {"max_iter": 1}, "calibration": "none"}

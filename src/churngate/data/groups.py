@@ -1,6 +1,6 @@
 """A group of rows, picked out by the table's own columns and values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -67,7 +67,7 @@ class Surprise:
         if not all(one["column"]["name"] in columns for one in stored["conditions"]):
             return None
         conditions = (Condition(**one | {"column": columns[one["column"]["name"]]}) for one in stored["conditions"])
-        return cls(**stored | {"conditions": tuple(conditions)})
+        return replace(cls(**stored), conditions=tuple(conditions))
 
     def __str__(self) -> str:
         group = f"of {self.rows:,} rows where {' and '.join(map(str, self.conditions))}"

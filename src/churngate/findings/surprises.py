@@ -74,11 +74,11 @@ def _in_rows(part: Part, columns: Sequence[Column], expected: Floats, accepted: 
             return
         inside = np.logical_and.reduce([condition.holds(part.rows) for condition in branch.conditions])
         counts = None if part.counts is None else part.counts[inside]
-        rates = [float(np.average(values[inside], weights=counts)) for values in (part.labels, expected)]
-        direction = _direction(*rates, part.labels[inside], expected[inside])
+        observed, predicted = (float(np.average(values[inside], weights=counts)) for values in (part.labels, expected))
+        direction = _direction(observed, predicted, part.labels[inside], expected[inside])
         alike = (one for one in accepted if one.direction == direction)
         known = next((one for one in alike if one.holds(part.rows)[inside].mean() >= _OVERLAP), None)
-        yield known or Surprise(branch.conditions, direction, int(inside.sum()), rates[0], rates[1], branch.evidence)
+        yield known or Surprise(branch.conditions, direction, int(inside.sum()), observed, predicted, branch.evidence)
         weights = np.where(inside, 0.0, weights)
 
 

@@ -45,8 +45,9 @@ class Calibration(Check):
             return result
         champions, detail = largest_gap(rows.labels, rows.champion.probability, rows.weights.values), None
         if min(champions, result.estimate) > result.limit > 0:
+            which = "the usual" if given is None else "your"
             detail = (
-                f"Both models miss the calibration limit of {result.limit:.3f}: the champion's error is "
+                f"Both models miss {which} calibration limit of {result.limit:.3f}: the champion's error is "
                 f"{champions:.3f}, and the new model's {result.estimate:.3f}. Do not read their probabilities as rates."
             )
         if given is not None or not evidence.splits.in_time:
