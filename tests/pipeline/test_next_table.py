@@ -38,7 +38,7 @@ def test_without_a_time_column_the_budget_holds_on_rows_like_the_new_ones(champi
 def test_old_rows_do_not_hide_the_flips_of_new_ones(champion):
     run = retrain(GROWN, champion, **SETTINGS, redraft=True, method="baseline", max_churn=0.04)
     assert served_churn(champion, run, GROWN) < 0.03
-    assert checks_of(run)["churn"].status == "fail"
+    assert (checks_of(run)["churn"].status, checks_of(run)["new_rows_churn"].status) == ("pass", "fail")
     assert "on the gate rows that are new since the champion" in run.verdict.reason
 
 

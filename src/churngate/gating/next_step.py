@@ -31,7 +31,7 @@ def reason_for(verdict: Verdict) -> str:
         return f"{who} fails the gate: {say(failed)}."
     if verdict.unmet:
         return f"{verdict.rows['gate']:,} gate rows cannot settle it: {say(verdict.unmet)}."
-    main = [one for one in results if check_of(one).is_headline and not (one.segment or one.is_of_population)]
+    main = [one for one in results if check_of(one).is_headline and one.is_main]
     # One budget is enough. A list's turnover comes after its churn, and says more.
     budgets = [one for one in main if check_of(one).is_budget]
     return f"{who} passes every check: {say([one for one in main if one not in budgets[:-1]])}."

@@ -13,7 +13,7 @@ Status = Literal["pass", "fail", "inconclusive"]
 # The status of a check, were the gate split so many times larger and its estimate the same.
 Projection = Callable[[float], Status]
 
-POPULATION = "population_"
+POPULATION, NEW_ROWS = "population_", "new_rows_"
 _GROWTH = [1.05**power for power in range(1, 190)]
 
 
@@ -45,7 +45,7 @@ class CheckResult:
     @property
     def kind(self) -> str:
         """The name of the check, whichever rows it was run on."""
-        return self.name.removeprefix(POPULATION).partition("[")[0]
+        return self.name.removeprefix(POPULATION).removeprefix(NEW_ROWS).partition("[")[0]
 
     @property
     def segment(self) -> str:
@@ -53,9 +53,9 @@ class CheckResult:
         return self.name.partition("[")[2][:-1]
 
     @property
-    def is_of_population(self) -> bool:
-        """Whether it is the population's own result."""
-        return self.name.startswith(POPULATION)
+    def is_main(self) -> bool:
+        """Whether it is the check's main result, and not a further one on a segment, the population or the new rows."""
+        return self.name == self.kind
 
 
 def distinct(results: tuple[CheckResult, ...]) -> list[CheckResult]:

@@ -110,7 +110,7 @@ class Verdict:
     def figures(self, result: CheckResult, others: Sequence[str] = ()) -> list[str]:
         """Write a check's figure for some other models and for the new one, and then its bound and its limit."""
         check = check_of(result)
-        key = "" if result.segment or result.is_of_population else check.metric
+        key = check.metric if result.is_main else ""
         # The champion cannot differ from itself.
         before = [None if check.is_budget and model == "champion" else self.metrics[model].get(key) for model in others]
         own = self.metrics.get("challenger", self.metrics.get("baseline", {}))

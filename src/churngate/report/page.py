@@ -94,7 +94,7 @@ def check_rows(verdict: Verdict, models: list[str]) -> list[CheckRow]:
     for result in distinct(verdict.checks):
         check = check_of(result)
         question, meaning = (check.say(text, result, verdict.context) for text in (check.question, check.meaning))
-        if result.segment or result.is_of_population:
+        if not result.is_main:
             question = f"{question[:-1]} {f'where {result.segment}' if result.segment else 'in the population'}?"
         name, figures = check.name if result.segment else result.name, verdict.figures(result, models[:-1])
         rows.append(CheckRow(name, question, "" if check in explained else meaning, figures, result.status))

@@ -8,12 +8,10 @@ from dataclasses import dataclass, replace
 from churngate.config import Settings
 from churngate.gating.advice import Advice
 from churngate.gating.evidence import Evidence
-from churngate.gating.result import POPULATION, CheckResult
+from churngate.gating.result import NEW_ROWS, POPULATION, CheckResult
 from churngate.metrics.bounds import round_up
 
-# The `rule` of a budget that is broken on the gate rows that are new since the champion.
-NEW_ROWS = "new_rows"
-# They are few, so a stricter bound on them would hold back much, for little more safety.
+# The gate rows that are new since the champion are few. A stricter bound would hold back much, for little safety.
 _ALPHA_FOR_NEW_ROWS = 0.1
 
 
@@ -88,10 +86,10 @@ class Check(ABC):
         if limit is None or (self.needs_champion and not evidence.rows.champion):
             return
         counted = self.count(population, limit) if (population := evidence.population) else None
-        if counted and splits.churn_rows is splits.population:
-            yield counted
-        else:
-            yield self._broken_on_new_rows(evidence, limit) or self.measure(evidence, limit)
+        yield counted if counted and splits.churn_rows is splits.population else self.measure(evidence, limit)
+        # In a table that drifts, old rows hide the flips of the new ones, and the next table is like the new ones.
+        if self.is_budget and (new := evidence.new_rows) and (result := self.measure(new, limit)).status == "fail":
+            yield replace(result, name=NEW_ROWS + self.name)
         if counted:
             yield replace(counted, name=POPULATION + self.name)
         if evidence.settings.gate_segments:
@@ -112,13 +110,6 @@ class Check(ABC):
         result = self.measure(replace(new, alpha=_ALPHA_FOR_NEW_ROWS), limit)
         # A week's rows are often too few to prove anything. Half the budget then leaves the room for luck.
         return result.passed or not result.estimate > limit / 2
-
-    def _broken_on_new_rows(self, evidence: Evidence, limit: float) -> CheckResult | None:
-        """In a table that drifts, old rows hide the flips of the new ones, and the next table is like the new ones."""
-        if not self.is_budget or (new := evidence.new_rows) is None:
-            return None
-        result = self.measure(new, limit)
-        return replace(result, rule=NEW_ROWS) if result.status == "fail" else None
 
     @property
     def budgets(self) -> dict[str, str]:
@@ -160,8 +151,8 @@ class Check(ABC):
     def words(self, result: CheckResult, context: Context) -> dict[str, str]:
         """Return what the sentences are filled in with."""
         rival = "the champion" if context.has_champion else "the base rate"
-        whose = "population" if result.is_of_population else "champion"
-        where = " on the gate rows that are new since the champion" if result.rule == NEW_ROWS else ""
+        whose = "population" if result.name.startswith(POPULATION) else "champion"
+        where = " on the gate rows that are new since the champion" if result.name.startswith(NEW_ROWS) else ""
         estimate, limit = self.figure(result.estimate), self.figure(result.limit)
         return {"estimate": estimate, "limit": limit, "rival": rival, "whose": whose, "where": where}
 
