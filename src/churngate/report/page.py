@@ -12,7 +12,7 @@ from churngate.config import Settings
 from churngate.data.dataset import Dataset
 from churngate.findings.finding import Validation
 from churngate.gating.checks import check_of
-from churngate.gating.result import distinct
+from churngate.gating.result import NEW_ROWS, distinct
 from churngate.gating.segments import TINY
 from churngate.gating.verdict import Verdict
 from churngate.report.decisions import band_table
@@ -95,7 +95,8 @@ def check_rows(verdict: Verdict, models: list[str]) -> list[CheckRow]:
         check = check_of(result)
         question, meaning = (check.say(text, result, verdict.context) for text in (check.question, check.meaning))
         if not result.is_main:
-            question = f"{question[:-1]} {f'where {result.segment}' if result.segment else 'in the population'}?"
+            rows_meant = "among the new rows" if result.name.startswith(NEW_ROWS) else "in the population"
+            question = f"{question[:-1]} {f'where {result.segment}' if result.segment else rows_meant}?"
         name, figures = check.name if result.segment else result.name, verdict.figures(result, models[:-1])
         rows.append(CheckRow(name, question, "" if check in explained else meaning, figures, result.status))
         explained.add(check)
