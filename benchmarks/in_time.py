@@ -48,6 +48,7 @@ def figures(found, ours, needed):
         "retrains": len(outcomes),
         "promoted": outcomes.count("promoted"),
         "refused": outcomes.count("invalid_data"),
+        "surprised": sum(check.name == "surprise" for result in ours.results for check in result.checks),
         "over: plain": found.strategies[1].periods_over(budget),
         "over: churngate": ours.periods_over(budget),
         "most flips": max(ours.series("churn")[1:]),
@@ -79,7 +80,7 @@ if __name__ == "__main__":
     options = arguments.parse_args()
     cases = product(options.streams, options.runs, [sorted(set(options.budgets))])
     rows, held = map(pd.concat, zip(*each(replay, cases), strict=True))
-    counts = ["retrains", "promoted", "refused", "over: plain", "over: churngate"]
+    counts = ["retrains", "promoted", "refused", "surprised", "over: plain", "over: churngate"]
     tables = {
         "next period": rows.sort_values(["budget", "population"], kind="stable"),
         "all streams": rows.groupby(["budget", "population"])[counts].sum().reset_index(),

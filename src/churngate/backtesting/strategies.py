@@ -64,7 +64,8 @@ class Strategy:
 
     def periods_over(self, budget: float, metric: str = "churn") -> int:
         """Count the periods that began with more flips, or more turnover, than a budget."""
-        return sum(value > budget for value in self.series(metric))
+        # Rounded, so that 40 rows of 1,600 are within 2.5%.
+        return sum(round(value, 12) > budget for value in self.series(metric))
 
 
 @dataclass(frozen=True)
