@@ -77,6 +77,10 @@ class BandPolicy(Policy):
     def widths(self, probability: Floats, rows: Rows | None, previous: Actions) -> Floats:
         return np.nextafter(self._distance(probability, previous)[self.decide(probability) != previous], np.inf)
 
+    def without(self, probability: Floats, rows: Rows | None, actions: Actions, barred: Flags) -> Actions:
+        """A barred row goes to the highest band that is a no."""
+        return np.where(barred, np.minimum(actions, self.edges.index(self.threshold)), actions)
+
     def outputs(self, probability: Floats, rows: Rows | None, actions: Actions) -> dict[str, Any]:
         return {"band": np.array(self.names)[actions] if self.names else actions.astype(np.int64)}
 

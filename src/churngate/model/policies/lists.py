@@ -107,6 +107,23 @@ class ListPolicy(Policy):
         # A little more, so that rounding cannot undo it.
         return gaps[gaps >= 0] * (1 + 1e-9) + 1e-11
 
+    def limit_changes(
+        self, probability: Floats, rows: Rows | None, actions: Actions, previous: Actions, most: int
+    ) -> Actions:
+        """At most `most` names are new, or as many as there are places that no previous member is left to fill."""
+        order = self._order(probability, rows, actions)
+        joining, leaving = order[(actions & ~previous)[order]], order[(previous & ~actions)[order]]
+        swaps = min(max(0, len(joining) - most), len(leaving))
+        limited = actions.copy()
+        limited[joining[len(joining) - swaps :]], limited[leaving[:swaps]] = False, True
+        return limited
+
+    def without(self, probability: Floats, rows: Rows | None, actions: Actions, barred: Flags) -> Actions:
+        """The places of barred rows go to the next in rank."""
+        order, chosen = self._order(probability, rows, actions), np.zeros_like(actions)
+        chosen[order[~barred[order]][: self.size(len(actions), rows.whole if rows else None)]] = True
+        return chosen
+
     def with_cutoffs(self, probability: Floats, rows: Rows, width: float, previous: Actions) -> Self:
         scores, size = self.ranking(probability, rows), self.size(len(rows), rows.whole)
         return replace(self, cutoffs=(_cutoff(scores, size), _cutoff(scores + width * previous, size)))
@@ -115,12 +132,16 @@ class ListPolicy(Policy):
         return replace(self, one_by_one=True)
 
     def outputs(self, probability: Floats, rows: Rows | None, actions: Actions) -> dict[str, Any]:
-        """Rank the rows from 1: first those on the list and then the others, each by score."""
+        """Rank the rows from 1."""
         if self.one_by_one:
             return {}
         ranks = np.empty(len(actions), dtype=np.int64)
-        ranks[np.lexsort((-self.ranking(probability, rows), ~actions))] = np.arange(1, len(actions) + 1)
+        ranks[self._order(probability, rows, actions)] = np.arange(1, len(actions) + 1)
         return {"rank": ranks}
+
+    def _order(self, probability: Floats, rows: Rows | None, actions: Actions) -> Indices:
+        """Return first the rows on the list and then the others, each by score."""
+        return np.lexsort((-self.ranking(probability, rows), ~actions))
 
     def _top(self, scores: Floats, rows: Rows | None) -> Flags:
         if not (size := self.size(len(scores), rows.whole if rows else None)):

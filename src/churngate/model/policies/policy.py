@@ -126,6 +126,27 @@ class Policy(ABC):
         """Return what `hold` takes for the previous action of rows that have none, so that they gain nothing by it."""
         return own
 
+    def limit_changes(
+        self, probability: Floats, rows: Rows | None, actions: Actions, previous: Actions, most: int
+    ) -> Actions:
+        """Return `actions` with at most `most` that differ from `previous`: the others are held, the nearest first.
+
+        That is `hold` at the least width that is enough, but exact where rows tie. Rows that `hold` cannot hold at any
+        width are the first to change, and are held too if even they are too many.
+        """
+        widths = np.zeros(len(actions))
+        widths[self.decide(probability, rows) != previous] = self.widths(probability, rows, previous)
+        widths[self.hold(probability, rows, np.inf, previous) != previous] = np.inf
+        changes = np.flatnonzero(actions != previous)
+        held = changes[np.argsort(widths[changes], kind="stable")[: max(0, len(changes) - most)]]
+        limited = actions.copy()
+        limited[held] = previous[held]
+        return limited
+
+    def without(self, probability: Floats, rows: Rows | None, actions: Actions, barred: Flags) -> Actions:
+        """Return `actions` with no yes for the `barred` rows."""
+        return actions & ~barred
+
     def lean(self, probability: Floats, rows: Rows | None, lean: float) -> Actions:
         """Say yes also to the probabilities less than `lean` short of a yes; if it is negative, the reverse."""
         return self.hold(probability, rows, abs(lean), np.array(lean > 0)) if lean else self.decide(probability, rows)
