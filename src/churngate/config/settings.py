@@ -10,6 +10,7 @@ from pydantic import ValidationInfo, field_serializer, field_validator, model_va
 
 from churngate.config.groups.gate import GateSettings
 from churngate.config.groups.hyperparameters import Hyperparameters
+from churngate.config.groups.ledger import LedgerSettings
 from churngate.config.groups.operations import MonitorSettings, ServerSettings
 from churngate.config.groups.policy import PolicySettings
 from churngate.config.groups.reading import Reading
@@ -31,8 +32,8 @@ _CONFLICTS = {
 
 
 class Settings(
-    Hyperparameters, ServerSettings, MonitorSettings, Reading, ValidationSettings, ReleaseSettings, TrainingSettings,
-    PolicySettings, GateSettings, ColumnSettings, RowSettings, ProjectSettings,
+    Hyperparameters, ServerSettings, MonitorSettings, LedgerSettings, Reading, ValidationSettings, ReleaseSettings,
+    TrainingSettings, PolicySettings, GateSettings, ColumnSettings, RowSettings, ProjectSettings,
 ):  # fmt: skip
     """Everything that one project's runs can be told. Pydantic lists the last group's keys first, and so do we."""
 

@@ -14,7 +14,8 @@ from churngate.errors import ChurngateError, DataError, SettingsError
 HINT = "check the address and the credentials: for S3, AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL"
 
 
-def _locate(place: str) -> tuple[fs.FileSystem, str]:
+def locate(place: str) -> tuple[fs.FileSystem, str]:
+    """Return the file system of a path or an address, and the path within it."""
     if not is_store(place):
         return fs.LocalFileSystem(), str(Path(place).expanduser().absolute())
     try:
@@ -36,7 +37,7 @@ def _versions(system: fs.FileSystem, path: str) -> dict[str, tuple[int, int]]:
 @contextmanager
 def unchanged(place: str) -> Iterator[None]:
     """Fail if a file or a folder changes meanwhile. That also explains any fault that was found in it."""
-    system, path = _locate(place)
+    system, path = locate(place)
     before = _versions(system, path)
     changed = DataError(f"{place} changed while it was being read", "run again once it is completely written")
     try:
@@ -53,7 +54,7 @@ def local_path(url: str, copy: Path) -> Path:
     """Return a path as it is, or else download a file, or every file under a prefix, to `copy`."""
     if not is_store(url):
         return Path(url).expanduser()
-    system, path = _locate(url)
+    system, path = locate(url)
     if not (files := _versions(system, path)):
         raise DataError(f"{url} does not exist", HINT)
     if any(".." in file.split("/") for file in files):
@@ -66,16 +67,16 @@ def local_path(url: str, copy: Path) -> Path:
 
 def exists(place: str) -> bool:
     """Tell whether there is a file at a path or an address."""
-    system, path = _locate(place)
+    system, path = locate(place)
     return bool(system.get_file_info(path).is_file)
 
 
-def check_bucket(url: str) -> None:
+def check_bucket(url: str, flag: str = "--output") -> None:
     """Stop where an address is in no bucket."""
-    system, path = _locate(url)
+    system, path = locate(url)
     try:
         if system.get_file_info(path.partition("/")[0]).type == fs.FileType.NotFound:
-            raise SettingsError(f"the bucket of {url} does not exist", "create it, or choose another --output")
+            raise SettingsError(f"the bucket of {url} does not exist", f"create it, or choose another {flag}")
     except OSError as error:
         # A login that is limited to a prefix may write there, and yet may not ask about the bucket.
         if not re.search(r"ACCESS_DENIED|PERMISSION_DENIED|\b403\b", str(error)):
@@ -85,7 +86,7 @@ def check_bucket(url: str) -> None:
 def upload(file: Path, url: str) -> None:
     """Copy a file to a store, which shows it only once it is whole."""
     try:
-        system, path = _locate(url)
+        system, path = locate(url)
         fs.copy_files(str(file), path, fs.LocalFileSystem(), system)
     except OSError as error:
         raise ChurngateError(f"cannot write {url}: {error}", HINT) from None

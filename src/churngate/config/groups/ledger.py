@@ -1,0 +1,31 @@
+"""The settings for recording what is served."""
+
+from datetime import date
+from typing import Annotated
+
+from pydantic import BeforeValidator, field_validator
+
+from churngate.config.strict import Group, Text, setting
+from churngate.config.urls import is_database
+
+# TOML and Python have dates of their own.
+Time = Annotated[Text, BeforeValidator(lambda value: value.isoformat() if isinstance(value, date) else value)]
+
+
+class LedgerSettings(Group):
+    """Whether decisions are written down, and where."""
+
+    heading, in_digest = "The ledger", False
+
+    record: bool = setting(False, "Write each decision that the champion serves in the ledger. It needs an id column.")
+    at: Time | None = setting(
+        None, "The time to record the rows at. Default: each row's time column, else now.", "DATE", needs=("record",)
+    )
+    ledger: str | None = setting(None, "The ledger's folder, here or at s3://. Default: in the home.", "FILE")
+
+    @field_validator("ledger")
+    @classmethod
+    def _ledger_is_a_folder(cls, place: str | None) -> str | None:
+        if place and is_database(place):
+            raise ValueError("must be a folder or an s3:// address")
+        return place

@@ -1,0 +1,88 @@
+"""Take entries out of a ledger, and merge its small files. Whoever calls these holds the lock.
+
+A new file is published before the old one is removed. A kill in between leaves entries twice, and readers take one.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from churngate.ledger.entries import Layout, from_arrow
+from churngate.ledger.files import Draft, File, Folder, layout_of
+from churngate.model.reading.cells import Flags
+
+# What makes two entries the same, and what says which of them stands.
+IDENTITY, STAMPED = ["key", "time"], ["key", "time", "recorded"]
+_SMALL_BYTES, _MOST_SMALL_FILES = 4_000_000, 32
+
+
+def are_replaced(entries: pd.DataFrame) -> Flags:
+    """Tell which entries have one for the same id and time that was recorded later."""
+    order = np.argsort(entries["recorded"].to_numpy(), kind="stable")
+    replaced = np.empty(len(entries), dtype=bool)
+    replaced[order] = entries[IDENTITY].iloc[order].duplicated(keep="last")
+    return replaced
+
+
+def remove_entries(folder: Folder, file: File, gone: Flags) -> None:
+    """Put a file without some of its entries in its place."""
+    if not gone.any():
+        return
+    if not gone.all():
+        with folder.opened(file) as parquet, Draft(folder, layout_of(parquet), file.source) as draft:
+            done = 0
+            for batch in parquet.iter_batches(250_000):
+                draft.add(pa.table(batch).filter(~gone[done : done + len(batch)]))
+                done += len(batch)
+            draft.publish()
+    folder.remove(file.name)
+
+
+def remove_where(folder: Folder, files: list[File], chosen: Callable[[pd.DataFrame], Flags]) -> int:
+    """Remove the entries that are chosen by their `key`, `time` and `recorded`, and return how many."""
+    count = 0
+    for file in files:
+        gone = chosen(from_arrow(folder.read(file, STAMPED)))
+        remove_entries(folder, file, gone)
+        count += int(gone.sum())
+    return count
+
+
+def remove_replaced(folder: Folder, new: File) -> None:
+    """Remove the entries of other files that a new one replaces."""
+    if others := [file for file in folder.files() if file.overlaps(new) and file.name != new.name]:
+        own = from_arrow(folder.read(new, STAMPED))
+
+        def replaced(entries: pd.DataFrame) -> Flags:
+            same_time = entries["time"].isin(own["time"].unique()).to_numpy()
+            gone = np.zeros(len(entries), dtype=bool)
+            if count := int(same_time.sum()):
+                gone[same_time] = are_replaced(pd.concat([entries[same_time], own]))[:count]
+            return gone
+
+        remove_where(folder, others, replaced)
+
+
+def files_to_merge(files: list[File]) -> list[File]:
+    """Return a server's small files, once there are enough of them to slow reading."""
+    small = [file for file in files if file.source == "serve" and file.size < _SMALL_BYTES]
+    return small if len(small) >= _MOST_SMALL_FILES else []
+
+
+def merge(folder: Folder, files: list[File]) -> None:
+    """Put one file in the place of all that have the same columns."""
+    groups: dict[tuple[Layout, str], dict[str, pa.Table]] = {}
+    for file in files:
+        with folder.opened(file) as parquet:
+            groups.setdefault((layout_of(parquet), str(parquet.schema_arrow)), {})[file.name] = parquet.read()
+    for (layout, _), tables in groups.items():
+        table = pa.concat_tables(tables.values()).sort_by("recorded")
+        with Draft(folder, layout, files[0].source) as draft:
+            draft.add(table.filter(~are_replaced(from_arrow(table.select(STAMPED)))))
+            merged = draft.publish()
+        for name in tables:
+            folder.remove(name)
+        if merged:
+            remove_replaced(folder, merged)
