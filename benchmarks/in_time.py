@@ -10,7 +10,9 @@ from churngate.config import Settings
 from churngate.workflows.backtest import backtest
 
 # Each is a seed and a number of periods. The rules were tuned on others: docs/benchmarks.md says which.
-RUNS = ("1:7", "2:14")
+RUNS = ("22:11",)
+# What churngate knows of the rows that it scores.
+KNOWS = ("nothing", "ledger", "population")
 # A share of a smaller gain than one point of error is mostly noise.
 SMALLEST_GAIN = 0.01
 
@@ -57,16 +59,17 @@ def figures(found, ours, needed):
 
 
 def replay(name, run, budgets):
-    """Backtest a stream without and with the population. The two make each fit once between them."""
+    """Backtest a stream in each way. They make each fit once between them."""
     seed, periods = map(int, run.split(":"))
     frame, rows, held = in_time(name, seed), [], []
     settings = Settings(target="y", time="t", seed=seed, **STREAM_SETTINGS.get(name, {}))
     with SharedFits().get().fits() as submit:
-        for given in (False, True):
-            watcher = Watcher(budgets)
-            found = backtest(frame, settings, budgets, periods, with_population=given, watch=watcher, submit=submit)
+        for knows in KNOWS:
+            watcher, own = Watcher(budgets), settings.model_copy(update={"record": knows == "ledger"})
+            given = knows == "population"
+            found = backtest(frame, own, budgets, periods, with_population=given, watch=watcher, submit=submit)
             for budget, ours in zip(budgets, found.strategies[2:], strict=True):
-                case = {"stream": name, "run": run, "budget": budget, "population": given}
+                case = {"stream": name, "run": run, "budget": budget, "knows": knows}
                 rows.append(case | figures(found, ours, watcher.needed[budget]))
                 held.append(pd.concat(watcher.held[budget]).assign(**case))
     return pd.DataFrame(rows), pd.concat(held)
@@ -82,8 +85,8 @@ if __name__ == "__main__":
     rows, held = map(pd.concat, zip(*each(replay, cases), strict=True))
     counts = ["retrains", "promoted", "refused", "surprised", "over: plain", "over: churngate"]
     tables = {
-        "next period": rows.sort_values(["budget", "population"], kind="stable"),
-        "all streams": rows.groupby(["budget", "population"])[counts].sum().reset_index(),
-        "held rows in the next period": by_side(held.query("not population"), "stream"),
+        "next period": rows.sort_values(["budget", "knows"], kind="stable"),
+        "all streams": rows.groupby(["budget", "knows"])[counts].sum().reset_index(),
+        "held rows in the next period": by_side(held.query("knows == 'nothing'"), "stream"),
     }
     show(tables, options.json)

@@ -23,9 +23,19 @@ class Served:
     result: Result
 
 
-def serve(release: Release, result: Result, before: Served | None, rows: Dataset, prior: float | None) -> Served:
-    """Add the period's metrics to a retrain's `result`. `before` is what the same strategy served a period earlier."""
-    predictions, weights = release.predictor.score(rows.frame), _weights(rows, prior)
+def serve(
+    release: Release,
+    result: Result,
+    before: Served | None,
+    rows: Dataset,
+    prior: float | None,
+    predictions: Predictions | None = None,
+) -> Served:
+    """Add the period's metrics to a retrain's `result`. `before` is what the same strategy served a period earlier.
+
+    `predictions` are given where the release did not serve the whole period.
+    """
+    predictions, weights = predictions or release.predictor.score(rows.frame), _weights(rows, prior)
     metrics = summarise(rows.labels, predictions.probability, predictions.decision, weights)
     metrics["held"] = weights.mean(predictions.held)
     if rows.policy.value:

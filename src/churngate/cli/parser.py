@@ -21,8 +21,8 @@ _RETRAINING = (*_COMPARING, ColumnSettings, TrainingSettings, ValidationSettings
 # The settings that each command takes as flags: single keys, and whole groups.
 _SETTINGS: dict[str, tuple[str | type[Group], ...]] = {
     "init": ("name", RowSettings, ColumnSettings, Reading),
-    "run": ("name", *_RETRAINING, ReleaseSettings),
-    "backtest": ("name", *_RETRAINING),
+    "run": ("name", "record", "ledger", *_RETRAINING, ReleaseSettings),
+    "backtest": ("name", "record", *_RETRAINING),
     "gate": _COMPARING,
     "predict": ("name", "id", "scheduler", Reading),
     "flips": ("name", "id", Reading),

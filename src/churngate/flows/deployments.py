@@ -32,7 +32,14 @@ from churngate.flows.tracked import close_dead_flow_runs, close_dead_mlflow_runs
 from churngate.tasks.events import breach_automation, resource_id
 from churngate.tracking.client import connect
 
-_FLOWS = (retrain, operations.score, operations.monitor, operations.approve, operations.rollback)
+_FLOWS = (
+    retrain,
+    operations.score,
+    operations.monitor,
+    operations.spend_budget,
+    operations.approve,
+    operations.rollback,
+)
 # Tells these deployments from those of release 0.1.0, whose version is a hash.
 _VERSION = "churngate-2"
 _POLL_SECONDS = 2
@@ -65,6 +72,8 @@ def register(client: Any, runner: Runner, flow: Any, settings: Settings) -> list
     missed = cancel_missed_runs(client, added)
     if flow.name in CRON_KEYS:
         set_schedule(client, added, getattr(settings, CRON_KEYS[flow.name]), settings.timezone)
+    elif flow is operations.spend_budget:
+        set_schedule(client, added, "@hourly" if settings.record else None, settings.timezone)
     news = [describe_schedules(client.read_deployment(added))]
     news += [f"skips {pluralize(missed, 'run')} that fell due while `up` was stopped"] if missed else []
     return [f"{flow.name}/{name} {line}" for line in news if line]

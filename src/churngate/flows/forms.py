@@ -61,6 +61,7 @@ def _fields(flow: str, project: Settings) -> dict[str, _Field]:
             ),
             "overrides": more("--max-drift 0.1 --decimal ,"),
         },
+        "spend-budget": {},
         "approve": {
             "version": _Field("Version", "The version to put in use.", "integer", is_required=True),
             "reason": reason,

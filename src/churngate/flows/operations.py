@@ -13,8 +13,10 @@ from churngate.flows.parameters import Given, deployed_project, in_memory, requi
 from churngate.flows.refusals import refusing
 from churngate.flows.tracked import alive, tracked
 from churngate.tasks.orchestrator import PREFECT
+from churngate.tracking.client import connect
+from churngate.tracking.registry import Registry
 from churngate.workflows import monitor as monitoring
-from churngate.workflows import predict, promote
+from churngate.workflows import predict, promote, release, spend
 
 Number = Annotated[int, Field(ge=1)]
 
@@ -46,6 +48,23 @@ def monitor(settings: Given = None, data: str | None = None, overrides: str | No
     settings = run_settings(settings, overrides, table=table)
     health = monitoring.monitor(settings, given, tracked(settings, "monitor"), PREFECT)
     return Completed(name="Breach" if health.breaches else "Healthy", message=health.summary, data=health)
+
+
+@flow(name="spend-budget", persist_result=False)
+@refusing
+def spend_budget(settings: Given = None) -> Any:
+    """Release the rest of the last retrain's budget, as far as the rows scored since then allow."""
+    settings = run_settings(settings)
+    registry = Registry(connect(), settings.model_name)
+    # Most runs find nothing, and those leave no run in MLflow.
+    with alive():
+        rest = PREFECT.step(spend.find_rest)(settings, registry, is_unattended=PREFECT.is_unattended())
+    if rest is None:
+        return Completed(name="Unchanged", message="The ledger shows no unspent budget that is worth a new version.")
+    with tracked(settings, "spend-budget") as run:
+        verdict = spend.release_rest(rest, registry, run, PREFECT)
+        verdict = PREFECT.step(release.publish)(verdict, run, PREFECT, dry_run=settings.dry_run)
+    return Completed(name=verdict.outcome.title(), message=verdict.headline, data=verdict)
 
 
 @flow(name="approve", persist_result=False)

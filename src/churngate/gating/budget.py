@@ -10,9 +10,6 @@ from churngate.gating.segments import Members
 from churngate.model.policies.policy import Actions, Policy
 from churngate.training.stability.budget import Budget
 
-# The budget is meant for the next table, whose own luck comes on top of the gate rows'.
-_ALPHA_FOR_NEXT_TABLE = 0.01
-
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class GateBudget(Budget):
@@ -21,6 +18,8 @@ class GateBudget(Budget):
     settings: Settings
     policy: Policy
     segments: Sequence[Members] = ()
+    # The budget is meant for the next table, whose own luck comes on top of the gate rows'.
+    next_alpha: float = 0.01
 
     @property
     def max_churn(self) -> float:
@@ -28,7 +27,7 @@ class GateBudget(Budget):
 
     def is_met(self, decisions: Sequence[Actions]) -> bool:
         evidence = Evidence(self.splits, self.settings, self.policy, self.plain, decisions, self.segments, self.alpha)
-        strict = replace(evidence, alpha=min(self.alpha, _ALPHA_FOR_NEXT_TABLE))
+        strict = replace(evidence, alpha=min(self.alpha, self.next_alpha))
         # A check that must guess at the labels has its own allowance for luck.
         return all(check.will_pass(evidence if check.needs_labels else strict) for check in CHECKS if check.is_budget)
 

@@ -106,6 +106,17 @@ class Ledger:
         entries = entries[entries["source"] == "predict"].reset_index(drop=True)
         return entries if "source" in columns else entries.drop(columns="source")
 
+    def last_table_size(self) -> int | None:
+        """Return the number of rows in the newest table that was recorded, if there is one."""
+
+        def size(files: list[File]) -> int | None:
+            if (file := next((file for file in files if file.source == "predict"), None)) is None:
+                return None
+            with self.folder.opened(file) as parquet:
+                return parquet.metadata.num_rows
+
+        return self._reading(size)
+
     def newest(self, rows: int, recorded_after: float | None = None) -> pd.DataFrame:
         """Return up to so many of the newest rows, as a table that a predictor can score. It may have none.
 

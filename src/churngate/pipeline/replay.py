@@ -25,6 +25,7 @@ from churngate.model.reading.cells import Floats
 from churngate.model.scoring import Model
 from churngate.pipeline import steps
 from churngate.pipeline.models import Models
+from churngate.pipeline.replayed_spending import OpenBudget
 from churngate.pipeline.retrain import retrain
 from churngate.pipeline.runtime import Runtime
 from churngate.progress import quiet
@@ -83,6 +84,7 @@ def replay(
     assert table.time is not None
     times, settings = table.rows.numbers(table.time), _as_of_then(settings, table)
     before: Sequence[Served | None] = [None] * (2 + len(budgets))
+    open_budgets: dict[float, OpenBudget] = {}
     for start, end in pairwise([*starts, np.inf]):
         at = np.flatnonzero((times >= start) & (times < end))
         at = at[table.policy.tie_order(table.frame.iloc[at], table.contract.id, table.contract.target)]
@@ -100,14 +102,21 @@ def replay(
                 ]
             # Every strategy starts from the same first model, so that they differ only in how they retrain.
             newest = Release(plain()) if plain else ours[0][0]
-            releases = [(first or newest, Result({})), (newest, Result({})), *ours]
-            before = now = tuple(
-                serve(*new, old, rows, settings.prior) for new, old in zip(releases, before, strict=True)
-            )
+            plainly = zip((first or newest, newest), before, strict=False)
+            now = [serve(release, Result({}), old, rows, settings.prior) for release, old in plainly]
+            for budget, (release, result), old in zip(budgets, ours, before[2:], strict=True):
+                if old and result.outcome == "promoted" and settings.record and not with_population:
+                    open_budgets[budget] = OpenBudget(old.release.predictor)
+                predictions = None
+                if budget in open_budgets:
+                    own = settings.model_copy(update={"max_churn": budget})
+                    release, predictions = open_budgets[budget].serve(release, rows, own)
+                now.append(serve(release, result, old, rows, settings.prior, predictions))
+            before = now
         except DataError as error:
             where = f"with the {len(past.frame):,} rows before {span[0]}"
             raise DataError(f"{where}, {error.message}", error.hint) from None
-        yield Replayed(Period(*span, len(at), float(rows.labels.mean())), rows, now, runtime.warnings)
+        yield Replayed(Period(*span, len(at), float(rows.labels.mean())), rows, tuple(now), runtime.warnings)
 
 
 def _as_of_then(settings: Settings, table: Dataset) -> Settings:

@@ -40,11 +40,12 @@ def log_evidence(result: Retrain, table: str, budget: float, run: Run) -> dict[s
     return files
 
 
-def register(result: Retrain, registry: Registry, run: Run, *, sign_off: bool) -> Verdict:
+def register(
+    verdict: Verdict, fingerprint: str | None, registry: Registry, run: Run, *, sign_off: bool, waits: str | None = None
+) -> Verdict:
     """Register the challenger, whatever the verdict. All is logged before the alias moves, so it moves last."""
-    verdict = result.verdict
     passed = verdict.outcome == "promoted"
-    why_waiting = (result.why_waiting or _why_waiting(registry, sign_off=sign_off)) if passed else None
+    why_waiting = (waits or _why_waiting(registry, sign_off=sign_off)) if passed else None
     record = Record(
         gate="passed" if passed else verdict.outcome,
         reason=verdict.reason,
@@ -53,7 +54,7 @@ def register(result: Retrain, registry: Registry, run: Run, *, sign_off: bool) -
         checks=[to_json_value(asdict(check)) for check in verdict.checks if not check.segment],
         churn=_served_churn(verdict),
         gate_rows=verdict.churn_rows or verdict.rows["gate"],
-        fingerprint=result.release.fingerprint,
+        fingerprint=fingerprint,
         waits=bool(why_waiting),
     )
     verdict = replace(numbered(verdict, registry.register(run.id, run.model_uri, record)), run_id=run.id)

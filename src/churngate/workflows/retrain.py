@@ -13,6 +13,7 @@ from churngate.tracking.runs import Run
 from churngate.workflows import release
 from churngate.workflows.in_memory import InMemory
 from churngate.workflows.orchestrator import Orchestrator
+from churngate.workflows.spend import find_rest, release_rest
 from churngate.workflows.tracked_runtime import TrackedRuntime
 
 
@@ -26,6 +27,8 @@ def retrain(settings: Settings, given: InMemory, run: Run, orchestrator: Orchest
     try:
         if result := pipeline.retrain(source, settings, champion, runtime, given.population):
             verdict = _register_and_promote(result, describe_source(source), settings, runtime)
+        elif rest := find_rest(settings, registry, is_unattended=runtime.is_unattended):
+            verdict = release_rest(rest, registry, run, orchestrator)
         else:
             verdict = release.unchanged(registry.name, champion, is_unattended=runtime.is_unattended)
     except DataError as error:
@@ -45,7 +48,14 @@ def _register_and_promote(result: pipeline.Retrain, table: str, settings: Settin
     if settings.dry_run:
         verdict = not_promoted(result.verdict, "this was a dry run, so nothing was registered")
     else:
-        verdict = step(release.register)(result, registry, run, sign_off=settings.sign_off)
+        verdict = step(release.register)(
+            result.verdict,
+            result.release.fingerprint,
+            registry,
+            run,
+            sign_off=settings.sign_off,
+            waits=result.why_waiting,
+        )
     if verdict.outcome == "promoted":
         step(release.draft_report)(verdict, files, result, settings, run)
         verdict = step(release.promote)(verdict, registry)
