@@ -1,14 +1,11 @@
-"""Draw the manual's pictures into `docs/images/`: the backtest on Hotel, the rehearsal, and holding."""
+"""Draw the manual's diagrams into `docs/images/`: the rehearsal, and holding."""
 
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.common import in_time, retrain, shuffled
-from churngate.config import Settings
-from churngate.report.backtest_charts import decisions_figure
-from churngate.workflows.backtest import backtest
+from benchmarks.common import retrain, shuffled
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
 BLUE, ORANGE, GREY = "#1f6fb2", "#d9730d", "#9ca3af"
@@ -58,6 +55,3 @@ def holding():
 if __name__ == "__main__":
     for draw in (rehearsal, holding):
         draw().savefig(IMAGES / f"{draw.__name__}.png", dpi=110, metadata={"Software": None})
-    found = backtest(in_time("hotel", 1), Settings(target="y", time="t", name="hotel", seed=1), periods=14)
-    (IMAGES / "backtest.png").write_bytes(decisions_figure(found))
-    print(found)

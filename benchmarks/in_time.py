@@ -1,12 +1,14 @@
 """Rows in time order: how much of a plain retrain's gain in wrong decisions a budget keeps, and whether it holds."""
 
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from benchmarks.common import STREAM_SETTINGS, STREAMS, SharedFits, by_side, each, in_time, parser, show
 from churngate.config import Settings
+from churngate.report.backtest_charts import decisions_figure
 from churngate.workflows.backtest import backtest
 
 # Each is a seed and a number of periods. The rules were tuned on others: docs/benchmarks.md says which.
@@ -58,7 +60,7 @@ def figures(found, ours, needed):
     }
 
 
-def replay(name, run, budgets):
+def replay(name, run, budgets, picture):
     """Backtest a stream in each way. They make each fit once between them."""
     seed, periods = map(int, run.split(":"))
     frame, rows, held = in_time(name, seed), [], []
@@ -68,6 +70,8 @@ def replay(name, run, budgets):
             watcher, own = Watcher(budgets), settings.model_copy(update={"record": knows == "ledger"})
             given = knows == "population"
             found = backtest(frame, own, budgets, periods, with_population=given, watch=watcher, submit=submit)
+            if picture and (name, knows) == ("hotel", "ledger"):
+                picture.write_bytes(decisions_figure(found))
             for budget, ours in zip(budgets, found.strategies[2:], strict=True):
                 case = {"stream": name, "run": run, "budget": budget, "knows": knows}
                 rows.append(case | figures(found, ours, watcher.needed[budget]))
@@ -80,8 +84,9 @@ if __name__ == "__main__":
     arguments.add_argument("streams", nargs="*", default=STREAMS, help="default: all")
     arguments.add_argument("--runs", nargs="+", default=RUNS, metavar="SEED:PERIODS")
     arguments.add_argument("--budgets", nargs="+", type=float, default=[0.025], metavar="SHARE")
+    arguments.add_argument("--picture", type=Path, metavar="FILE.png", help="draw Hotel, with the ledger")
     options = arguments.parse_args()
-    cases = product(options.streams, options.runs, [sorted(set(options.budgets))])
+    cases = product(options.streams, options.runs, [sorted(set(options.budgets))], [options.picture])
     rows, held = map(pd.concat, zip(*each(replay, cases), strict=True))
     counts = ["retrains", "promoted", "refused", "surprised", "over: plain", "over: churngate"]
     tables = {
