@@ -69,3 +69,25 @@ def stream(drift, rows, seed):
         "y": (rng.random(rows) < expit(odds)) * 1,
     }
     return pd.DataFrame(columns)
+
+
+def snapshots(customers, times, seed, memory=0.9):
+    """Return monthly snapshots of customers whose data moves, and of whom a tenth are absent each time.
+
+    `memory` is the correlation of a customer's data from one month to the next. What makes them leave drifts too.
+    """
+    rng, frames = np.random.default_rng(seed), []
+    z = rng.normal(size=(3, customers))
+    for month, date in enumerate(pd.date_range("2024-01-01", periods=times, freq="MS")):
+        z = memory * z + (1 - memory**2) ** 0.5 * rng.normal(size=z.shape)
+        odds = 1.5 * (np.cos(month / 12) * z[0] + np.sin(month / 12) * z[1]) - 0.5 * z[2] - 0.5
+        columns = {
+            "customer": [f"c{number}" for number in range(customers)],
+            "t": f"{date:%Y-%m-%d}",
+            "idle": (30 + 8 * z[0]).round(1),
+            "tickets": (5 + z[1]).round(2),
+            "spend": (100 + 20 * z[2]).round(2),
+            "y": (rng.random(customers) < expit(odds)) * 1,
+        }
+        frames.append(pd.DataFrame(columns)[rng.random(customers) < 0.9])
+    return pd.concat(frames, ignore_index=True)

@@ -31,7 +31,9 @@ class Period:
 class Result:
     """How the model that served one period did in it, and the verdict of the retrain before it, if there was one.
 
-    `metrics["churn"]` is the share of the period's rows that the model of the period before decides otherwise.
+    `metrics["churn"]` is the share of the period's rows that the model of the period before decides otherwise. Where
+    ids come back, "changes" is the share of them whose action differs from their last, and "replaced" the share of a
+    list that is new. A name that begins with "unsteadied_" is the figure without `max_changes` and `cooldown`.
     """
 
     metrics: dict[str, float]
@@ -87,6 +89,13 @@ class Backtest:
     max_turnover: float | None = None
     warnings: tuple[Finding, ...] = ()
     policy_flags: str | None = None
+    max_changes: float | None = None
+    cooldown: str | None = None
+
+    @property
+    def change_metric(self) -> str | None:
+        """The metric that says how much changed from one scoring to the next, if ids come back."""
+        return next((name for name in ("replaced", "changes") if name in self.strategies[0].results[-1].metrics), None)
 
     @property
     def leader(self) -> Strategy:
@@ -98,9 +107,10 @@ class Backtest:
         """Return churngate at one of the budgets."""
         return next(one for one in self.strategies if one.max_churn == budget)
 
-    def figure(self, strategy: Strategy) -> float:
+    def figure(self, strategy: Strategy, prefix: str = "") -> float:
         """Return the `measure` over all the periods: the sum of the profits, or the mean of a rate."""
-        return sum(strategy.series("profit")) if self.measure == "profit" else self.mean(strategy, self.measure)
+        metric = prefix + self.measure
+        return sum(strategy.series(metric)) if self.measure == "profit" else self.mean(strategy, metric)
 
     def mean(self, strategy: Strategy, metric: str) -> float:
         """Return a metric's mean over the periods, each weighted by its rows."""

@@ -22,7 +22,7 @@ _RETRAINING = (*_COMPARING, ColumnSettings, TrainingSettings, ValidationSettings
 _SETTINGS: dict[str, tuple[str | type[Group], ...]] = {
     "init": ("name", RowSettings, ColumnSettings, Reading),
     "run": ("name", "record", "ledger", *_RETRAINING, ReleaseSettings),
-    "backtest": ("name", "record", *_RETRAINING),
+    "backtest": ("name", "max_changes", "cooldown", "record", *_RETRAINING),
     "gate": _COMPARING,
     "predict": ("name", "id", "scheduler", Reading),
     "flips": ("name", "id", Reading),

@@ -15,8 +15,8 @@ from churngate.model.reading.dates import today
 _DAYS = {"h": 1 / 24, "d": 1.0, "w": 7.0}
 
 
-def parse_delay(text: str | None, time: Column | None) -> float:
-    """Return `--label-delay` in the time column's own unit, which for dates is days.
+def parse_delay(text: str | None, time: Column | None, key: str = "label_delay") -> float:
+    """Return the setting `key`, a length of time, in the time column's own unit, which for dates is days.
 
     >>> parse_delay("2w", Column("day", "date"))
     14.0
@@ -24,13 +24,13 @@ def parse_delay(text: str | None, time: Column | None) -> float:
     if text is None:
         return 0.0
     if time is None:
-        raise SettingsError("label_delay needs a time column", "add --time COL")
+        raise SettingsError(f"{key} needs a time column", "add --time COL")
     amount, unit = re.findall(r"([\d.]+)\s*(\w?)", text)[0]
     if time.kind == "date" and not unit:
-        raise SettingsError(f'label_delay needs a unit, since "{shorten(time.name)}" holds dates', f"write {amount}d")
+        raise SettingsError(f'{key} needs a unit, since "{shorten(time.name)}" holds dates', f"write {amount}d")
     if time.kind != "date" and unit:
         raise SettingsError(
-            f'label_delay cannot have a unit, since "{shorten(time.name)}" holds numbers',
+            f'{key} cannot have a unit, since "{shorten(time.name)}" holds numbers',
             "give it as a number on that column's own scale",
         )
     return float(amount) * _DAYS.get(unit, 1.0)

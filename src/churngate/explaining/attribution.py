@@ -1,6 +1,7 @@
 """Which columns matter to a scorer. Both methods only swap cells between rows, so they work for any model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,12 +16,28 @@ _BATCH_CELLS, _RELIANCE_ROWS = 2_000_000, 30_000
 
 
 def shapley_of_change(old: Scorer, new: Scorer, rows: Rows, chosen: Indices) -> pd.DataFrame:
-    """Return, for the `chosen` rows, each column's Shapley value of the change in log odds from `old` to `new`.
+    """Return, for the `chosen` rows, each column's Shapley value of the change in log odds from `old` to `new`."""
+    names = names_of([*new.columns, *old.columns])
+    return _shapley(lambda mixed: _log_odds(new, mixed) - _log_odds(old, mixed), names, rows, chosen)
 
-    They are sampled by permutation (Strumbelj and Kononenko, 2014): start from a random row, move its cells to the
-    explained row's one at a time, and credit each step to its column. Each order is also walked backwards.
+
+def shapley_of_move(scorer: Scorer, rows: Rows, before: Indices, after: Indices) -> pd.DataFrame:
+    """Return each column's Shapley value of the change in log odds from the rows `before` to those `after`.
+
+    A column whose cell did not move gets 0.
     """
-    names, rng = names_of([*new.columns, *old.columns]), np.random.default_rng(0)
+    return _shapley(partial(_log_odds, scorer), names_of(scorer.columns), rows, after, before)
+
+
+def _shapley(
+    value: Callable[[Rows], Floats], names: list[str], rows: Rows, chosen: Indices, starts: Indices | None = None
+) -> pd.DataFrame:
+    """Sample by permutation (Strumbelj and Kononenko, 2014).
+
+    Start from another row, by default a random one, move its cells to the explained row's one at a time, and credit
+    each step to its column. Each order is also walked backwards.
+    """
+    rng = np.random.default_rng(0)
     count, totals = len(names), np.zeros((len(chosen), len(names)))
     places = [rng.permutation(count) for _ in range(int(np.clip(100 // (count + 1), 3, 8)))]
     places += [count - 1 - one for one in places]
@@ -28,9 +45,9 @@ def shapley_of_change(old: Scorer, new: Scorer, rows: Rows, chosen: Indices) -> 
     for start in range(0, len(chosen), some):
         own = chosen[start : start + some]
         for place in places:
-            others = rng.integers(len(rows), size=len(own))
+            others = rng.integers(len(rows), size=len(own)) if starts is None else starts[start : start + some]
             mixed = _mixed(rows, names, [np.where(steps > at, own, others).ravel() for at in place])
-            change = (_log_odds(new, mixed) - _log_odds(old, mixed)).reshape(count + 1, len(own))
+            change = value(mixed).reshape(count + 1, len(own))
             totals[start : start + some] += np.diff(change, axis=0)[place].T
     return pd.DataFrame(totals / len(places), columns=names)
 

@@ -31,7 +31,8 @@ _NAMED_CHECKS = 3
 def ranking_table(backtest: Backtest) -> list[list[str]]:
     """Return a header, and what each strategy's decisions gave and flipped. The budgets go from best to worst."""
     words, retrains = WORDINGS[backtest.measure], len(backtest.periods) - 1
-    rows = [["strategy", backtest.measure, "gain", "95% interval", "kept", "flips", "most flips", "promoted"]]
+    changes = _change_metrics(backtest)
+    rows = [["strategy", backtest.measure, "gain", "95% interval", "kept", "flips", "most flips", *changes, "promoted"]]
     for one in (*backtest.strategies[:2], *map(backtest.with_budget, backtest.recommendation.ranking)):
         gain = [words.gain(one.decision_gain.estimate), words.interval(one.decision_gain)]
         rows.append(
@@ -42,10 +43,15 @@ def ranking_table(backtest: Backtest) -> list[list[str]]:
                 written(backtest.decision_gain_kept(one), "z.0%") if one.max_churn is not None else "",
                 written(backtest.mean(one, "churn"), ".2%"),
                 written(max(one.series("churn")[1:]), ".2%"),
+                *(written(backtest.mean(one, metric), ".2%") for metric in changes),
                 f"{one.promoted} of {retrains}" if one.max_churn is not None else "",
             ]
         )
     return rows
+
+
+def _change_metrics(backtest: Backtest) -> list[str]:
+    return [backtest.change_metric] if backtest.change_metric else []
 
 
 def ranking_title(backtest: Backtest) -> str:
@@ -68,11 +74,14 @@ def means_table(backtest: Backtest) -> list[list[str]]:
 def period_table(backtest: Backtest, strategy: Strategy) -> list[list[str]]:
     """Return a header and a row for each period: what the decisions gave, the flips, and one budget's verdict."""
     (never, plain), measure = backtest.strategies[:2], backtest.measure
-    rows = [["from", "rows", f"{measure}: never", "plain", "churngate", "flips: plain", "churngate", "verdict"]]
+    changes = _change_metrics(backtest)
+    headings = [f"{measure}: never", "plain", "churngate", "flips: plain", "churngate", *changes]
+    rows = [["from", "rows", *headings, "verdict"]]
     for at, (period, result) in enumerate(zip(backtest.periods, strategy.results, strict=True)):
         figures = [written(one.series(measure)[at], WORDINGS[measure].style) for one in (never, plain, strategy)]
         flips = [written(one.series("churn")[at], ".2%") for one in (plain, strategy)]
-        rows.append([period.first, f"{period.rows:,}", *figures, *flips, _outcome(result)])
+        changed = [written(strategy.series(metric)[at], ".2%") for metric in changes]
+        rows.append([period.first, f"{period.rows:,}", *figures, *flips, *changed, _outcome(result)])
     return rows
 
 
@@ -126,7 +135,7 @@ def as_page(backtest: Backtest) -> str:
         notes=notes(backtest),
         ranking=ranking_table(backtest),
         means=means_table(backtest),
-        period_labels=["rows", *labels, "flips: plain", "flips: churngate"],
+        period_labels=["rows", *labels, "flips: plain", "flips: churngate", *_change_metrics(backtest)],
         budgets=[(label(one), period_table(backtest, one), one.results) for one in backtest.strategies[2:]],
         pictures={name: cut(draw(backtest)) for name, draw in figures.items()},
     )

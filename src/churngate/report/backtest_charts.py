@@ -18,18 +18,21 @@ _TITLES = {
     "profit": "profit",
     "churn": "decisions flipped",
     "turnover": "turnover of the list",
+    "changes": "returning ids whose decision changed",
+    "replaced": "new names on the list",
     "brier": "Brier score (lower is better)",
     "log_loss": "log loss",
     "k": "calibration error (K)",
     "held": "decisions held",
 }
-_SHARES = ("churn", "error", "held", "turnover", "precision")
+_SHARES = ("churn", "error", "held", "turnover", "precision", "changes", "replaced")
 
 
 def decisions_figure(backtest: Backtest) -> bytes:
-    """Draw what the served decisions gave in each period, and how many of them flipped."""
+    """Draw what the served decisions gave in each period, and how many of them flipped or changed."""
     of_list = ["error" if backtest.measure == "precision" else "precision", "turnover"]
-    return _by_period(backtest, [backtest.measure, "churn", *(() if backtest.max_turnover is None else of_list)])
+    metrics = [backtest.measure, "churn", *(() if backtest.max_turnover is None else of_list)]
+    return _by_period(backtest, [*metrics, backtest.change_metric] if backtest.change_metric else metrics)
 
 
 def probabilities_figure(backtest: Backtest) -> bytes:

@@ -64,7 +64,15 @@ def headline(backtest: Backtest) -> str:
 def rules(backtest: Backtest) -> str:
     """Say how the rows were decided, and which checks the retrains had to pass."""
     checks = dict.fromkeys(check.kind for result in backtest.strategies[2].results for check in result.checks)
-    return f"policy: {backtest.policy_flags}; checks: {', '.join(checks) or 'none was reached'}"
+    policy = " ".join([str(backtest.policy_flags), *_steady_flags(backtest)])
+    return f"policy: {policy}; checks: {', '.join(checks) or 'none was reached'}"
+
+
+def _steady_flags(backtest: Backtest) -> list[str]:
+    budget = None if backtest.max_changes is None else share(backtest.max_changes)
+    return [
+        f"{flag} {value}" for flag, value in (("--max-changes", budget), ("--cooldown", backtest.cooldown)) if value
+    ]
 
 
 def conclusion(backtest: Backtest) -> str:
@@ -95,7 +103,7 @@ def findings(backtest: Backtest) -> list[str]:
         f"{result('A plain retrain', plain)}: {_against_never(plain, words)}.",
         f"{result(churngate, ours)}: {_against_never(ours, words)}.{keeps}",
         _flips(backtest),
-        *filter(None, [" ".join(_advice(backtest))]),
+        *filter(None, [_changes(backtest), " ".join(_advice(backtest))]),
     ]
 
 
@@ -120,6 +128,19 @@ def _flips(backtest: Backtest) -> str:
         f"{sentence} Its list's turnover is over {limit:.1%} in {ours.periods_over(limit, 'turnover')}, and a plain "
         f"retrain's in {plain.periods_over(limit, 'turnover')}."
     )
+
+
+def _changes(backtest: Backtest) -> str | None:
+    if not (metric := backtest.change_metric):
+        return None
+    ours, whose = backtest.leader, "the list is new" if metric == "replaced" else "returning ids get another decision"
+    sentence = f"From one scoring to the next, {backtest.mean(ours, metric):.1%} of {whose}."
+    if not (flags := " ".join(_steady_flags(backtest))):
+        return f"{sentence} That counts their data moving too, which a budget on flips does not limit."
+    words = WORDINGS[backtest.measure]
+    without = words.clause.format(format(backtest.figure(ours, "unsteadied_"), words.style))
+    changes = backtest.mean(ours, f"unsteadied_{metric}")
+    return f"{sentence} Without {flags} that is {changes:.1%}, and churngate {without}."
 
 
 def _advice(backtest: Backtest) -> list[str]:

@@ -59,6 +59,9 @@ def cut(png: bytes) -> list[str]:
     for top in range(0, whole.height, _HEIGHT):
         for left in range(0, whole.width, _WIDTH):
             panel, buffer = whole.crop((left, top, left + _WIDTH, top + _HEIGHT)), BytesIO()
+            # An odd number of panels leaves the last place in one colour.
+            if panel.getcolors(maxcolors=1):
+                continue
             panel.save(buffer, "png", compress_level=3)
             panels.append(b64encode(buffer.getvalue()).decode())
     return panels

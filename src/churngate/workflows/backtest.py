@@ -9,17 +9,20 @@ from typing import Any
 import pandas as pd
 
 from churngate.backtesting.intervals import Decided
+from churngate.backtesting.panel import Recurrence, Scorings
 from churngate.backtesting.periods import starts_of
 from churngate.backtesting.ranking import rank
 from churngate.backtesting.serving import decided
 from churngate.backtesting.strategies import Period, Result
 from churngate.config import Settings
 from churngate.data.dataset import Dataset
+from churngate.data.time_column import parse_delay
 from churngate.errors import SettingsError
 from churngate.findings.detectors import detect_until_critical, warn_or_stop, warnings_among
 from churngate.findings.finding import without_repeats
 from churngate.metrics.gain import measure_of
 from churngate.model.reading.cells import Floats
+from churngate.model.steadiness import Steadiness
 from churngate.pipeline import cluster, steps
 from churngate.pipeline.models import load_models
 from churngate.pipeline.replay import Replayed, replay
@@ -55,15 +58,22 @@ def backtest(
     table, budgets = steps.read(source, settings), sorted(set(budgets)) or [settings.max_churn]
     warn_or_stop(findings := detect_until_critical(settings, table))
     starts = starts_of(table, periods)
+    recurrence = Recurrence.of(table)
+    is_panel = recurrence is not None and recurrence.is_panel
+    steadiness = _steadiness(settings, table, is_panel=is_panel)
+    scorings = [Scorings(recurrence, steadiness, settings.prior) for _ in range(2 + len(budgets))] if recurrence else []
     if not with_population:
-        settings = _with_list_as_share(settings, table, starts)
+        settings = _with_list_as_share(settings, table, starts, is_panel=is_panel)
     found, results, decisions = list[Period](), list[list[Result]](), list[Decided]()
     with cluster.connect(settings.scheduler) if settings.scheduler else nullcontext() as client:
         submit = cluster.fits_on(client) if client else submit
         for step in replay(table, settings, models, budgets, starts, submit, with_population=with_population):
             found.append(period := step.period)
-            results.append([served.result for served in step.served])
-            decisions.append(decided(step.rows, step.served, settings.prior))
+            served = step.served
+            if scorings:
+                served = tuple(own.serve(one, step.rows) for own, one in zip(scorings, served, strict=True))
+            results.append([one.result for one in served])
+            decisions.append(decided(step.rows, served, settings.prior))
             outcomes = ", ".join(str(result.outcome).replace("_", " ") for result in results[-1][2:])
             say(f"period {len(found)} of {len(starts)}, from {period.first} to {period.last}: {outcomes}")
             findings += [replace(one, message=f"before {period.first}, {one.message}") for one in step.warnings]
@@ -81,6 +91,8 @@ def backtest(
         max_turnover=table.policy.turnover_limit(settings.max_turnover),
         warnings=tuple(without_repeats(warnings_among(findings))),
         policy_flags=table.policy.flags,
+        max_changes=steadiness.max_changes,
+        cooldown=settings.cooldown if steadiness.cooldown else None,
     )
     if page is None:
         return result
@@ -88,14 +100,27 @@ def backtest(
     return replace(result, report=str(page.expanduser().resolve()))
 
 
-def _with_list_as_share(settings: Settings, table: Dataset, starts: Floats) -> Settings:
-    """A retrain cannot know that its list will be taken from one period's rows, so it is told their share."""
+def _steadiness(settings: Settings, table: Dataset, *, is_panel: bool) -> Steadiness:
+    steadiness = Steadiness.of(settings.max_changes, parse_delay(settings.cooldown, table.time, "cooldown"))
+    if steadiness.is_on and not is_panel:
+        raise SettingsError(
+            "a backtest of max_changes or cooldown needs snapshots, in which most ids come back at each time",
+            "check --id and --time, or leave both settings out" if settings.id else "add --id COL",
+        )
+    return steadiness
+
+
+def _with_list_as_share(settings: Settings, table: Dataset, starts: Floats, *, is_panel: bool) -> Settings:
+    """A retrain cannot know that its list will be taken from one period or snapshot, so it is told their share."""
     if not (places := table.policy.places):
         return settings
     assert table.time is not None
-    period = (table.rows.numbers(table.time) >= starts[0]).sum() / len(starts)
+    times = table.rows.numbers(table.time)
+    served = times[times >= starts[0]]
+    period = len(served) / len(pd.unique(served) if is_panel else starts)
     if places >= period:
-        raise SettingsError(f"{table.policy.flags} would take all of a period's {period:,.0f} rows", "give a share")
+        whole = "snapshot" if is_panel else "period"
+        raise SettingsError(f"{table.policy.flags} would take all of a {whole}'s {period:,.0f} rows", "give a share")
     return settings.model_copy(update={table.policy.settings[0]: f"{100 * places / period:.6f}%"})
 
 

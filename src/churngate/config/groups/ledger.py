@@ -5,7 +5,8 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, field_validator
 
-from churngate.config.strict import Group, Text, setting
+from churngate.config.groups.table import Delay
+from churngate.config.strict import Group, Share, Text, setting
 from churngate.config.urls import is_database
 
 # TOML and Python have dates of their own.
@@ -21,6 +22,10 @@ class LedgerSettings(Group):
     at: Time | None = setting(
         None, "The time to record the rows at. Default: each row's time column, else now.", "DATE", needs=("record",)
     )
+    max_changes: Share | None = setting(
+        None, "Limit on the share of returning ids whose decision changes, or of a list that is replaced.", ge=0, le=1
+    )
+    cooldown: Delay | None = setting(None, "How long after a yes an id cannot get another, as in 60d or 8w.")
     ledger: str | None = setting(None, "The ledger's folder, here or at s3://. Default: in the home.", "FILE")
 
     @field_validator("ledger")
