@@ -211,7 +211,7 @@ def _measure(
                 return newer.record.churn, newer.record.gate_rows
     try:
         if not has_table:
-            settings = _settings_of(registry, current)
+            settings = settings_of(registry, current)
         old, new = (load_version(registry.client, version) for version in (current, target))
         frame = read_frame(given.source(settings), settings, old, [settings.target])
         contract, flags = old.contract or new.contract, settings.select(Dialect)
@@ -223,7 +223,7 @@ def _measure(
     return float(after.differs_from(before).mean()), len(frame)
 
 
-def _settings_of(registry: Registry, version: Version) -> Settings:
+def settings_of(registry: Registry, version: Version) -> Settings:
     """Return the settings that name a version's table, and say how to read it."""
     with TemporaryDirectory() as scratch, checksums.reading("settings.json"):
         file = registry.client.download_artifacts(str(version.run_id), "settings.json", scratch)

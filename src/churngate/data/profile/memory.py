@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from churngate.data.dataset import Dataset
-from churngate.data.splitting.keys import RowKeys, content_keys, mix
+from churngate.data.splitting.keys import Keys, RowKeys, content_keys, mix
 from churngate.data.splitting.splits import Part
 from churngate.metrics.probabilities import auc_with_error
 from churngate.model.reading.cells import Flags, Floats
@@ -23,7 +23,12 @@ _HIGHEST = 2**32 - 1
 
 def row_hashes(dataset: Dataset, keys: RowKeys, columns: Sequence[Column]) -> Hashes:
     """Hash each row's id and values. Not its label, which may honestly change once the outcome is known."""
-    return (mix(mix(keys.unit) + content_keys(dataset, keys, columns)) >> np.uint64(32)).astype(np.uint32)
+    return hashes_of(keys.unit, content_keys(dataset, keys, columns))
+
+
+def hashes_of(units: Keys, content: Keys) -> Hashes:
+    """Return that hash from the keys of the rows' ids and of their values."""
+    return (mix(mix(units) + content) >> np.uint64(32)).astype(np.uint32)
 
 
 def sample_limit(hashes: Hashes) -> int:

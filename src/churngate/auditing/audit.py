@@ -1,0 +1,193 @@
+"""Go through the ledger a period at a time, and say what was served, how it turned out, and what to do."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from churngate.auditing.comparison import Comparison, compare
+from churngate.auditing.periods import Periods
+from churngate.auditing.results import Flips, HeldRows, PeriodResult, held_rows, period_result
+from churngate.auditing.versions import ServedVersion, may_have_learnt
+from churngate.errors import DataError, StoredModelError, pluralize
+from churngate.gating.verdict import to_json_value
+from churngate.metrics.weights import RowWeights
+from churngate.model.policies.ties import order_by_hash
+
+FORMAT = 1
+# Where this share of the rows have an outcome, the outcomes are no sample by class, whatever the training table was.
+_NEARLY_ALL = 0.9
+_BINS = 10
+
+# Returns the entries from one time to another, inclusive, and their cells under the table's own names, row for row.
+PeriodReader = Callable[[float, float], tuple[pd.DataFrame, pd.DataFrame]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audit:
+    """What `audit` found. `comparisons` has one for each retrain that could be compared, oldest first.
+
+    `reason` is about the champion, and `command` is the rollback where that is advised. `reliability` has the mean
+    probability and the positive rate of each tenth of the rows with an outcome.
+    """
+
+    name: str
+    outcome: Literal["rollback", "keep", "cannot_tell"]
+    champion: int | None
+    reason: str
+    rollback_to: int | None
+    command: str | None
+    rows: int
+    outcomes: int
+    periods: list[PeriodResult]
+    comparisons: list[Comparison]
+    held_rows: list[HeldRows]
+    reliability: list[dict[str, float]]
+    notes: list[str]
+    data: str | None = None
+    report: str | None = None
+
+    @property
+    def summary(self) -> str:
+        """The finding in one line."""
+        return f"{self.name}: {self.reason}"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the object that `audit --json` prints."""
+        return {"format": FORMAT} | to_json_value(asdict(self))
+
+
+@dataclass(repr=False)
+class Auditor:
+    """Gathers an audit. `outcomes` are those that `join` returned, and `versions` has the champion too.
+
+    `prior` is the real positive rate where the outcomes are sampled by class, and `limit` the user's on K.
+    """
+
+    outcomes: pd.DataFrame
+    versions: Mapping[int, ServedVersion]
+    notes: list[str]
+    prior: float | None = None
+    limit: float | None = None
+    results: list[PeriodResult] = field(default_factory=list)
+    known: list[pd.DataFrame] = field(default_factory=list)
+    # The rows to compare each fitted version on, and the number of each version's that it had learnt from.
+    paired: dict[int, list[pd.DataFrame]] = field(default_factory=lambda: defaultdict(list))
+    learnt: dict[int, int] = field(default_factory=lambda: defaultdict(int))
+
+    def audit(self, name: str, champion: int | None, periods: Periods, read: PeriodReader) -> Audit:
+        """Read every period, and conclude."""
+        for period, (first, last) in enumerate(zip(periods.first, periods.last, strict=True)):
+            entries, cells = read(float(first), float(last))
+            outcomes = self.outcomes[self.outcomes["time"].between(first, last)]
+            entries = entries.merge(outcomes, "left", ["key", "time"]).assign(period=period)
+            # A list takes tied rows in the order in which it is given them.
+            order = order_by_hash(entries["key"].to_numpy())
+            for number in np.unique(entries["version"]).tolist():
+                at = order[entries["version"].to_numpy()[order] == number]
+                self._add(periods.name(period), self.versions[number], entries.iloc[at], cells.iloc[at])
+        return self._concluded(name, champion)
+
+    def _add(self, period: str, version: ServedVersion, rows: pd.DataFrame, cells: pd.DataFrame) -> None:
+        keys, times = rows["key"].to_numpy(), np.fmin(rows["time"], rows["outcome_time"]).to_numpy()
+        is_learnt = may_have_learnt(version.release, cells, keys, times) & rows["label"].notna().to_numpy()
+        self.learnt[version.number] += int(is_learnt.sum())
+        rows = rows.assign(label=rows["label"].mask(is_learnt), unheld_yes=version.is_yes(rows["unheld"], rows))
+        rows = rows.assign(weight=self._weights(rows), calibrated=rows["probability"])
+        flips: Flips | None = None
+        if version.release and version.earlier:
+            try:
+                old, new = version.rescore(cells, int(rows["decision"].sum()))
+                is_fair = rows["label"].notna() & ~may_have_learnt(version.earlier, cells, keys, times)
+            except (DataError, StoredModelError) as error:
+                cause = f"cannot score the cells that version {version.number} read: {error.message}"
+                self.notes.append(f"version {version.previous} {cause}")
+            else:
+                # With `pin`, the ledger's probability of a held row says nothing of its risk.
+                flips, rows = version.flips(old, new), rows.assign(calibrated=new.calibrated)
+                scores = {"new": new.calibrated, "old": old.calibrated, "new_yes": new.decision, "old_yes": old.decision}
+                self.paired[version.fitted].append(rows[["key", "period", "label", "weight"]].assign(**scores)[is_fair])
+        self.results.append(period_result(period, version.number, rows, flips, self.limit))
+        kept = ["key", "version", "label", "weight", "probability", "calibrated", "decision", "unheld_yes", "held"]
+        self.known.append(rows.loc[rows["label"].notna(), kept])
+
+    def _weights(self, rows: pd.DataFrame) -> pd.Series:
+        weights, has_outcome = rows["count"].copy(), rows["label"].notna()
+        if self.prior and 0 < has_outcome.mean() < _NEARLY_ALL:
+            labels, counts = rows["label"][has_outcome].to_numpy(), weights[has_outcome].to_numpy()
+            weights[has_outcome] = counts.sum() * RowWeights.of(labels, self.prior, None, counts).values
+            self.notes.append(f"where many rows have no outcome, the others are weighted to the prior, {self.prior:g}")
+        return weights
+
+    def _concluded(self, name: str, champion: int | None) -> Audit:
+        known, comparisons = pd.concat(self.known), []
+        previous_of = {version.fitted: version.previous for version in self.versions.values()}
+        for fitted, parts in sorted(self.paired.items()):
+            if len(rows := pd.concat(parts)) and (previous := previous_of[fitted]):
+                comparisons.append(compare(rows, fitted, previous))
+        for number, count in self.learnt.items():
+            if count:
+                self.notes.append(
+                    f"left out {pluralize(count, 'outcome')} that version {number} may have had in its table before it "
+                    "scored those rows"
+                )
+        served = self.versions[champion] if champion else None
+        own = next((one for one in comparisons if served and one.version == served.fitted), None)
+        back_to = own.previous if own and own.result == "worse" else None
+        rollback = f'churngate rollback --name {name} --to {back_to} --reason "The audit found version {champion} worse"'
+        return Audit(
+            name=name,
+            outcome="rollback" if back_to else "keep" if own and own.result != "unclear" else "cannot_tell",
+            champion=champion,
+            reason=_reason(served, own, {version.fitted for version in map(self.versions.__getitem__, set(known["version"]))}),
+            rollback_to=back_to,
+            command=rollback if back_to else None,
+            rows=sum(result.rows for result in self.results),
+            outcomes=len(known),
+            periods=self.results,
+            comparisons=comparisons,
+            held_rows=[held for number, rows in known.groupby("version") for held in held_rows(rows, int(str(number)))],
+            reliability=_reliability(known),
+            notes=list(dict.fromkeys(self.notes)),
+        )
+
+
+def _reason(champion: ServedVersion | None, found: Comparison | None, with_outcomes: set[int]) -> str:
+    if not champion:
+        return "there is no champion"
+    it = f"version {champion.number}"
+    if champion.fitted != champion.number:
+        it += f", which has the probabilities of version {champion.fitted},"
+    if not champion.previous:
+        return f"{it} replaced no other, so there is none to compare it with"
+    if not found and champion.fitted not in with_outcomes:
+        return f"{it} has no outcomes yet"
+    if not found:
+        return f"{it} cannot be compared with version {champion.previous} on any row that has an outcome"
+    verdict = {
+        "worse": "is clearly worse than",
+        "better": "is clearly better than",
+        "alike": "is about as good as",
+        "unclear": "cannot yet be told from",
+    }[found.result]
+    return (
+        f"{it} {verdict} version {found.previous}: its Brier score is {abs(found.loss):.1%} "
+        f"{'higher' if found.loss > 0 else 'lower'}, on {pluralize(found.rows, 'outcome')} that neither learnt from"
+    )
+
+
+def _reliability(known: pd.DataFrame) -> list[dict[str, float]]:
+    if known.empty:
+        return []
+    tenths = (known["probability"].rank(method="min").to_numpy() - 1) * _BINS // len(known)
+    return [
+        {
+            "rows": len(rows),
+            "predicted": float(np.average(rows["probability"], weights=rows["weight"])),
+            "observed": float(np.average(rows["label"], weights=rows["weight"])),
+        }
+        for _, rows in known.groupby(tenths)
+    ]
