@@ -108,7 +108,12 @@ class Auditor:
             else:
                 # With `pin`, the ledger's probability of a held row says nothing of its risk.
                 flips, rows = version.flips(old, new), rows.assign(calibrated=new.calibrated)
-                scores = {"new": new.calibrated, "old": old.calibrated, "new_yes": new.decision, "old_yes": old.decision}
+                scores = {
+                    "new": new.calibrated,
+                    "old": old.calibrated,
+                    "new_yes": new.decision,
+                    "old_yes": old.decision,
+                }
                 self.paired[version.fitted].append(rows[["key", "period", "label", "weight"]].assign(**scores)[is_fair])
         self.results.append(period_result(period, version.number, rows, flips, self.limit))
         kept = ["key", "version", "label", "weight", "probability", "calibrated", "decision", "unheld_yes", "held"]
@@ -137,12 +142,16 @@ class Auditor:
         served = self.versions[champion] if champion else None
         own = next((one for one in comparisons if served and one.version == served.fitted), None)
         back_to = own.previous if own and own.result == "worse" else None
-        rollback = f'churngate rollback --name {name} --to {back_to} --reason "The audit found version {champion} worse"'
+        rollback = (
+            f'churngate rollback --name {name} --to {back_to} --reason "The audit found version {champion} worse"'
+        )
         return Audit(
             name=name,
             outcome="rollback" if back_to else "keep" if own and own.result != "unclear" else "cannot_tell",
             champion=champion,
-            reason=_reason(served, own, {version.fitted for version in map(self.versions.__getitem__, set(known["version"]))}),
+            reason=_reason(
+                served, own, {version.fitted for version in map(self.versions.__getitem__, set(known["version"]))}
+            ),
             rollback_to=back_to,
             command=rollback if back_to else None,
             rows=sum(result.rows for result in self.results),

@@ -75,7 +75,9 @@ class PeriodResult:
     held_rows: list[HeldRows]
 
 
-def period_result(period: str, version: int, rows: pd.DataFrame, flips: Flips | None, limit: float | None) -> PeriodResult:
+def period_result(
+    period: str, version: int, rows: pd.DataFrame, flips: Flips | None, limit: float | None
+) -> PeriodResult:
     """Sum up the ledger's entries, which have a `label`, a `weight` and `unheld_yes`. `limit` is the user's on K."""
     known, back = rows[rows["label"].notna()], rows[rows["previous"].notna()]
     observed, expected, status = {}, {}, None
@@ -107,8 +109,12 @@ def held_rows(known: pd.DataFrame, version: int) -> list[HeldRows]:
     found = []
     for reason, rows in known[known["decision"] != known["unheld_yes"]].groupby("held", observed=True):
         old, new = _served(rows, "unheld_yes"), _served(rows, "decision")
-        gain = decision_gain(DEFAULT_POLICY, Rows({}, len(rows)), rows["label"].to_numpy(), _weights(rows), old=old, new=new)
-        result: Literal["better", "worse", "unclear"] = "better" if gain.low > 0 else "worse" if gain.high < 0 else "unclear"
+        gain = decision_gain(
+            DEFAULT_POLICY, Rows({}, len(rows)), rows["label"].to_numpy(), _weights(rows), old=old, new=new
+        )
+        result: Literal["better", "worse", "unclear"] = (
+            "better" if gain.low > 0 else "worse" if gain.high < 0 else "unclear"
+        )
         low, high = max(gain.low, -1.0), min(gain.high, 1.0)
         found.append(HeldRows(version, str(reason), len(rows), gain.new, gain.old, gain.estimate, low, high, result))
     return found

@@ -75,7 +75,19 @@ def _cautions(audit: Audit) -> Iterator[str]:
 
 
 def _period_table(results: Sequence[PeriodResult]) -> list[list[str]]:
-    header = ["period", "version", "rows", "outcomes", "error", "expected", "precision", "K", "changes", "flips", "held"]
+    header = [
+        "period",
+        "version",
+        "rows",
+        "outcomes",
+        "error",
+        "expected",
+        "precision",
+        "K",
+        "changes",
+        "flips",
+        "held",
+    ]
     return [header, *map(_period_row, results)]
 
 
@@ -84,7 +96,15 @@ def _period_row(result: PeriodResult) -> list[str]:
     figures = [percent(real.get("error")), percent(expected.get("error")), percent(real.get("precision"))]
     k = f"{real['k']:.3f}{_MARKS[result.calibration]}" if result.calibration else "n/a"
     served = [percent(result.changes), _flips(result), percent(result.held)]
-    cells = [result.period, str(result.version), f"{result.rows:,}", percent(result.outcome_share, 0), *figures, k, *served]
+    cells = [
+        result.period,
+        str(result.version),
+        f"{result.rows:,}",
+        percent(result.outcome_share, 0),
+        *figures,
+        k,
+        *served,
+    ]
     return ["-" if cell == "n/a" else cell for cell in cells]
 
 

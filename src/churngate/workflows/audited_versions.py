@@ -64,8 +64,12 @@ class Versions:
                 self._releases[number] = release = load_version(self._registry.client, self._registry.version(number))
             except (StoredModelError, SettingsError) as error:
                 self._releases[number] = None
-                self.notes.append(f"version {number} is compared with no other, and its flips are not counted: {error.message}")
+                self.notes.append(
+                    f"version {number} is compared with no other, and its flips are not counted: {error.message}"
+                )
             else:
                 if not release.trained_model:
-                    self.notes.append(f"version {number} was trained elsewhere; any rows that it learnt from flatter it")
+                    self.notes.append(
+                        f"version {number} was trained elsewhere; any rows that it learnt from flatter it"
+                    )
         return self._releases[number]
