@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from churngate.api import adopt, approve, backtest, flips, gate, history, monitor, predict, rollback, run
+    from churngate.api import adopt, approve, audit, backtest, flips, gate, history, monitor, predict, rollback, run
     from churngate.core.calibrators import Calibrator
     from churngate.core.classifier import ChurnConstrainedClassifier
     from churngate.errors import ChurngateError, DataError, SettingsError
@@ -17,12 +17,24 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Calibrator", "ChurnConstrainedClassifier", "ChurngateError", "DataError", "SettingsError", "Verdict", "adopt",
-    "approve", "backtest", "calibration_error", "churn_breakdown", "churn_rate", "flips", "gate", "history", "monitor",
-    "negative_flip_rate", "predict", "rollback", "run",
+    "approve", "audit", "backtest", "calibration_error", "churn_breakdown", "churn_rate", "flips", "gate", "history",
+    "monitor", "negative_flip_rate", "predict", "rollback", "run",
 ]  # fmt: skip
 
 _MODULES = {
-    "api": ("adopt", "approve", "backtest", "flips", "gate", "history", "monitor", "predict", "rollback", "run"),
+    "api": (
+        "adopt",
+        "approve",
+        "audit",
+        "backtest",
+        "flips",
+        "gate",
+        "history",
+        "monitor",
+        "predict",
+        "rollback",
+        "run",
+    ),
     "core.calibrators": ("Calibrator",),
     "metrics.churn": ("churn_breakdown", "churn_rate", "negative_flip_rate"),
     "core.classifier": ("ChurnConstrainedClassifier",),

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from churngate.gating.verdict import Verdict
+    from churngate.report.audit import AuditResult
     from churngate.report.backtest import BacktestResult
     from churngate.report.monitor import MonitorResult
     from churngate.workflows.history import History
@@ -113,6 +114,12 @@ def monitor(data: Table, *, name: str, **settings: Any) -> MonitorResult:
     """Check the champion on fresh rows, with or without labels. A breach is a result, not an error."""
     parsed, given = _parse(settings, data=data, name=name)
     return run_flow("monitor", parsed, parsed.data and public_url(parsed.data), given=given)
+
+
+def audit(data: Table | None = None, *, name: str, **settings: Any) -> AuditResult:
+    """Join outcomes to the ledger, by default those in the champion's own table. Advice to roll back is a result."""
+    parsed, given = _parse(settings, data=data, name=name)
+    return run_flow("audit", parsed, parsed.data and public_url(parsed.data), given=given)
 
 
 def history(name: str) -> History:

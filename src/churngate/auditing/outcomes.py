@@ -52,7 +52,7 @@ def _times(frame: pd.DataFrame, contract: Contract, clock: Column) -> Floats:
     check_times(cells, column, rows := read_rows(frame, [column]))
     if column.kind != clock.kind:
         raise DataError(
-            f'the time column "{shorten(contract.time)}" holds {column.kind}s, and the ledger\'s times are {clock.kind}s',
+            f'column "{shorten(contract.time)}" holds {column.kind}s, and the ledger\'s times are {clock.kind}s',
             "write the times as they were when the rows were scored",
         )
     return rows.numbers(column)

@@ -22,7 +22,7 @@ _FEW_KNOWN = 0.01
 class ServedVersion:
     """`fitted` is the version whose probabilities it has: itself, unless it only spent the rest of that one's budget.
 
-    `previous` is the champion that `fitted` replaced, and `earlier` its release. A release is None if it cannot be loaded.
+    `previous` is the champion that `fitted` replaced, and `earlier` its release. A release that is lost is None.
     """
 
     number: int

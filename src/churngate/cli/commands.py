@@ -144,6 +144,12 @@ def monitor(options: Namespace, settings: Settings) -> int:
     return BREACH_EXIT_CODE if health.breaches else 0
 
 
+def audit(options: Namespace, settings: Settings) -> int:
+    """Join outcomes to the ledger, and print how each version did."""
+    _print(found := _flow("audit", settings, settings.data and public_url(settings.data)), options)
+    return BREACH_EXIT_CODE if found.outcome == "rollback" else 0
+
+
 def approve(options: Namespace, settings: Settings) -> int:
     """Promote a challenger by hand."""
     print(_flow("approve", settings, options.version, options.reason, options.by))

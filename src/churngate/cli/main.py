@@ -18,7 +18,7 @@ from churngate.config.file import build_settings, load_settings
 from churngate.config.profiles import unused_profile
 from churngate.errors import ChurngateError, shorten
 
-_WITH_PREFECT = ("run", "monitor", "approve", "rollback", "adopt", "up")
+_WITH_PREFECT = ("run", "monitor", "audit", "approve", "rollback", "adopt", "up")
 
 
 def console() -> NoReturn:

@@ -28,6 +28,7 @@ _SETTINGS: dict[str, tuple[str | type[Group], ...]] = {
     "flips": ("name", "id", Reading),
     "history": ("name",),
     "monitor": ("name", "max_calibration_error", "prior", MonitorSettings, Reading),
+    "audit": ("name", "ledger", "target", "id", "time", "label_delay", "prior", "max_calibration_error", Reading),
     "approve": ("name",),
     "rollback": ("name",),
     "adopt": ("name", "positive", "threshold"),
@@ -114,6 +115,7 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
         "history", "List each version's verdict and data, and every move of the alias; write them as a page.", json=True
     )
     command("monitor", "Check the champion on fresh rows, with or without labels.", table=True, json=True)
+    command("audit", "Join outcomes to the ledger, and judge each version by what happened.", table=True, json=True)
     signed(
         command("approve", "Promote a challenger that waits for sign-off, or that the gate held back.")
     ).add_argument("version", type=_number, metavar="VERSION", help="The challenger's version.")

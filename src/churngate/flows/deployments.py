@@ -36,6 +36,7 @@ _FLOWS = (
     retrain,
     operations.score,
     operations.monitor,
+    operations.audit,
     operations.spend_budget,
     operations.approve,
     operations.rollback,

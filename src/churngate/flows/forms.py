@@ -61,6 +61,10 @@ def _fields(flow: str, project: Settings) -> dict[str, _Field]:
             ),
             "overrides": more("--max-drift 0.1 --decimal ,"),
         },
+        "audit": {
+            "data": _Field("Outcomes", "A file in the project's folder, with ids and what happened.", value=table),
+            "overrides": more("--label-delay 30d --time date"),
+        },
         "spend-budget": {},
         "approve": {
             "version": _Field("Version", "The version to put in use.", "integer", is_required=True),

@@ -1,4 +1,4 @@
-"""The flows around a champion: score, monitor, approve, roll back and adopt."""
+"""The flows around a champion: score, monitor, audit, approve, roll back and adopt."""
 
 from typing import Annotated, Any
 
@@ -15,6 +15,7 @@ from churngate.flows.tracked import alive, tracked
 from churngate.tasks.orchestrator import PREFECT
 from churngate.tracking.client import connect
 from churngate.tracking.registry import Registry
+from churngate.workflows import audit as auditing
 from churngate.workflows import monitor as monitoring
 from churngate.workflows import predict, promote, release, spend
 
@@ -48,6 +49,18 @@ def monitor(settings: Given = None, data: str | None = None, overrides: str | No
     settings = run_settings(settings, overrides, table=table)
     health = monitoring.monitor(settings, given, tracked(settings, "monitor"), PREFECT)
     return Completed(name="Breach" if health.breaches else "Healthy", message=health.summary, data=health)
+
+
+@flow(name="audit", persist_result=False)
+@refusing
+def audit(settings: Given = None, data: str | None = None, overrides: str | None = None) -> Any:
+    """Join outcomes to the ledger, and say whether the champion has done worse than the version before it."""
+    settings = run_settings(settings, overrides, table=data)
+    found = auditing.audit(settings, in_memory.get(), tracked(settings, "audit"), PREFECT)
+    if found.command:
+        advice = f'To go back, start the rollback with "To version" {found.rollback_to}.'
+        return Completed(name="RollbackAdvised", message=f"{found.summary}. {advice}", data=found)
+    return Completed(name="Audited", message=found.summary, data=found)
 
 
 @flow(name="spend-budget", persist_result=False)

@@ -106,7 +106,7 @@ def _written(source: str | pd.DataFrame) -> float:
 
 
 def _period(ledger: Ledger, layout: Layout, first: float, last: float) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return a period's entries and their cells. A server does not look up an id's last action, so that is done here."""
+    """Return a period's entries and their cells. A server does not look up an id's last action, so this does."""
     entries = ledger.read(start=first, end=last, cells=True)
     if len(asked := entries[(entries["source"] == "serve") & entries["id"].notna()]):
         before = ledger.last_before(asked["key"].to_numpy(), asked["time"].to_numpy(), yes_within=0)

@@ -4,14 +4,12 @@ from churngate.auditing.versions import ServedVersion
 from churngate.config import Reading, Settings
 from churngate.data.release import Release
 from churngate.errors import SettingsError, StoredModelError
+from churngate.pipeline import spending
 from churngate.tracking.client import unless_absent
 from churngate.tracking.loading import load_version
 from churngate.tracking.moves import moves_of
 from churngate.tracking.registry import Registry, champion_of
 from churngate.workflows.promote import settings_of
-
-# The method of a version that has another's probabilities, and only spends the rest of its budget.
-_REST = "rest"
 
 
 class Versions:
@@ -54,7 +52,7 @@ class Versions:
 
     def _fitted(self, number: int) -> int:
         record = self._known[number].record if number in self._known else None
-        if record and record.method == _REST and record.judged_against in self._known:
+        if record and record.method == spending.METHOD and record.judged_against in self._known:
             return self._fitted(record.judged_against)
         return number
 

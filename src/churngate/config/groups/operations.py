@@ -8,7 +8,7 @@ from churngate.config.strict import Group, setting
 from churngate.config.urls import is_database
 
 # The key that holds each flow's schedule.
-CRON_KEYS = {"retrain": "cron", "monitor": "monitor_cron", "score": "score_cron"}
+CRON_KEYS = {"retrain": "cron", "monitor": "monitor_cron", "score": "score_cron", "audit": "audit_cron"}
 SCHEDULED_FILES = ("monitor_data", "score_data", "score_output")
 
 
@@ -35,6 +35,7 @@ class ServerSettings(Group):
         None, "The table that a scheduled `score` reads, and a retrain counts flips on.", "FILE"
     )
     score_output: str | None = setting(None, "The file that a scheduled `score` writes, or replaces.", "FILE")
+    audit_cron: str | None = setting(None, "When `churngate up` audits the ledger against `data`, as a cron line.")
     timezone: str = setting("UTC", "Time zone of the cron lines, such as Europe/Paris.")
     retrain_on_breach: bool = setting(True, "Under `churngate up`, retrain when `monitor` finds a breach.")
     prefect_port: int = setting(4200, "Port of the Prefect server that `up` starts.", ge=1, le=65535)
