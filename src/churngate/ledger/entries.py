@@ -64,29 +64,31 @@ def entries_of(
     `unheld` is `policy.decide(predictions.calibrated, rows)`. It can be left out where there are only two actions.
     A row with no id gets a key at random, so that it never replaces another, nor is taken for an id's last.
     """
-    ids, action = read_ids(ids).reset_index(drop=True), predictions.action.astype(np.int16)
-    if unheld is None:
-        if predictions.levels > 2 and predictions.held.any():
-            raise ValueError("rows that are held among more than two actions need `unheld`")
-        unheld = np.where(predictions.held, 1 - action, action)
+    ids = read_ids(ids).reset_index(drop=True)
     keys = keys_of_ids(ids) if keys is None else keys
     if (nameless := (ids == "").to_numpy()).any():
         ids = ids.mask(nameless)
         keys = np.where(nameless, np.random.default_rng().integers(2**64, size=len(ids), dtype=np.uint64), keys)
-    columns = {
-        "time": times,
-        "id": ids,
-        "key": keys,
+    if unheld is None:
+        if predictions.levels > 2 and predictions.held.any():
+            raise ValueError("rows that are held among more than two actions need `unheld`")
+        unheld = predictions.action != predictions.held
+    columns = {"time": times, "id": ids, "key": keys} | decision_columns(version, predictions, unheld, previous)
+    return pd.DataFrame(columns | (cells_read(rows) if rows else {}), copy=False)
+
+
+def decision_columns(version: int, predictions: Predictions, unheld: Any, previous: Any) -> dict[str, Any]:
+    """Return the columns that say what was served. Any held row is taken to be held by the version."""
+    return {
         "version": version,
         "probability": predictions.probability,
         "decision": predictions.decision,
-        "action": action,
+        "action": predictions.action.astype(np.int16),
         "unheld": np.asarray(unheld, np.int16),
         "held": pd.Categorical.from_codes(np.where(predictions.held, 0, -1), pd.Index(HELD)),
         "previous": np.asarray(previous, np.float64) if np.ndim(previous) else previous,
         "levels": predictions.levels,
     }
-    return pd.DataFrame(columns | (cells_read(rows) if rows else {}), copy=False)
 
 
 def cells_read(rows: Rows) -> dict[str, Any]:

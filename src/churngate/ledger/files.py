@@ -18,8 +18,8 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 from churngate.config.urls import is_store
-from churngate.errors import ChurngateError, cause_of
-from churngate.ledger.entries import Layout, numbers_of
+from churngate.errors import ChurngateError, DataError, cause_of, listing
+from churngate.ledger.entries import CELL, Layout, numbers_of
 from churngate.tables import stores
 
 FORMAT = 1
@@ -185,6 +185,12 @@ class Draft:
             )
             self._writer.add_key_value_metadata(
                 {_ABOUT: json.dumps({"format": FORMAT, "layout": asdict(self._layout)})}
+            )
+        if table.schema != self._writer.schema:
+            odd = [field.name.removeprefix(CELL) for field in table.schema if field not in list(self._writer.schema)]
+            raise DataError(
+                f"the type of {listing(odd)} changes within the table, so the ledger cannot hold its cells",
+                "give the table as Parquet; given to `adopt` as --data, a table fixes the types for text too",
             )
         self._writer.write_table(table)
         times = numbers_of(table["time"])

@@ -9,6 +9,7 @@ import pandas as pd
 from churngate.data.splitting.keys import Keys
 from churngate.ledger.entries import HELD, from_arrow, no_entries, numbers_of
 from churngate.ledger.files import File, Folder
+from churngate.ledger.rewriting import standing_last
 from churngate.model.reading.cells import Floats, Indices
 
 LAST = ("time", "version", "probability", "decision", "action", "unheld", "held", "levels", "recorded")
@@ -64,11 +65,11 @@ def _gather(
     *,
     only_yes: bool = False,
 ) -> pd.DataFrame:
-    """Return the entries that can be the last before one of an id's times, in the order in which they were recorded.
+    """Return the entries that can be the last before one of an id's times, with those that stand last.
 
     An id's `floor` rises to its latest entry before its `earliest` time, since no older entry can matter.
     """
-    columns = list(columns)
+    columns = [*columns, "source"]
     found = [from_arrow(no_entries().select(columns)).assign(id=np.empty(0, np.int64))]
     sought, lookup = np.arange(len(index)), index
     for file in files:
@@ -85,4 +86,5 @@ def _gather(
         np.maximum.at(floor, ids, np.where(times < earliest[ids], times, -np.inf))
         if (matters := times >= floor[ids]).any():
             found.append(from_arrow(folder.read(file, columns).take(rows[matters])).assign(id=ids[matters]))
-    return pd.concat(found).sort_values("recorded", kind="stable")
+    entries = pd.concat(found)
+    return entries.iloc[standing_last(entries)]

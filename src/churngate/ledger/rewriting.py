@@ -11,16 +11,21 @@ import pyarrow as pa
 
 from churngate.ledger.entries import Layout, from_arrow
 from churngate.ledger.files import Draft, File, Folder, layout_of
-from churngate.model.reading.cells import Flags
+from churngate.model.reading.cells import Flags, Indices
 
 # What makes two entries the same, and what says which of them stands.
-IDENTITY, STAMPED = ["key", "time"], ["key", "time", "recorded"]
+IDENTITY, STAMPED = ["key", "time"], ["key", "time", "source", "recorded"]
 _SMALL_BYTES, _MOST_SMALL_FILES = 4_000_000, 32
 
 
+def standing_last(entries: pd.DataFrame) -> Indices:
+    """Order entries so that the one that stands comes last: a table's after a server's, and else the later."""
+    return np.lexsort((entries["recorded"].to_numpy(), (entries["source"] == "predict").to_numpy()))
+
+
 def are_replaced(entries: pd.DataFrame) -> Flags:
-    """Tell which entries have one for the same id and time that was recorded later."""
-    order = np.argsort(entries["recorded"].to_numpy(), kind="stable")
+    """Tell which entries give way to another for the same id and time."""
+    order = standing_last(entries)
     replaced = np.empty(len(entries), dtype=bool)
     replaced[order] = entries[IDENTITY].iloc[order].duplicated(keep="last")
     return replaced
@@ -41,7 +46,7 @@ def remove_entries(folder: Folder, file: File, gone: Flags) -> None:
 
 
 def remove_where(folder: Folder, files: list[File], chosen: Callable[[pd.DataFrame], Flags]) -> int:
-    """Remove the entries that are chosen by their `key`, `time` and `recorded`, and return how many."""
+    """Remove the entries that are chosen by their `STAMPED` columns, and return how many."""
     count = 0
     for file in files:
         gone = chosen(from_arrow(folder.read(file, STAMPED)))
@@ -51,18 +56,23 @@ def remove_where(folder: Folder, files: list[File], chosen: Callable[[pd.DataFra
 
 
 def remove_replaced(folder: Folder, new: File) -> None:
-    """Remove the entries of other files that a new one replaces."""
-    if others := [file for file in folder.files() if file.overlaps(new) and file.name != new.name]:
-        own = from_arrow(folder.read(new, STAMPED))
+    """Where a new file and another have the same id and time, remove the entry that does not stand."""
+    if not (others := [file for file in folder.files() if file.overlaps(new) and file.name != new.name]):
+        return
+    own = from_arrow(folder.read(new, STAMPED))
+    own_gone = np.zeros(len(own), dtype=bool)
 
-        def replaced(entries: pd.DataFrame) -> Flags:
-            same_time = entries["time"].isin(own["time"].unique()).to_numpy()
-            gone = np.zeros(len(entries), dtype=bool)
-            if count := int(same_time.sum()):
-                gone[same_time] = are_replaced(pd.concat([entries[same_time], own]))[:count]
-            return gone
+    def replaced(entries: pd.DataFrame) -> Flags:
+        same_time = entries["time"].isin(own["time"].unique()).to_numpy()
+        gone = np.zeros(len(entries), dtype=bool)
+        if count := int(same_time.sum()):
+            both = are_replaced(pd.concat([entries[same_time], own]))
+            gone[same_time] = both[:count]
+            own_gone[both[count:]] = True
+        return gone
 
-        remove_where(folder, others, replaced)
+    remove_where(folder, others, replaced)
+    remove_entries(folder, new, own_gone)
 
 
 def files_to_merge(files: list[File]) -> list[File]:

@@ -3,7 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Generator, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -19,10 +19,12 @@ from churngate.errors import DataError, pluralize
 from churngate.findings.detectors import detect
 from churngate.findings.evidence import Batch
 from churngate.findings.finding import Finding, without_repeats
+from churngate.ledger import Ledger
+from churngate.ledger.stamps import Stamper, id_name_of
 from churngate.model.policies.ties import tie_keys
 from churngate.model.predictor import Predictor
 from churngate.model.reading.cells import Dialect, normalize_name, read_ids
-from churngate.model.reading.columns import cells_of, has_columns
+from churngate.model.reading.columns import cells_of, has_columns, read_rows
 from churngate.model.scoring import Model
 from churngate.model.tabular.stray_rows import check_rows
 from churngate.pipeline.reading import with_header
@@ -34,7 +36,8 @@ from churngate.tracking.loading import load_version
 from churngate.tracking.moves import held_back, moves_of
 from churngate.tracking.registry import Registry
 from churngate.workflows.orchestrator import Orchestrator
-from churngate.workflows.ranking import provisional, ranked
+from churngate.workflows.ranking import TIES, needed_again, ranked, with_working
+from churngate.workflows.recording import Recorder, to_record
 
 _WARNINGS_IN_SUMMARY = 5
 
@@ -42,7 +45,21 @@ _WARNINGS_IN_SUMMARY = 5
 def predict(settings: Settings, output: str, version: int | None, orchestrator: Orchestrator) -> tuple[int, str]:
     """Score the settings' table into a file. Return the number of rows, and where they went and what looked wrong."""
     release = orchestrator.step(load)(settings, version)
-    return orchestrator.step(score)(release, settings, output, orchestrator)
+    return orchestrator.step(score)(release, _for_version(settings, version), output, orchestrator)
+
+
+def predict_frame(source: str | pd.DataFrame, settings: Settings, version: int | None) -> pd.DataFrame:
+    """Score a table into memory."""
+    batches = scored_batches(load(settings, version), source, _for_version(settings, version))
+    return pd.concat(batches, ignore_index=True)
+
+
+def _for_version(settings: Settings, version: int | None) -> Settings:
+    """A version that is asked for by its number is being tried, not served."""
+    if version is None or not settings.record:
+        return settings
+    say("note: nothing is recorded when a version is named")
+    return settings.model_copy(update={"record": False})
 
 
 def load(settings: Settings, version: int | None = None) -> Release:
@@ -57,16 +74,19 @@ def load(settings: Settings, version: int | None = None) -> Release:
 def score(release: Release, settings: Settings, output: str, orchestrator: Orchestrator) -> tuple[int, str]:
     """Write the scores. A Parquet folder is scored on the cluster, where there is one."""
     data = settings.require("data")
-    with gathered_warnings() as warnings:
-        if settings.scheduler and Path(data).is_dir():
-            scorer = BatchScorer.of(release, settings)
-            with closing(_scored_on_cluster(scorer, Path(data).resolve(), settings.scheduler, orchestrator)) as parts:
-                rows = write_table(scorer.finished(parts), output)
-        else:
-            rows = write_table(scored_batches(release, data, settings), output)
+    scorer = BatchScorer.of(release, settings)
+    if settings.scheduler and Path(data).is_dir():
+        batches = _scored_on_cluster(scorer, Path(data).resolve(), settings.scheduler, orchestrator)
+    else:
+        batches = _scored(scorer, release, data, settings)
+    with gathered_warnings() as warnings, closing(batches), ExitStack() as stack:
+        recorder = scorer.recorder(release, resolved(output), stack)
+        rows = write_table(scorer.finished(batches, recorder), output)
     done = f"scored {rows:,} rows with version {release.number} into {resolved(output)}"
-    say(done)
     lines = [f"{done}, with {pluralize(len(warnings), 'warning')}" if warnings else done]
+    lines += [recorder.summary] if recorder else []
+    for line in (done, *lines[1:]):
+        say(line)
     lines += [f"note: {release.caveat}"] if release.caveat else []
     orchestrator.show("Scores", as_paragraphs([*lines, *warnings]))
     return rows, as_sentences([*lines, *warnings[:_WARNINGS_IN_SUMMARY]])
@@ -80,6 +100,7 @@ class BatchScorer:
     profile: Profile | None
     id: str | None
     settings: Settings
+    stamper: Stamper | None = None
 
     @classmethod
     def of(cls, release: Release, settings: Settings) -> "BatchScorer":
@@ -87,33 +108,48 @@ class BatchScorer:
         predictor, profile = release.predictor.with_flags(settings.select(Dialect)), None
         if isinstance(predictor, Model) and release.profile:
             profile = Profile.from_dict(release.profile, predictor.scorer.columns)
-        id_name = settings.id or (release.contract.id if release.contract else None)
-        return cls(predictor, profile, id_name, settings)
+        stamper = Stamper.of(release, settings) if settings.record else None
+        return cls(predictor, profile, id_name_of(release, settings), settings, stamper)
 
     def score(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[Finding]]:
         """Return the id, where there is one, and the results; and what looks wrong with the rows."""
         sparse = [] if self.settings.skip_footer == 0 else check_rows(frame, self.id)
         findings = [Finding("sparse", (), message) for message in sparse]
+        working: dict[str, Any] = {}
         if isinstance(model := self.predictor, Model):
             rows = model.read(frame)
             findings += detect(self.settings, Batch(rows, self.profile)) if self.profile else []
             if model.policy.ranks_rows:
-                results = provisional(model, rows, frame.index, tie_keys(frame, self.id, model.contract.target))
+                predictions, working = model.score_batch(rows)
+                working[TIES] = tie_keys(frame, self.id, model.contract.target)
             else:
-                results = model.score_rows(rows).to_frame(frame.index)
+                predictions = model.score_rows(rows)
         else:
-            results = self.predictor.predict(frame)
+            predictions = model.score(frame)
+            columns = model.for_table(frame, self.settings.select(Dialect)).columns if self.stamper else []
+            rows = read_rows(frame, columns)
+        if self.stamper:
+            working = (working or needed_again(predictions, model, rows)) | to_record(self.stamper, frame, rows)
+        results = predictions.to_frame(frame.index)
         if self.id and has_columns(frame, [self.id]):
-            cells = cells_of(frame, self.id)
-            name = f"{self.id}_id" if normalize_name(self.id) in results else self.id
+            cells, taken = cells_of(frame, self.id), [*results, "previous"] if self.stamper else results
+            name = f"{self.id}_id" if normalize_name(self.id) in taken else self.id
             results.insert(0, name, cells if cells.dtype.kind in "iu" else read_ids(cells))
         elif self.id:
             message = f'the id column "{self.id}" is not in the table, so the results have none'
             findings.append(Finding("absent", (self.id,), message))
-        return results, findings
+        return with_working(results, working) if working else results, findings
 
-    def finished(self, batches: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-        """Return a whole table's results. A list cannot be given until every batch has been scored."""
+    def recorder(self, release: Release, output: str, held_open: ExitStack) -> Recorder | None:
+        """Return what records the table, if it is to be recorded."""
+        if not self.stamper:
+            return None
+        return Recorder(Ledger.of(self.settings), self.stamper, release.number or 0, output, held_open)
+
+    def finished(self, batches: Iterator[pd.DataFrame], recorder: Recorder | None) -> Iterator[pd.DataFrame]:
+        """Return a whole table's results. Those of a list or a recording wait until every batch has been scored."""
+        if recorder:
+            return recorder.recorded(batches, self.predictor)
         model = self.predictor
         return ranked(batches, model) if isinstance(model, Model) and model.policy.ranks_rows else batches
 
@@ -136,12 +172,16 @@ class BatchWarnings:
 def scored_batches(release: Release, source: str | pd.DataFrame, settings: Settings) -> Iterator[pd.DataFrame]:
     """Yield the results of each batch, in order."""
     scorer = BatchScorer.of(release, settings)
-    return scorer.finished(_scored(scorer, release, source, settings))
+    with ExitStack() as stack:
+        recorder = scorer.recorder(release, "", stack)
+        yield from scorer.finished(_scored(scorer, release, source, settings), recorder)
+    if recorder:
+        say(recorder.summary)
 
 
 def _scored(
     scorer: BatchScorer, release: Release, source: str | pd.DataFrame, settings: Settings
-) -> Iterator[pd.DataFrame]:
+) -> Generator[pd.DataFrame]:
     done, spoke, warnings = 0, time.monotonic(), BatchWarnings()
 
     def opened(reading: Reading, expected: list[str]) -> Iterator[Table]:
