@@ -54,12 +54,9 @@ def run(data: Table, **settings: Any) -> Verdict:
 def predict(data: Table, *, name: str, version: int | None = None, **settings: Any) -> pd.DataFrame:
     """Score a table with the champion, or with `version`. A DataFrame's results have its index."""
     parsed, given = _parse(settings, data=data, name=name)
-    import pandas as pd
+    from churngate.workflows.predict import predict_frame
 
-    from churngate.workflows.predict import load, scored_batches
-
-    batches = scored_batches(load(parsed, _whole(version, "version")), given.source(parsed), parsed)
-    results = pd.concat(batches, ignore_index=True)
+    results = predict_frame(given.source(parsed), parsed, _whole(version, "version"))
     return results if given.data is None else results.set_axis(given.data.index)
 
 

@@ -61,7 +61,7 @@ def test_the_ledger_holds_what_was_served_and_the_cells_behind_it(project, versi
     pd.testing.assert_frame_equal(april.iloc[:, :-1], project.score(APRIL, record=False))
     assert march["previous"].isna().all() and april["previous"].isna().sum() == 10
     assert april["previous"][10:].tolist() == march.set_index("subscriber")[action][april["subscriber"][10:]].tolist()
-    stored = project.stored().query("time == '2025-04-01'").set_index("id").loc[april["subscriber"]]
+    stored = project.stored()[300:].set_index("id").loc[april["subscriber"]]
     assert (stored[["probability", "decision"]].to_numpy() == april[["probability", "decision"]].to_numpy()).all()
     again = project.score(project.ledger.newest(300), record=False).set_index("subscriber").loc[april["subscriber"]]
     assert np.allclose(again["probability"], april["probability"]) and len(project.stored()) == 600

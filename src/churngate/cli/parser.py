@@ -9,6 +9,7 @@ from churngate.config.file import as_budget
 from churngate.config.flags import Parser, add_flags, add_groups
 from churngate.config.groups.gate import GateSettings
 from churngate.config.groups.hyperparameters import Hyperparameters
+from churngate.config.groups.ledger import LedgerSettings
 from churngate.config.groups.operations import MonitorSettings, ServerSettings
 from churngate.config.groups.policy import PolicySettings
 from churngate.config.groups.release import ReleaseSettings
@@ -24,7 +25,7 @@ _SETTINGS: dict[str, tuple[str | type[Group], ...]] = {
     "run": ("name", "record", "ledger", *_RETRAINING, ReleaseSettings),
     "backtest": ("name", "max_changes", "cooldown", "record", *_RETRAINING),
     "gate": _COMPARING,
-    "predict": ("name", "id", "scheduler", Reading),
+    "predict": ("name", "id", "scheduler", LedgerSettings, Reading),
     "flips": ("name", "id", Reading),
     "history": ("name",),
     "monitor": ("name", "max_calibration_error", "prior", MonitorSettings, Reading),
