@@ -1,15 +1,19 @@
 """Tables and MLflow's artifacts on a real S3 server, on a loopback port."""
 
 import gzip
+import io
 import json
 
 import pandas as pd
 import pytest
 
-from churngate.config import Reading
+from churngate.config import Reading, Settings
 from churngate.config.outputs import check_output
 from churngate.errors import ChurngateError, DataError, SettingsError
+from churngate.ledger import Ledger
+from churngate.ledger.lock import locked
 from churngate.tables import read_batches, read_table, write_table
+from tests.support.ledger import entries, keys, record
 from tests.support.needs import free_port
 from tests.support.project import SUBSCRIBERS, table
 
@@ -130,3 +134,21 @@ def test_a_login_that_is_limited_to_a_prefix_writes_there_and_nowhere_else(s3, m
         with pytest.raises(ChurngateError, match="cannot write s3://tables/others/"):
             write_table([FRAME], "s3://tables/others/scores.csv")
     assert b"Bern" in get(s3, "team/scores.csv")
+
+
+def test_a_ledger_is_recorded_replaced_locked_and_erased(s3):
+    ledger = Ledger.of(Settings(name="m", ledger="s3://tables/led ger/"))
+    assert ledger.read().empty and not ledger.exists()
+    record(ledger, ["a", "b"], 10, 0.9)
+    record(ledger, ["b"], 10, 0.1)
+    ledger.append(entries(["a"], 11, 0.1))
+    with ledger.recording(), pytest.raises(TimeoutError), locked(ledger.folder, 0):
+        pass
+    assert ledger.last_before(keys("a", "b"), 11)["decision"].tolist() == [1, 0]
+    assert ledger.erase(keys("a")) == 2
+    (left,) = [
+        one["Key"] for one in s3.list_objects(Bucket="tables", Prefix="led ger/m/")["Contents"] if one["Key"][-1] != "/"
+    ]
+    assert pd.read_parquet(io.BytesIO(get(s3, left)))["id"].tolist() == ["b"]
+    with pytest.raises(SettingsError, match="bucket"):
+        record(Ledger.of(Settings(name="m", ledger="s3://absent/ledger")), ["a"], 1, 0.9)

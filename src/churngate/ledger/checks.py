@@ -9,10 +9,10 @@ import pandas as pd
 from churngate.data.splitting.keys import Keys
 from churngate.data.time_column import time_text
 from churngate.errors import DataError, listing, pluralize, shorten
-from churngate.ledger.entries import Layout
+from churngate.ledger.entries import Layout, loosely
 from churngate.ledger.ledger import Ledger
 from churngate.ledger.stamps import NOT_RECORDED
-from churngate.model.reading.cells import Flags, Floats, id_keys
+from churngate.model.reading.cells import Flags, Floats
 from churngate.model.reading.columns import Column
 from churngate.model.reading.dates import today
 from churngate.progress import warn
@@ -34,11 +34,6 @@ class Scoring:
     def time_text(self, time: float) -> str:
         """Return a time as a person would write it."""
         return time_text(time, Column("time", "date" if self.layout.dated else "number"))
-
-
-def loosely(ids: pd.Series) -> pd.Series:
-    """Return ids without what a spreadsheet or an export changes: leading zeros and letter case."""
-    return id_keys(ids).str.lstrip("0").str.upper()
 
 
 def time_of_same_scoring(ledger: Ledger, keys: Keys, version: int, probability: Floats, now: float) -> float | None:

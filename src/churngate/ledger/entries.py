@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from churngate.data.splitting.keys import Keys, keys_of_ids
 from churngate.model.predictor import Predictions
-from churngate.model.reading.cells import Floats, normalize_name, read_ids
+from churngate.model.reading.cells import Floats, id_keys, normalize_name, read_ids
 from churngate.model.reading.columns import Column, Given, Rows
 from churngate.model.reading.dates import as_times
 
@@ -111,6 +111,11 @@ def _cells(rows: Rows, column: Column) -> Any:
         return pd.Categorical.from_codes(codes, pd.Index([str(pd.Timedelta(int(one), "us")) for one in days], "str"))
     # A model from elsewhere takes infinity as a value.
     return rows.numbers(column) if given is None else given.to_numpy(np.float64, na_value=np.nan)
+
+
+def loosely(ids: pd.Series) -> pd.Series:
+    """Return ids without what a spreadsheet or an export changes: leading zeros and letter case."""
+    return id_keys(ids).str.lstrip("0").str.upper()
 
 
 def as_stored(times: Any) -> Any:

@@ -13,7 +13,7 @@ from churngate.config import Settings
 from churngate.config.environment import home
 from churngate.config.outputs import resolved
 from churngate.data.splitting.keys import Keys
-from churngate.errors import ChurngateError, DataError
+from churngate.errors import ChurngateError, DataError, SettingsError
 from churngate.ledger import rewriting
 from churngate.ledger.entries import (
     CELL,
@@ -22,6 +22,7 @@ from churngate.ledger.entries import (
     as_scored,
     as_stored,
     from_arrow,
+    loosely,
     no_entries,
     numbers_of,
     to_arrow,
@@ -31,7 +32,7 @@ from churngate.ledger.lock import locked
 from churngate.ledger.lookup import last_entries
 from churngate.ledger.recording import Recording, failing_clearly, recover
 from churngate.ledger.rewriting import STAMPED, are_replaced
-from churngate.model.reading.cells import Flags, Floats
+from churngate.model.reading.cells import Flags, Floats, id_keys
 from churngate.model.reading.dates import today
 from churngate.progress import say
 
@@ -49,12 +50,19 @@ class Ledger:
     def of(cls, settings: Settings) -> Self:
         """Return the ledger that the settings name. It need not exist yet."""
         place = resolved(settings.ledger).rstrip("/") if settings.ledger else home() / "ledger"
+        if settings.ledger and settings.data and f"{place}/".startswith(f"{resolved(settings.data).rstrip('/')}/"):
+            raise SettingsError(f"the ledger would be inside the table {settings.data}", "choose another --ledger")
         return cls(Folder(f"{place}/{settings.model_name}"))
 
     @property
     def place(self) -> str:
         """Its folder or its address."""
         return self.folder.place
+
+    def exists(self) -> bool:
+        """Tell whether anything was ever written there."""
+        with failing_clearly(self.folder, "read"):
+            return bool(self.folder.listing())
 
     def layout(self) -> Layout | None:
         """Return the layout of the newest entries, or None where nothing has been recorded."""
@@ -155,6 +163,19 @@ class Ledger:
             return last_entries(self.folder, files, keys, stored, yes_within)
 
         return self._reading(last)
+
+    def other_spellings(self, ids: pd.Series) -> list[str]:
+        """Return the recorded ids that differ from some of these only in leading zeros or letter case."""
+
+        def alike(files: list[File]) -> list[str]:
+            found = set[str]()
+            for file in files:
+                recorded = self.folder.read(file, ["id"]).to_pandas()["id"].dropna()
+                recorded = recorded[loosely(recorded).isin(loosely(ids))]
+                found.update(recorded[~id_keys(recorded).isin(id_keys(ids))])
+            return sorted(found)
+
+        return self._reading(alike)
 
     @contextmanager
     def recording(self, layout: Layout = Layout(), output: str = "") -> Iterator[Recording]:  # noqa: B008

@@ -29,6 +29,7 @@ def init(settings: Settings, file: Path, *, force: bool) -> str:
         return str(path) if "://" in str(path) or Path(path).is_absolute() else os.path.relpath(path, file.parent)
 
     written = {"data": from_file(data), "name": settings.model_name, "positive": dataset.contract.positive}
+    written |= {"record": True} if _can_record(dataset) else {}
     written |= {"suite": from_file(suite)} if file.parent != Path() else {}
     for path, text in [
         (suite, suite_text(draft(dataset))),
@@ -39,6 +40,12 @@ def init(settings: Settings, file: Path, *, force: bool) -> str:
     lines = [wrapped(f"warning: {warning}", "  ") for warning in _warnings(dataset, settings)]
     lines += [wrapped(f"note: {note}", "      ") for note in _notes(dataset, dates, settings, file)]
     return "\n".join([columns_text(dataset), "", *lines, f"wrote {file} and {suite}."])
+
+
+def _can_record(dataset: Dataset) -> bool:
+    """Tell whether the table has one row for each id and time, as the ledger needs."""
+    contract = dataset.contract
+    return bool(contract.id) and not dataset.frame.duplicated(list(filter(None, (contract.id, contract.time)))).any()
 
 
 def _warnings(dataset: Dataset, settings: Settings) -> Iterator[str]:
@@ -53,5 +60,7 @@ def _notes(dataset: Dataset, dates: list[str], settings: Settings, file: Path) -
             f"the table has dates, in {listing(dates, 3)}. If its rows arrive in time, set `time` in {file}, so that "
             "the newest rows judge each model. `churngate backtest` then replays your history"
         )
+    if _can_record(dataset):
+        yield f"`record` is on in {file}, so a ledger keeps each decision that is served, with its id and cells"
     if any(url and public_url(url) != url for url in (settings.data, settings.population)):
         yield f"{file} leaves out the URL's options that could hold a secret; add back those that do not"
