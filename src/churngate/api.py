@@ -107,8 +107,8 @@ def flips(
     return found.reset_index(drop=True) if given.data is None else found.set_axis(given.data.index[found.index - 1])
 
 
-def monitor(data: Table, *, name: str, **settings: Any) -> MonitorResult:
-    """Check the champion on fresh rows, with or without labels. A breach is a result, not an error."""
+def monitor(data: Table | None = None, *, name: str, **settings: Any) -> MonitorResult:
+    """Check the champion on fresh rows, by default the ledger's newest. A breach is a result, not an error."""
     parsed, given = _parse(settings, data=data, name=name)
     return run_flow("monitor", parsed, parsed.data and public_url(parsed.data), given=given)
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from churngate.data.release import Release
 from churngate.errors import DataError
 from churngate.model.requests import read_json
 from churngate.servers.serving.answers import CSV, JSON, answer
@@ -29,7 +30,7 @@ RECORDS = ROWS.to_dict("records")
 def loaded():
     options = {"categorical": "shop", "value": "usage_hours", "bands": "0.2,0.5", "band_names": "low,middle,high"}
     model = retrain(TABLE, target="left", id="subscriber", model="linear", **options).model
-    return Loaded(SimpleNamespace(number=7), model)
+    return Loaded(SimpleNamespace(number=7), Release(model))
 
 
 def predictions(loaded, content):
@@ -65,12 +66,12 @@ def test_a_json_number_is_not_read_by_the_tables_notation(loaded):
     german = model.with_columns(lambda column: column.read_by(replace(column.dialect, decimal=",", thousands=".")))
     numbers, mixed = ([RECORDS[0] | {"usage_hours": cell} for cell in (1.234, last)] for last in (2.5, "2,5"))
     expected = predictions(loaded, {"inputs": numbers})
-    assert predictions(replace(loaded, predictor=german), {"inputs": mixed}) == expected
+    assert predictions(replace(loaded, release=Release(german)), {"inputs": mixed}) == expected
 
 
 def test_a_result_that_is_no_number_is_null(loaded):
     results = pd.DataFrame({"value_at_risk": [1.5, np.nan, np.inf]})
-    odd = replace(loaded, predictor=SimpleNamespace(predict=lambda _: results))
+    odd = replace(loaded, release=Release(SimpleNamespace(predict=lambda _: results)))
     assert [row["value_at_risk"] for row in predictions(odd, {"inputs": RECORDS[:3]})] == [1.5, None, None]
 
 

@@ -20,6 +20,7 @@ from mlflow.utils.file_utils import local_file_uri_to_path
 
 from churngate.config import Settings
 from churngate.errors import SettingsError
+from churngate.ledger import Ledger
 from churngate.servers.process import listen
 from churngate.servers.up import model_port
 from tests.servers.processes import PATIENCE, eventually, is_open, listening, service
@@ -39,7 +40,7 @@ BODY = ROWS.to_csv(index=False)
 @pytest.fixture(scope="module")
 def server(shared_home, tmp_path_factory):
     folder = tmp_path_factory.mktemp("serve")
-    command = ["churngate", "serve", "--name", NAME, "--port", "0", "--max-request-mb", "1"]
+    command = ["churngate", "serve", "--name", NAME, "--port", "0", "--max-request-mb", "1", "--record"]
     environment = {"CHURNGATE_HOME": str(shared_home[0]), "CHURNGATE_SERVE_TOKEN": TOKEN}
     with service(command, environment, folder, folder / "serve.log") as server:
         server.url = server.wait_for(lambda: re.search(r"(http://\S+)/invocations", server.output), "its address")[1]
@@ -102,6 +103,15 @@ def test_it_answers_503_until_there_is_a_champion(server, client, project):
     wait_for_version(client, easy_promotion(project))
     assert [client.get(path).status_code for path in ("/ping", "/health")] == [200] * 2
     assert scored(client).json() == {"predictions": predicted(project), "version": 1}
+
+
+def test_monitor_with_no_table_checks_what_the_server_has_recorded(client, project):
+    eventually(
+        lambda: client.get("/health").json() == {"recording": "ok", "waiting_rows": 0, "lost_rows": 0}, "a write"
+    )
+    health, answers = project.command("monitor", "--json").json, scored(client).json()["predictions"]
+    assert (health["rows"], health["data"].startswith("the ledger at")) == (len(ROWS), True)
+    assert health["expected"]["positive_rate"] == pytest.approx(pd.DataFrame(answers)["probability"].mean())
 
 
 def test_a_promotion_and_a_rollback_lose_no_request_and_no_answer_mixes_versions(server, project):
@@ -263,3 +273,7 @@ def test_an_adopted_model_is_served_and_a_large_request_holds_up_no_other_nor_is
             adopted.hold.unlink(missing_ok=True)
         assert large.result().json()["predictions"] == expected * 100
     assert TOKEN not in server.output
+    # The stop wrote what was waiting, with the answer that was still under way.
+    recorded = Ledger.of(Settings(name=NAME)).read(cells=True).query(f"version == {project.champion}")
+    assert recorded["probability"].tolist() == [row["probability"] for row in expected * 102]
+    assert recorded["cell_tenure_months"].tolist() == rows["tenure_months"].tolist() * 102

@@ -135,7 +135,7 @@ def flips(options: Namespace, settings: Settings) -> int:
 
 def monitor(options: Namespace, settings: Settings) -> int:
     """Check the champion, and print what was found."""
-    health = _flow("monitor", settings, public_url(settings.require("data")))
+    health = _flow("monitor", settings, options.data and public_url(options.data))
     _print(health, options)
     if health.starts_retrain:
         print("note: `churngate up` is starting a retrain; follow it in Prefect", file=sys.stderr)
@@ -178,7 +178,7 @@ def serve(options: Namespace, settings: Settings) -> int:
         print(f"loading the champion of {name}. Ctrl-C stops the server.", file=sys.stderr)
         from churngate.servers.serving import server
 
-        server.serve([name], listener, settings.max_request_mb)
+        server.serve([settings], listener, settings.max_request_mb)
     print("stopped", file=sys.stderr)
     return 0
 

@@ -28,13 +28,13 @@ _SETTINGS: dict[str, tuple[str | type[Group], ...]] = {
     "predict": ("name", "id", "scheduler", LedgerSettings, Reading),
     "flips": ("name", "id", Reading),
     "history": ("name",),
-    "monitor": ("name", "max_calibration_error", "prior", MonitorSettings, Reading),
+    "monitor": ("name", "ledger", "max_calibration_error", "prior", MonitorSettings, Reading),
     "audit": ("name", "ledger", "target", "id", "time", "label_delay", "prior", "max_calibration_error", Reading),
     "approve": ("name",),
     "rollback": ("name",),
     "adopt": ("name", "positive", "threshold"),
-    "serve": ("name", "max_request_mb"),
-    "up": ("name", ServerSettings),
+    "serve": ("name", "record", "ledger", "id", "max_request_mb"),
+    "up": ("name", "record", "ledger", ServerSettings),
 }
 
 
@@ -115,7 +115,9 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     command(
         "history", "List each version's verdict and data, and every move of the alias; write them as a page.", json=True
     )
-    command("monitor", "Check the champion on fresh rows, with or without labels.", table=True, json=True)
+    monitor = command("monitor", "Check the champion on fresh rows, with or without labels.", json=True)
+    monitor.add_argument("data", nargs="?", metavar="DATA", help="The fresh rows. Default: the ledger's newest.")
+    monitor.usage = "%(prog)s [DATA] [flags]"
     command("audit", "Join outcomes to the ledger, and judge each version by what happened.", table=True, json=True)
     signed(
         command("approve", "Promote a challenger that waits for sign-off, or that the gate held back.")

@@ -57,7 +57,9 @@ def _fields(flow: str, project: Settings) -> dict[str, _Field]:
         },
         "monitor": {
             "data": _Field(
-                "Table", "Fresh rows: a file in the project's folder.", "string", project.monitor_data, True
+                "Table",
+                "Fresh rows: a file in the project's folder. Without one, the newest rows that were recorded.",
+                value=project.monitor_data,
             ),
             "overrides": more("--max-drift 0.1 --decimal ,"),
         },

@@ -8,6 +8,7 @@ from prefect.states import Completed
 from pydantic import Field
 
 from churngate.config import Settings
+from churngate.config.flags import parse_flags
 from churngate.flows.outputs import check_place
 from churngate.flows.parameters import Given, deployed_project, in_memory, required, run_settings
 from churngate.flows.refusals import refusing
@@ -45,9 +46,12 @@ def score(
 def monitor(settings: Given = None, data: str | None = None, overrides: str | None = None) -> Any:
     """Check the champion on fresh rows: drift, expected results and, where they have labels, real ones."""
     given = in_memory.get()
-    table = required(data, "the table of fresh rows") if given.data is None else None
-    settings = run_settings(settings, overrides, table=table)
-    health = monitoring.monitor(settings, given, tracked(settings, "monitor"), PREFECT)
+    is_named = bool(data) or given.data is not None or "data" in parse_flags(overrides or "")
+    settings = run_settings(settings, overrides, table=data)
+    if deployment.id and not is_named:
+        # A schedule must not call the champion healthy on the rows that it learnt from.
+        settings = settings.model_copy(update={"data": None})
+    health = monitoring.monitor(settings, given if is_named else None, tracked(settings, "monitor"), PREFECT)
     return Completed(name="Breach" if health.breaches else "Healthy", message=health.summary, data=health)
 
 

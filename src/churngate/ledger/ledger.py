@@ -125,6 +125,13 @@ class Ledger:
 
         return self._reading(size)
 
+    def count_of_last_day(self) -> int:
+        """Count the entries of the 24 hours up to the latest one or, where times are numbers, of the latest time."""
+        if not (files := self._reading(list)):
+            return 0
+        times = self.read(["time"], start=files[0].end - 2)["time"]
+        return int((times > times.max() - 1 if files[0].dated else times == times.max()).sum())
+
     def newest(self, rows: int, recorded_after: float | None = None) -> pd.DataFrame:
         """Return up to so many of the newest rows, as a table that a predictor can score. It may have none.
 

@@ -16,6 +16,8 @@ from churngate.model.reading.columns import Column, cells_of, examples, has_colu
 from churngate.model.reading.dates import looks_like_date, possible_orders
 
 NOT_RECORDED = "add --no-record to score without the ledger"
+# NA can be a real id, as it is Namibia's.
+MISSING_IDS = ("", "N/A", "#N/A", "NULL", "null", "NaN", "nan", "\\N")
 
 
 def parse_time(text: str, key: str, date_order: str | None = None) -> tuple[float, bool]:
@@ -65,8 +67,7 @@ class Stamper:
     def ids(self, frame: pd.DataFrame) -> pd.Series:
         """Return the ids as text. Every row must have one."""
         ids = read_ids(cells_of(frame, self.id, f"the ledger needs each row's id; add it, or {NOT_RECORDED}"))
-        # NA can be a real id, as it is Namibia's.
-        if (missing := ids.isin(["", "N/A", "#N/A", "NULL", "null", "NaN", "nan", "\\N"]).to_numpy()).any():
+        if (missing := ids.isin(MISSING_IDS).to_numpy()).any():
             where = f"{pluralize(int(missing.sum()), 'row')}: {examples(ids, missing)}"
             raise DataError(
                 f'the id column "{shorten(self.id)}" is missing in {where}', f"fill it in, or {NOT_RECORDED}"

@@ -41,17 +41,16 @@ def up(projects: list[Settings], on_ready: Callable[[dict[str, str], list[str]],
         for file in (ready, addresses):
             file.unlink(missing_ok=True)
         children, endpoints = [], {}
-        if names := [project.model_name for project in projects if project.serve]:
+        if served := [project for project in projects if project.serve]:
+            names = [project.model_name for project in served]
             listener = stack.enter_context(model_port(settings))
             endpoints = {f"model {name}": f"{url_of(listener)}/models/{name}/invocations" for name in names}
-            children.append(stack.enter_context(_own_model_server(listener, names, settings.max_request_mb)))
+            children.append(stack.enter_context(_own_model_server(listener, served, settings.max_request_mb)))
         servers = _start_servers(stack, settings)
         own = {server.name: f"http://{HOST}:{port}" for server, port in servers}
         addresses.with_suffix(".new").write_text(json.dumps(own))
         addresses.with_suffix(".new").replace(addresses)
-        environment = {
-            PROJECT_VARIABLE: json.dumps({project.model_name: project.model_dump() for project in projects}),
-            "CHURNGATE_HOME": str(home()),
+        environment = _handed_down(projects) | {
             "PREFECT_API_URL": prefect_server() or f"{own['prefect']}/api",
             "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "INFO",
         }
@@ -110,11 +109,19 @@ def _own_mlflow_server(listener: socket.socket) -> AbstractContextManager[Child]
     return server_on(listener, "mlflow", "mlflow_server", [], environment)
 
 
-def _own_model_server(listener: socket.socket, names: list[str], megabytes: float) -> AbstractContextManager[Child]:
+def _own_model_server(
+    listener: socket.socket, projects: list[Settings], megabytes: float
+) -> AbstractContextManager[Child]:
     """Start one server for all the champions."""
     # A token that cannot be used is explained here, and not in the server's log.
     token()
-    return server_on(listener, "model", "serving.server", [str(megabytes), *names], {"CHURNGATE_HOME": str(home())})
+    return server_on(listener, "model", "serving.server", [str(megabytes)], _handed_down(projects))
+
+
+def _handed_down(projects: list[Settings]) -> dict[str, str]:
+    """Return the variables that give a child process the home and the projects' settings."""
+    settings = {project.model_name: project.model_dump() for project in projects}
+    return {PROJECT_VARIABLE: json.dumps(settings), "CHURNGATE_HOME": str(home())}
 
 
 def model_port(settings: Settings) -> socket.socket:
@@ -129,7 +136,9 @@ def model_port(settings: Settings) -> socket.socket:
 
 
 def check_crons(settings: Settings) -> None:
-    """Refuse a cron line that Prefect cannot read, that never falls due, or that counts seconds."""
+    """Refuse a cron line that Prefect cannot read, that never falls due, that counts seconds, or that lacks rows."""
+    if settings.monitor_cron and not (settings.monitor_data or settings.record):
+        raise SettingsError("monitor_cron needs rows to check", "set monitor_data, or `record = true` for the ledger's")
     for key in CRON_KEYS.values():
         if (line := getattr(settings, key)) and (fault := _cron_fault(line, settings.timezone)):
             raise SettingsError(f'{key}: "{shorten(line)}" is not a cron line: {fault}', _CRON_HINT)

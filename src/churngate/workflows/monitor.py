@@ -6,11 +6,13 @@ from dataclasses import replace
 from churngate.config import Settings
 from churngate.config.environment import home
 from churngate.data.release import Release
-from churngate.errors import SettingsError
+from churngate.errors import DataError, SettingsError, listing
+from churngate.ledger import Ledger
 from churngate.model.reading.cells import Dialect
+from churngate.model.reading.columns import has_columns, names_of
 from churngate.monitoring.health import examine
 from churngate.monitoring.past_checks import PastCheck
-from churngate.pipeline.reading import read_frame
+from churngate.pipeline.reading import TableSource, read_frame
 from churngate.progress import say
 from churngate.report.monitor import MonitorResult, health_page
 from churngate.tables import describe_source
@@ -20,27 +22,57 @@ from churngate.workflows.in_memory import InMemory
 from churngate.workflows.orchestrator import Orchestrator
 from churngate.workflows.predict import load
 
+# A quiet day's rows are made up to the fewest with earlier ones.
+_FEWEST_ROWS, _MOST_ROWS = 1_000, 200_000
+
 
 def monitor(
-    settings: Settings, given: InMemory, tracking: AbstractContextManager[Run], orchestrator: Orchestrator
+    settings: Settings, given: InMemory | None, tracking: AbstractContextManager[Run], orchestrator: Orchestrator
 ) -> MonitorResult:
-    """Check the champion, within the MLflow run that `tracking` opens. A name with no champion gets no run."""
+    """Check the champion, within the MLflow run that `tracking` opens. A name with no champion gets no run.
+
+    Where no table is `given`, the rows are the ledger's newest or, if it has none, those of the settings' `data`.
+    """
     champion = orchestrator.step(load)(settings)
+    source, origin = _recorded_rows(champion, settings) if given is None else _named(given.source(settings))
     with tracking as run:
-        return orchestrator.step(check_champion)(champion, settings, given, run, orchestrator)
+        return orchestrator.step(check_champion)(champion, settings, source, origin, run, orchestrator)
+
+
+def _named(source: TableSource) -> tuple[TableSource, str]:
+    return source, describe_source(source)
+
+
+def _recorded_rows(champion: Release, settings: Settings) -> tuple[TableSource, str]:
+    """Return the rows of the ledger's last day, and what to call them."""
+    ledger = Ledger.of(settings)
+    if not (count := ledger.count_of_last_day()):
+        if not settings.data:
+            hint = "name a table of fresh rows, or first score some with --record"
+            raise SettingsError(f"no table is given, and the ledger at {ledger.place} is empty", hint)
+        say("note: no table is given and nothing is recorded, so this checks the project's own table")
+        return _named(settings.data)
+    rows = ledger.newest(min(max(count, _FEWEST_ROWS), _MOST_ROWS))
+    if absent := [name for name in names_of(champion.predictor.columns) if not has_columns(rows, [name])]:
+        raise DataError(
+            f"version {champion.number} reads {listing(absent)}, which the ledger's newest rows do not have",
+            "score some rows with this version first, or name a table of fresh rows",
+        )
+    say(f"read the newest {len(rows):,} rows of the ledger at {ledger.place}")
+    return rows, f"the ledger at {ledger.place}"
 
 
 def check_champion(
-    release: Release, settings: Settings, given: InMemory, run: Run, orchestrator: Orchestrator
+    release: Release, settings: Settings, source: TableSource, origin: str, run: Run, orchestrator: Orchestrator
 ) -> MonitorResult:
     """Examine the champion on fresh rows, write its page, log what was found, and emit an event on a breach."""
     if not (release.trained_model and release.profile and release.number):
         raise SettingsError(
             "an adopted champion has no profile of its training rows to compare with", "retrain once first"
         )
-    frame = read_frame(source := given.source(settings), settings, release, [settings.target])
+    frame = read_frame(source, settings, release, [settings.target])
     model = release.trained_model.with_flags(settings.select(Dialect))
-    health = replace(examine(model, release.profile, frame, settings, release.number), data=describe_source(source))
+    health = replace(examine(model, release.profile, frame, settings, release.number), data=origin)
     earlier = earlier_checks(run)
     check = PastCheck.of(health, earlier)
     page = health_page(health, settings.max_drift, [check, *earlier]).encode()

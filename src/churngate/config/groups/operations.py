@@ -26,8 +26,10 @@ class ServerSettings(Group):
     heading, in_digest = "Schedules and servers", False
 
     cron: str | None = setting(None, "When `churngate up` retrains, as a cron line.")
-    monitor_cron: str | None = setting(None, "When `churngate up` monitors, as a cron line.", needs=("monitor_data",))
-    monitor_data: str | None = setting(None, "The fresh rows that a scheduled `monitor` reads.", "FILE")
+    monitor_cron: str | None = setting(None, "When `churngate up` monitors, as a cron line.")
+    monitor_data: str | None = setting(
+        None, "The fresh rows that a scheduled `monitor` reads. Default: the ledger's newest.", "FILE"
+    )
     score_cron: str | None = setting(
         None, "When `churngate up` scores, as a cron line.", needs=("score_data", "score_output")
     )

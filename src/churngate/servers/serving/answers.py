@@ -12,16 +12,25 @@ from churngate.model.reading.columns import names_of
 from churngate.model.requests import read_csv, read_json
 from churngate.model.scoring import Model
 from churngate.servers.serving.follower import Loaded
+from churngate.servers.serving.recorder import Recorder
+from churngate.servers.serving.scored import Scored
 from churngate.tables.values import typed_frame
 
 CSV, JSON = "text/csv", "application/json"
 
 
-def answer(loaded: Loaded, body: bytes, media_type: str) -> bytes:
+def answer(loaded: Loaded, body: bytes, media_type: str, recorder: Recorder | None = None) -> bytes:
     """Score a request's rows, and return them as MLflow's server would, with the version."""
     try:
         frame = _read(loaded.predictor, body, media_type)
-        predictions = _records(loaded.predictor.predict(frame)) if len(frame) else []
+        if not len(frame):
+            predictions = []
+        elif recorder:
+            scored = Scored.of(loaded, frame)
+            predictions = _records(scored.predictions.to_frame(frame.index))
+            recorder.add(scored, len(body))
+        else:
+            predictions = _records(loaded.predictor.predict(frame))
     except UnicodeError:
         raise DataError("the request is not valid UTF-8") from None
     return json.dumps({"predictions": predictions, "version": loaded.version.number}, allow_nan=False).encode()

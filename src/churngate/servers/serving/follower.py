@@ -2,8 +2,9 @@
 
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from churngate.data.release import Release
 from churngate.errors import ChurngateError, cause_of
 from churngate.model.predictor import Predictor
 from churngate.progress import say, warn
@@ -20,7 +21,12 @@ class Loaded:
     """A version that is ready to score. A request takes one of these once, so its answer cannot mix two."""
 
     version: Version
-    predictor: Predictor
+    release: Release
+
+    @property
+    def predictor(self) -> Predictor:
+        """What scores a request."""
+        return self.release.predictor
 
 
 class Follower:
@@ -73,7 +79,7 @@ class Follower:
         return True
 
     def _load(self, registry: Registry, champion: Version) -> None:
-        predictor = load_version(registry.client, champion).predictor
-        self.loaded = Loaded(champion, predictor.for_server())
+        release = load_version(registry.client, champion)
+        self.loaded = Loaded(champion, replace(release, predictor=release.predictor.for_server()))
         self.is_current, self._tried, self._problem = True, None, None
         say(f"{self.name}: serving version {champion.number}")

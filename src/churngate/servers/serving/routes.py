@@ -18,14 +18,17 @@ from churngate.errors import DataError, cause_of
 from churngate.progress import warn
 from churngate.servers.serving.answers import CSV, JSON, answer
 from churngate.servers.serving.follower import Follower, Loaded
+from churngate.servers.serving.recorder import Recorder
 
 VERSION_HEADER = "X-Model-Version"
 _SMALL_BYTES = 20_000
 
 
-def application(followers: list[Follower], hosts: list[str], token: str | None, max_bytes: int) -> Starlette:
+def application(
+    followers: list[Follower], recorders: dict[str, Recorder], hosts: list[str], token: str | None, max_bytes: int
+) -> Starlette:
     """Serve each model under /models/NAME, and the first also at the root, to requests that name one of `hosts`."""
-    models = {follower.name: _Model(follower, token, max_bytes).routes() for follower in followers}
+    models = {one.name: _Model(one, recorders.get(one.name), token, max_bytes).routes() for one in followers}
     mounts = [Mount(f"/models/{name}", routes=routes) for name, routes in models.items()]
     return Starlette(
         routes=[*models[followers[0].name], *mounts],
@@ -37,8 +40,8 @@ def application(followers: list[Follower], hosts: list[str], token: str | None, 
 class _Model:
     """One model's routes."""
 
-    def __init__(self, follower: Follower, token: str | None, max_bytes: int) -> None:
-        self.follower, self.token, self.max_bytes = follower, token, max_bytes
+    def __init__(self, follower: Follower, recorder: Recorder | None, token: str | None, max_bytes: int) -> None:
+        self.follower, self.recorder, self.token, self.max_bytes = follower, recorder, token, max_bytes
         # Scoring stays off the event loop, which answers health checks. Large requests queue apart from small ones.
         # More threads would only take turns at Python's lock, each with a table in memory.
         self.small, self.large = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
@@ -53,7 +56,8 @@ class _Model:
 
     async def health(self, _: Request) -> Response:
         self._loaded()
-        return Response("\n", media_type=JSON)
+        # A server that cannot record still answers, so it must not be taken out of service.
+        return Response(json.dumps(self.recorder.health()) if self.recorder else "\n", media_type=JSON)
 
     async def version(self, request: Request) -> Response:
         self._authorize(request)
@@ -67,7 +71,7 @@ class _Model:
         media_type, body = _media_type(request), await self._body(request)
         loaded, thread = self._loaded(), self.small if len(body) <= _SMALL_BYTES else self.large
         try:
-            content = await asyncio.wrap_future(thread.submit(answer, loaded, body, media_type))
+            content = await asyncio.wrap_future(thread.submit(answer, loaded, body, media_type, self.recorder))
         except DataError as error:
             # Its hint names flags, which a caller does not have.
             return _error(400, error.message, loaded)

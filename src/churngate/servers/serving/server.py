@@ -1,16 +1,22 @@
-"""Run the model server. `up` does so with `python -m churngate.servers.serving.server FD MEGABYTES NAME...`."""
+"""Run the model server. `up` does so with `python -m churngate.servers.serving.server FD MEGABYTES`."""
 
+import json
 import logging
+import os
 import socket
 import sys
 import threading
 import time
+from contextlib import ExitStack
 
 import uvicorn
 
+from churngate.config import Settings
+from churngate.config.environment import PROJECT_VARIABLE
 from churngate.servers.process import until_stopped
 from churngate.servers.serving.address import allowed_hosts, token
 from churngate.servers.serving.follower import Follower
+from churngate.servers.serving.recorder import Recorder
 from churngate.servers.serving.routes import application
 
 _FIRST_LOAD_SECONDS = 20
@@ -19,10 +25,11 @@ _LAST_REQUESTS_SECONDS = 10
 _KEEP_ALIVE_SECONDS = 75
 
 
-def serve(names: list[str], listener: socket.socket, max_request_mb: float) -> None:
-    """Answer for each name's champion until SIGINT or SIGTERM, and then finish the requests that are under way."""
-    followers = [Follower(name) for name in names]
-    app = application(followers, allowed_hosts(listener), token(), round(max_request_mb * 1e6))
+def serve(projects: list[Settings], listener: socket.socket, max_request_mb: float) -> None:
+    """Answer for each project's champion until SIGINT or SIGTERM. Then finish the requests under way, and recording."""
+    followers = [Follower(project.model_name) for project in projects]
+    recorders = {project.model_name: Recorder(project) for project in projects if project.record}
+    app = application(followers, recorders, allowed_hosts(listener), token(), round(max_request_mb * 1e6))
     config = uvicorn.Config(
         app,
         log_level="warning",
@@ -35,7 +42,9 @@ def serve(names: list[str], listener: socket.socket, max_request_mb: float) -> N
     )
     # An answer's header and body are two writes. Without this, the second waits 40 ms for the first's receipt.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    with until_stopped():
+    with ExitStack() as recording, until_stopped():
+        for recorder in recorders.values():
+            recording.enter_context(recorder.running())
         deadline = time.monotonic() + _FIRST_LOAD_SECONDS
         # Early callers wait in the socket's queue, and so get no 503 from a server that is about to have its champion.
         for follower in followers:
@@ -47,4 +56,5 @@ def serve(names: list[str], listener: socket.socket, max_request_mb: float) -> N
 if __name__ == "__main__":
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("churngate").setLevel(logging.INFO)
-    serve(sys.argv[3:], socket.socket(fileno=int(sys.argv[1])), float(sys.argv[2]))
+    served = [Settings.model_validate(values) for values in json.loads(os.environ[PROJECT_VARIABLE]).values()]
+    serve(served, socket.socket(fileno=int(sys.argv[1])), float(sys.argv[2]))

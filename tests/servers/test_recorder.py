@@ -1,0 +1,124 @@
+"""What a server records of its answers, with no server around it."""
+
+import json
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from churngate.config import Settings
+from churngate.data.release import Release
+from churngate.errors import SettingsError
+from churngate.ledger import Layout, Ledger
+from churngate.model.reading.dates import today
+from churngate.servers.serving.answers import CSV, JSON, answer
+from churngate.servers.serving.follower import Loaded
+from churngate.servers.serving.recorder import Recorder
+from churngate.servers.up import check_crons
+from tests.support.ledger import record
+from tests.support.pipeline import retrain
+from tests.support.project import table
+
+ROWS = table(30).drop(columns="left")
+RECORDS = json.loads(ROWS.to_json(orient="records"))
+MARCH = (pd.Timestamp("2025-03-01") - pd.Timestamp(0)).days
+
+
+@pytest.fixture(scope="module")
+def model():
+    return retrain(table(1500), target="left", id="subscriber", model="linear", bands="0.2,0.5").model
+
+
+class Server:
+    def __init__(self, model, folder, **options):
+        settings = Settings(name="subs", record=True, ledger=str(folder / "ledger"))
+        self.recorder, self.ledger = Recorder(settings, **options), Ledger.of(settings)
+        self.loaded = Loaded(
+            SimpleNamespace(number=7), Release(model, 7, SimpleNamespace(**vars(model.contract) | {"time": "day"}))
+        )
+
+    def ask(self, *records):
+        body = json.dumps({"inputs": records}).encode()
+        return json.loads(answer(self.loaded, body, JSON, self.recorder))["predictions"]
+
+    def written(self):
+        self.recorder.write()
+        return self.ledger.read()
+
+
+@pytest.fixture
+def server(model, tmp_path):
+    return Server(model, tmp_path)
+
+
+def test_the_ledger_has_each_answer_and_cells_that_score_the_same_again(server, model):
+    before = today()
+    with server.recorder.running():
+        answers = [server.ask(one)[0] for one in RECORDS[:20]]
+        body = ROWS.tail(10).rename(columns=str.upper).to_csv(index=False).encode()
+        answers += json.loads(answer(server.loaded, body, CSV, server.recorder))["predictions"]
+    assert answers == model.predict(ROWS).to_dict("records")
+    entries = server.ledger.read()
+    assert entries["id"].tolist() == ROWS["subscriber"].astype(str).tolist()
+    assert entries["probability"].tolist() == [one["probability"] for one in answers]
+    assert entries["action"].tolist() == np.digitize(entries["probability"], [0.2, 0.5]).tolist()
+    assert entries["time"].between(before, today()).all() and set(entries["version"]) == {7}
+    assert sorted(model.predict(server.ledger.newest(30))["probability"]) == sorted(entries["probability"])
+
+
+def test_an_id_has_an_entry_for_each_time_and_a_row_with_none_is_kept_apart(server):
+    row = RECORDS[0] | {"subscriber": "a"}
+    for changes in [{}, {}, {"day": "2025-03-01", "tenure_months": 1}, {"day": "2025-03-01"}]:
+        last = server.ask(row | changes)
+    server.ask(*(row | {"subscriber": none, "day": "2025-03-02"} for none in (None, "", "NULL")))
+    entries = server.written()
+    assert entries["id"].fillna("none").tolist() == ["a", "none", "none", "none", "a", "a"]
+    assert entries.loc[0, ["time", "probability"]].tolist() == [MARCH, last[0]["probability"]]
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [{"subscriber": [1]}, {"subscriber": "\ud800"}, {"plan": "\ud800"}, {"day": "soon"}, {"day": "9999-12-31"}],
+    ids=ascii,
+)
+def test_an_odd_request_spoils_no_other(server, odd):
+    server.ask(RECORDS[0] | {"day": "2025-03-01"})
+    server.ask(RECORDS[1] | odd)
+    times = server.written()["time"].tolist()
+    assert times == [MARCH, pytest.approx(today(), abs=0.01)]
+
+
+def test_among_times_that_are_numbers_a_row_with_none_is_counted_as_lost(server):
+    record(server.ledger, ["a"], 1, 0.5, layout=Layout(dated=False))
+    server.ask(RECORDS[0])
+    server.recorder.write()
+    server.ask(RECORDS[1] | {"day": 2}, RECORDS[2])
+    assert server.written()["time"].tolist() == [1, 2]
+    assert server.recorder.health() == {"recording": "failing", "waiting_rows": 0, "lost_rows": 2}
+
+
+def test_it_answers_while_the_ledger_cannot_be_written_keeps_what_fits_and_recovers(model, tmp_path):
+    server = Server(model, tmp_path, most_bytes=30_000)
+    (tmp_path / "ledger").write_text("a file in the folder's place")
+    for _ in range(12):
+        assert len(server.ask(*RECORDS)) == 30
+        server.recorder.write()
+    state, waiting, lost = server.recorder.health().values()
+    assert (state, waiting + lost) == ("failing", 360) and waiting > 30 and lost > 0
+    (tmp_path / "ledger").unlink()
+    assert len(server.written()) == waiting
+    server.ask(RECORDS[0])
+    assert len(server.written()) == waiting + 1
+    assert server.recorder.health() == {"recording": "ok", "waiting_rows": 0, "lost_rows": lost}
+
+
+def test_the_last_day_is_that_of_the_latest_entry(server):
+    assert server.ledger.count_of_last_day() == 0
+    record(server.ledger, list("abcd"), MARCH + np.array([-3, -0.8, -0.5, 0.25]), 0.5)
+    assert server.ledger.count_of_last_day() == 2
+
+
+def test_a_schedule_for_monitor_needs_a_table_or_a_ledger():
+    with pytest.raises(SettingsError, match="monitor_cron needs rows"):
+        check_crons(Settings(monitor_cron="@daily"))
