@@ -91,7 +91,8 @@ def test_a_models_life_from_python_is_what_the_commands_report(project, monkeypa
 
     health = churngate.monitor(polar.with_columns(pl.lit("basic").alias(MARKUP)), name=name)
     printed = project.command("monitor", project.file(fresh.assign(**{MARKUP: "basic"})), "--json").json
-    assert json.loads(json.dumps(health.to_dict())) | {"report": None} == printed | {"report": None}
+    own = {"report": health.report, "data": "the DataFrame"}
+    assert json.loads(json.dumps(health.to_dict())) == printed | own
 
     back = churngate.rollback(name=name, reason="complaints", data=polar)
     assert (back.version, round(back.churn * back.rows)) == (1, len(flips))

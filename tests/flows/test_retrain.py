@@ -71,7 +71,8 @@ def test_a_first_model_a_challenger_and_a_repeat(project):
     pd.testing.assert_frame_equal(served.predict(rows), predicted.drop(columns="subscriber"), check_exact=True)
     assert served.metadata.get_output_schema().input_names() == ["probability", "decision", "held"]
 
-    third = project.run(table(30_000), "--seed", 1, "--score-data", project.file(table(900), "due.csv"))
+    Path("churngate.toml").write_text(f'score_data = "{project.file(table(900), "due.csv").name}"')
+    third = project.run(table(30_000), "--seed", 1)
     assert third.json["churn_rows"] == 900
     assert third.json["churn"]["against_first"] != third.json["churn"]["churn"]
     assert int(project.registry.entry().aliases["challenger"]) == 3

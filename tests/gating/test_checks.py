@@ -108,10 +108,10 @@ def test_a_band_tuned_to_the_aim_passes_the_gate_as_often_as_stated():
     assert aim_for_gate(0.025, 100, 100) == UNREACHABLE
 
 
-def test_a_band_set_on_the_gate_rows_breaks_the_budget_at_most_one_time_in_twenty():
+def test_a_band_set_on_the_gate_rows_breaks_the_budget_at_most_one_time_in_a_hundred():
     # A band that leaves k flips truly flips more than the budget just when the budget's own band would leave k or
     # fewer, and that count is binomial. So the rule's error rate is exact, where a simulation's would be noisy.
     bands = band_trials(World(1400, 0.25), 100)
     (flips,) = bands["flips"].unique()
-    assert 0.03 < binom.cdf(flips, 1400, 0.025) <= 0.05
+    assert binom.cdf(flips, 1400, 0.025) <= 0.01 < binom.cdf(flips + 1, 1400, 0.025)
     assert bands["true churn"].mean() == pytest.approx((flips + 1) / 1401, rel=0.06)

@@ -31,9 +31,9 @@ def test_telco_from_half_to_whole(tmp_path):
     half = pd.read_csv(shared("telco/Telco-Customer-Churn.csv")).tail(3522)
     first = full_retrain(half, **TELCO)
     assert (first.verdict.outcome, full_retrain(half, first, **TELCO)) == ("promoted", None)
-    second = full_retrain(str(shared("telco/Telco-Customer-Churn.csv")), first, **TELCO)
+    second = full_retrain(str(shared("telco/Telco-Customer-Churn.csv")), first, **TELCO, max_churn=0.015)
     assert second.verdict.outcome == "promoted"
-    assert second.verdict.metrics["baseline"]["churn"] > 0.025
+    assert second.verdict.metrics["baseline"]["churn"] > 0.015 > second.verdict.churn["churn"] > 0
 
 
 def test_telco_with_damaged_charges_and_tenures_is_refused_and_not_up_for_approval():

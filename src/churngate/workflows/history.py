@@ -58,7 +58,8 @@ class History(Shown):
 
 def history(settings: Settings) -> History:
     """Read a name's history from the registry."""
-    return history_of(Registry(connect(create=False), settings.model_name))
+    name = settings.model_name
+    return history_of(Registry(connect(create=False), name))
 
 
 def history_of(registry: Registry) -> History:
