@@ -155,7 +155,7 @@ def test_in_time_order_rows_like_the_newest_are_no_change_even_when_old_rows_wei
         frame = rows(count, seed, mean=1.5)
         return frame.assign(y=1 - frame["y"])
 
-    run = trained(pd.concat([rows(2400, 0, mean=0), recent(3600, 2)]).assign(t=range(6000)), time="t")
+    run = trained(pd.concat([rows(2400, 0, mean=-1), recent(3600, 2)]).assign(t=range(6000)), time="t")
     assert run.verdict.timeline["half_life"]
     health = check(run, recent(2000, 3).drop(columns="y"))
     assert (health.breaches, health.reference) == ([], "newest")

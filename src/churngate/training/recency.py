@@ -22,6 +22,7 @@ _SHORTEST = 250
 _PERIODS = 3
 _SHORTEST_PERIOD, _LONGEST_PERIOD = 0.1, 0.25
 _FEWEST_ROWS = 100
+_SLIGHT_LOSS = 0.1
 
 
 def age_weights(times: Floats | None, half_life: float | None) -> Floats | None:
@@ -47,7 +48,7 @@ def choose_half_life(
 
     The periods are the last three among the training rows. Each is about `horizon` rows long, since what helps over a
     few rows may harm over more. A shorter half-life is taken only where it beats the longer ones by a standard error,
-    and loses by one in no period: what helps only at times is following a season.
+    and clearly loses in no period: what helps only at times is following a season.
 
     The label `delay` is left out before each period. Outcomes that overlap with its own would favour the newest rows.
     """
@@ -84,7 +85,9 @@ def choose_half_life(
     chosen = 0
     for shorter in range(1, len(shares)):
         gains = [loss[chosen] - loss[shorter] for loss in losses]
-        if _is_shown(np.concatenate(gains)) and not any(_is_shown(-gain) for gain in gains):
+        # Before a sudden change, forgetting costs a little. That must not outweigh all that it gains afterwards.
+        slight = _SLIGHT_LOSS * max(gain.mean() for gain in gains)
+        if _is_shown(np.concatenate(gains)) and not any(_is_shown(-gain) and -gain.mean() > slight for gain in gains):
             chosen = shorter
     return None if (share := shares[chosen]) is None else round(share * len(train))
 
