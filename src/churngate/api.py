@@ -52,7 +52,10 @@ def run(data: Table, **settings: Any) -> Verdict:
 
 
 def predict(data: Table, *, name: str, version: int | None = None, **settings: Any) -> pd.DataFrame:
-    """Score a table with the champion, or with `version`. A DataFrame's results have its index."""
+    """Score a table with the champion, or with `version`. A DataFrame's results have its index.
+
+    With `record`, the results' `attrs["changes"]` says who joined and left since the last scoring, by cause.
+    """
     parsed, given = _parse(settings, data=data, name=name)
     from churngate.workflows.predict import predict_frame
 
@@ -93,12 +96,27 @@ def backtest(
 
 
 def flips(
-    data: Table, *, name: str, old: int | None = None, new: int | None = None, held: bool = False, **settings: Any
+    data: Table | None = None,
+    *,
+    name: str,
+    old: int | None = None,
+    new: int | None = None,
+    held: bool = False,
+    changes: bool = False,
+    **settings: Any,
 ) -> pd.DataFrame:
     """Return the rows that two versions decide differently, and why. A DataFrame's rows keep its index.
 
     By default `new` is the champion, and `old` the version that it replaced. `held` adds the rows that `new` holds.
+    With `changes` and no table, return the ids that joined or left at the newest recorded scoring, or the one `at`.
     """
+    if changes:
+        if data is not None or old or new or held:
+            raise SettingsError("changes reads the ledger alone", "leave out the table, old, new and held")
+        parsed, _ = _parse(settings, name=name, record=True)
+        from churngate.workflows.changed_rows import changed_rows
+
+        return changed_rows(parsed, parsed.at)
     parsed, given = _parse(settings, data=data, name=name)
     from churngate.workflows.flips import flips
 

@@ -122,13 +122,22 @@ def predict(options: Namespace, settings: Settings) -> int:
 
 
 def flips(options: Namespace, settings: Settings) -> int:
-    """Write who flipped, and why."""
-    data = settings.require("data")
+    """Write who flipped or changed, and why."""
+    if options.changes and (options.data or options.old or options.new or options.held):
+        raise SettingsError("--changes reads the ledger alone", "leave out the table, --from, --to and --held")
+    if options.scored_at and not options.changes:
+        raise SettingsError("--at names a recorded scoring", "add --changes")
+    data = None if options.changes else settings.require("data")
     check_output(refuse_secret(options.output), inputs=project_inputs(settings, files=options.config))
     from churngate.tables import write_table
+    from churngate.workflows.changed_rows import changed_rows
     from churngate.workflows.flips import flips
 
-    write_table([flips(data, settings, options.old, options.new, held=options.held)], options.output)
+    if data is None:
+        table = changed_rows(settings, options.scored_at)
+    else:
+        table = flips(data, settings, options.old, options.new, held=options.held)
+    write_table([table], options.output)
     print(f"wrote them to {options.output}", file=sys.stderr)
     return 0
 

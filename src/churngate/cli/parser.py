@@ -26,7 +26,7 @@ _SETTINGS: dict[str, tuple[str | type[Group], ...]] = {
     "backtest": ("name", "max_changes", "cooldown", "record", *_RETRAINING),
     "gate": _COMPARING,
     "predict": ("name", "id", "scheduler", LedgerSettings, Reading),
-    "flips": ("name", "id", Reading),
+    "flips": ("name", "id", "ledger", Reading),
     "history": ("name",),
     "monitor": ("name", "ledger", "max_calibration_error", "prior", MonitorSettings, Reading),
     "audit": ("name", "ledger", "target", "id", "time", "label_delay", "prior", "max_calibration_error", Reading),
@@ -109,6 +109,10 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     flips.add_argument("--from", dest="old", type=_number, metavar="N", help="Default: the version that --to replaced.")
     flips.add_argument("--to", dest="new", type=_number, metavar="N", help="Default: the champion.")
     flips.add_argument("--held", action="store_true", help="Also list the rows that the newer version holds.")
+    flips.add_argument(
+        "--changes", action="store_true", help="Instead, list the ids that joined or left at a recorded scoring."
+    )
+    flips.add_argument("--at", dest="scored_at", metavar="DATE", help="That scoring's time. Default: the newest.")
     for scoring in (predict, flips):
         text = "A .csv, .tsv, .parquet or .xlsx file, here or at s3://."
         scoring.add_argument("--output", required=True, metavar="FILE", help=text)

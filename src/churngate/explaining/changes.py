@@ -13,7 +13,7 @@ from churngate.model.reading.cells import Flags, Floats
 from churngate.model.reading.columns import Rows
 
 Causes = NDArray[np.int8]
-NO_CAUSE = -1
+NO_CAUSE = UNKNOWN = -1
 
 
 class Cause(IntEnum):
@@ -32,29 +32,28 @@ class Stages:
     """Each row's yes or no at each stage from the last scoring to this one.
 
     `before` is what it was served, and is a no where it was not `in_last` scoring. `old_version` is what that scoring's
-    version says of today's cells, if it can tell, and `version` what today's says. `altered_before` and `altered` are
-    the cause for which each scoring served another yes or no than its version's.
+    version says of today's cells, as 1, 0 or `UNKNOWN`, and `version` what today's says. `altered_before` and
+    `altered` are the cause for which each scoring served another yes or no than its version's.
     """
 
     in_last: Flags
     before: Flags
     altered_before: Causes
-    old_version: Flags | None
+    old_version: NDArray[np.int8]
     version: Flags
     altered: Causes
     served: Flags
 
     def causes(self) -> Causes:
         """Credit each change to the last stage that made it: without that stage, the row would not have changed."""
-        is_unknown = np.full(len(self.served), self.old_version is None)
         rules = [
             (self.served == self.before, NO_CAUSE),
             (~self.in_last, Cause.new_or_departed),
             (self.served != self.version, self.altered),
-            (~is_unknown & (self.old_version == self.before), Cause.model),
+            (self.old_version == self.before, Cause.model),
             # Its version said the same last time, so this change was only put off.
             (self.altered_before != NO_CAUSE, self.altered_before),
-            (is_unknown, Cause.data_or_model),
+            (self.old_version == UNKNOWN, Cause.data_or_model),
         ]
         conditions, causes = zip(*rules, strict=True)
         return np.select(conditions, [np.asarray(one, np.int8) for one in causes], np.int8(Cause.data))
@@ -89,13 +88,14 @@ class Price:
 
 @dataclass(frozen=True)
 class Changes:
-    """What differs from the last scoring, which was at `since` and by `old_version`.
+    """What differs from the last scoring, which was at `since` and by `old_version`. The ids may share no time.
 
     `yes_before`, plus those that `joined`, less those that `left`, is `yes`. Of the ids that are `returning`, so many
     have `changed` their action, which may be a band. `holding` and `cooldown` are there where the settings are.
+    `allowed` is `max_changes` as a count.
     """
 
-    since: str
+    since: str | None
     old_version: int
     version: int
     yes_before: int
@@ -104,6 +104,8 @@ class Changes:
     left: dict[str, int]
     returning: int
     changed: int
+    allowed: int | None = None
+    is_list: bool = False
     holding: Price | None = None
     cooldown: Price | None = None
 

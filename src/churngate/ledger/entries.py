@@ -32,6 +32,7 @@ _TYPES = {
     "unheld": pa.int16(),
     "held": _TEXT,
     "previous": pa.int16(),
+    "cause": _TEXT,
     "levels": pa.int16(),
     "source": _TEXT,
     "recorded": _MOMENT,
@@ -72,7 +73,7 @@ def entries_of(
     if unheld is None:
         if predictions.levels > 2 and predictions.held.any():
             raise ValueError("rows that are held among more than two actions need `unheld`")
-        unheld = predictions.action != predictions.held
+        unheld = predictions.action ^ predictions.held
     columns = {"time": times, "id": ids, "key": keys} | decision_columns(version, predictions, unheld, previous)
     return pd.DataFrame(columns | (cells_read(rows) if rows else {}), copy=False)
 
@@ -87,6 +88,7 @@ def decision_columns(version: int, predictions: Predictions, unheld: Any, previo
         "unheld": np.asarray(unheld, np.int16),
         "held": pd.Categorical.from_codes(np.where(predictions.held, 0, -1), pd.Index(HELD)),
         "previous": np.asarray(previous, np.float64) if np.ndim(previous) else previous,
+        "cause": None,
         "levels": predictions.levels,
     }
 
@@ -157,7 +159,7 @@ def from_arrow(table: pa.Table) -> pd.DataFrame:
     """Return a file's entries as they are in memory."""
     frame = table.to_pandas()
     changed = {name: numbers_of(table[name]) for name in ("time", "recorded") if name in frame}
-    types = {"decision": bool, "previous": np.float64, "held": "str", "source": "str"}
+    types = {"decision": bool, "previous": np.float64, "held": "str", "cause": "str", "source": "str"}
     return frame.assign(**changed).astype({name: dtype for name, dtype in types.items() if name in frame})
 
 

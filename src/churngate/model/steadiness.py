@@ -32,11 +32,16 @@ class LastServed:
 
 @dataclass(frozen=True, repr=False)
 class Steadied:
-    """The predictions to serve, and which rows have another action than the version's, for each of the two reasons."""
+    """The predictions to serve, and which rows have another action than the version's, for each of the two reasons.
+
+    `after_cooldown` are the decisions before the budget is applied, and `allowed` is the budget as a count.
+    """
 
     predictions: Predictions
     by_cooldown: Flags
     by_changes: Flags
+    after_cooldown: Flags
+    allowed: int | None = None
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,7 @@ class Steadiness:
         """Apply the cooldown, and then the budget. Rows that are equally close are held in the order given."""
         probability, resting = version.calibrated, last.known & (last.since_yes < self.cooldown - _ROUNDING)
         action = after_cooldown = policy.without(probability, rows, version.action, resting)
+        most = None
         if self.max_changes is not None:
             counted = self._counted(policy, last, resting)
             previous = np.where(counted, last.action.astype(action.dtype), policy.as_newcomers(action))
@@ -68,7 +74,8 @@ class Steadiness:
             action = policy.limit_changes(probability, rows, action, previous, most)
         altered = action != version.action
         by_changes = altered & (action != after_cooldown)
-        return Steadied(_with_actions(policy, version, rows, action), altered & ~by_changes, by_changes)
+        served = _with_actions(policy, version, rows, action)
+        return Steadied(served, altered & ~by_changes, by_changes, policy.is_yes(after_cooldown), most)
 
     @staticmethod
     def _counted(policy: Policy, last: LastServed, resting: Flags) -> Flags:

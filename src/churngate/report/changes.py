@@ -1,8 +1,10 @@
 """What changed since the last scoring, for a reader."""
 
+from textwrap import indent
+
 from churngate.errors import pluralize
 from churngate.explaining.changes import Cause, Changes, Price
-from churngate.report.blocks import Grid
+from churngate.report.text import aligned
 
 _CAUSES = {
     Cause.new_or_departed: "new or departed ids",
@@ -20,24 +22,36 @@ _UNITS = {
 }
 
 
+def as_text(changes: Changes) -> str:
+    """Return it all for a terminal."""
+    return "\n".join([headline(changes), indent(aligned(_causes_table(changes), (0,)), "  "), *remarks(changes)])
+
+
+def as_markdown(changes: Changes) -> str:
+    """Return the table of causes."""
+    header, *rows = _causes_table(changes)
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---", "---:", "---:"], *rows))
+
+
 def headline(changes: Changes) -> str:
     """Say how many joined and left."""
     joined, left = sum(changes.joined.values()), sum(changes.left.values())
-    versions = "" if changes.old_version == changes.version else f" and version {changes.old_version}"
+    since = changes.since or "they were last scored"
+    versions = "" if changes.old_version == changes.version else f" (version {changes.old_version})"
     return (
-        f"since {changes.since}{versions}, {pluralize(joined, 'id')} joined the yeses and {left:,} left: "
+        f"since {since}{versions}, {pluralize(joined, 'id')} joined the yeses and {left:,} left: "
         f"{changes.yes_before:,} then, {changes.yes:,} now"
     )
 
 
-def causes_table(changes: Changes) -> Grid:
+def _causes_table(changes: Changes) -> list[list[str]]:
     """Return who joined and left, by cause."""
     counts = {cause: (changes.joined[cause.name], changes.left[cause.name]) for cause in Cause}
     always = _ALWAYS_SHOWN[:1] if any(counts[Cause.data_or_model]) else _ALWAYS_SHOWN
     rows = [
         [_CAUSES[cause], *map("{:,}".format, both)] for cause, both in counts.items() if any(both) or cause in always
     ]
-    return Grid([["because", "joined", "left"], *rows], (0,))
+    return [["because", "joined", "left"], *rows]
 
 
 def remarks(changes: Changes) -> list[str]:
@@ -46,12 +60,17 @@ def remarks(changes: Changes) -> list[str]:
     if changes.returning:
         share = changes.changed / changes.returning
         lines.append(f"{changes.changed:,} of {changes.returning:,} returning ids changed ({share:.1%})")
-    for key, price in (("cooldown", changes.cooldown), ("max_changes", changes.holding)):
-        if price:
-            lines.append(f"{key} altered {pluralize(price.rows, 'decision')}{_cost(price) if price.rows else ''}")
+    if changes.cooldown:
+        lines.append(f"cooldown altered {_priced(changes.cooldown)}")
+    if changes.holding and changes.allowed is not None:
+        budget = pluralize(changes.allowed, "new name" if changes.is_list else "change")
+        outside = " outside a cooldown" if changes.cooldown and not changes.is_list else ""
+        lines.append(f"max_changes allows {budget}{outside}, and held {_priced(changes.holding)}")
+        if changes.is_list and (joined := sum(changes.joined.values())) > changes.allowed:
+            lines.append(f"nobody was replaced, but {joined:,} places had no member left to keep them, and were filled")
     return lines
 
 
-def _cost(price: Price) -> str:
-    amount = _UNITS[price.measure].format(abs(price.cost))
-    return f", which is expected to {'cost' if price.cost >= 0 else 'gain'} {amount}"
+def _priced(price: Price) -> str:
+    rows, amount = pluralize(price.rows, "decision"), _UNITS[price.measure].format(abs(price.cost))
+    return f"{rows}, which is expected to {'cost' if price.cost >= 0 else 'gain'} {amount}" if price.rows else rows

@@ -2,9 +2,10 @@
 
 import time
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,10 @@ from churngate.config import Reading, Settings
 from churngate.config.outputs import resolved
 from churngate.data.profile.profile import Profile
 from churngate.data.release import Release
-from churngate.errors import DataError, pluralize
+from churngate.errors import DataError, SettingsError, pluralize
 from churngate.findings.detectors import detect
 from churngate.findings.evidence import Batch
 from churngate.findings.finding import Finding, without_repeats
-from churngate.ledger import Ledger
 from churngate.ledger.stamps import Stamper, id_name_of
 from churngate.model.policies.ties import tie_keys
 from churngate.model.predictor import Predictor
@@ -29,12 +29,14 @@ from churngate.model.scoring import Model
 from churngate.model.tabular.stray_rows import check_rows
 from churngate.pipeline.reading import with_header
 from churngate.progress import gathered_warnings, say, warn
+from churngate.report import changes as report
 from churngate.report.summary import as_paragraphs, as_sentences
 from churngate.tables import Table, parquet_parts, read_batches, read_part, write_table
 from churngate.tracking.client import connect
 from churngate.tracking.loading import load_version
 from churngate.tracking.moves import held_back, moves_of
 from churngate.tracking.registry import Registry
+from churngate.workflows.changes import steady_settings
 from churngate.workflows.orchestrator import Orchestrator
 from churngate.workflows.ranking import TIES, needed_again, ranked, with_working
 from churngate.workflows.recording import Recorder, to_record
@@ -44,21 +46,30 @@ _WARNINGS_IN_SUMMARY = 5
 
 def predict(settings: Settings, output: str, version: int | None, orchestrator: Orchestrator) -> tuple[int, str]:
     """Score the settings' table into a file. Return the number of rows, and where they went and what looked wrong."""
+    settings = _for_version(settings, version)
     release = orchestrator.step(load)(settings, version)
-    return orchestrator.step(score)(release, _for_version(settings, version), output, orchestrator)
+    return orchestrator.step(score)(release, settings, output, orchestrator)
 
 
 def predict_frame(source: str | pd.DataFrame, settings: Settings, version: int | None) -> pd.DataFrame:
     """Score a table into memory."""
-    batches = scored_batches(load(settings, version), source, _for_version(settings, version))
-    return pd.concat(batches, ignore_index=True)
+    settings = _for_version(settings, version)
+    return pd.concat(scored_batches(load(settings, version), source, settings), ignore_index=True)
 
 
 def _for_version(settings: Settings, version: int | None) -> Settings:
     """A version that is asked for by its number is being tried, not served."""
+    steady = " and ".join(steady_settings(settings))
+    if steady and not settings.record:
+        raise SettingsError(
+            f"{steady} cannot be applied without the ledger, which remembers each id's last decision",
+            "add --record; or, to score with neither, --max-changes 100% --cooldown 0d",
+        )
     if version is None or not settings.record:
         return settings
     say("note: nothing is recorded when a version is named")
+    if steady:
+        warn(f"these are the version's own decisions, without {steady}")
     return settings.model_copy(update={"record": False})
 
 
@@ -69,6 +80,17 @@ def load(settings: Settings, version: int | None = None) -> Release:
     if caveat := held_back(served, moves_of(registry.entry())):
         say(f"note: {caveat}")
     return replace(load_version(registry.client, served), caveat=caveat)
+
+
+def earlier_versions(settings: Settings) -> Callable[[int], Predictor]:
+    """Return a function that loads a version by its number, once."""
+
+    @cache
+    def predictor(number: int) -> Predictor:
+        registry = Registry(connect(create=False), settings.model_name)
+        return load_version(registry.client, registry.version(number)).predictor
+
+    return predictor
 
 
 def score(release: Release, settings: Settings, output: str, orchestrator: Orchestrator) -> tuple[int, str]:
@@ -87,8 +109,13 @@ def score(release: Release, settings: Settings, output: str, orchestrator: Orche
     lines += [recorder.summary] if recorder else []
     for line in (done, *lines[1:]):
         say(line)
+    changes = recorder.changes if recorder else None
+    if changes:
+        say(report.as_text(changes))
+        lines += [report.headline(changes), *report.remarks(changes)]
     lines += [f"note: {release.caveat}"] if release.caveat else []
-    orchestrator.show("Scores", as_paragraphs([*lines, *warnings]))
+    page = [as_paragraphs([*lines, *warnings]), *([report.as_markdown(changes)] if changes else [])]
+    orchestrator.show("Scores", "\n\n".join(page))
     return rows, as_sentences([*lines, *warnings[:_WARNINGS_IN_SUMMARY]])
 
 
@@ -130,6 +157,9 @@ class BatchScorer:
             rows = read_rows(frame, columns)
         if self.stamper:
             working = (working or needed_again(predictions, model, rows)) | to_record(self.stamper, frame, rows)
+            if steady_settings(self.settings):
+                # So that the order of a file does not decide which of two equally close rows is held.
+                working.setdefault(TIES, working["key"])
         results = predictions.to_frame(frame.index)
         if self.id and has_columns(frame, [self.id]):
             cells, taken = cells_of(frame, self.id), [*results, "previous"] if self.stamper else results
@@ -144,7 +174,8 @@ class BatchScorer:
         """Return what records the table, if it is to be recorded."""
         if not self.stamper:
             return None
-        return Recorder(Ledger.of(self.settings), self.stamper, release.number or 0, output, held_open)
+        earlier = earlier_versions(self.settings)
+        return Recorder(self.settings, earlier, self.stamper, release.number or 0, output, held_open)
 
     def finished(self, batches: Iterator[pd.DataFrame], recorder: Recorder | None) -> Iterator[pd.DataFrame]:
         """Return a whole table's results. Those of a list or a recording wait until every batch has been scored."""
@@ -170,13 +201,18 @@ class BatchWarnings:
 
 
 def scored_batches(release: Release, source: str | pd.DataFrame, settings: Settings) -> Iterator[pd.DataFrame]:
-    """Yield the results of each batch, in order."""
+    """Yield the results of each batch, in order. Where they are recorded, `attrs` has what changed."""
     scorer = BatchScorer.of(release, settings)
     with ExitStack() as stack:
         recorder = scorer.recorder(release, "", stack)
-        yield from scorer.finished(_scored(scorer, release, source, settings), recorder)
+        for results in scorer.finished(_scored(scorer, release, source, settings), recorder):
+            if recorder:
+                results.attrs["changes"] = recorder.changes.to_dict() if recorder.changes else None
+            yield results
     if recorder:
         say(recorder.summary)
+        if recorder.changes:
+            say(report.as_text(recorder.changes))
 
 
 def _scored(

@@ -51,6 +51,13 @@ class WholeTable:
         """Return a working column as an array."""
         return self.series(name).to_numpy()
 
+    def working(self, prefix: str) -> Iterator[pd.DataFrame]:
+        """Yield each batch's working columns whose names begin with a prefix, without it."""
+        start = _WORKING + prefix
+        for file in self.files:
+            batch = pd.read_feather(file)
+            yield batch.loc[:, batch.columns.str.startswith(start)].rename(columns=lambda name: name[len(start) :])
+
     def rows(self, predictor: Predictor, count: int) -> Rows:
         """Return the amounts that a version's policy reads."""
         return Rows({column: self.column(f"0 {column.name}") for column in predictor.policy.columns}, count)
@@ -67,6 +74,10 @@ class WholeTable:
         whole = Predictions.of(policy, self.column("calibrated"), self.rows(predictor, len(action)), action)
         # An adopted model may decide by a rule of its own, and then none of its rows is held.
         return replace(whole, probability=self.column("probability"), held=self.column("held"))
+
+    def in_tie_order(self, values: Any) -> Any:
+        """Return a column that is in the order of the batches as a whole column."""
+        return values if self.order is None else values[self.order]
 
     def in_file_order(self, values: Any) -> Any:
         """Return a whole column in the order of the batches."""

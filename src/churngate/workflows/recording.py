@@ -1,18 +1,21 @@
 """Record a scoring: compare the whole table with the ledger, and write its entries as its results are written."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from churngate.config import Settings
 from churngate.data.splitting.keys import keys_of_ids
 from churngate.errors import DataError, pluralize, shorten
+from churngate.explaining.changes import Cause, Changes
 from churngate.ledger import CELL, Layout, Ledger
 from churngate.ledger.checks import Scoring, check_order, check_repeats, check_spelling, time_of_same_scoring
-from churngate.ledger.entries import as_stored, cells_read, decision_columns
+from churngate.ledger.entries import HELD, as_stored, cells_read, decision_columns
 from churngate.ledger.lookup import latest_before
 from churngate.ledger.stamps import Stamper
 from churngate.model.policies.bands import BandPolicy
@@ -21,7 +24,9 @@ from churngate.model.predictor import Predictions, Predictor
 from churngate.model.reading.cells import Floats
 from churngate.model.reading.columns import Rows
 from churngate.model.reading.dates import today
+from churngate.model.steadiness import Steadiness
 from churngate.progress import say, warn
+from churngate.workflows.changes import Comparison, rescored, steadiness_of
 from churngate.workflows.ranking import WholeTable, whole_table
 
 
@@ -36,31 +41,46 @@ def to_record(stamper: Stamper, frame: pd.DataFrame, rows: Rows) -> dict[str, An
 class Recorder:
     """Records one table. `held_open` must stay open until the results are safe: if it ends in an error, so does this.
 
-    `summary` is what to tell the user then.
+    `summary` and `changes` are what to tell the user then. `load` gives an earlier version by its number.
     """
 
-    ledger: Ledger
+    settings: Settings
+    load: Callable[[int], Predictor]
     stamper: Stamper
     version: int
     output: str
     held_open: ExitStack
     summary: str = ""
+    changes: Changes | None = None
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        """The ledger that it writes."""
+        return Ledger.of(self.settings)
 
     def recorded(self, batches: Iterable[pd.DataFrame], predictor: Predictor) -> Iterator[pd.DataFrame]:
         """Yield the results of batches that have the columns of `to_record`, with each id's `previous` action."""
         with whole_table(batches) as table:
             policy, served, layout = predictor.policy, table.decided(predictor), self._layout(table)
+            steadiness = steadiness_of(self.settings, layout)
             recording = self.held_open.enter_context(self.ledger.recording(layout, self.output))
             scoring = self._scoring(table, layout, served)
             replaced = check_order(scoring, self.ledger)
-            last = self.ledger.last_before(scoring.keys, scoring.times, yes_within=0)
+            last = self.ledger.last_before(scoring.keys, scoring.times, yes_within=steadiness.cooldown)
             check_spelling(scoring, self.ledger, last["time"].isna().to_numpy())
 
-            unheld = served.action
-            if served.held.any():
-                unheld = policy.decide(served.calibrated, table.rows(predictor, len(unheld)))
-            previous = _previous(scoring, last, policy, served)
-            decided = {"time": scoring.times} | decision_columns(self.version, served, unheld, previous)
+            rows = table.rows(predictor, len(served.action))
+            unheld = policy.decide(served.calibrated, rows) if served.held.any() else served.action
+            previous, reasons = _previous(scoring, last, policy, served), dict[str, Any]()
+            if scoring.times.min() == scoring.times.max() or pd.Index(scoring.keys).is_unique:
+                comparison = Comparison(scoring, policy, rows, served, last, previous)
+                served, reasons = self._compared(comparison, steadiness, table)
+            elif steadiness.is_on:
+                raise DataError(
+                    "max_changes and cooldown hold one scoring to the last, but this table has ids at several times",
+                    "score one time after another, the oldest first; `churngate backtest` replays a whole history",
+                )
+            decided = {"time": scoring.times} | decision_columns(self.version, served, unheld, previous) | reasons
             self._summarize(scoring, replaced, served)
 
             entries = pd.DataFrame(decided, copy=False).iloc[table.in_file_order(np.arange(len(unheld)))]
@@ -69,6 +89,20 @@ class Recorder:
                 recording.add(batch := pd.concat([entries.iloc[own].reset_index(drop=True), stamps], axis=1))
                 yield results.assign(previous=_as_output(batch["previous"], policy))
             recording.publish()
+
+    def _compared(
+        self, comparison: Comparison, steadiness: Steadiness, table: WholeTable
+    ) -> tuple[Predictions, dict[str, Any]]:
+        """Return what to serve, and the entries' columns that say why a row is held and why it changed."""
+        steadied = comparison.steadied(steadiness)
+        causes = comparison.causes(steadied, partial(rescored, table, self.load))
+        self.changes = comparison.changes(self.ledger, steadiness, steadied, causes)
+        held = {"cooldown": steadied.by_cooldown, "changes": steadied.by_changes, "version": comparison.version.held}
+        codes = np.select(list(held.values()), list(map(HELD.index, held)), -1)
+        return steadied.predictions, {
+            "held": pd.Categorical.from_codes(codes, pd.Index(HELD)),
+            "cause": pd.Categorical.from_codes(causes, pd.Index([cause.name for cause in Cause])),
+        }
 
     def _layout(self, table: WholeTable) -> Layout:
         if (dated := table.column("dated")).any() != dated.all():
