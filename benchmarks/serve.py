@@ -9,7 +9,7 @@ import os
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, chdir, closing
+from contextlib import ExitStack, chdir, closing, contextmanager
 from itertools import cycle
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,12 +22,8 @@ from churngate.config.environment import prepare_environment
 from churngate.servers.process import HOST, child, listen
 
 
-def save_models(rows, retrains):
-    """Make a chain the champion of `adult`, and save a plain pipeline in `plain`. Return the number of links."""
-    import mlflow
-    from mlflow.models import infer_signature
-
-    from benchmarks.rivals.usual import train
+def save_champion(retrains):
+    """Make a chain the champion of `adult`, and return its number of links."""
     from churngate.tracking.client import connect
     from churngate.tracking.packaging import package
     from churngate.tracking.registry import CHAMPION, Record, Registry
@@ -40,10 +36,30 @@ def save_models(rows, retrains):
     owner = client.create_run(client.create_experiment("adult")).info.run_id
     version = Registry(client, "adult").register(owner, folder.as_uri(), Record("passed"))
     client.set_registered_model_alias("adult", CHAMPION, str(version))
+    return len(run.model.links)
+
+
+def save_plain_pipeline(rows):
+    import mlflow
+    from mlflow.models import infer_signature
+
+    from benchmarks.rivals.usual import train
 
     options = {"serialization_format": "cloudpickle", "pip_requirements": [], "pyfunc_predict_fn": "predict_proba"}
-    mlflow.sklearn.save_model(train.fn(frame).estimator.estimator, "plain", signature=infer_signature(rows), **options)
-    return len(run.model.links)
+    mlflow.sklearn.save_model(
+        train.fn(adult()).estimator.estimator, "plain", signature=infer_signature(rows), **options
+    )
+
+
+@contextmanager
+def in_scratch_home():
+    prepare_environment()
+    for variable in ("CHURNGATE_HOME", "CHURNGATE_SERVE_TOKEN", "PREFECT_API_URL", "MLFLOW_TRACKING_URI"):
+        os.environ.pop(variable, None)
+    os.environ["CHURNGATE_DATA"] = str(Path(os.environ.get("CHURNGATE_DATA", ".")).resolve())
+    with TemporaryDirectory() as scratch, chdir(scratch):
+        os.environ["PREFECT_HOME"] = str(Path(scratch, "prefect"))
+        yield
 
 
 def start(stack, name, *command):
@@ -82,7 +98,8 @@ def load(port, bodies, callers, seconds):
 def compare(retrains, seconds, rounds):
     rows = adult("adult.test").drop(columns="y").head(1000)
     bodies = [json.dumps({"dataframe_records": [record]}).encode() for record in rows.to_dict("records")]
-    links = save_models(rows, retrains)
+    links = save_champion(retrains)
+    save_plain_pipeline(rows)
     with ExitStack() as stack:
         ports = [
             start(stack, "churngate", "serve", "--name", "adult"),
@@ -104,11 +121,6 @@ if __name__ == "__main__":
     arguments.add_argument("--seconds", type=float, default=5, help="length of a turn; default: 5")
     arguments.add_argument("--rounds", type=int, default=3, help="turns of each server; default: 3")
     options = arguments.parse_args()
-    prepare_environment()
-    for variable in ("CHURNGATE_HOME", "CHURNGATE_SERVE_TOKEN", "PREFECT_API_URL", "MLFLOW_TRACKING_URI"):
-        os.environ.pop(variable, None)
-    os.environ["CHURNGATE_DATA"] = str(Path(os.environ.get("CHURNGATE_DATA", ".")).resolve())
-    with TemporaryDirectory() as scratch, chdir(scratch):
-        os.environ["PREFECT_HOME"] = str(Path(scratch, "prefect"))
+    with in_scratch_home():
         results = pd.DataFrame(compare(options.retrains, options.seconds, options.rounds))
     show({"serving": results}, options.json)
