@@ -7,7 +7,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from churngate.api import adopt, approve, audit, backtest, flips, gate, history, monitor, predict, rollback, run
+    from churngate.api import (
+        adopt,
+        approve,
+        audit,
+        backtest,
+        erase,
+        flips,
+        gate,
+        history,
+        monitor,
+        predict,
+        rollback,
+        run,
+    )
     from churngate.core.calibrators import Calibrator
     from churngate.core.classifier import ChurnConstrainedClassifier
     from churngate.errors import ChurngateError, DataError, SettingsError
@@ -17,8 +30,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Calibrator", "ChurnConstrainedClassifier", "ChurngateError", "DataError", "SettingsError", "Verdict", "adopt",
-    "approve", "audit", "backtest", "calibration_error", "churn_breakdown", "churn_rate", "flips", "gate", "history",
-    "monitor", "negative_flip_rate", "predict", "rollback", "run",
+    "approve", "audit", "backtest", "calibration_error", "churn_breakdown", "churn_rate", "erase", "flips", "gate",
+    "history", "monitor", "negative_flip_rate", "predict", "rollback", "run",
 ]  # fmt: skip
 
 _MODULES = {
@@ -27,6 +40,7 @@ _MODULES = {
         "approve",
         "audit",
         "backtest",
+        "erase",
         "flips",
         "gate",
         "history",

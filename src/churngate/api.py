@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable
+from datetime import date
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
@@ -135,6 +136,21 @@ def audit(data: Table | None = None, *, name: str, **settings: Any) -> AuditResu
     """Join outcomes to the ledger, by default those in the champion's own table. Advice to roll back is a result."""
     parsed, given = _parse(settings, data=data, name=name)
     return run_flow("audit", parsed, parsed.data and public_url(parsed.data), given=given)
+
+
+def erase(
+    ids: str | int | Iterable[str | int] | None = None,
+    *,
+    name: str,
+    before: date | str | float | None = None,
+    since: date | str | float | None = None,
+    **settings: Any,
+) -> int:
+    """Remove rows from the ledger for good, and return how many: those of some ids, of some times, or of both."""
+    parsed, _ = _parse(settings, name=name)
+    from churngate.workflows.erase import erase
+
+    return erase(parsed, [ids] if isinstance(ids, str | int | Integral) else ids, before, since)
 
 
 def history(name: str) -> History:

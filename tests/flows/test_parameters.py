@@ -73,7 +73,7 @@ def test_a_field_changes_its_own_setting_alone(form, changes):
         ({"settings": {"compare": ["own.py:make"]}}, "a model that is code"),
         *(
             ({"settings": {key: "x"}}, f"cannot set {key}")
-            for key in ("query", "suite", "scheduler", "challenger", "name")
+            for key in ("query", "suite", "scheduler", "challenger", "name", "ledger")
         ),
         ({"overrides": "--score-data /"}, "cannot set score_data"),
         *(

@@ -159,6 +159,14 @@ def audit(options: Namespace, settings: Settings) -> int:
     return BREACH_EXIT_CODE if found.outcome == "rollback" else 0
 
 
+def erase(options: Namespace, settings: Settings) -> int:
+    """Remove rows from the ledger."""
+    from churngate.workflows.erase import erase
+
+    erase(settings, options.ids or None, options.before, options.since)
+    return 0
+
+
 def approve(options: Namespace, settings: Settings) -> int:
     """Promote a challenger by hand."""
     print(_flow("approve", settings, options.version, options.reason, options.by))

@@ -27,6 +27,7 @@ _SETTINGS: dict[str, tuple[str | type[Group], ...]] = {
     "gate": _COMPARING,
     "predict": ("name", "id", "scheduler", LedgerSettings, Reading),
     "flips": ("name", "id", "ledger", Reading),
+    "erase": ("name", "ledger"),
     "history": ("name",),
     "monitor": ("name", "ledger", "max_calibration_error", "prior", MonitorSettings, Reading),
     "audit": ("name", "ledger", "target", "id", "time", "label_delay", "prior", "max_calibration_error", Reading),
@@ -123,6 +124,10 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     monitor.add_argument("data", nargs="?", metavar="DATA", help="The fresh rows. Default: the ledger's newest.")
     monitor.usage = "%(prog)s [DATA] [flags]"
     command("audit", "Join outcomes to the ledger, and judge each version by what happened.", table=True, json=True)
+    erase = command("erase", "Remove rows from the ledger for good: those of some ids, of some times, or of both.")
+    erase.add_argument("ids", nargs="*", metavar="ID", help="An id, as the table writes it. Give any number.")
+    erase.add_argument("--before", metavar="DATE", help="Only the rows before this time.")
+    erase.add_argument("--since", metavar="DATE", help="Only the rows at this time and after it.")
     signed(
         command("approve", "Promote a challenger that waits for sign-off, or that the gate held back.")
     ).add_argument("version", type=_number, metavar="VERSION", help="The challenger's version.")

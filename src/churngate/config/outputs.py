@@ -69,7 +69,7 @@ def _named_in(values: Mapping[str, Any]) -> Iterator[str]:
 
 def _state() -> list[Path]:
     """Return the home, or churngate's own parts of it where the project's folder is inside."""
-    parts = ("mlflow.db", "artifacts", "prefect", "reports")
+    parts = ("mlflow.db", "artifacts", "prefect", "reports", "ledger")
     return [home() / part for part in parts] if Path.cwd().is_relative_to(home()) else [home()]
 
 

@@ -53,6 +53,8 @@ def _fields(flow: str, project: Settings) -> dict[str, _Field]:
                 "Output", "A .csv, .parquet or .xlsx file to write there.", "string", project.score_output, True
             ),
             "version": _Field("Version", "Leave it empty for the champion, the model in use.", "integer"),
+            "record": switch("Record", "Write the champion's decisions in the ledger.", project.record),
+            "at": _Field("Time", "When they are for, as in 2025-03-31. Empty means each row's own time, or now."),
             "overrides": more("--decimal , --sheet May"),
         },
         "monitor": {

@@ -10,7 +10,7 @@ from pydantic import Field
 from churngate.config import Settings
 from churngate.config.flags import parse_flags
 from churngate.flows.outputs import check_place
-from churngate.flows.parameters import Given, deployed_project, in_memory, required, run_settings
+from churngate.flows.parameters import Given, check_ledger_lasts, deployed_project, in_memory, required, run_settings
 from churngate.flows.refusals import refusing
 from churngate.flows.tracked import alive, tracked
 from churngate.tasks.orchestrator import PREFECT
@@ -31,10 +31,14 @@ def score(
     output: str | None = None,
     version: Number | None = None,
     overrides: str | None = None,
+    record: bool | None = None,
+    at: str | None = None,
 ) -> Any:
     """Score a table into a file."""
     output = required(output, "the file to write")
-    settings = run_settings(settings, overrides, output=output, table=required(data, "the table to score"))
+    table = required(data, "the table to score")
+    settings = run_settings(settings, overrides, output=output, table=table, record=record, at=at)
+    check_ledger_lasts(settings)
     with alive():
         check_place(output, settings, deployed_project() if deployment.id else None)
         rows, summary = predict.predict(settings, output, version, PREFECT)

@@ -9,7 +9,7 @@ from churngate.model.policies.kinds import OUTPUT_NAMES
 from churngate.tables import read_batches, stores
 from churngate.tasks.step import step
 
-_RESULTS = {"probability", "decision", "held", "value_at_risk", "expected_gain", *OUTPUT_NAMES}
+_RESULTS = {"probability", "decision", "held", "value_at_risk", "expected_gain", "previous", *OUTPUT_NAMES}
 
 
 @step

@@ -83,6 +83,16 @@ def deployed_project() -> Settings:
     return load_settings({})
 
 
+def check_ledger_lasts(settings: Settings) -> None:
+    """Stop where a work pool's run would start a ledger in a folder that goes when the run ends."""
+    has_place = settings.ledger or served_projects() or os.environ.get("CHURNGATE_HOME") or (home() / "ledger").exists()
+    if deployment.id and settings.record and not has_place:
+        raise SettingsError(
+            f"this run would keep its ledger in {home()}, which a worker may delete",
+            "set `ledger` in churngate.toml to a folder that lasts, or to an s3:// address",
+        )
+
+
 def _without_nulls(values: dict[str, Any]) -> dict[str, Any]:
     """Prefect's dialog for a schedule saves null for what was left alone, so only "" clears a setting."""
     given = {key: value for key, value in values.items() if value is not None}
@@ -111,6 +121,8 @@ def _refuse_code(changed: Settings, project: Settings) -> None:
     for key in (*_FIXED, "name") if served_projects() else _FIXED:
         if getattr(changed, key) not in (None, getattr(project, key)):
             raise SettingsError(f"a form cannot set {key}", "set it in churngate.toml")
+    if changed.ledger != project.ledger:
+        raise SettingsError("a form cannot set ledger", "set it in churngate.toml")
     if not {changed.model, *changed.compare} <= {*KINDS, project.model, *project.compare}:
         raise SettingsError("a form cannot set a model that is code", "set it in churngate.toml")
 
