@@ -12,6 +12,7 @@ from churngate.model.predictor import Predictions
 from churngate.model.reading.cells import Floats, id_keys, normalize_name, read_ids
 from churngate.model.reading.columns import Column, Given, Rows
 from churngate.model.reading.dates import as_times
+from churngate.model.reading.typed import EXACT_IN_FLOAT
 
 # What comes before the name of each column that the version read.
 CELL = "cell_"
@@ -111,8 +112,11 @@ def _cells(rows: Rows, column: Column) -> Any:
     if column.duration:
         codes, days = pd.factorize(np.round(rows.numbers(column) * _MICROSECONDS_A_DAY))
         return pd.Categorical.from_codes(codes, pd.Index([str(pd.Timedelta(int(one), "us")) for one in days], "str"))
-    # A model from elsewhere takes infinity as a value.
-    return rows.numbers(column) if given is None else given.to_numpy(np.float64, na_value=np.nan)
+    if given is None:
+        return rows.numbers(column)
+    # A model from elsewhere takes infinity as a value, and may tell long codes apart that a float cannot.
+    numbers = given.to_numpy(np.float64, na_value=np.nan)
+    return given.array if given.dtype.kind in "iu" and (np.abs(numbers) >= EXACT_IN_FLOAT).any() else numbers
 
 
 def loosely(ids: pd.Series) -> pd.Series:
@@ -159,6 +163,9 @@ def from_arrow(table: pa.Table) -> pd.DataFrame:
     """Return a file's entries as they are in memory."""
     frame = table.to_pandas()
     changed = {name: numbers_of(table[name]) for name in ("time", "recorded") if name in frame}
+    for name in (name for name in table.column_names if name.startswith(CELL)):
+        if pa.types.is_integer(table[name].type):
+            changed[name] = pd.array(table[name].to_pandas(integer_object_nulls=True))
     types = {"decision": bool, "previous": np.float64, "held": "str", "cause": "str", "source": "str"}
     return frame.assign(**changed).astype({name: dtype for name, dtype in types.items() if name in frame})
 
