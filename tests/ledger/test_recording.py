@@ -131,7 +131,7 @@ def test_after_a_kill_the_next_scoring_says_which_output_is_in_doubt(project, mo
             project.write(APRIL, at="2025-03-01")
     assert len(project.ledger.read()) == 310
     project.write(APRIL, at="2025-03-01")
-    assert f"so {project.output} may not hold its decisions" in caplog.text
+    assert f"so {project.output} may not hold its decisions" in caplog.text and '--at "2025-03-01"' in caplog.text
     stored, output = project.stored().set_index("id"), pd.read_csv(project.output, index_col="subscriber")
     assert len(stored) == 310 and (stored["decision"][output.index] == output["decision"]).all()
 

@@ -7,13 +7,11 @@ import numpy as np
 import pandas as pd
 
 from churngate.data.splitting.keys import Keys
-from churngate.data.time_column import time_text
 from churngate.errors import DataError, listing, pluralize, shorten
 from churngate.ledger.entries import Layout, loosely
 from churngate.ledger.ledger import Ledger
 from churngate.ledger.stamps import NOT_RECORDED
 from churngate.model.reading.cells import Flags, Floats
-from churngate.model.reading.columns import Column
 from churngate.model.reading.dates import today
 from churngate.progress import warn
 
@@ -33,7 +31,7 @@ class Scoring:
 
     def time_text(self, time: float) -> str:
         """Return a time as a person would write it."""
-        return time_text(time, Column("time", "date" if self.layout.dated else "number"))
+        return self.layout.text(time)
 
 
 def time_of_same_scoring(ledger: Ledger, keys: Keys, version: int, probability: Floats, now: float) -> float | None:

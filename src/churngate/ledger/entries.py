@@ -49,6 +49,17 @@ class Layout:
     time: str | None = None
     dated: bool = True
 
+    def text(self, time: float) -> str:
+        """Write a time exactly, so that it can be given back as `--at`.
+
+        >>> Layout().text(1.0), Layout().text(1.5), Layout(dated=False).text(12.0)
+        ('1970-01-02', '1970-01-02 12:00:00', '12')
+        """
+        if not self.dated:
+            return f"{time:.15g}"
+        moment = str(np.datetime64(round(time * _MICROSECONDS_A_DAY), "us"))
+        return moment.rstrip("0").removesuffix(".").removesuffix("T00:00:00").replace("T", " ")
+
 
 def entries_of(
     ids: pd.Series,

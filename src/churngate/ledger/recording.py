@@ -4,10 +4,11 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+import numpy as np
 import pandas as pd
 
 from churngate.errors import ChurngateError
-from churngate.ledger.entries import Layout, to_arrow
+from churngate.ledger.entries import Layout, numbers_of, to_arrow
 from churngate.ledger.files import Draft, File, Folder
 from churngate.ledger.rewriting import remove_replaced
 from churngate.model.reading.dates import today
@@ -75,10 +76,12 @@ def recover(folder: Folder) -> None:
     folder.remove_drafts(time.time() - _STALE_SECONDS)
     for mark in (info.base_name for info in folder.listing() if info.base_name.startswith(_UNFINISHED)):
         for file in (file for file in folder.files() if _UNFINISHED + file.name == mark):
+            times = np.unique(numbers_of(folder.read(file, ["time"])["time"]))
+            flag = f' with --at "{Layout(dated=file.dated).text(times[0])}"' if len(times) == 1 else ""
             remove_replaced(folder, file)
             if output := folder.get(mark):
                 warn(
                     f"an earlier scoring was stopped after it was recorded, so {output} may not hold its decisions; "
-                    "scoring that table again, for the same time, makes the two agree"
+                    f"to make the two agree, score that table again{flag}"
                 )
         folder.remove(mark)

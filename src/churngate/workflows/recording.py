@@ -114,7 +114,7 @@ class Recorder:
         """Rows with no time are recorded as of now, unless they are the last scoring, run again."""
         keys, times = table.column("key"), table.column("time")
         if np.isnan(times).any():
-            now = float(as_stored(today()))
+            now = float(as_stored(np.floor(today() * 86_400e3) / 86_400e3))
             if same := time_of_same_scoring(self.ledger, keys, self.version, served.probability, now):
                 say("note: these rows were just scored, so this counts as the same scoring; for a new one, give --at")
             times = np.full(len(keys), same or now)
