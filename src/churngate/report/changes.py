@@ -67,7 +67,7 @@ def remarks(changes: Changes) -> list[str]:
         outside = " outside a cooldown" if changes.cooldown and not changes.is_list else ""
         lines.append(f"max_changes allows {budget}{outside}, and held {_priced(changes.holding)}")
         if changes.is_list and (joined := sum(changes.joined.values())) > changes.allowed:
-            lines.append(f"nobody was replaced, but {joined:,} places had no member left to keep them, and were filled")
+            lines.append(f"{joined:,} names are new all the same, since that many places had no member to keep them")
     return lines
 
 
