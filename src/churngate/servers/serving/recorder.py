@@ -73,8 +73,6 @@ class Recorder:
         """Write every few seconds, and once more as the block ends."""
         name = self._settings.model_name
         say(f"{name}: recording in {self._ledger.place}")
-        if self._settings.max_changes is not None or self._settings.cooldown:
-            say(f"note: max_changes and cooldown need a whole table, so the server of {name} does not apply them")
         (writer := threading.Thread(target=self._keep_writing, daemon=True)).start()
         try:
             yield

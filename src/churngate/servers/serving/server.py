@@ -13,11 +13,13 @@ import uvicorn
 
 from churngate.config import Settings
 from churngate.config.environment import PROJECT_VARIABLE
+from churngate.progress import warn
 from churngate.servers.process import until_stopped
 from churngate.servers.serving.address import allowed_hosts, token
 from churngate.servers.serving.follower import Follower
 from churngate.servers.serving.recorder import Recorder
 from churngate.servers.serving.routes import application
+from churngate.workflows.changes import steady_settings
 
 _FIRST_LOAD_SECONDS = 20
 _LAST_REQUESTS_SECONDS = 10
@@ -27,6 +29,9 @@ _KEEP_ALIVE_SECONDS = 75
 
 def serve(projects: list[Settings], listener: socket.socket, max_request_mb: float) -> None:
     """Answer for each project's champion until SIGINT or SIGTERM. Then finish the requests under way, and recording."""
+    for project in projects:
+        if steady := " and ".join(steady_settings(project)):
+            warn(f"the server of {project.model_name} sees one request at a time, so it does not apply {steady}")
     followers = [Follower(project.model_name) for project in projects]
     recorders = {project.model_name: Recorder(project) for project in projects if project.record}
     app = application(followers, recorders, allowed_hosts(listener), token(), round(max_request_mb * 1e6))
