@@ -1,7 +1,7 @@
 """How often `audit` advises a rollback: of versions that are 5% worse, and of sound ones over a year of audits.
 
-The panels are generated, and nothing is fitted. An id keeps most of its risk and of each version's error from one period
-to the next, and some of its risk is hidden from both versions. Each period has luck of its own.
+The panels are generated, and nothing is fitted. An id keeps most of its risk and of each version's error from one
+period to the next, and some of its risk is hidden from both versions. Each period has luck of its own.
 """
 
 from dataclasses import dataclass
@@ -56,8 +56,8 @@ class Panel:
 
     def result(self, new, periods):
         """Return what an audit says once so many periods have their outcomes."""
-        period, key = np.indices(self.labels[:periods].shape)
-        columns = {"key": key, "period": period, "label": self.labels, "old": expit(self.old), "new": expit(new)}
+        key = np.indices(self.labels.shape)[1]
+        columns = {"key": key, "label": self.labels, "old": expit(self.old), "new": expit(new)}
         rows = pd.DataFrame({name: values[:periods].ravel() for name, values in columns.items()})
         return compare(rows.assign(weight=1.0, new_yes=rows["new"] > 0.5, old_yes=rows["old"] > 0.5), 2, 1).result
 

@@ -83,7 +83,7 @@ class Auditor:
         for period, (first, last) in enumerate(zip(periods.first, periods.last, strict=True)):
             entries, cells = read(float(first), float(last))
             outcomes = self.outcomes[self.outcomes["time"].between(first, last)]
-            entries = entries.merge(outcomes, "left", ["key", "time"]).assign(period=period)
+            entries = entries.merge(outcomes, "left", ["key", "time"])
             # A list takes tied rows in the order in which it is given them.
             order = order_by_hash(entries["key"].to_numpy())
             for number in np.unique(entries["version"]).tolist():
@@ -114,7 +114,7 @@ class Auditor:
                     "new_yes": new.decision,
                     "old_yes": old.decision,
                 }
-                self.paired[version.fitted].append(rows[["key", "period", "label", "weight"]].assign(**scores)[is_fair])
+                self.paired[version.fitted].append(rows[["key", "label", "weight"]].assign(**scores)[is_fair])
         self.results.append(period_result(period, version.number, rows, flips, self.limit))
         kept = ["key", "version", "label", "weight", "probability", "calibrated", "decision", "unheld_yes", "held"]
         self.known.append(rows.loc[rows["label"].notna(), kept])

@@ -91,10 +91,13 @@ def _by_time(scorings: pd.DataFrame, outcomes: pd.DataFrame, timing: Timing, not
     spacing = _spacing(rows, "outcome_time") or _spacing(scored, "at") or np.inf
     # With no delay an outcome is known at its row's time, so only a later row will do.
     is_near = pairs["gap"] <= _NEAR * timing.delay if timing.delay else pairs["outcome_time"] >= pairs["at"]
-    near = pairs[is_near & (pairs["gap"] < spacing / 2)]
-    if not len(near):
+    is_own = pairs["gap"] < spacing / 2
+    if not len(near := pairs[is_near & is_own]):
         _explain_no_time(scored["at"], rows["outcome_time"], spacing, timing, notes)
-    elif inexact := int((near["gap"] > 0).sum()):
+    elif far := int(pairs["label"][is_own & ~is_near].count()):
+        why = "too far in time from the scoring" if timing.delay else "known before the scoring, with no --label-delay"
+        notes.append(f"left out {pluralize(far, 'outcome')} as {why}")
+    if inexact := int((near["gap"] > 0).sum()):
         notes.append(
             f"{inexact:,} of the {len(near):,} rows that were joined have another time than their scoring, "
             f"by {near['gap'].max():.3g}{' days' if timing.periods.clock.kind == 'date' else ''} at most"

@@ -57,14 +57,14 @@ def pooled_gain(policy: Policy, periods: Sequence[Decided], old: int, new: int) 
     if (retrains := len(periods) - 1) < 3:
         return Interval(estimate, -np.inf, np.inf)
     by_id, within_periods = _variances_by_id(periods, gains, scales)
-    both_ways = variance_by_period(estimates[1:], scales[1:]) + max(by_id - within_periods, 0)
+    both_ways = _variance_by_period(estimates[1:], scales[1:]) + max(by_id - within_periods, 0)
     # A few periods may agree by chance, so the interval is at least as wide as the rows alone would make it.
     of_rows = max(by_id, float(np.sum((scales * [gain.least_error for gain in gains]) ** 2)))
     reach = float(max(stdtrit(retrains - 2, 1 - ALPHA / 2) * both_ways**0.5, ndtri(1 - ALPHA / 2) * of_rows**0.5))
     return Interval(estimate, estimate - reach, estimate + reach)
 
 
-def variance_by_period(estimates: Floats, scales: Floats) -> float:
+def _variance_by_period(estimates: Floats, scales: Floats) -> float:
     """Return the variance of `scales @ estimates`. Where neighbours are alike, they count as fewer periods.
 
     A gain grows as the first model goes stale. That is not luck, so the periods are measured from a straight line.

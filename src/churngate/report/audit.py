@@ -137,7 +137,7 @@ def _comparison_table(audit: Audit) -> list[list[str]]:
         ]
         for one in audit.comparisons
     ]
-    return [["versions", "outcomes", "errors", "Brier scores", "change", "95% interval", "result"], *rows]
+    return [["versions", "outcomes", "errors", "Brier scores", "change", "99% interval", "result"], *rows]
 
 
 def _held_table(audit: Audit) -> list[list[str]]:
