@@ -224,7 +224,7 @@ def test_a_schedule_that_is_saved_from_the_dialog_fires_with_the_projects_settin
 
 
 def test_each_form_is_plain_and_needs_one_scroll_at_most(site, page):
-    for flow in ("retrain", "score", "monitor", "approve", "rollback"):
+    for flow in ("retrain", "score", "monitor", "audit", "approve", "rollback"):
         open_deployment(site, page, flow, "/run")
         submit = page.get_by_role("button", name="Submit").bounding_box()
         last = page.get_by_role("switch", name="Enforce Parameter Schema").bounding_box()
