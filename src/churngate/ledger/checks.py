@@ -65,7 +65,9 @@ def check_spelling(scoring: Scoring, ledger: Ledger, is_new: Flags) -> None:
     if not is_new.any() or (last := ledger.last_scoring(np.inf, ["id", "key"])).empty:
         return
     gone, new = last["id"][~last["key"].isin(scoring.keys)], scoring.ids()[is_new].drop_duplicates()
-    if not len(alike := new[loosely(new).isin(loose := loosely(gone))]):
+    loose = loosely(gone)
+    # `isin` is many times slower on this much text.
+    if not len(alike := new[pd.Index(loose.unique()).get_indexer(pd.Index(loosely(new))) >= 0]):
         return
     recorded = gone[loose == loosely(alike[:1]).iloc[0]].iloc[0]
     found = (
