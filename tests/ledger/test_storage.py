@@ -96,6 +96,15 @@ def test_an_erased_id_is_in_no_file(ledger, tmp_path, caplog):
         erase(Settings(name="other", ledger=str(tmp_path)), ["b"])
 
 
+def test_an_erasure_that_was_killed_is_finished_by_running_it_again(ledger, monkeypatch):
+    record(ledger, ["a", "b"], 1, 0.9)
+    with monkeypatch.context() as killed, pytest.raises(ZeroDivisionError):
+        killed.setattr(type(ledger.folder), "remove", lambda *_: 1 / 0)
+        ledger.erase(keys("a"))
+    assert len(ledger.read()) == 2 and ledger.erase(keys("a")) == 1
+    assert pd.read_parquet(ledger.place)["id"].tolist() == ["b"]
+
+
 def test_a_newer_format_and_a_damaged_file_are_refused(ledger):
     record(ledger, ["a"], 1, 0.9)
     (file,) = Path(ledger.place).glob("*.parquet")

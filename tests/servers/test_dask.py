@@ -17,6 +17,7 @@ from distributed import Client
 
 from benchmarks.generated import stream
 from churngate.config import Settings
+from churngate.ledger import Ledger
 from churngate.training import fits as training
 from churngate.workflows.backtest import backtest
 from tests.servers.driver import forked
@@ -204,7 +205,11 @@ def test_a_parquet_folder_is_scored_as_it_is_locally(project, cluster, worker_di
     assert len(local) == ROWS
     if worker_dies:
         cluster.doom_a_worker("churngate.workflows.predict:BatchScorer", "score")
-    pd.testing.assert_frame_equal(project.predict(folder, "--scheduler", cluster.address), local, check_exact=True)
+    scored = project.predict(folder, "--scheduler", cluster.address, "--record")
+    pd.testing.assert_frame_equal(scored.drop(columns="previous"), local, check_exact=True)
+    recorded = Ledger.of(Settings(name=project.name)).read(["id", "probability"])
+    assert recorded["id"].tolist() == local["subscriber"].astype(str).tolist()
+    assert recorded["probability"].equals(local["probability"])
     assert len(cluster.workers) == 2 - worker_dies
 
 

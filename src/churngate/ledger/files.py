@@ -28,6 +28,8 @@ _BOUND = r"\d{4}-\d\d-\d\d|-?\d+"
 _NAME = re.compile(rf"({_BOUND})_({_BOUND})_([a-z]+)_[0-9a-f]+\.v{FORMAT}\.parquet")
 # pandas passes over names that begin with a dot, and DuckDB is asked only for those that end in .parquet.
 _DRAFT = ".draft-"
+# Marks a new file from before it is published until what it replaces is removed. It names any output still to come.
+UNFINISHED = ".unfinished-"
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,12 @@ import pandas as pd
 
 from churngate.errors import ChurngateError
 from churngate.ledger.entries import Layout, numbers_of, to_arrow
-from churngate.ledger.files import Draft, File, Folder
+from churngate.ledger.files import UNFINISHED, Draft, File, Folder
 from churngate.ledger.rewriting import remove_replaced
 from churngate.model.reading.dates import today
 from churngate.progress import warn
 from churngate.tables import stores
 
-# Beside a new file from before it is published until its output is written and what it replaces is removed.
-_UNFINISHED = ".unfinished-"
 # No live writer leaves a draft alone for this long.
 _STALE_SECONDS = 3600
 
@@ -49,7 +47,7 @@ class Recording:
         if self._file is None and (file := self._draft.file):
             self._file = file
             with failing_clearly(self._folder, "write"):
-                self._folder.put(_UNFINISHED + file.name, self._output)
+                self._folder.put(UNFINISHED + file.name, self._output)
                 self._draft.publish()
 
     def withdraw(self) -> None:
@@ -57,16 +55,16 @@ class Recording:
         if self._file:
             with suppress(OSError):
                 self._folder.remove(self._file.name)
-                self._folder.remove(_UNFINISHED + self._file.name)
+                self._folder.remove(UNFINISHED + self._file.name)
 
     def finish(self) -> None:
         """Remove the entries that these replace. Readers pass over them anyway, so a failure loses nothing."""
         if self._file:
             try:
                 with failing_clearly(self._folder, "tidy"):
-                    self._folder.put(_UNFINISHED + self._file.name)
+                    self._folder.put(UNFINISHED + self._file.name)
                     remove_replaced(self._folder, self._file)
-                    self._folder.remove(_UNFINISHED + self._file.name)
+                    self._folder.remove(UNFINISHED + self._file.name)
             except ChurngateError as error:
                 warn(f"{error.message}; the scoring is recorded, and the next one removes the entries that it replaced")
 
@@ -74,8 +72,8 @@ class Recording:
 def recover(folder: Folder) -> None:
     """Finish what killed writers left, and say where an output may not agree with the ledger."""
     folder.remove_drafts(time.time() - _STALE_SECONDS)
-    for mark in (info.base_name for info in folder.listing() if info.base_name.startswith(_UNFINISHED)):
-        for file in (file for file in folder.files() if _UNFINISHED + file.name == mark):
+    for mark in (info.base_name for info in folder.listing() if info.base_name.startswith(UNFINISHED)):
+        for file in (file for file in folder.files() if UNFINISHED + file.name == mark):
             times = np.unique(numbers_of(folder.read(file, ["time"])["time"]))
             flag = f' with --at "{Layout(dated=file.dated).text(times[0])}"' if len(times) == 1 else ""
             remove_replaced(folder, file)

@@ -1,6 +1,7 @@
 """Take entries out of a ledger, and merge its small files. Whoever calls these holds the lock.
 
-A new file is published before the old one is removed. A kill in between leaves entries twice, and readers take one.
+A new file is published before the old one is removed. A kill in between leaves entries twice: readers take one,
+and the next writer removes the other.
 """
 
 from collections.abc import Callable
@@ -10,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from churngate.ledger.entries import Layout, from_arrow
-from churngate.ledger.files import Draft, File, Folder, layout_of
+from churngate.ledger.files import UNFINISHED, Draft, File, Folder, layout_of
 from churngate.model.reading.cells import Flags, Indices
 
 # What makes two entries the same, and what says which of them stands.
@@ -35,14 +36,19 @@ def remove_entries(folder: Folder, file: File, gone: Flags) -> None:
     """Put a file without some of its entries in its place."""
     if not gone.any():
         return
-    if not gone.all():
-        with folder.opened(file) as parquet, Draft(folder, layout_of(parquet), file.source) as draft:
-            done = 0
-            for batch in parquet.iter_batches(250_000):
-                draft.add(pa.table(batch).filter(~gone[done : done + len(batch)]))
-                done += len(batch)
-            draft.publish()
+    if gone.all():
+        folder.remove(file.name)
+        return
+    with folder.opened(file) as parquet, Draft(folder, layout_of(parquet), file.source) as draft:
+        done = 0
+        for batch in parquet.iter_batches(250_000):
+            draft.add(pa.table(batch).filter(~gone[done : done + len(batch)]))
+            done += len(batch)
+        assert draft.file
+        folder.put(mark := UNFINISHED + draft.file.name)
+        draft.publish()
     folder.remove(file.name)
+    folder.remove(mark)
 
 
 def remove_where(folder: Folder, files: list[File], chosen: Callable[[pd.DataFrame], Flags]) -> int:
