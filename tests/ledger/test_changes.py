@@ -122,6 +122,8 @@ def test_a_cooldown_passes_places_on_and_then_ends_whatever_the_budget(project):
     steady = {"ledger": project.base["ledger"] + "2", "cooldown": "60d", "max_changes": 0}
     first, *resting, again = (yeses(project.score(rows, at=day, **steady)) for day in days)
     assert first == again != set() and resting == [set(), set()]
+    left = project.score(MONTHS[13], at="2025-03-03", **steady).attrs["changes"]["left"]
+    assert left["cooldown"] == len(first & set(MONTHS[13]["customer"]))
 
 
 def test_where_the_earlier_version_is_gone_the_split_still_adds_up(project, monkeypatch):

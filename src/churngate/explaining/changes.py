@@ -33,7 +33,8 @@ class Stages:
 
     `before` is what it was served, and is a no where it was not `in_last` scoring. `old_version` is what that scoring's
     version says of today's cells, as 1, 0 or `UNKNOWN`, and `version` what today's says. `altered_before` and
-    `altered` are the cause for which each scoring served another yes or no than its version's.
+    `altered` are the cause for which each scoring served another yes or no than its version's. A row that is
+    `resting` is in a cooldown.
     """
 
     in_last: Flags
@@ -41,6 +42,7 @@ class Stages:
     altered_before: Causes
     old_version: NDArray[np.int8]
     version: Flags
+    resting: Flags
     altered: Causes
     served: Flags
 
@@ -49,6 +51,7 @@ class Stages:
         rules = [
             (self.served == self.before, NO_CAUSE),
             (~self.in_last, Cause.new_or_departed),
+            (self.resting, Cause.cooldown),
             (self.served != self.version, self.altered),
             (self.old_version == self.before, Cause.model),
             # Its version said the same last time, so this change was only put off.

@@ -34,12 +34,14 @@ class LastServed:
 class Steadied:
     """The predictions to serve, and which rows have another action than the version's, for each of the two reasons.
 
-    `after_cooldown` are the decisions before the budget is applied, and `allowed` is the budget as a count.
+    `resting` rows are in a cooldown, and `after_cooldown` are the decisions before the budget is applied. `allowed` is
+    the budget as a count.
     """
 
     predictions: Predictions
     by_cooldown: Flags
     by_changes: Flags
+    resting: Flags
     after_cooldown: Flags
     allowed: int | None = None
 
@@ -75,7 +77,7 @@ class Steadiness:
         altered = action != version.action
         by_changes = altered & (action != after_cooldown)
         served = _with_actions(policy, version, rows, action)
-        return Steadied(served, altered & ~by_changes, by_changes, policy.is_yes(after_cooldown), most)
+        return Steadied(served, altered & ~by_changes, by_changes, resting, policy.is_yes(after_cooldown), most)
 
     @staticmethod
     def _counted(policy: Policy, last: LastServed, resting: Flags) -> Flags:

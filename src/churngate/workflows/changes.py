@@ -64,7 +64,8 @@ class Comparison:
     def steadied(self, steadiness: Steadiness) -> Steadied:
         """Apply `max_changes` and `cooldown`."""
         if not steadiness.is_on:
-            return Steadied(self.version, *np.zeros((2, len(self.rows)), dtype=bool), self.version.decision)
+            nobody = np.zeros(len(self.rows), dtype=bool)
+            return Steadied(self.version, nobody, nobody, nobody, self.version.decision)
         last = LastServed(
             known=~np.isnan(self.previous),
             action=np.nan_to_num(self.previous).astype(np.int16),
@@ -80,7 +81,7 @@ class Comparison:
         before = self.in_last & (last["decision"] == 1).to_numpy()
         old_version = self.version.decision.astype(np.int8)
         # Only a change that today's version made itself can be the model's doing.
-        in_question = self.in_last & (served != before) & (served == self.version.decision)
+        in_question = self.in_last & (served != before) & (served == self.version.decision) & ~steadied.resting
         for number in set(last["version"][in_question].unique()) - {self.scoring.version}:
             own = in_question & (last["version"] == number).to_numpy()
             found = rescore(int(number), own)
@@ -90,8 +91,8 @@ class Comparison:
             # A row may have been held in another band on the same side of yes and no.
             altered_before[self.policy.is_yes(last["unheld"].to_numpy()) == before] = NO_CAUSE
         altered = _altered(steadied.by_cooldown, steadied.by_changes)
-        stages = Stages(self.in_last, before, altered_before, old_version, self.version.decision, altered, served)
-        return stages.causes()
+        version, resting = self.version.decision, steadied.resting
+        return Stages(self.in_last, before, altered_before, old_version, version, resting, altered, served).causes()
 
     def changes(self, ledger: Ledger, steadiness: Steadiness, steadied: Steadied, causes: Causes) -> Changes | None:
         """Count the changes, unless no id has been scored before."""

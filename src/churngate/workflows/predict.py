@@ -147,8 +147,8 @@ class BatchScorer:
             rows = model.read(frame)
             findings += detect(self.settings, Batch(rows, self.profile)) if self.profile else []
             if model.policy.ranks_rows:
-                predictions, working = model.score_batch(rows)
-                working[TIES] = tie_keys(frame, self.id, model.contract.target)
+                predictions, needed = model.score_batch(rows)
+                working = {**needed, TIES: tie_keys(frame, self.id, model.contract.target)}
             else:
                 predictions = model.score_rows(rows)
         else:
