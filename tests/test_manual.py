@@ -1,11 +1,14 @@
 """The manual says what the code does. `test_installs.py` runs the README's and the tutorial's commands."""
 
+import os
 import re
 import shlex
 import shutil
 import subprocess
+import sys
 import tomllib
 from dataclasses import fields
+from pathlib import Path
 
 import pytest
 
@@ -77,6 +80,18 @@ def test_the_verdicts_that_it_quotes_are_those_that_are_printed(project):
     for page, flags in [("how-it-works", ["--method", "baseline", "--dry-run"]), ("tutorial", [])]:
         (quoted,) = blocks(f"docs/{page}.md", "text")
         assert project.cli("run", *flags).out.startswith(quoted.partition("report: ")[0])
+
+
+@pytest.mark.exhaustive
+def test_the_monthly_campaign_prints_what_it_quotes(project):
+    shutil.copy(shared("online_retail/snapshots.csv.gz"), project.folder)
+    page, path = "docs/monthly-campaign.md", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    # The first retrain is inconclusive, so the script goes on after an exit code.
+    script = ["sh", "-c", "exec 2>&1\n" + "".join(blocks(page, "sh"))]
+    printed = subprocess.run(script, env=os.environ | {"PATH": path}, capture_output=True, text=True, check=True).stdout
+    assert "error:" not in printed
+    for quoted in blocks(page, "text"):
+        assert quoted in printed
 
 
 @pytest.mark.slow

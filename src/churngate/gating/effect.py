@@ -120,7 +120,8 @@ def _difference(gain: Gain, scale: float, good: str, bad: str, digits: int = 0) 
     interval = f"{size(near)} to {size(far)} {word}"
     if gain.low < 0 < gain.high:
         interval = f"{size(gain.low)} {bad} to {size(gain.high)} {good}"
-    return f"about {size(gain.estimate)} {word}", f"(95% interval: {interval})"
+    is_same_count = "fewer" in (good, bad) and size(gain.estimate) == "0"
+    return "about as many" if is_same_count else f"about {size(gain.estimate)} {word}", f"(95% interval: {interval})"
 
 
 def decisions_of(

@@ -141,6 +141,8 @@ def _findings(health: Health, limit: float) -> Iterator[str]:
     if health.scores.breach:
         yield f"The model's probabilities have shifted: {health.scores.change}."
     expected = f"The model should be wrong on about {percent(health.expected['error'])} of the rows"
+    if health.top and "precision" in health.expected:
+        expected = f"About {percent(health.expected['precision'])} of the model's list should be positive"
     if not (check := health.calibration):
         yield f"{expected}, if its probabilities still hold. There are no labels yet to confirm that."
     else:
