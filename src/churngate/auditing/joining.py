@@ -72,7 +72,7 @@ def check_ids(keys: pd.Series, outcomes: pd.DataFrame, read: Callable[[], pd.Dat
 
 def _loose(ids: pd.Series) -> pd.Series:
     """Return ids without what a spreadsheet or another export changes."""
-    return id_keys(ids.astype("str")).str.upper().str.replace(r"[\s,'_-]", "", regex=True).str.lstrip("0")
+    return id_keys(ids.astype("str")).str.upper().str.replace(r"[\s,.'_-]", "", regex=True).str.lstrip("0")
 
 
 def _by_time(scorings: pd.DataFrame, outcomes: pd.DataFrame, timing: Timing, notes: list[str]) -> pd.DataFrame:
