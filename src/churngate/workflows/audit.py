@@ -77,7 +77,7 @@ def publish(found: Audit, run: Run, orchestrator: Orchestrator) -> AuditResult:
     page, path = audit_page(found).encode(), home(create=True) / "reports" / f"{found.name}-audit-{run.id[:6]}.html"
     path.parent.mkdir(exist_ok=True)
     path.write_bytes(page)
-    result = AuditResult(**vars(found) | {"report": str(path)})
+    result = AuditResult(**vars(replace(found, report=str(path))))
     log_audit(run, result, page)
     if comparisons := result.to_dict()["comparisons"]:
         orchestrator.show("Comparisons", comparisons)
