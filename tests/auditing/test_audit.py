@@ -81,9 +81,17 @@ def test_a_worse_champion_is_rolled_back_past_the_version_whose_probabilities_it
 
 
 def test_no_rollback_is_advised_for_a_sound_champion_or_one_that_is_gone_already():
-    assert audited(panel(noise=0.1), champion=3).outcome == "keep"
+    sound = audited(panel(noise=0.1), champion=3)
+    assert (sound.outcome, sound.warning) == ("keep", None)
     restored = audited(panel(noise=1.0), champion=1)
     assert (restored.comparisons[0].result, restored.command) == ("worse", None)
+
+
+def test_a_champion_that_is_as_far_off_as_the_one_before_is_kept_with_a_warning():
+    rows = panel(noise=0.1)
+    rows.loc[(rows["time"] == 2) & (rows["key"] < 600), "label"] = 1.0
+    found = audited(rows, champion=3)
+    assert found.outcome == "keep" and "clearly off in the period of 2," in found.summary
 
 
 def test_an_earlier_version_that_cannot_score_the_cells_stops_nothing():

@@ -30,14 +30,15 @@ PeriodReader = Callable[[float, float], tuple[pd.DataFrame, pd.DataFrame]]
 class Audit:
     """What `audit` found. `comparisons` has one for each retrain that could be compared, oldest first.
 
-    `reason` is about the champion, and `command` is the rollback where that is advised. `reliability` has the mean
-    probability and the positive rate of each tenth of the rows with an outcome.
+    `reason` and `warning` are about the champion, and `command` is the rollback where that is advised. `reliability`
+    has the mean probability and the positive rate of each tenth of the rows with an outcome.
     """
 
     name: str
     outcome: Literal["rollback", "keep", "cannot_tell"]
     champion: int | None
     reason: str
+    warning: str | None
     rollback_to: int | None
     command: str | None
     rows: int
@@ -53,7 +54,7 @@ class Audit:
     @property
     def summary(self) -> str:
         """The finding in one line."""
-        return f"{self.name}: {self.reason}"
+        return f"{self.name}: {self.reason}" + (f"; {self.warning}" if self.warning else "")
 
     def to_dict(self) -> dict[str, Any]:
         """Return the object that `audit --json` prints."""
@@ -152,6 +153,7 @@ class Auditor:
             reason=_reason(
                 served, own, {version.fitted for version in map(self.versions.__getitem__, set(known["version"]))}
             ),
+            warning=self._miscalibration(served) if served else None,
             rollback_to=back_to,
             command=rollback if back_to else None,
             rows=sum(result.rows for result in self.results),
@@ -161,6 +163,17 @@ class Auditor:
             held_rows=[held for number, rows in known.groupby("version") for held in held_rows(rows, int(str(number)))],
             reliability=_reliability(known),
             notes=list(dict.fromkeys(self.notes)),
+        )
+
+    def _miscalibration(self, champion: ServedVersion) -> str | None:
+        """Say so if the champion's probabilities were off in the newest period that has outcomes for them."""
+        own = [one for one in self.results if one.outcomes and self.versions[one.version].fitted == champion.fitted]
+        if not own or (last := own[-1]).calibration != "fail":
+            return None
+        real, expected = (figures["positive_rate"] for figures in (last.observed, last.expected))
+        return (
+            f"the champion's probabilities were clearly off in the period of {last.period}, with a calibration error "
+            f"of {last.observed['k']:.3f}: {real:.1%} of rows were positive, against {expected:.1%} expected"
         )
 
 

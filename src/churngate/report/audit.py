@@ -75,25 +75,13 @@ def _cautions(audit: Audit) -> Iterator[str]:
 
 
 def _period_table(results: Sequence[PeriodResult]) -> list[list[str]]:
-    header = [
-        "period",
-        "version",
-        "rows",
-        "outcomes",
-        "error",
-        "expected",
-        "precision",
-        "K",
-        "changes",
-        "flips",
-        "held",
-    ]
-    return [header, *map(_period_row, results)]
+    real = ["error", "expected", "precision", "expected", "K"]
+    return [["period", "version", "rows", "outcomes", *real, "changes", "flips", "held"], *map(_period_row, results)]
 
 
 def _period_row(result: PeriodResult) -> list[str]:
     real, expected = result.observed, result.expected
-    figures = [percent(real.get("error")), percent(expected.get("error")), percent(real.get("precision"))]
+    figures = [percent(one.get(key)) for key in ("error", "precision") for one in (real, expected)]
     k = f"{real['k']:.3f}{_MARKS[result.calibration]}" if result.calibration else "n/a"
     served = [percent(result.changes), _flips(result), percent(result.held)]
     cells = [
