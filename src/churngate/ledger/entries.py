@@ -116,7 +116,7 @@ def _cells(rows: Rows, column: Column) -> Any:
     if column.kind == "category":
         found = rows.categories(column)
         return pd.Categorical.from_codes(found.codes, pd.Index(found.names, dtype="str"), validate=False)
-    given = found.cells if isinstance(found := rows.values[column], Given) else None  # type: ignore[assignment]
+    given = found.cells if isinstance(found := rows.values[column], Given) else None
     if column.kind == "date":
         times = as_times(rows.numbers(column))
         return times.tz_localize("UTC") if given is not None and getattr(given.dtype, "tz", None) else times

@@ -80,6 +80,6 @@ def recover(folder: Folder) -> None:
             if output := folder.get(mark):
                 warn(
                     f"an earlier scoring was stopped after it was recorded, so {output} may not hold its decisions; "
-                    f"to make the two agree, score that table again{flag}"
+                    f"to make the two agree, score that table again{flag}, unless this run does so"
                 )
         folder.remove(mark)

@@ -28,7 +28,8 @@ def init(settings: Settings, file: Path, *, force: bool) -> str:
     def from_file(path: str | Path) -> str:
         return str(path) if "://" in str(path) or Path(path).is_absolute() else os.path.relpath(path, file.parent)
 
-    written = {"data": from_file(data), "name": settings.model_name, "positive": dataset.contract.positive}
+    written: dict[str, object] = {"data": from_file(data), "name": settings.model_name}
+    written |= {"positive": dataset.contract.positive}
     written |= {"record": True} if _can_record(dataset) else {}
     written |= {"suite": from_file(suite)} if file.parent != Path() else {}
     for path, text in [
