@@ -48,11 +48,11 @@ def entries_for(requests: Sequence[Scored], stamper: Stamper) -> tuple[pd.DataFr
     rows = Rows(
         {name: _joined([one.rows.values[name] for one in requests]) for name in requests[0].rows.values}, sum(sizes)
     )
-    arrays = ("probability", "decision", "held", "calibrated", "raw", "action")
-    predictions = Predictions(
-        **{name: np.concatenate([getattr(one.predictions, name) for one in requests]) for name in arrays},
-        levels=requests[0].predictions.levels,
-    )
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(one.predictions, name) for one in requests])
+        for name in ("probability", "decision", "held", "calibrated", "raw", "action")
+    }
+    predictions = Predictions(**arrays, levels=requests[0].predictions.levels)
     unheld = loaded.predictor.policy.decide(predictions.calibrated, rows) if predictions.held.any() else None
     ids = read_ids(_texts(requests, stamper.id))
     times, dated = _times(requests, stamper, np.repeat([one.at for one in requests], sizes))
