@@ -12,7 +12,7 @@ from churngate.report.backtest_charts import decisions_figure
 from churngate.workflows.backtest import backtest
 
 # Each is a seed and a number of periods. The rules were tuned on others: docs/benchmarks.md says which.
-RUNS = ("22:11",)
+RUNS = ("23:10",)
 # What churngate knows of the rows that it scores.
 KNOWS = ("nothing", "ledger", "population")
 # A share of a smaller gain than one point of error is mostly noise.

@@ -25,8 +25,8 @@ from churngate.training.stability.hold import Bands
 
 # The `method` of such a version, in its verdict and in the registry.
 METHOD = "rest"
-# The scored rows are the best guide to the next ones, and are looked at again as more come. So a bound at 80% will do.
-_ALPHA = 0.2
+# The scored rows are the best guide to the next ones, and are looked at again as more come. So a bound at 90% will do.
+_ALPHA = 0.1
 # A new version is worth releasing for this share of the budget.
 _SMALLEST_STEP = 0.1
 
