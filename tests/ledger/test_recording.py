@@ -10,11 +10,13 @@ import pandas as pd
 import pytest
 
 from churngate.config import Settings
+from churngate.config.file import load_settings
 from churngate.errors import ChurngateError, DataError, SettingsError
 from churngate.ledger import Ledger, recording
 from churngate.model.tabular import limits
 from churngate.tables import write
 from churngate.workflows import predict
+from churngate.workflows.init import init
 from churngate.workflows.orchestrator import Orchestrator
 from tests.support.pipeline import retrain
 from tests.support.project import table
@@ -141,3 +143,11 @@ def test_nothing_is_recorded_for_a_named_version_or_without_record(project, monk
     for values, version in (({}, 1), ({"record": False}, None)):
         assert "previous" not in predict.predict_frame(MARCH, Settings(**project.base | values), version)
     assert not Path(project.base["ledger"]).exists()
+
+
+@pytest.mark.parametrize(("id_name", "is_on"), [("subscriber", True), ("region", False), (None, False)])
+def test_init_turns_recording_on_where_each_row_has_its_own_id(tmp_path, monkeypatch, id_name, is_on):
+    monkeypatch.chdir(tmp_path)
+    table(500).to_csv("t.csv", index=False)
+    init(Settings(data="t.csv", target="left", id=id_name), Path("churngate.toml"), force=False)
+    assert load_settings({}).record is is_on
