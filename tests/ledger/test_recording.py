@@ -111,6 +111,30 @@ def test_a_doubtful_scoring_is_refused_and_changes_nothing(project, frame, at, m
     assert project.output.read_bytes() == output and project.stored().equals(stored)
 
 
+@pytest.mark.parametrize(
+    ("kind", "columns", "at", "message"),
+    [
+        ("date", {"month": 45717}, None, "held dates when the model was trained, and here holds numbers"),
+        ("date", {}, "20250301", "are dates, and"),
+        ("number", {"month": "2025-03-01"}, None, "held numbers when the model was trained, and here holds dates"),
+        ("number", {}, "2025-03-01", "are numbers, and"),
+        ("number", {}, None, "the present cannot stand in"),
+    ],
+)
+def test_the_first_scoring_must_have_the_champions_kind_of_time(project, kind, columns, at, message):
+    contract = replace(project.release.contract, time="month", time_kind=kind)
+    project.release = replace(project.release, contract=contract)
+    with pytest.raises((DataError, SettingsError), match=message):
+        project.score(MARCH.assign(**columns), at=at)
+    project.score(MARCH.assign(month="2025-03-01" if kind == "date" else 3))
+    assert project.ledger.layout().dated == (kind == "date")
+
+
+def test_categories_are_recorded_as_written_unless_a_flag_makes_them_missing(project):
+    project.score(MARCH[:4].assign(plan=["Yes", "two  words", "?", "unknown"]), at="2025-03-01", missing=["unknown"])
+    assert project.stored()["cell_plan"].astype("str").fillna("gap").tolist() == ["Yes", "two  words", "?", "gap"]
+
+
 def test_an_output_that_cannot_be_written_is_not_recorded(project, monkeypatch):
     project.write(MARCH, at="2025-03-01")
     output, stored = project.output.read_bytes(), project.stored()

@@ -77,6 +77,13 @@ def test_under_drift_calibration_need_only_match_the_champions_unless_the_user_s
     assert checks_of(retrain(rising, champion, **COLUMNS | crude))["calibration"].status != "pass"
 
 
+def test_labelled_rows_that_span_less_than_the_delay_are_told_so():
+    frame = stream("none", 400, 0).assign(t=["2025-01-01", "2025-02-01", "2025-03-01", "2025-06-01"] * 100)
+    assert dataset(frame, **COLUMNS).contract.time_kind == "date"
+    with pytest.raises(DataError, match=r"too little time for a label_delay of 90 days: .* 2025-01-01 to 2025-03-01"):
+        retrain(frame, **COLUMNS, label_delay="90d")
+
+
 def test_a_label_delay_leaves_out_young_rows_and_keeps_its_gap_before_the_gate():
     days = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(4000) // 10, "D")
     run = retrain(stream("none", 4000, 0).assign(t=days), **COLUMNS, label_delay="4w")

@@ -98,6 +98,23 @@ def test_among_times_that_are_numbers_a_row_with_none_is_counted_as_lost(server)
     assert server.recorder.health() == {"recording": "failing", "waiting_rows": 0, "lost_rows": 2}
 
 
+@pytest.mark.parametrize(("kind", "days"), [("number", [None, "2025-03-01"]), ("date", [45717])])
+def test_the_first_requests_cannot_give_a_ledger_another_kind_of_time_than_the_champions(server, kind, days):
+    server.loaded.release.contract.time_kind = kind
+    for day in days:
+        server.ask(RECORDS[0] | {"day": day})
+        server.recorder.write()
+    assert server.recorder.health()["lost_rows"] == (2 if kind == "number" else 0)
+    record(server.ledger, ["a"], 1, 0.5, layout=Layout(dated=kind == "date"))
+    assert server.ledger.read()["time"].tolist()[1:] == ([pytest.approx(today(), abs=0.01)] if kind == "date" else [])
+
+
+def test_categories_are_recorded_as_they_were_written(server):
+    server.ask(*(RECORDS[at] | {"plan": plan} for at, plan in enumerate(["Yes", "?", None])))
+    server.recorder.write()
+    assert server.ledger.read(cells=True)["cell_plan"].astype("str").fillna("gap").tolist() == ["Yes", "?", "gap"]
+
+
 def test_it_answers_while_the_ledger_cannot_be_written_keeps_what_fits_and_recovers(model, tmp_path):
     server = Server(model, tmp_path, most_bytes=30_000)
     (tmp_path / "ledger").write_text("a file in the folder's place")

@@ -8,6 +8,7 @@ import pandas as pd
 from churngate.auditing.results import Flips
 from churngate.data.profile.memory import Memory, hashes_of
 from churngate.data.release import Release
+from churngate.data.rescoring import check_rescorable
 from churngate.data.splitting.keys import Keys, keys_of_rows
 from churngate.gating.checks.turnover import turnover
 from churngate.metrics.weights import RowWeights
@@ -46,6 +47,8 @@ class ServedVersion:
         """
         assert self.release and self.earlier
         new, old = self.release.predictor, self.earlier.predictor
+        for predictor in (old, new):
+            check_rescorable(predictor, cells)
         # As in the gate, a change of policy is no part of the budget.
         if old.policy.rule != new.policy.rule and (self.earlier.trained_model or not old.policy.is_like(new.policy)):
             old = old.with_policy(new.policy)

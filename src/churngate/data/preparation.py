@@ -95,6 +95,7 @@ def prepare(
         negative=labels.negative,
         id=id_name,
         time=time_name,
+        time_kind=time.kind if time else None,
         split_by=() if id_name or time else earlier_split or screened.features,
         dialect=dialect,
         header=options.columns,

@@ -1,6 +1,6 @@
 """An entry is one decision that was served. Here are its columns, in memory and in a file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,17 @@ import pyarrow as pa
 
 from churngate.data.splitting.keys import Keys, keys_of_ids
 from churngate.model.predictor import Predictions
-from churngate.model.reading.cells import Floats, id_keys, normalize_name, read_ids
-from churngate.model.reading.columns import Column, Given, Rows
+from churngate.model.reading.cells import (
+    MISSING_MARKS,
+    Categories,
+    Floats,
+    canonical_text,
+    id_keys,
+    normalize_name,
+    read_ids,
+    read_verbatim,
+)
+from churngate.model.reading.columns import Column, Given, Rows, cells_of
 from churngate.model.reading.dates import as_times
 from churngate.model.reading.typed import EXACT_IN_FLOAT
 
@@ -105,6 +114,25 @@ def decision_columns(version: int, predictions: Predictions, unheld: Any, previo
     }
 
 
+def cleaned_columns(rows: Rows) -> list[Column]:
+    """Return the columns of categories whose text was cleaned as it was read."""
+    return [column for column in rows.values if column.kind == "category" and not column.foreign]
+
+
+def as_written(rows: Rows, frame: pd.DataFrame) -> Rows:
+    """Return rows with their categories spelt as in the table, since an adopted model tells Yes from yes.
+
+    A mark that only a flag made missing stays missing.
+    """
+    values = dict(rows.values)
+    for column in cleaned_columns(rows):
+        written = read_verbatim(cells_of(frame, column.name), [""])
+        is_usual_mark = np.array([*(canonical_text(name) in MISSING_MARKS for name in written.names), False])
+        is_kept = ~rows.is_missing(column) | is_usual_mark[written.codes]
+        values[column] = Categories(np.where(is_kept, written.codes, -1), written.names)
+    return replace(rows, values=values)
+
+
 def cells_read(rows: Rows) -> dict[str, Any]:
     """Return the cells as they were read, in types that any version reads again with no flags."""
     # Where an ancestor reads a column in another way, the version's own reading comes first.
@@ -186,6 +214,11 @@ def no_entries() -> pa.Table:
     return pa.schema(_TYPES).empty_table()
 
 
+def without_codes(cells: pd.DataFrame) -> pd.DataFrame:
+    """Return recorded cells with text as text. An adopted model would take a `category` for the table's own type."""
+    return cells.astype({name: "str" for name, column in cells.items() if column.dtype == "category"})
+
+
 def as_scored(entries: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     """Return entries as the table that was scored: its cells, with its id and any time under their own names."""
     cells = {str(name).removeprefix(CELL): column for name, column in entries.items() if str(name).startswith(CELL)}
@@ -193,4 +226,4 @@ def as_scored(entries: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     own = {layout.id: entries["id"], layout.time: as_times(times) if layout.dated else times}
     taken = set(map(normalize_name, cells))
     table = {name: column for name, column in own.items() if name and normalize_name(name) not in taken} | cells
-    return pd.DataFrame(table).reset_index(drop=True)
+    return without_codes(pd.DataFrame(table).reset_index(drop=True))

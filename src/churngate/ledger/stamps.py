@@ -12,7 +12,7 @@ from churngate.data.release import Release
 from churngate.errors import DataError, SettingsError, pluralize, shorten
 from churngate.ledger.entries import Layout, as_stored
 from churngate.model.reading.cells import Dialect, Floats, read_ids
-from churngate.model.reading.columns import Column, cells_of, examples, has_columns, parse_column, read_column
+from churngate.model.reading.columns import Column, Kind, cells_of, examples, has_columns, parse_column, read_column
 from churngate.model.reading.dates import looks_like_date, possible_orders
 
 NOT_RECORDED = "add --no-record to score without the ledger"
@@ -42,12 +42,16 @@ def id_name_of(release: Release, settings: Settings) -> str | None:
 
 @dataclass(frozen=True)
 class Stamper:
-    """Reads a table's ids and times. A row's time is `at`, else its cell in the version's time column, else now."""
+    """Reads a table's ids and times. A row's time is `at`, else its cell in the version's time column, else now.
+
+    Times must be of the version's `time_kind`, where that is known: the first ones decide what a ledger can hold.
+    """
 
     id: str
     time: str | None = None
     dialect: Dialect = Dialect()  # noqa: RUF009
     at: tuple[float, bool] | None = None
+    time_kind: Kind | None = None
 
     @classmethod
     def of(cls, release: Release, settings: Settings) -> Self:
@@ -62,7 +66,13 @@ class Stamper:
             missing=flags.missing + trained.missing,
         )
         at = None if settings.at is None else parse_time(settings.at, "at", flags.date_order)
-        return cls(id_name, contract.time if contract else settings.time, dialect, at)
+        time, kind = (contract.time, contract.time_kind) if contract else (settings.time, None)
+        if at and kind and at[1] != (kind == "date"):
+            raise SettingsError(
+                f'at: the model\'s times, in "{shorten(str(time))}", are {kind}s, and "{settings.at}" is not one',
+                "write a date, as in 2025-03-31" if kind == "date" else "give a number on that column's own scale",
+            )
+        return cls(id_name, time, dialect, at, kind)
 
     def ids(self, frame: pd.DataFrame) -> pd.Series:
         """Return the ids as text. Every row must have one."""
@@ -79,14 +89,26 @@ class Stamper:
         if self.at:
             return np.full(len(frame), self.at[0]), Layout(self.id, self.time, self.at[1])
         if not (self.time and has_columns(frame, [self.time])):
+            if self.time_kind == "number":
+                raise DataError(
+                    f'the table has no time column "{shorten(str(self.time))}", and since the model\'s times are '
+                    "numbers, the present cannot stand in for it",
+                    f"add the column, give all the rows one number with --at, or {NOT_RECORDED}",
+                )
             return None, Layout(self.id, self.time)
         cells, hint = cells_of(frame, self.time), "correct it, or give all the rows one time with --at"
         column = infer_column(self.time, cells, self.dialect)
         if column.kind == "category":
-            column = Column(self.time, "date").read_by(self.dialect)
+            column = Column(self.time, self.time_kind or "date").read_by(self.dialect)
         times = np.asarray(read_column(cells, column))
         if (missing := np.isnan(times)).any():
             where = f"{pluralize(int(missing.sum()), 'row')}: {examples(cells, missing)}"
             raise DataError(f'the time column "{shorten(self.time)}" is missing in {where}', hint)
+        if self.time_kind not in (None, column.kind):
+            raise DataError(
+                f'the time column "{shorten(self.time)}" held {self.time_kind}s when the model was trained, and here '
+                f"holds {column.kind}s: {examples(cells, ~missing)}",
+                "write the times as they were then, or give all the rows one time with --at",
+            )
         dated = column.kind == "date"
         return as_stored(times) if dated else times, Layout(self.id, self.time, dated)

@@ -21,7 +21,7 @@ INPUTS_FILE = "churngate-inputs.json"
 
 # The fields of each type that are stored, under their own names.
 _KEYS: dict[type, tuple[str, ...]] = {
-    Contract: ("target", "positive", "negative", "id", "time", "split_by", "header", "dropped", "weight"),
+    Contract: ("target", "positive", "negative", "id", "time", "time_kind", "split_by", "header", "dropped", "weight"),
     Link: ("version", "band", "lean", "decides_itself", "policy", "provenance"),
     Provenance: ("split", "rows", "ids", "until"),
     Packed: ("storage", "requirements", "python", "positive", "by_name"),

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from churngate.config import Settings
+from churngate.data.rescoring import check_rescorable
 from churngate.data.time_column import time_text
 from churngate.errors import ChurngateError, DataError, pluralize
 from churngate.explaining.changes import Cause
@@ -76,6 +77,7 @@ def _reasons(
 ) -> pd.DataFrame:
     """Explain some of a scoring's entries, which have one cause and whose `last` entries have one version."""
     own, old = entries.loc[last.index], load(int(last["version"].iloc[0]))
+    check_rescorable(old, as_scored(own, layout))
     rose = own["decision"].to_numpy()
     if cause == Cause.model.name:
         new = load(int(own["version"].iloc[0]))

@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 from churngate.config import Settings
+from churngate.data.rescoring import check_rescorable
 from churngate.data.time_column import parse_delay
 from churngate.errors import ChurngateError
 from churngate.explaining.changes import NO_CAUSE, UNKNOWN, Cause, Causes, Changes, Price, Stages, count_causes
 from churngate.ledger import CELL, Layout, Ledger
 from churngate.ledger.checks import Scoring
+from churngate.ledger.entries import without_codes
 from churngate.ledger.returning import departed, time_of_last_scoring
 from churngate.model.policies.policy import Policy
 from churngate.model.predictor import Predictions, Predictor
@@ -132,10 +134,15 @@ def _altered(by_cooldown: Flags, by_changes: Flags) -> Causes:
 
 def rescored(table: WholeTable, load: Callable[[int], Predictor], number: int, chosen: Flags) -> Flags | None:
     """Return an earlier version's decisions for some rows, from today's cells; or None, with a note, if it has none."""
+
+    def readable(cells: pd.DataFrame) -> pd.DataFrame:
+        check_rescorable(predictor, cells := without_codes(cells))
+        return cells
+
     try:
         predictor = load(number)
         if isinstance(predictor, Model) and predictor.policy.ranks_rows:
-            parts = [predictor.score_batch(predictor.read(cells))[1] for cells in table.working(CELL)]
+            parts = [predictor.score_batch(predictor.read(readable(cells)))[1] for cells in table.working(CELL)]
             whole = predictor.decide_whole(
                 lambda name: table.in_tie_order(np.concatenate([one[name] for one in parts]))
             )
@@ -143,7 +150,7 @@ def rescored(table: WholeTable, load: Callable[[int], Predictor], number: int, c
         wanted, decision, done = table.in_file_order(chosen), np.zeros(len(chosen), dtype=bool), 0
         for cells in table.working(CELL):
             if len(at := np.flatnonzero(wanted[done : done + len(cells)])):
-                decision[done + at] = predictor.score(cells.iloc[at]).decision
+                decision[done + at] = predictor.score(readable(cells.iloc[at])).decision
             done += len(cells)
         return table.in_tie_order(decision)[chosen]
     except ChurngateError as error:

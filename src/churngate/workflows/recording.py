@@ -15,7 +15,7 @@ from churngate.errors import DataError, pluralize, shorten
 from churngate.explaining.changes import Cause, Changes
 from churngate.ledger import CELL, Layout, Ledger
 from churngate.ledger.checks import Scoring, check_order, check_repeats, check_spelling, time_of_same_scoring
-from churngate.ledger.entries import HELD, as_stored, cells_read, decision_columns
+from churngate.ledger.entries import HELD, as_stored, as_written, cells_read, decision_columns
 from churngate.ledger.lookup import latest_before
 from churngate.ledger.stamps import Stamper
 from churngate.model.policies.bands import BandPolicy
@@ -34,7 +34,7 @@ def to_record(stamper: Stamper, frame: pd.DataFrame, rows: Rows) -> dict[str, An
     """Return the working columns that a batch's entries are made from. The time is NaN where it is to be now."""
     ids, (times, layout) = stamper.ids(frame), stamper.times(frame)
     stamps = {"id": ids.array, "key": keys_of_ids(ids), "time": np.nan if times is None else times}
-    return stamps | {"dated": layout.dated} | cells_read(rows)
+    return stamps | {"dated": layout.dated} | cells_read(as_written(rows, frame))
 
 
 @dataclass(repr=False)

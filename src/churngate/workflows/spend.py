@@ -5,6 +5,7 @@ from datetime import datetime
 
 from churngate.config import Settings
 from churngate.data.release import Release
+from churngate.data.rescoring import check_rescorable
 from churngate.errors import DataError, StoredModelError
 from churngate.gating.conclusion import not_promoted
 from churngate.gating.verdict import Verdict
@@ -57,6 +58,8 @@ def find_rest(settings: Settings, registry: Registry, *, is_unattended: bool) ->
         scored = scored[scored[id_name].isna() | ~scored[id_name].duplicated(keep="last")]
     try:
         earlier = load_version(registry.client, registry.version(fitted.record.judged_against)).predictor
+        if len(scored):
+            check_rescorable(earlier, scored)
         spent = spend_rest(model, earlier, scored, settings, whole)
     except (DataError, StoredModelError) as error:
         say(f"note: the rest of the budget is not spent, since its flips cannot be counted: {error.message}")

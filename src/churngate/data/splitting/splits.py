@@ -10,6 +10,7 @@ from churngate.data.dataset import Dataset
 from churngate.data.groups import Surprise
 from churngate.data.splitting.keys import Keys, RowKeys, groups_of, uniform
 from churngate.data.splitting.timeline import split_by_time
+from churngate.data.time_column import time_text
 from churngate.errors import DataError
 from churngate.metrics.weights import RowWeights
 from churngate.model.policies.ties import order_by_hash
@@ -141,6 +142,8 @@ def divide(dataset: Dataset, keys: RowKeys, prior: float | None, *, refit: bool 
     if times is not None:
         draws = uniform(keys.unit[usable])
         train[usable], gate[usable] = split_by_time(times[usable], draws, dataset.cutoff, dataset.label_delay)
+        if gate.any() and _can_teach(dataset.labels[usable & ~gate]) and not _can_teach(dataset.labels[train]):
+            raise _delay_too_long(dataset, times[usable], float(times[gate].min()))
     _require_rows(dataset, dataset.labels[train], int(gate.sum()))
     order = np.argsort(keys.identity, kind="stable")
 
@@ -161,9 +164,25 @@ def is_gate_key(keys: Keys) -> Flags:
     return uniform(keys) >= _GATE_START
 
 
+def _can_teach(labels: Floats) -> bool:
+    return bool(min(labels.sum(), (1 - labels).sum()) >= 3)
+
+
+def _delay_too_long(dataset: Dataset, times: Floats, gate_start: float) -> DataError:
+    time = dataset.time
+    assert time
+    first, last, needed = (time_text(one, time) for one in (times.min(), times.max(), gate_start - dataset.label_delay))
+    return DataError(
+        f"the labelled rows span too little time for a label_delay of {dataset.label_delay:g}"
+        f"{' days' if time.kind == 'date' else ''}: they are from {first} to {last}. The gate takes the newest, and "
+        f"training needs rows of both classes from a whole delay before those, which is {needed} or earlier",
+        "add older rows, wait for more outcomes, or check --label-delay",
+    )
+
+
 def _require_rows(dataset: Dataset, train: Floats, gate: int) -> None:
     positives, negatives = int(train.sum()), int((1 - train).sum())
-    if gate >= 1 and min(positives, negatives) >= 3:
+    if gate >= 1 and _can_teach(train):
         return
     hint = "training needs at least three rows of each class, and the gate a few hundred to prove anything: add rows"
     if dataset.unseen is not None:

@@ -50,7 +50,10 @@ class Column:
 
 @dataclass(frozen=True)
 class Contract:
-    """What a model remembers of its table, so that the next one is read and split in the same way."""
+    """What a model remembers of its table, so that the next one is read and split in the same way.
+
+    `time_kind` says whether the `time` column held dates or numbers. Formats 1 and 2 do not know.
+    """
 
     target: str
     positive: str
@@ -62,6 +65,7 @@ class Contract:
     header: tuple[str, ...] = ()
     dropped: tuple[str, ...] = ()
     weight: str | None = None
+    time_kind: Kind | None = None
 
     @property
     def split(self) -> str:

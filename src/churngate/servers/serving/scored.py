@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -9,10 +10,11 @@ import pandas as pd
 
 from churngate.data.inference import infer_column
 from churngate.ledger import Layout, entries_of
+from churngate.ledger.entries import as_written, cleaned_columns
 from churngate.ledger.stamps import MISSING_IDS, Stamper
 from churngate.model.predictor import Predictions
 from churngate.model.reading.cells import Categories, Dialect, Floats, canonical_text, normalize_name, read_ids
-from churngate.model.reading.columns import Column, Given, Rows, parse_column, read_rows
+from churngate.model.reading.columns import Column, Given, Rows, cells_of, names_of, parse_column, read_rows
 from churngate.model.reading.dates import today
 from churngate.model.scoring import Model
 from churngate.servers.serving.follower import Loaded
@@ -54,35 +56,38 @@ def entries_for(requests: Sequence[Scored], stamper: Stamper) -> tuple[pd.DataFr
     }
     predictions = Predictions(**arrays, levels=requests[0].predictions.levels)
     unheld = loaded.predictor.policy.decide(predictions.calibrated, rows) if predictions.held.any() else None
-    ids = read_ids(_texts(requests, stamper.id))
-    times, dated = _times(requests, stamper, np.repeat([one.at for one in requests], sizes))
+    texts = _texts(requests, [stamper.id, *filter(None, [stamper.time]), *names_of(cleaned_columns(rows))])
+    ids, rows = read_ids(cells_of(texts, stamper.id)), as_written(rows, texts)
+    times, dated = _times(texts, stamper, np.repeat([one.at for one in requests], sizes))
     entries = entries_of(
         ids.mask(ids.isin(MISSING_IDS)), times, loaded.version.number, predictions, rows, unheld=unheld
     )
     return entries, Layout(stamper.id, stamper.time, dated)
 
 
-def _times(requests: Sequence[Scored], stamper: Stamper, now: Floats) -> tuple[Floats, bool]:
+def _times(texts: pd.DataFrame, stamper: Stamper, now: Floats) -> tuple[Floats, bool]:
     """Return each row's time, and whether they are dates. The present stands in for a date, but not for a number."""
-    if not stamper.time or ((cells := _texts(requests, stamper.time)) == "").all():
-        return now, True
-    column = infer_column(stamper.time, cells, stamper.dialect)
+    if not stamper.time or ((cells := cells_of(texts, stamper.time)) == "").all():
+        return (np.full(len(now), np.nan), False) if stamper.time_kind == "number" else (now, True)
+    column = Column(stamper.time, stamper.time_kind or "date").read_by(stamper.dialect)
+    if stamper.time_kind != "date" and (found := infer_column(stamper.time, cells, stamper.dialect)).kind == "number":
+        column = found
+    times = parse_column(cells, column)[0]
     if column.kind == "number":
-        times = parse_column(cells, column)[0]
         return np.where(np.abs(times) < _LARGEST_TIME, times, np.nan), False
-    times = parse_column(cells, Column(stamper.time, "date").read_by(stamper.dialect))[0]
     return np.where(times <= now + _MOST_DAYS_AHEAD, times, now), True
 
 
-def _texts(requests: Sequence[Scored], name: str) -> pd.Series:
-    """Return a raw column of all the requests as text, which is empty where a request does not have it."""
-    wanted, texts = normalize_name(name), []
+def _texts(requests: Sequence[Scored], names: list[str]) -> pd.DataFrame:
+    """Return some raw columns of all the requests as text, which is empty where a request does not have one."""
+    texts: dict[str, list[str]] = {normalize_name(name): [] for name in names}
+    normalized = cache(normalize_name)
     for frame in (one.frame for one in requests):
-        labels = frame.columns.tolist()
-        found = [name] if name in labels else [label for label in labels if normalize_name(label) == wanted]
-        cells = frame[found[0]].tolist() if found else [""] * len(frame)
-        texts += [_storable(cell if isinstance(cell, str) else canonical_text(cell)) for cell in cells]
-    return pd.Series(texts, dtype="str")
+        columns = dict(zip(map(normalized, frame.columns.tolist()), frame.to_numpy(object).T, strict=True))
+        for name, own in texts.items():
+            cells = columns[name].tolist() if name in columns else [""] * len(frame)
+            own += [_storable(cell if isinstance(cell, str) else canonical_text(cell)) for cell in cells]
+    return pd.DataFrame(texts, dtype="str")
 
 
 def _joined(parts: list[Any]) -> Any:
