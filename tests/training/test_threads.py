@@ -15,6 +15,8 @@ from churngate.training import threads
 from churngate.training.estimators import fit_estimator, for_storage, threads_for
 from churngate.training.examples import Examples
 from tests.support.needs import library
+from tests.support.pipeline import retrain
+from tests.support.project import table
 
 
 def counts():
@@ -82,3 +84,11 @@ def test_threads_sleep_while_other_processes_hold_the_cores(unset):
             rival.wait()
     # The threads meet several times for each of the 150 splits.
     assert sleeps > 1000
+
+
+def test_folds_that_are_fitted_side_by_side_give_the_same_model(monkeypatch):
+    frame, settings = table(2_000), {"target": "left", "id": "subscriber", "trees": {"max_iter": 10}}
+    in_turn = retrain(frame, **settings).model.predict(frame)
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    monkeypatch.delenv("LOKY_MAX_CPU_COUNT")
+    assert retrain(frame, **settings).model.predict(frame).equals(in_turn)

@@ -12,7 +12,7 @@ from churngate.model.reading.cells import Floats, Indices, normalize_name
 from churngate.model.reading.columns import Rows, names_of
 
 # The cells that one call of a model scores, and the shuffled rows over which reliance is spread.
-_BATCH_CELLS, _RELIANCE_ROWS = 2_000_000, 30_000
+_BATCH_CELLS, _RELIANCE_ROWS = 2_000_000, 15_000
 
 
 def shapley_of_change(old: Scorer, new: Scorer, rows: Rows, chosen: Indices) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """One fit: from encoded rows to a calibrated scorer. Fits are independent of each other, so a cluster can run them."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
@@ -20,6 +21,7 @@ from churngate.training.encoding import coded_columns, fit_encoder
 from churngate.training.estimators import fit_estimator, for_storage, is_averaged, threads_for
 from churngate.training.examples import Examples, FitSpec
 from churngate.training.folds import assign_folds, fits_to_average, folds_to_hold_out
+from churngate.training.threads import fits_at_once
 
 Target = Literal["hard", "soft"]
 
@@ -101,13 +103,19 @@ def fit(data: TrainingData, distillation: Distillation | None) -> Fit:
     examples = data.examples
     if distillation:
         examples = replace(examples, target=distillation.blend(examples.target), labels=examples.target)
-    rows, scores, estimators = [], [], list[Any]()
+
+    def without(fold: int) -> tuple[Indices, Floats, Any]:
+        unseen = examples.take(rows := np.flatnonzero(data.folds == fold))
+        with threads_for(data.spec, examples):
+            estimator = fit_estimator(data.spec, examples.take(np.flatnonzero(data.folds != fold)), unseen)
+            return rows, raw_scores(estimator, unseen.matrix), estimator
+
+    # Only scikit-learn's boosting is known to be safe in threads, and to let go of Python's lock for long enough.
+    at_once = fits_at_once(examples.matrix.size) if data.spec.kind == "trees" else 1
+    with ThreadPoolExecutor(at_once) as pool:
+        rows, scores, fitted = zip(*(pool.map if at_once > 1 else map)(without, data.held_out), strict=True)
+    estimators = list(fitted)
     with threads_for(data.spec, examples):
-        for fold in data.held_out:
-            rows.append(np.flatnonzero(data.folds == fold))
-            unseen = examples.take(rows[-1])
-            estimators.append(fit_estimator(data.spec, examples.take(np.flatnonzero(data.folds != fold)), unseen))
-            scores.append(raw_scores(estimators[-1], unseen.matrix))
         if not is_averaged(data.spec):
             estimators = [fit_estimator(data.spec, examples) if data.refit else estimators[0]]
         scorer = Scorer(data.spec.kind, data.encoder, for_storage(data.spec, estimators, examples), Calibration())

@@ -48,6 +48,11 @@ def openmp_threads(cells: int) -> Iterator[None]:
         yield
 
 
+def fits_at_once(cells: int) -> int:
+    """Return how many fits can run side by side, where the matrix is too small for one fit to use the cores."""
+    return 1 if os.environ.get("OMP_NUM_THREADS") or cells >= 2 * _CELLS_PER_THREAD else min(2, cpu_count())
+
+
 def one_blas_thread() -> Any:
     """Return a context for matrix products that are too small to gain from threads, whose number would change them."""
     return _libraries().limit(limits=1, user_api="blas")
