@@ -10,7 +10,8 @@ from churngate.subscribers import subscribers
 from tests.support.pipeline import checks_of, retrain, served_churn
 from tests.support.project import table
 
-COLUMNS = {"target": "left", "id": "subscriber"}
+# A few large steps make a model that is as good for these tests, and quick.
+COLUMNS = {"target": "left", "id": "subscriber", "trees": {"max_iter": 20, "learning_rate": 0.3}}
 
 
 def gated(frame, champion=None, **values):

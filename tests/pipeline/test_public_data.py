@@ -14,6 +14,8 @@ pytestmark = pytest.mark.slow
 
 TELCO = {"target": "Churn", "id": "customerID"}
 ADULT = {"target": "y", "positive": ">50K", "columns": ADULT_COLUMNS}
+# For the tests that are about reading a table.
+QUICK = {"max_iter": 30, "learning_rate": 0.3}
 
 
 def head(relative, lines, path):
@@ -73,7 +75,7 @@ def test_a_linear_challenger_to_a_network_is_rejected_with_its_lowest_churn(tmp_
 def test_a_model_trained_on_adult_data_scores_adult_test():
     with pytest.raises(DataError, match="--columns"):
         retrain(str(shared("adult/adult.data")), target="y")
-    run = promoted(shared("adult/adult.data"), **ADULT)
+    run = promoted(shared("adult/adult.data"), **ADULT, trees=QUICK)
     test = read_frame(str(shared("adult/adult.test")), Reading(), run.release)
     labels = pd.read_csv(shared("adult/adult.test"), header=None, skiprows=1)[14] == " >50K."
     assert (run.model.score(test).decision != labels).mean() < 0.135
@@ -89,7 +91,7 @@ def test_a_model_trained_on_adult_data_scores_adult_test():
     ],
 )
 def test_each_table_is_promoted_with_flags_alone(file, settings, rows):
-    assert sum(promoted(shared(file), **settings).verdict.rows.values()) == rows
+    assert sum(promoted(shared(file), **settings, trees=QUICK).verdict.rows.values()) == rows
 
 
 def test_german_credit_is_told_how_many_rows_would_do():

@@ -7,7 +7,7 @@ from churngate.gating.conclusion import numbered
 from tests.support.pipeline import checks_of, retrain
 from tests.support.project import table
 
-COLUMNS = {"target": "left", "id": "subscriber"}
+COLUMNS = {"target": "left", "id": "subscriber", "trees": {"max_iter": 20, "learning_rate": 0.3}}
 CRUDE = {"method": "baseline", "calibration": "none", "trees": {"max_iter": 6}}
 
 
@@ -29,7 +29,7 @@ def champion():
     ],
 )
 def test_each_check_can_fail(champion, names, settings):
-    run = retrain(table(12_000), champion, **COLUMNS, **settings)
+    run = retrain(table(12_000), champion, **COLUMNS | settings)
     assert [checks_of(run)[name].status for name in names] == ["fail"] * len(names)
     assert (run.verdict.outcome, run.verdict.champion) == ("rejected", 1)
 

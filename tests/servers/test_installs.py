@@ -97,7 +97,7 @@ def test_the_tutorials_commands_promote_twice_on_telco(project):
         else:
             run("sh", "-ec", line, cwd=project.folder)
     assert "telco: version 2 promoted (was 1)" in printed
-    assert list(pd.read_csv("scores.csv")) == ["customerID", "probability", "decision", "held"]
+    assert list(pd.read_csv("scores.csv")) == ["customerID", "probability", "decision", "held", "previous"]
     calls, flips = (pd.read_csv(name, index_col="customerID") for name in ("calls.csv", "flips.csv"))
     assert (calls["decision"].sum(), flips["new_decision"].sum(), flips["old_decision"].sum()) == (500, 50, 50)
     assert flips["new_rank"].equals(calls["rank"][flips.index])

@@ -54,8 +54,7 @@ def _fields(flow: str, project: Settings) -> dict[str, _Field]:
             ),
             "version": _Field("Version", "Leave it empty for the champion, the model in use.", "integer"),
             "record": switch("Record", "Write the champion's decisions in the ledger.", project.record),
-            "at": _Field("Time", "When they are for, as in 2025-03-31. Empty means each row's own time, or now."),
-            "overrides": more("--decimal , --sheet May"),
+            "overrides": more("--at 2025-03-31 --sheet May"),
         },
         "monitor": {
             "data": _Field(

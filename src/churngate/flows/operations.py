@@ -32,12 +32,11 @@ def score(
     version: Number | None = None,
     overrides: str | None = None,
     record: bool | None = None,
-    at: str | None = None,
 ) -> Any:
     """Score a table into a file."""
     output = required(output, "the file to write")
     table = required(data, "the table to score")
-    settings = run_settings(settings, overrides, output=output, table=table, record=record, at=at)
+    settings = run_settings(settings, overrides, output=output, table=table, record=record)
     check_ledger_lasts(settings)
     with alive():
         check_place(output, settings, deployed_project() if deployment.id else None)
