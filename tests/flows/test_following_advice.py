@@ -16,6 +16,7 @@ def follow(project, verdict):
     assert result.code == 0, result.err
 
 
+@pytest.mark.exhaustive
 def test_each_outcome_leads_on_to_a_champion(project):
     unusable = project.run(table(4000).assign(left="no"), *LINEAR).json
     assert (unusable["outcome"], unusable["advice"]["action"]) == ("invalid_data", "fix_data")

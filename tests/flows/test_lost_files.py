@@ -93,6 +93,7 @@ def test_logged_scores_stand_in_for_a_lost_list_or_bands(project, policy):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_each_damaged_file_of_a_champion_is_named_and_none_blocks_a_rollback(project):
     for _ in range(2):
         easy_promotion(project)

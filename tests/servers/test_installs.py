@@ -84,6 +84,7 @@ def assert_tells_the_story(output, name="demo"):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_tutorials_commands_promote_twice_on_telco(project):
     """Its steps up to `churngate up`, with churngate in this process, which saves starting it five times."""
     shutil.copy(shared("telco/Telco-Customer-Churn.csv"), project.folder)
