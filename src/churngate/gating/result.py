@@ -69,10 +69,7 @@ def share_check(name: str, events: Flags, weights: RowWeights, limit: float, alp
 
     Its `rows_needed` counts rows like these. For a share of only some gate rows, scale it up, as `Members.gated` does.
     """
-    share = min(weights.mean(events), 1.0)
-    error = weights.standard_error(events)
-    # Events that fall on the heavier rows carry less evidence than Kish's count says.
-    size = min(weights.effective_size, share * (1 - share) / error**2) if error > 1e-12 else weights.effective_size
+    share, size = min(weights.mean(events), 1.0), weights.independent_rows(events)
 
     def status(times: float) -> Status:
         lower = lower_share(share, size * times, alpha)

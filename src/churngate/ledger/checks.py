@@ -29,10 +29,6 @@ class Scoring:
     version: int
     ids: Callable[[], pd.Series]
 
-    def time_text(self, time: float) -> str:
-        """Return a time as a person would write it."""
-        return self.layout.text(time)
-
 
 def time_of_same_scoring(ledger: Ledger, keys: Keys, version: int, probability: Floats, now: float) -> float | None:
     """Return when a version gave the same ids the same probabilities, if that was their last scoring and is recent."""
@@ -85,7 +81,7 @@ def check_order(scoring: Scoring, ledger: Ledger) -> pd.DataFrame:
     Return the `version` and `action` of the entry that each row replaces, or NaN.
     """
     if scoring.layout.dated and (latest := scoring.times.max()) > today() + 366:
-        warn(f"{scoring.time_text(latest)} is over a year ahead; if by mistake, see `churngate erase --since`")
+        warn(f"{scoring.layout.text(latest)} is over a year ahead; if by mistake, see `churngate erase --since`")
     since = ledger.read(["key", "time", "version", "action", "source"], scoring.times.min(), keys=scoring.keys)
     if (since := since[since["source"] == "predict"]).empty:
         return pd.DataFrame(np.nan, pd.RangeIndex(len(scoring.keys)), ["version", "action"])
@@ -93,7 +89,7 @@ def check_order(scoring: Scoring, ledger: Ledger) -> pd.DataFrame:
     last = since.groupby("key")["time"].max().reindex(scoring.keys).to_numpy()
     if (older := (scoring.times < last) & (replaced["version"] != scoring.version).to_numpy()).any():
         at = int(np.argmax(older))
-        own, later = scoring.time_text(scoring.times[at]), scoring.time_text(last[at])
+        own, later = scoring.layout.text(scoring.times[at]), scoring.layout.text(last[at])
         raise DataError(
             f"this scoring is older than the last one in {pluralize(int(older.sum()), 'row')}: "
             f'"{shorten(scoring.ids().iloc[at])}" is at {own}, and the ledger has it at {later}',

@@ -19,7 +19,7 @@ from churngate.model.reading.cells import (
     read_ids,
     read_verbatim,
 )
-from churngate.model.reading.columns import Column, Given, Rows, cells_of
+from churngate.model.reading.columns import Column, Given, Kind, Rows, cells_of
 from churngate.model.reading.dates import as_times
 from churngate.model.reading.typed import EXACT_IN_FLOAT
 
@@ -57,6 +57,11 @@ class Layout:
     id: str = "id"
     time: str | None = None
     dated: bool = True
+
+    @property
+    def kind(self) -> Kind:
+        """The kind of column that holds such times."""
+        return "date" if self.dated else "number"
 
     def text(self, time: float) -> str:
         """Write a time exactly, so that it can be given back as `--at`.

@@ -173,13 +173,14 @@ class Ledger:
 
     def other_spellings(self, ids: pd.Series) -> list[str]:
         """Return the recorded ids that differ from some of these only in leading zeros or letter case."""
+        loose, exact = loosely(ids), id_keys(ids)
 
         def alike(files: list[File]) -> list[str]:
             found = set[str]()
             for file in files:
                 recorded = self.folder.read(file, ["id"]).to_pandas()["id"].dropna()
-                recorded = recorded[loosely(recorded).isin(loosely(ids))]
-                found.update(recorded[~id_keys(recorded).isin(id_keys(ids))])
+                recorded = recorded[loosely(recorded).isin(loose)]
+                found.update(recorded[~id_keys(recorded).isin(exact)])
             return sorted(found)
 
         return self._reading(alike)

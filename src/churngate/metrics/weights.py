@@ -51,6 +51,11 @@ class RowWeights:
         """Return the standard error of the mean, with each group as one observation."""
         return float(np.sqrt(np.sum(self._by_group(self.values * (values - self.mean(values))) ** 2)))
 
+    def independent_rows(self, events: NDArray[Any]) -> float:
+        """Return how many independent rows a share is worth: Kish's count, or fewer if events are on heavy rows."""
+        share, error = min(self.mean(events), 1.0), self.standard_error(events)
+        return min(self.effective_size, share * (1 - share) / error**2) if error > 1e-12 else self.effective_size
+
     def worst_error(self, variances: Floats) -> float:
         """Return the standard error of a mean of rows with these variances, if a group's rows all err together."""
         return float(np.sqrt(np.sum(self._by_group(self.values) * self._by_group(self.values * variances))))

@@ -59,7 +59,7 @@ def check_rates(labels: Floats, probability: Floats, weights: RowWeights, allowe
         least = _NEGLIGIBLE * min(mean, 1 - mean) / share
         low = max(0.0, min(_times(expected, 1 / HARMLESS), expected - least))
         high = min(1.0, max(_times(expected, HARMLESS), expected + least))
-        size = _independent_rows(labels[chosen], own)
+        size = own.independent_rows(labels[chosen])
         is_too_many = lower_share(observed, size, alpha) > _times(expected, _USUAL)
         is_too_few = upper_share(observed, size, alpha) < _times(expected, 1 / _USUAL)
         is_allowed = allowed is not None and abs(observed - expected) * share <= allowed
@@ -83,9 +83,3 @@ def _groups(probability: Floats, weights: RowWeights) -> Iterator[tuple[str, Fla
 def _times(rate: float, factor: float) -> float:
     """Return the rate whose odds are so many times those of another."""
     return float(expit(logit(np.clip(rate, 0, 1)) + np.log(factor)))
-
-
-def _independent_rows(labels: Floats, weights: RowWeights) -> float:
-    """Return Kish's count, or fewer where the rarer class is on the heavier rows."""
-    rate, error = weights.mean(labels), weights.standard_error(labels)
-    return min(weights.effective_size, rate * (1 - rate) / error**2) if error > 1e-12 else weights.effective_size

@@ -62,7 +62,7 @@ def examine(settings: Settings, given: InMemory) -> Audit:
     settings = versions.with_inherited(settings, needs_table=given.data is None)
     frame = read_frame(source := given.source(settings), settings, release, [settings.target, layout.id])
     contract, notes = _contract(frame, settings, release, layout), versions.notes
-    clock = Column(contract.time or "time", "date" if layout.dated else "number")
+    clock = Column(contract.time or "time", layout.kind)
     outcomes, periods = read_outcomes(frame, contract, clock, notes), Periods.of(scorings["time"].to_numpy(), clock)
     check_ids(scorings["key"], outcomes, lambda: ledger.read(["key", "id"]), notes)
     latest = _written(source) if layout.dated else float(periods.last[-1])

@@ -88,4 +88,4 @@ def _reasons(
 
 
 def _text(time: float, layout: Layout) -> str:
-    return time_text(time, Column("time", "date" if layout.dated else "number"))
+    return time_text(time, Column("time", layout.kind))

@@ -37,7 +37,7 @@ def steady_settings(settings: Settings) -> list[str]:
 
 def steadiness_of(settings: Settings, layout: Layout) -> Steadiness:
     """Return the settings with the cooldown in the unit of a ledger's times."""
-    time = Column(layout.time or "at", "date" if layout.dated else "number")
+    time = Column(layout.time or "at", layout.kind)
     cooldown = settings.cooldown if "cooldown" in steady_settings(settings) else None
     return Steadiness.of(settings.max_changes, parse_delay(cooldown, time, "cooldown"))
 
@@ -108,7 +108,7 @@ class Comparison:
             return Price.of(self.policy, served.calibrated, self.rows, altered, old, new)
 
         changes = Changes(
-            since=self.scoring.time_text(self.since) if np.isfinite(self.since) else None,
+            since=self.scoring.layout.text(self.since) if np.isfinite(self.since) else None,
             old_version=int(self.last["version"][self.in_last].value_counts().idxmax()),
             version=self.scoring.version,
             yes_before=int(self.last["decision"][self.in_last].sum()) + gone,

@@ -123,7 +123,7 @@ class Recorder:
         return scoring
 
     def _summarize(self, scoring: Scoring, replaced: pd.DataFrame, served: Predictions) -> None:
-        first, last = (scoring.time_text(time) for time in (scoring.times.min(), scoring.times.max()))
+        first, last = (scoring.layout.text(time) for time in (scoring.times.min(), scoring.times.max()))
         when = f"at {first}" if first == last else f"from {first} to {last}"
         self.summary = f"recorded them {when} in {self.ledger.place}"
         if (again := replaced["action"].notna()).any():
