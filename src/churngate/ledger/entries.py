@@ -44,6 +44,9 @@ _TYPES = {
     "previous": pa.int16(),
     "cause": _TEXT,
     "levels": pa.int16(),
+    "chance": pa.float64(),
+    "control": pa.int8(),
+    "intended": pa.int16(),
     "source": _TEXT,
     "recorded": _MOMENT,
 }
@@ -116,6 +119,9 @@ def decision_columns(version: int, predictions: Predictions, unheld: Any, previo
         "previous": np.asarray(previous, np.float64) if np.ndim(previous) else previous,
         "cause": None,
         "levels": predictions.levels,
+        "chance": np.nan,
+        "control": False,
+        "intended": predictions.action.astype(np.int16),
     }
 
 
@@ -210,7 +216,7 @@ def from_arrow(table: pa.Table) -> pd.DataFrame:
     for name in (name for name in table.column_names if name.startswith(CELL)):
         if pa.types.is_integer(table[name].type):
             changed[name] = pd.array(table[name].to_pandas(integer_object_nulls=True))
-    types = {"decision": bool, "previous": np.float64, "held": "str", "cause": "str", "source": "str"}
+    types = {"decision": bool, "control": bool, "previous": np.float64, "held": "str", "cause": "str", "source": "str"}
     return frame.assign(**changed).astype({name: dtype for name, dtype in types.items() if name in frame})
 
 

@@ -81,6 +81,8 @@ class Recorder:
                     "score one time after another, the oldest first; `churngate backtest` replays a whole history",
                 )
             decided = {"time": scoring.times} | decision_columns(self.version, served, unheld, previous) | reasons
+            if policy.cost:
+                decided["chance"] = served.decision.astype(np.float64)
             self._summarize(scoring, replaced, served)
 
             entries = pd.DataFrame(decided, copy=False).iloc[table.in_file_order(np.arange(len(unheld)))]

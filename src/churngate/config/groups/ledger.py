@@ -26,6 +26,9 @@ class LedgerSettings(Group):
         None, "Limit on the share of returning ids whose decision changes, or of a list that is replaced.", ge=0, le=1
     )
     cooldown: Delay | None = setting(None, "How long after a yes an id cannot get another, as in 60d or 8w.")
+    control: Share | None = setting(
+        None, "The share of those who would be acted on to leave alone, at random, as a control group.", ge=0, lt=1
+    )
     ledger: str | None = setting(None, "The ledger's folder, here or at s3://. Default: in the home.", "FILE")
 
     @field_validator("ledger")

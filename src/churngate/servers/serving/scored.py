@@ -62,6 +62,8 @@ def entries_for(requests: Sequence[Scored], stamper: Stamper) -> tuple[pd.DataFr
     entries = entries_of(
         ids.mask(ids.isin(MISSING_IDS)), times, loaded.version.number, predictions, rows, unheld=unheld
     )
+    if loaded.predictor.policy.cost:
+        entries["chance"] = predictions.decision.astype(np.float64)
     return entries, Layout(stamper.id, stamper.time, dated)
 
 
