@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from churngate.data.treatment import Treatment
 from churngate.model.chain import Link
 from churngate.model.policies.policy import Policy
 from churngate.model.predictor import Predictor
@@ -30,6 +31,7 @@ class Dataset:
     `unlabelled` has the raw rows with no label, or too young for one. `counts` are the rows' weights.
     `challenger` is a model trained elsewhere, and `unseen` marks rows new to it.
     `new_columns` are the table's own that were typed from their cells, and not as the champion had them.
+    `treatment` is None unless some row was acted on.
     `table` has every raw row, and `dtypes` the types that pandas gives its columns, where the source has types.
     """
 
@@ -55,6 +57,7 @@ class Dataset:
     unseen: Flags | None = None
     served_champion: Predictor | None = None
     dtypes: Mapping[str, Any] = field(default_factory=dict)
+    treatment: Treatment | None = None
 
     @property
     def scored_columns(self) -> list[Column]:
@@ -87,7 +90,12 @@ class Dataset:
         """Return some of the rows."""
         frame, rows, labels = self.frame.iloc[at], self.rows.take(at), self.labels[at]
         counts, unseen = (None if marks is None else marks[at] for marks in (self.counts, self.unseen))
-        return replace(self, table=frame, frame=frame, rows=rows, labels=labels, counts=counts, unseen=unseen)  # type: ignore[arg-type]
+        marks: dict[str, Any] = {
+            "counts": counts,
+            "unseen": unseen,
+            "treatment": self.treatment and self.treatment.take(at),
+        }
+        return replace(self, table=frame, frame=frame, rows=rows, labels=labels, **marks)
 
 
 def as_request(frame: pd.DataFrame, columns: Sequence[Column]) -> pd.DataFrame:

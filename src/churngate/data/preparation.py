@@ -44,9 +44,8 @@ def prepare(
     scores = score_columns(challenger, frame)
     options = replace(options, keep=(*options.keep, *scores))
     roles = assign_roles(frame, options, known)
-    target, id_name, time_name, weight_name = (
-        next((name for name in roles if roles[name] == role), None) for role in ("target", "id", "time", "weight")
-    )
+    in_role = {role: name for name, role in roles.items()}
+    target, id_name, time_name, weight_name = map(in_role.get, ("target", "id", "time", "weight"))
     same_target = known is not None and is_same_target(options, known)
     dialect = inherited_dialect(frame, flags, known.dialect, model.columns if model else ()) if known else flags
     table = whole = frame
@@ -101,6 +100,7 @@ def prepare(
         header=options.columns,
         dropped=tuple(name for name in roles if roles[name] in NOT_FEATURES) + scores,
         weight=weight_name,
+        treated=in_role.get("treated"),
     )
     used = {*screened.features, *others}
     roles |= screened.roles

@@ -23,6 +23,7 @@ class ColumnOptions:
     time: str | None = None
     label_delay: str | None = None
     weight: str | None = None
+    treated: str | None = None
     unseen: str | None = None
     drop: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
@@ -37,7 +38,8 @@ def assign_roles(frame: pd.DataFrame, options: ColumnOptions, known: Contract | 
     id_name, time_name = options.id, options.time
     if known and not id_name and not time_name:
         id_name, time_name = (name if name and has_columns(frame, [name]) else None for name in (known.id, known.time))
-    named = {"target": options.target, "id": id_name, "time": time_name, "weight": _weight(frame, options, known)}
+    named = {"target": options.target, "id": id_name, "time": time_name}
+    named |= {role: _own_or_champions(role, frame, options, known) for role in ("weight", "treated")}
     named |= {"champion scores": options.champion_scores, "unseen rows": options.unseen}
     roles: dict[str, str] = {}
     for role, name in named.items():
@@ -54,11 +56,12 @@ def assign_roles(frame: pd.DataFrame, options: ColumnOptions, known: Contract | 
     return dict.fromkeys(earlier, DROPPED_BEFORE) | dict.fromkeys(dropped, "dropped") | roles
 
 
-def _weight(frame: pd.DataFrame, options: ColumnOptions, known: Contract | None) -> str | None:
-    """Return the weight column. The champion's stays one, so that a forgotten flag does not make it a feature."""
-    if options.weight or not (known and known.weight and has_columns(frame, [known.weight])):
-        return options.weight
-    return None if normalize_name(known.weight) in map(normalize_name, options.drop + options.keep) else known.weight
+def _own_or_champions(role: str, frame: pd.DataFrame, options: ColumnOptions, known: Contract | None) -> str | None:
+    """Return the column in a role. The champion's keeps it, so that a forgotten flag does not make it a feature."""
+    own, earlier = getattr(options, role), getattr(known, role, None)
+    if own or not (earlier and has_columns(frame, [earlier])):
+        return own
+    return None if normalize_name(earlier) in map(normalize_name, options.drop + options.keep) else earlier
 
 
 def is_same_target(options: ColumnOptions, known: Contract) -> bool:

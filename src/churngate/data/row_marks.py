@@ -1,4 +1,4 @@
-"""Columns that say something of a row itself: how much it counts, and whether a challenger has seen it."""
+"""Columns that say something of a row itself: how much it counts, and whether it is marked with a yes."""
 
 from dataclasses import replace
 
@@ -34,16 +34,22 @@ def as_counts(weights: Floats) -> Floats:
     return weights if (weights == np.round(weights)).all() else weights / weights.mean()
 
 
-def read_unseen(frame: pd.DataFrame, name: str) -> Flags:
-    """Read which rows are marked as unseen by the challenger. An empty cell is a no."""
-    cells = cells_of(frame, name, "check --unseen")
-    marks = read_categories(cells, Dialect())
+def read_marks(frame: pd.DataFrame, name: str, flag: str, meaning: str, dialect: Dialect) -> Flags:
+    """Read a column of yes and no, which a `flag` names. An empty cell is a no."""
+    cells = cells_of(frame, name, f"check {flag}")
+    marks = read_categories(cells, replace(dialect, missing=dialect.missing_words))
     keys = np.array([*map(match_key, marks.names), "0"])[marks.codes]
     if (wrong := ~np.isin(keys, ("0", "1"))).any():
         raise DataError(
             f'the column "{shorten(name)}" must hold 1 or 0, true or false, or yes or no: {examples(cells, wrong)}',
-            "mark with a yes the rows that the challenger was not trained on",
+            f"mark with a yes {meaning}",
         )
-    if not (keys == "1").any():
-        raise DataError(f'the column "{shorten(name)}" marks no labelled row as unseen', "check --unseen")
     return keys == "1"
+
+
+def read_unseen(frame: pd.DataFrame, name: str) -> Flags:
+    """Read which rows are marked as unseen by the challenger."""
+    unseen = read_marks(frame, name, "--unseen", "the rows that the challenger was not trained on", Dialect())
+    if not unseen.any():
+        raise DataError(f'the column "{shorten(name)}" marks no labelled row as unseen', "check --unseen")
+    return unseen

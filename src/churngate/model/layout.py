@@ -21,7 +21,10 @@ INPUTS_FILE = "churngate-inputs.json"
 
 # The fields of each type that are stored, under their own names.
 _KEYS: dict[type, tuple[str, ...]] = {
-    Contract: ("target", "positive", "negative", "id", "time", "time_kind", "split_by", "header", "dropped", "weight"),
+    Contract: (
+        "target", "positive", "negative", "id", "time", "time_kind", "split_by", "header", "dropped", "weight",
+        "treated",
+    ),
     Link: ("version", "band", "lean", "decides_itself", "policy", "provenance"),
     Provenance: ("split", "rows", "ids", "until"),
     Packed: ("storage", "requirements", "python", "positive", "by_name"),
@@ -32,7 +35,7 @@ _KEYS: dict[type, tuple[str, ...]] = {
     Column: ("name", "kind", "keeps_na", "dialect", "foreign", "duration", "input_type"),
     Dialect: ("missing", "date_order", "decimal", "thousands"),
     InputType: ("dtype", "origin", "categories", "ordered", "kept"),
-}
+}  # fmt: skip
 # The keys that hold such a type, or a list of them.
 _TYPES: dict[str, type] = {
     "split_by": Column,

@@ -37,6 +37,9 @@ class RowSettings(Group):
         None, "Column that identifies a row; it keeps the row in one split.", "COL", essential=True
     )
     weight: Text | None = setting(None, "Column that says how many rows each row counts as.", "COL")
+    treated: Text | None = setting(
+        None, "Column that says who was acted on, as by an offer. Default: what the ledger says.", "COL"
+    )
     prior: Share | None = setting(None, "Real positive rate of a table sampled by class.", gt=0, lt=1, in_digest=True)
 
 

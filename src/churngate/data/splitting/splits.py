@@ -11,6 +11,7 @@ from churngate.data.groups import Surprise
 from churngate.data.splitting.keys import Keys, RowKeys, groups_of, uniform
 from churngate.data.splitting.timeline import split_by_time
 from churngate.data.time_column import time_text
+from churngate.data.treatment import Treatment
 from churngate.errors import DataError
 from churngate.metrics.weights import RowWeights
 from churngate.model.policies.ties import order_by_hash
@@ -30,6 +31,7 @@ class Part:
 
     `counts` are the rows' own weights, for fits. `weights` are for estimates: they sum to 1, and allow for a prior.
     `units` are the hashes that keep each row in its split, and in its fold.
+    Rows that were chosen by more than chance are `among` those of another part, at some places.
     """
 
     table: pd.DataFrame
@@ -41,6 +43,8 @@ class Part:
     times: Floats | None = None
     counts: Floats | None = None
     units: Keys | None = None
+    treatment: Treatment | None = None
+    among: "tuple[Part, Indices] | None" = None
 
     @classmethod
     def of(cls, dataset: Dataset, keys: RowKeys, at: Indices, prior: float | None = None) -> "Part":
@@ -48,7 +52,8 @@ class Part:
         labels, counts = dataset.labels[at], None if dataset.counts is None else dataset.counts[at]
         units = keys.unit[at]
         weights = RowWeights.of(labels, prior, groups_of(units), counts)
-        return cls(dataset.frame, at, dataset.rows.take(at), labels, weights, dataset.champion, None, counts, units)
+        rows, treatment = dataset.rows.take(at), dataset.treatment and dataset.treatment.take(at)
+        return cls(dataset.frame, at, rows, labels, weights, dataset.champion, None, counts, units, treatment)
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -66,11 +71,30 @@ class Part:
     @cached_property
     def champion(self) -> Predictions | None:
         """What the champion serves for these rows."""
+        if self.among and self.champion_predictor is self.among[0].champion_predictor:
+            return (everyone := self.among[0].champion) and everyone.take(self.among[1])
         return self.score(self.champion_predictor) if self.champion_predictor else None
 
     def score(self, predictor: Predictor) -> Predictions:
-        """Give a predictor the raw rows."""
+        """Give a predictor the raw rows. A list ranks them together with those that they are among."""
+        if self.among and predictor.policy.ranks_rows:
+            return self.among[0].score(predictor).take(self.among[1])
         return predictor.score(self.frame, self.rows.whole)
+
+    @cached_property
+    def untreated(self) -> "Part":
+        """The rows whose labels show the risk if left alone, each counted as the rows that it stands for."""
+        if self.treatment is None:
+            return self
+        rows = self.where(self.treatment.weights > 0)
+        assert rows.treatment is not None
+        counts = rows.treatment.weights * (1.0 if rows.counts is None else rows.counts)
+        return replace(rows, weights=rows.treatment.applied_to(rows.weights), counts=counts, treatment=None)
+
+    def where(self, chosen: Flags) -> "Part":
+        """Return the chosen rows, which keep the decisions that they have among all of these."""
+        at = np.flatnonzero(chosen)
+        return self.take(at) if self.among else replace(self.take(at), among=(self, at))
 
     @property
     def sample(self) -> "Part":
@@ -93,6 +117,8 @@ class Part:
             times=None if self.times is None else self.times[at],
             counts=None if self.counts is None else self.counts[at],
             units=None if self.units is None else self.units[at],
+            treatment=self.treatment and self.treatment.take(at),
+            among=self.among and (self.among[0], self.among[1][at]),
         )
 
 
@@ -101,6 +127,7 @@ class Splits:
     """The gate's rows, and those that the model which they judge learns from.
 
     In time order that model is a rehearsal, and the one that is served is fitted again on all rows, `refit`.
+    No model learns from a treated row. The gate has those too, since their flips count.
     """
 
     train: Part
@@ -126,11 +153,14 @@ class Splits:
 
     def standing_for(self, whole: int) -> "Splits":
         """Return the splits as samples of so many rows."""
-        train, gate, refit = (
-            part and replace(part, rows=replace(part.rows, whole=whole)) for part in (self.train, self.gate, self.refit)
+
+        def standing(part: Part) -> Part:
+            among = part.among and (standing(part.among[0]), part.among[1])
+            return replace(part, rows=replace(part.rows, whole=whole), among=among)
+
+        return replace(
+            self, train=standing(self.train), gate=standing(self.gate), refit=self.refit and standing(self.refit)
         )
-        assert train and gate
-        return replace(self, train=train, gate=gate, refit=refit)
 
 
 def divide(dataset: Dataset, keys: RowKeys, prior: float | None, *, refit: bool = True) -> Splits:
@@ -144,7 +174,8 @@ def divide(dataset: Dataset, keys: RowKeys, prior: float | None, *, refit: bool 
         train[usable], gate[usable] = split_by_time(times[usable], draws, dataset.cutoff, dataset.label_delay)
         if gate.any() and _can_teach(dataset.labels[usable & ~gate]) and not _can_teach(dataset.labels[train]):
             raise _delay_too_long(dataset, times[usable], float(times[gate].min()))
-    _require_rows(dataset, dataset.labels[train], int(gate.sum()))
+    counted = usable if dataset.treatment is None else dataset.treatment.weights > 0
+    _require_rows(dataset, dataset.labels[train & counted], int((gate & counted).sum()))
     order = np.argsort(keys.identity, kind="stable")
 
     def part(chosen: Flags) -> Part:
@@ -154,9 +185,8 @@ def divide(dataset: Dataset, keys: RowKeys, prior: float | None, *, refit: bool 
             at = at[order_by_hash(keys.identity[at] - dataset.labels[at].astype(np.uint64))]
         return replace(Part.of(dataset, keys, at, prior), times=None if times is None else times[at])
 
-    return Splits(
-        part(train), part(gate), part(np.ones_like(gate)) if refit and dataset.time and not dataset.challenger else None
-    )
+    every_row = part(np.ones_like(gate)).untreated if refit and dataset.time and not dataset.challenger else None
+    return Splits(part(train).untreated, part(gate), every_row)
 
 
 def is_gate_key(keys: Keys) -> Flags:
@@ -185,7 +215,9 @@ def _require_rows(dataset: Dataset, train: Floats, gate: int) -> None:
     if gate >= 1 and _can_teach(train):
         return
     hint = "training needs at least three rows of each class, and the gate a few hundred to prove anything: add rows"
-    if dataset.unseen is not None:
+    if dataset.treatment:
+        hint += f"; {dataset.treatment.treated.sum():,} rows were treated, and only those that were left alone count"
+    elif dataset.unseen is not None:
         hint += "; only the rows that --unseen marks are used"
     elif dataset.time:
         hint += "; --time needs at least two different times, further apart than any --label-delay"

@@ -64,7 +64,7 @@ def _from_format_1(stored: Json) -> None:
 
 
 def _from_format_2(stored: Json) -> None:
-    _add(stored["contract"], time_kind=None)
+    _add(stored["contract"], time_kind=None, treated=None)
     for column in _columns(stored):
         _add(column, duration=False, input_type=None)
     for link in stored["links"]:

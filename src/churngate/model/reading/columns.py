@@ -66,6 +66,7 @@ class Contract:
     dropped: tuple[str, ...] = ()
     weight: str | None = None
     time_kind: Kind | None = None
+    treated: str | None = None
 
     @property
     def split(self) -> str:
