@@ -1,12 +1,14 @@
 """The top of a verdict is whole, and its figures are those of the decisions that are served."""
 
 from dataclasses import replace
+from html import unescape
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import churngate
+from churngate.errors import DataError
 from churngate.gating.conclusion import not_promoted, numbered
 from churngate.report.summary import as_markdown, as_text
 from churngate.subscribers import subscribers
@@ -21,7 +23,7 @@ LEFT = TABLE["left"] == "yes"
 def tops(verdict):
     """Return all that stands above the checks, in a terminal, in Prefect and in a notebook."""
     shown = as_text(verdict).partition("\ncheck ")[0], as_markdown(verdict).partition("| check")[0], repr(verdict)
-    return [" ".join(text.replace("&#58;", ":").split()) for text in shown]
+    return [" ".join(unescape(text).split()) for text in shown]
 
 
 def gate(old, new, **settings):
@@ -49,6 +51,23 @@ def test_a_watched_segment_over_its_limit_is_at_the_top_even_for_whoever_signs_o
     assert ("approve 2" in waiting.command, waiting.also) == (True, verdict.advice.also)
 
 
+def test_a_column_that_arrives_or_leaves_is_at_the_top_and_is_what_scoring_demands():
+    table = TABLE.head(3000)
+    first = retrain(table.drop(columns="plan"), **LINEAR)
+    second = retrain(table.rename(columns=str.upper), first, **LINEAR, drop=["monthly_charges"], max_churn=0.005)
+    verdict = second.verdict
+    changed = {"added": ["PLAN"], "removed": ["monthly_charges"], "inherited": ["monthly_charges"]}
+    assert (verdict.to_dict()["features"], first.verdict.advice.also) == (changed, ())
+    for text in (*tops(verdict), lineage_tags(advice=verdict.advice)["advice.cause"]):
+        assert 'uses the column "PLAN", which the champion does not' in text
+        assert 'no longer uses the column "monthly_charges"' in text
+        assert 'must still have "monthly_charges"' in text
+    assert not any("monthly_charges" in note for note in verdict.notes)
+    for column in ("plan", "monthly_charges"):
+        with pytest.raises(DataError, match=f"(?i){column}"):
+            second.model.predict(table.drop(columns=column))
+
+
 def test_noise_in_tiny_segments_stays_out_of_the_top():
     frame = TABLE.assign(old=np.where(abs(TRUTH - 0.5) < 0.005, 1 - TRUTH, TRUTH), new=TRUTH, shop=TABLE.index % 100)
     verdict = churngate.gate("column:old", "column:new", frame, target="left", segment=["shop"], max_brier_loss=0.001)
@@ -62,6 +81,7 @@ def test_gate_counts_money_and_bands_as_they_are_decided():
     gain = sum(sign * worth[one * TABLE["monthly_charges"] >= 20].sum() for sign, one in ((1, TRUTH), (-1, old)))
     for text in tops(gate(old, TRUTH, value="monthly_charges", offer_cost="20")):
         assert f"is better: on those 6,000 rows it should earn about {gain:,.0f} more" in text
+        assert "Profit is an estimate. It assumes that an offer saves 100% of the value at risk" in text
     assert gate(old, TRUTH, value="absent").effect.gain.measure == "error"
     before, after = (np.digitize(one, [0.2, 0.6]) for one in (old, TRUTH))
     for text in tops(gate(old, TRUTH, bands=[0.2, 0.6])):

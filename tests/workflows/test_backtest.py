@@ -122,7 +122,8 @@ def test_the_command_prints_json_writes_a_page_and_stores_nothing_else(command, 
     gain = {"estimate": pytest.approx(ours - never, abs=1e-6), "low": None, "high": None}
     assert printed["strategies"][2]["decision_gain"] == gain
     assert (printed["measure"], printed["recommendation"]["outcome"]) == ("profit", "cannot_tell")
-    assert f"churngate makes a profit of {ours:,.0f} in all" in page
+    assert f"churngate makes an estimated profit of {ours:,.0f} in all" in page
+    assert "profit is an estimate. It assumes that an offer saves" in page
 
 
 @pytest.mark.parametrize(

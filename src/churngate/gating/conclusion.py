@@ -16,6 +16,7 @@ from churngate.gating.checks import check_of
 from churngate.gating.checks.calibration import calibration_check
 from churngate.gating.checks.churn import Churn
 from churngate.gating.effect import Effect, decisions_of, with_outcomes
+from churngate.gating.feature_change import FeatureChange
 from churngate.gating.next_step import advise
 from churngate.gating.verdict import Verdict
 from churngate.training.stability.budget import rows_for_budget
@@ -37,6 +38,7 @@ def retrain_verdict(
     can_be_approved = not any(check_of(result).is_essential for result in verdict.unmet)
     # Wrong labels make the champion look stale too.
     is_believed = all(one.is_accepted for one in splits.surprises)
+    features = FeatureChange.between(dataset.champion_features, candidate.model)
     return replace(
         verdict,
         stale_champion=can_be_approved and is_believed and _beats_a_stale_champion(found, settings),
@@ -49,13 +51,15 @@ def retrain_verdict(
         rows={"train": len(splits.train)} | verdict.rows,
         timeline=_timeline(dataset, splits, half_life),
         effect=_effect(dataset, splits, candidate, found),
+        features=features,
         notes=(
             *notes.on_budget(candidate, splits, found.checks, settings),
             *notes.on_size(found.checks, splits, settings),
             *(note for one in found.checks if not one.segment for note in check_of(one).notes(one, settings)),
             *notes.on_time(dataset, splits),
             *notes.on_policy(dataset, splits, candidate, found, settings),
-            *notes.on_model(dataset, candidate, found),
+            *notes.on_model(dataset, found),
+            *features.notes(),
             *dataset.notes,
         ),
     )

@@ -6,7 +6,7 @@ from typing import Literal
 
 from churngate.data.splitting.splits import Part
 from churngate.errors import shorten
-from churngate.metrics.gain import Gain, decision_gain
+from churngate.metrics.gain import Gain, decision_gain, profit_assumption
 from churngate.model.policies.kinds import KINDS
 from churngate.model.policies.policy import Policy
 from churngate.model.predictor import Predictions
@@ -32,6 +32,7 @@ class Effect:
     hit_rates: dict[str, float] = field(default_factory=dict)
     hit_rate_rows: int | None = None
     profit: float | None = None
+    profit_assumes: str | None = None
     gain: Gain | None = None
     direction: Direction | None = None
 
@@ -155,6 +156,7 @@ def decisions_of(
         is_weighted=is_weighted,
         shares=shares,
         top_band=policy.ranges[-1][0] if policy.ranges else None,
+        profit_assumes=profit_assumption(policy),
     )
 
 

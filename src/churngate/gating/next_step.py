@@ -61,6 +61,7 @@ def advise(verdict: Verdict, changes: dict[str, Any], more_rows: Callable[[int],
 
 def cautions(verdict: Verdict) -> Iterator[str]:
     """Say what speaks against the new model, although no check holds it back for that."""
+    yield from verdict.features.cautions()
     for result in verdict.checks:
         yield from check_of(result).cautions(result)
     for first, *rest in _by_check(_watched(verdict)):

@@ -6,15 +6,12 @@ from collections.abc import Iterator, Sequence
 from churngate.config import Settings
 from churngate.data.dataset import Dataset
 from churngate.data.splitting.splits import Splits
-from churngate.errors import listing
 from churngate.gating.assessment import Assessment
 from churngate.gating.checks import check_of
 from churngate.gating.checks.turnover import turnover
 from churngate.gating.result import CheckResult
 from churngate.metrics.bounds import round_up, upper_share
 from churngate.model.predictor import Predictor
-from churngate.model.reading.cells import normalize_name
-from churngate.model.reading.columns import names_of
 from churngate.model.scoring import Model
 from churngate.training.stability.budget import rows_for_budget
 from churngate.training.stability.challenger import Candidate
@@ -70,7 +67,7 @@ def on_time(dataset: Dataset, splits: Splits) -> Iterator[str]:
         )
 
 
-def on_model(dataset: Dataset, candidate: Candidate, assessment: Assessment) -> Iterator[str]:
+def on_model(dataset: Dataset, assessment: Assessment) -> Iterator[str]:
     """Say what is unusual about the model that would be served."""
     if pinned := assessment.backlog["pinned"]:
         rows = assessment.backlog["rows"]
@@ -82,14 +79,6 @@ def on_model(dataset: Dataset, candidate: Candidate, assessment: Assessment) -> 
         yield (
             "the challenger was trained elsewhere, and may have seen the gate rows. Then its calibration and quality "
             "are not what they seem: name the rows that it has not seen with --unseen COL"
-        )
-    own = {
-        normalize_name(column.name)
-        for column in (*dataset.features, *candidate.model.scorer.columns, *dataset.policy.columns)
-    }
-    if older := [name for name in names_of(candidate.model.columns) if normalize_name(name) not in own]:
-        yield (
-            f"the ancestors inside this model still read {listing(older)}; --method standalone gives one that does not"
         )
     if never := dataset.policy.undecidable(assessment.gate.rows):
         yield f"{never:,} gate rows get no offer, since their value or cost is missing or nothing is at stake"

@@ -12,6 +12,7 @@ from churngate.gating.advice import Advice
 from churngate.gating.checks import check_of
 from churngate.gating.checks.base import Context
 from churngate.gating.effect import Effect
+from churngate.gating.feature_change import FeatureChange
 from churngate.gating.result import CheckResult, distinct
 from churngate.gating.segments import Segment
 
@@ -58,6 +59,7 @@ class Verdict:
     bands: dict[str, Any] = field(default_factory=dict)
     profit: dict[str, dict[str, float]] = field(default_factory=dict)
     effect: Effect | None = None
+    features: FeatureChange = field(default_factory=FeatureChange)
     segments: tuple[Segment, ...] = ()
     warnings: tuple[Finding, ...] = ()
     advice: Advice | None = None
@@ -135,7 +137,7 @@ class Verdict:
             yield from (f"also: {drawback}" for drawback in advice.also)
             yield f"next: {advice.step}" + (f" Pass {advice.keywords}." if advice.settings else "")
         if self.effect:
-            yield from filter(None, [self.changes, self.effect.results()])
+            yield from filter(None, [self.changes, self.effect.results(), self.effect.profit_assumes])
         if self.report:
             yield f"report: {self.report}"
 

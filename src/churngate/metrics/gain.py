@@ -53,6 +53,16 @@ def measure_of(policy: Policy) -> Measure:
     return "profit" if policy.value else "precision" if policy.ranks_rows else "error"
 
 
+def profit_assumption(policy: Policy) -> str | None:
+    """Say what a profit rests on. It is worked out from the risk, and only a control group shows what offers do."""
+    if not policy.value:
+        return None
+    return (
+        f"Profit is an estimate. It assumes that an offer saves {policy.success * 100:g}% of the value at risk, and "
+        "that no offer changed the outcomes behind it."
+    )
+
+
 def row_gains(
     policy: Policy, rows: Rows, labels: Floats, weights: RowWeights, *, old: Predictions, new: Predictions
 ) -> RowGains:

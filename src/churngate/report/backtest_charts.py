@@ -15,7 +15,7 @@ from churngate.report.panels import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, as_p
 _TITLES = {
     "error": "wrong decisions (lower is better)",
     "precision": "precision of the list",
-    "profit": "profit",
+    "profit": "estimated profit",
     "churn": "decisions flipped",
     "turnover": "turnover of the list",
     "changes": "returning ids whose decision changed",

@@ -38,7 +38,7 @@ class Wording:
 WORDINGS = {
     "error": Wording("wrong decisions", ".2%", "gets {} of its decisions wrong", ".2f", 100, " points"),
     "precision": Wording("precision", ".1%", "makes a list with a precision of {}", ".1f", 100, " points"),
-    "profit": Wording("profit", ",.0f", "makes a profit of {} in all", ",.0f", 1, ""),
+    "profit": Wording("estimated profit", ",.0f", "makes an estimated profit of {} in all", ",.0f", 1, ""),
 }
 
 

@@ -92,7 +92,7 @@ def threshold_figure(table: pd.DataFrame, score: str) -> bytes:
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     legend(axes)
     if "profit" in table:
-        axes = chart(panels[1], "Profit on the gate rows")
+        axes = chart(panels[1], "Estimated profit on the gate rows")
         axes.plot(table["threshold"], table["profit"], "o-", color=GREEN, markersize=3)
         axes.set_xlabel(f"threshold on the {score}")
         # The margin has room for seven characters. Beyond that the axis names a power of ten.

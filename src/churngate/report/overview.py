@@ -85,8 +85,8 @@ def how_good(verdict: Verdict, dataset: Dataset, settings: Settings) -> Figures 
             tiles.append((f"{round(effect.profit) - round(gain.estimate):,}", "expected with the champion"))
         cost = f"costs {settings.offer_cost}" if settings.offer_cost else "costs nothing"
         basis.append(
-            f"Each yes gets an offer, which {cost}. Where {_positive(dataset)}, it is taken to save "
-            f"{settings.offer_success * 100:g}% of {settings.value}."
+            f"Each yes gets an offer, which {cost}. The value at risk is {settings.value}, where {_positive(dataset)}. "
+            f"{effect.profit_assumes}"
         )
     elif gain and gain.measure == "error":
         tiles += [(f"{gain.new:.1%}", "wrong with the new model"), (f"{gain.old:.1%}", "wrong with the champion")]

@@ -64,10 +64,11 @@ def _on_segments(verdict: Verdict) -> Iterator[str]:
 
 
 def effect_lines(verdict: Verdict) -> list[str]:
-    """Return how many decisions change and whether for the better, and which rows those figures come from."""
+    """Return how many decisions change and whether for the better, and what those figures rest on."""
     if not (effect := verdict.effect):
         return []
-    return list(filter(None, [verdict.changes, effect.results(), source_in_brief(verdict, effect)]))
+    lines = [verdict.changes, effect.results(), source_in_brief(verdict, effect), effect.profit_assumes]
+    return list(filter(None, lines))
 
 
 def as_text(verdict: Verdict) -> str:

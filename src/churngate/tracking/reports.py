@@ -85,9 +85,10 @@ def _publish_if_promoted(run: Run, draft: dict[str, Any]) -> None:
 
 def _tags(verdict: Verdict) -> dict[str, str]:
     title = f"version {verdict.version}" if verdict.version else verdict.outcome
-    return {"outcome": verdict.outcome, "mlflow.runName": title} | lineage_tags(
-        advice=verdict.advice, warnings=verdict.warnings
-    )
+    tags = {"outcome": verdict.outcome, "mlflow.runName": title}
+    if verdict.effect and verdict.effect.profit_assumes:
+        tags["profit_assumes"] = verdict.effect.profit_assumes
+    return tags | lineage_tags(advice=verdict.advice, warnings=verdict.warnings)
 
 
 def _draft_path(run_id: str) -> Path:

@@ -20,7 +20,7 @@ from churngate.data.time_column import parse_delay
 from churngate.errors import SettingsError
 from churngate.findings.detectors import detect_until_critical, warn_or_stop, warnings_among
 from churngate.findings.finding import without_repeats
-from churngate.metrics.gain import measure_of
+from churngate.metrics.gain import measure_of, profit_assumption
 from churngate.model.reading.cells import Floats
 from churngate.model.steadiness import Steadiness
 from churngate.pipeline import cluster, steps
@@ -129,5 +129,7 @@ def _notes(table: Dataset, periods: int, asked_for: int) -> Iterator[str]:
         yield "the first period begins once the first model's labels are known, and no retrain sees a label early"
     if periods < asked_for:
         yield f"rows with the same time stay together, so there are {periods} periods"
+    if assumption := profit_assumption(table.policy):
+        yield assumption[0].lower() + assumption[1:-1]
     if table.policy.value and not (table.policy.cost or table.policy.ranks_rows):
         yield "a yes costs nothing here, so profit favours whatever says yes most often; --offer-cost gives it a price"
