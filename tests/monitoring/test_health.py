@@ -10,6 +10,7 @@ import pytest
 from scipy.special import expit
 
 from churngate.config import Settings
+from churngate.data.treatment import Treatment
 from churngate.monitoring.health import examine
 from tests.support.pipeline import retrain
 
@@ -42,9 +43,9 @@ def plain():
     return trained(rows(8000, 0), **MONEY)
 
 
-def check(run, frame, **settings):
+def check(run, frame, treatment=None, **settings):
     stored = json.loads(json.dumps(run.release.profile, allow_nan=False))
-    return examine(run.model, stored, frame, Settings(name="m", **settings), 1)
+    return examine(run.model, stored, frame, Settings(name="m", **settings), 1, treatment)
 
 
 def drifted(health):
@@ -196,7 +197,7 @@ def test_the_results_expected_without_labels_come_true(mean):
 def test_only_labels_show_a_changed_relation_and_they_are_compared_with_their_own_rows():
     changed = FRESH.assign(y=1 - FRESH["y"])
     some = changed[changed["a"] > 0]
-    health = check(plain(), changed.assign(y=some["y"]))
+    health = check(plain(), changed.assign(y=some["y"]), Treatment.of(np.zeros(4000, bool), np.zeros(4000)))
     assert health.labelled_rows == len(some)
     assert health.expected == pytest.approx(check(plain(), BLIND).expected)
     assert health.expected_where_labelled == pytest.approx(check(plain(), some.drop(columns="y")).expected)

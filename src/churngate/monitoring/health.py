@@ -1,7 +1,7 @@
-"""The champion on fresh rows: drift, the results to expect and, where there are labels, the real ones."""
+"""The champion on fresh rows: drift, the results to expect and, where there are labels, those observed."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,10 +12,13 @@ from churngate.config import Settings
 from churngate.data.profile.distance import Distance, Drift
 from churngate.data.profile.profile import Profile
 from churngate.data.profile.references import Reference
+from churngate.data.treatment import Treatment
+from churngate.errors import pluralize
 from churngate.findings.detectors import detect
 from churngate.gating.assessment import band_rates
 from churngate.gating.result import CheckResult
 from churngate.gating.verdict import to_json_value
+from churngate.metrics.gain import profit_assumption
 from churngate.metrics.probabilities import list_metrics
 from churngate.metrics.weights import RowWeights
 from churngate.model.predictor import Predictions
@@ -24,6 +27,7 @@ from churngate.model.reading.columns import Rows
 from churngate.model.scoring import Model
 from churngate.monitoring.columns import NewCategories, allowing_for_time, latest_time, new_categories
 from churngate.monitoring.labels_and_weights import Marks
+from churngate.monitoring.left_alone import LeftAlone, Treated
 from churngate.monitoring.performance import ASSUMES, Outcomes, outcomes, performance
 from churngate.monitoring.rates import Rate
 
@@ -35,7 +39,8 @@ class Health:
     """What `monitor` found. `breaches` says in words what is past its limit, and is empty where all is well.
 
     Drift is measured from the `reference`. The `expected` results are of all rows, and the `observed` ones of those
-    with labels, so it is `expected_where_labelled` that they should match. `data` names the rows' source.
+    with labels, so it is `expected_where_labelled` that they should match. Both are of the risk if left alone, and
+    leave out the `treated` rows that are unchecked. `data` names the rows' source.
     """
 
     name: str
@@ -51,10 +56,12 @@ class Health:
     top: dict[str, float]
     reference: str
     labelled_rows: int
+    treated: Treated
     expected: dict[str, float]
     expected_where_labelled: dict[str, float]
     observed: dict[str, float]
     assumes: str = ASSUMES
+    profit_assumes: str | None
     notes: list[str]
     data: str | None = None
     report: str | None = None
@@ -66,9 +73,16 @@ class Health:
         return "breach" if self.breaches else "healthy"
 
     @property
+    def checked_rows(self) -> int:
+        """The number of labelled rows that the observed results are for."""
+        return self.labelled_rows - self.treated.unchecked
+
+    @property
     def summary(self) -> str:
         """The finding in one line."""
         found = f"{self.name}: version {self.champion} on {self.rows:,} rows: {'; '.join(self.breaches) or 'no breach'}"
+        if self.treated.unchecked:
+            found += f"; the outcomes of {pluralize(self.treated.unchecked, 'treated row')} are not checked"
         return f"{found}. This starts a retrain on the project's table." if self.starts_retrain else found
 
     def to_dict(self) -> dict[str, Any]:
@@ -77,9 +91,17 @@ class Health:
         return {"format": FORMAT, "outcome": self.outcome} | to_json_value(fields)
 
 
-def examine(model: Model, stored: dict[str, Any], frame: pd.DataFrame, settings: Settings, version: int) -> Health:
-    """Check a version, with its `stored` profile, against fresh rows."""
-    frame = frame.iloc[model.policy.tie_order(frame, model.contract.id, model.contract.target)]
+def examine(
+    model: Model,
+    stored: dict[str, Any],
+    frame: pd.DataFrame,
+    settings: Settings,
+    version: int,
+    treatment: Treatment | None = None,
+) -> Health:
+    """Check a version, with its `stored` profile, against fresh rows. Drift is of all rows, treated or not."""
+    order = model.policy.tie_order(frame, model.contract.id, model.contract.target)
+    frame, treatment = frame.iloc[order], treatment.take(order) if treatment else None
     rows, profile = model.read(frame), Profile.from_dict(stored, model.scorer.columns)
     served, marks = model.score_rows(rows), Marks.read(frame, model.contract, settings.missing)
     labels, known, prior = marks.labels, marks.known, settings.prior
@@ -88,12 +110,14 @@ def examine(model: Model, stored: dict[str, Any], frame: pd.DataFrame, settings:
     weights = marks.weights(prior)
     nearest = partial(_nearest, profile, served, marks, prior, settings.max_drift)
     drift = allowing_for_time(nearest, profile, rows, latest_time(frame, profile, model.contract.dialect))
-    notes, real = list(_notes(profile, marks, prior, settings)), None
-    if len(at := np.flatnonzero(known)):
-        labelled = rows.take(at), served.take(at), labels[at], weights.where(at), marks.total(known)
-        real = outcomes(model.policy, *labelled, settings.max_calibration_error)
-        if real.errs_more_than_expected:
-            notes.append("the real error is well above the expected one, so do not rely on the expected figures")
+    alone = LeftAlone.of(marks, weights, treatment, model.policy, served)
+    real = _outcomes(model, rows, served, marks, weights, alone, settings) if len(alone.at) else None
+    notes = [
+        *alone.notes(is_breach=bool(real and real.calibration.status == "fail")),
+        *_notes(profile, marks, prior, settings),
+    ]
+    if real and real.errs_more_than_expected:
+        notes.append("the real error is well above the expected one, so do not rely on the expected figures")
     total = marks.total(np.ones_like(known))
     return Health(
         name=settings.model_name,
@@ -105,16 +129,49 @@ def examine(model: Model, stored: dict[str, Any], frame: pd.DataFrame, settings:
         new_categories=list(new_categories(model.scorer.encoder, profile, rows)),
         calibration=real.calibration if real else None,
         rates=real.rates if real else [],
-        bands=band_rates(model.policy, served, labels, weights),
-        top=_top(model, rows, served.decision, labels) if model.policy.ranks_rows else {},
+        bands=_bands(model, served, labels, weights, alone),
+        top=_top(model, rows, served.decision, labels, alone) if model.policy.ranks_rows else {},
         reference=drift.reference.rows,
         labelled_rows=int(known.sum()),
+        treated=alone.treated,
         # With `pin`, a held row's served probability says nothing of its risk.
         expected=performance(model.policy, rows, served.decision, served.calibrated, weights, total),
         expected_where_labelled=real.expected if real else {},
         observed=real.observed if real else {},
+        profit_assumes=profit_assumption(model.policy),
         notes=notes,
     )
+
+
+def _outcomes(
+    model: Model,
+    rows: Rows,
+    served: Predictions,
+    marks: Marks,
+    weights: RowWeights,
+    alone: LeftAlone,
+    settings: Settings,
+) -> Outcomes:
+    """Judge the decisions by the labels of the rows that were left alone."""
+    at, called = alone.at, "checked rows" if alone.treated.unchecked else "rows"
+    labelled = rows.take(at), served.take(at), marks.labels[at], alone.weigh(weights), marks.total(alone.covered)
+    real = outcomes(model.policy, *labelled, settings.max_calibration_error, called)
+    if served.decision[at].any() or not served.decision[marks.known].any():
+        return real
+    # With every yes unchecked, a recall and a profit of 0 would be taken for findings.
+    unknown = {key: np.nan for key in ("recall", "profit") if key in real.observed}
+    return replace(real, expected=real.expected | unknown, observed=real.observed | unknown)
+
+
+def _bands(
+    model: Model, served: Predictions, labels: Floats, weights: RowWeights, alone: LeftAlone
+) -> list[dict[str, Any]]:
+    """Return each band's share and predicted rate over all rows, and its observed rate if left alone."""
+    bands = band_rates(model.policy, served, np.full(len(labels), np.nan), weights)
+    if not len(at := alone.at):
+        return bands
+    checked = band_rates(model.policy, served.take(at), labels[at], alone.weigh(weights))
+    return [band | {"observed": own["observed"]} for band, own in zip(bands, checked, strict=True)]
 
 
 def _nearest(
@@ -160,8 +217,9 @@ def _notes(profile: Profile, marks: Marks, prior: float | None, settings: Settin
         yield f"the labelled rows are weighted to a positive rate of {prior:g}, so a change in that rate cannot show"
 
 
-def _top(model: Model, rows: Rows, listed: Flags, labels: Floats) -> dict[str, float]:
+def _top(model: Model, rows: Rows, listed: Flags, labels: Floats, alone: LeftAlone) -> dict[str, float]:
     """Return the list's size, how many rows a server would mark, and with labels its precision and lift."""
     found = {"size": int(listed.sum()), "by_cutoff": int(model.for_server().score_rows(rows).decision.sum())}
-    known = ~np.isnan(labels)
-    return found | (list_metrics(labels[known], listed[known], RowWeights.uniform(known.sum())) if known.any() else {})
+    if not len(at := alone.at):
+        return found
+    return found | list_metrics(labels[at], listed[at], alone.weigh(RowWeights.uniform(len(labels))))

@@ -24,11 +24,14 @@ class PastCheck:
             "breach": float(bool(health.breaches)),
             "rows": float(health.rows),
             "labelled_rows": float(health.labelled_rows),
+            "unchecked_rows": float(health.treated.unchecked),
             "score_drift": health.scores.index,
             "feature_drift": max((one.index for one in health.features if not one.moves_with_time), default=0.0),
         }
         figures |= {"k": health.calibration.estimate} if health.calibration else {}
         figures |= {f"expected/{key}": value for key, value in health.expected.items()}
-        figures |= {f"observed/{key}": value for key, value in health.observed.items()}
+        # Without the riskiest rows, the results would look like a leap from those of earlier checks.
+        if not health.treated.unchecked:
+            figures |= {f"observed/{key}": value for key, value in health.observed.items()}
         number = 1 + max((check.number for check in earlier), default=0)
         return cls(number, datetime.now(UTC), health.champion, health.outcome, figures)

@@ -43,6 +43,7 @@ def outcomes(
     weights: RowWeights,
     total: float,
     limit: float | None = None,
+    called: str = "rows",
 ) -> Outcomes:
     """Judge what was served to some labelled rows, such as one period's, which count as `total`.
 
@@ -50,7 +51,7 @@ def outcomes(
     """
     # With `pin`, a held row's served probability says nothing of its risk.
     risk, k = served.calibrated, calibration_check(labels, served.probability, weights, limit)
-    rates = check_rates(labels, risk, weights, limit)
+    rates = check_rates(labels, risk, weights, limit, called)
     statuses = {k.status, *(rate.status for rate in rates)}
     status = status_of(statuses == {"pass"}, "fail" in statuses)
     return Outcomes(

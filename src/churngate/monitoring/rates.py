@@ -44,14 +44,18 @@ class Rate:
         return f"{self.observed:.1%} of {self.group} were positive, against {self.expected:.1%} expected"
 
 
-def check_rates(labels: Floats, probability: Floats, weights: RowWeights, allowed: float | None = None) -> list[Rate]:
+def check_rates(
+    labels: Floats, probability: Floats, weights: RowWeights, allowed: float | None = None, called: str = "rows"
+) -> list[Rate]:
     """Compare the rates in each group. A gap of up to `allowed`, as a share of all rows, does not fail.
+
+    The groups' names say what the rows are `called`.
 
     >>> labels = np.repeat([1.0, 0.0], [132, 1868])
     >>> [(str(rate), rate.status) for rate in check_rates(labels, np.full(2000, 0.044), RowWeights.uniform(2000))]
     [('6.6% of all rows were positive, against 4.4% expected', 'fail')]
     """
-    mean, groups, found = weights.mean(probability), dict(_groups(probability, weights)), []
+    mean, groups, found = weights.mean(probability), dict(_groups(probability, weights, called)), []
     alpha = _CHANCE / (2 * len(groups))
     for name, chosen in groups.items():
         own, share = weights.where(chosen), weights.mean(chosen)
@@ -61,23 +65,29 @@ def check_rates(labels: Floats, probability: Floats, weights: RowWeights, allowe
         high = min(1.0, max(_times(expected, HARMLESS), expected + least))
         size = own.independent_rows(labels[chosen])
         is_too_many = lower_share(observed, size, alpha) > _times(expected, _USUAL)
-        is_too_few = upper_share(observed, size, alpha) < _times(expected, 1 / _USUAL)
+        is_too_few = are_too_few(labels[chosen], probability[chosen], own, alpha)
         is_allowed = allowed is not None and abs(observed - expected) * share <= allowed
         status = status_of(low <= observed <= high, (is_too_many or is_too_few) and not is_allowed)
         found.append(Rate(name, int(chosen.sum()), expected, observed, low, high, status))
     return found
 
 
-def _groups(probability: Floats, weights: RowWeights) -> Iterator[tuple[str, Flags]]:
+def are_too_few(labels: Floats, probability: Floats, weights: RowWeights, alpha: float) -> bool:
+    """Tell whether there are fewer positives than a sound model and luck explain, but for a chance of `alpha`."""
+    most = upper_share(min(weights.mean(labels), 1.0), weights.independent_rows(labels), alpha)
+    return most < _times(weights.mean(probability), 1 / _USUAL)
+
+
+def _groups(probability: Floats, weights: RowWeights, called: str) -> Iterator[tuple[str, Flags]]:
     """Yield each different group, with its words. They are chosen without the labels."""
-    yield "all rows", np.ones(len(probability), dtype=bool)
+    yield f"all {called}", np.ones(len(probability), dtype=bool)
     above = probability > weights.mean(probability)
     if above.any() and not above.all():
-        yield "the rows rated below average", ~above
-        yield "the rows rated above average", above
+        yield f"the {called} rated below average", ~above
+        yield f"the {called} rated above average", above
         top = probability > np.quantile(probability, 0.9, weights=weights.values, method="inverted_cdf")
         if 0 < top.sum() < above.sum():
-            yield "the highest-rated tenth", top
+            yield "the highest-rated tenth" + ("" if called == "rows" else f" of {called}"), top
 
 
 def _times(rate: float, factor: float) -> float:

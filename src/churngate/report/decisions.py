@@ -54,6 +54,6 @@ def band_table(rates: Sequence[dict[str, Any]]) -> list[list[str]]:
 def list_health(top: dict[str, float]) -> str:
     """Say what `monitor` found of a list."""
     line = f"the list has {top['size']:,} of these rows, and a server's cut-off marks {top['by_cutoff']:,}"
-    if "precision" in top:
+    if not math.isnan(top.get("precision", math.nan)):
         line += f"; its precision is {percent(top['precision'])}, which is {top['lift']:.2f} times the base rate"
     return line

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from churngate.data.profile.distance import Drift
-from churngate.errors import listing, shorten
+from churngate.errors import listing, pluralize, shorten
 from churngate.gating.result import CheckResult
 from churngate.monitoring.health import Health
 from churngate.monitoring.past_checks import PastCheck
@@ -13,7 +13,7 @@ from churngate.monitoring.rates import Rate
 from churngate.report.blocks import Grid, Shown
 from churngate.report.decisions import band_table, list_health
 from churngate.report.page import TEMPLATES
-from churngate.report.text import percent, wrapped
+from churngate.report.text import percent, wrapped, written
 
 _REFERENCES = {
     "table": "the rows of the champion's table",
@@ -27,7 +27,7 @@ _SHARES = {
     "precision": "precision",
     "recall": "recall",
 }
-_MONEY = {"value_at_risk": "value at risk", "profit": "profit"}
+_MONEY = {"value_at_risk": "value at risk", "profit": "estimated profit"}
 _WORDS = {"pass": "pass", "fail": "breach", "inconclusive": "inconclusive"}
 _IN_TERMINAL, _PICTURED, _MOST_PICTURED = 8, 2, 8
 
@@ -48,6 +48,8 @@ class MonitorResult(Shown, Health):
         if check := self.calibration:
             checks.append(["calibration (K)", f"{check.estimate:.3f}", f"{check.limit:.3f}", _k_result(check)])
         checks += [[f"positives in {r.group}", percent(r.observed), _range(r), _WORDS[r.status]] for r in self.rates]
+        if unchecked := self.treated.unchecked:
+            checks.append([f"positives in {pluralize(unchecked, 'treated row')}", "", "", "not checked"])
         checks += [
             [f"drift of {shorten(d.column, 40)}", f"{d.index:.3f}", f"{limit:.3f}", _result(d, limit)] for d in drifts
         ]
@@ -105,15 +107,23 @@ def _result(drift: Drift, limit: float) -> str:
 
 
 def _results_table(health: Health) -> list[list[str]]:
-    """Return a header and a row for each result. Where only some rows have labels, those get a column of their own."""
+    """Return a header and a row for each result. Where only some rows are checked, those get a column of their own."""
     columns = {"expected": health.expected}
-    if 0 < health.labelled_rows < health.rows:
-        columns = {"expected, all rows": health.expected, "expected, labelled": health.expected_where_labelled}
-    columns |= {"real": health.observed} if health.observed else {}
+    if health.observed and health.checked_rows < health.rows:
+        columns = {
+            "expected, all rows": health.expected,
+            f"expected, {_checked(health)}": health.expected_where_labelled,
+        }
+    columns |= {"observed": health.observed} if health.observed else {}
     rows = [[words, *(percent(one[key]) for one in columns.values())] for key, words in _SHARES.items()]
     money = {key: words for key, words in _MONEY.items() if key in health.expected}
-    rows += [[words, *(f"{one[key]:,.0f}" for one in columns.values())] for key, words in money.items()]
+    rows += [[words, *(written(one[key], ",.0f", "n/a") for one in columns.values())] for key, words in money.items()]
     return [["result", *columns], *rows]
+
+
+def _checked(health: Health) -> str:
+    """Return the word for the rows that the observed results are for."""
+    return "checked" if health.treated.unchecked else "labelled"
 
 
 def _assumptions(health: Health) -> str:
@@ -122,9 +132,7 @@ def _assumptions(health: Health) -> str:
         text += " Here the labels do show it."
     elif any(drift.breach for drift in health.features):
         text += " Here they are less sure, since columns have drifted or broken."
-    if "profit" in health.expected:
-        text += " Profit, real or expected, also assumes the offer's cost and success rate that the model was given."
-    return text
+    return " ".join(filter(None, [text, health.profit_assumes]))
 
 
 def _findings(health: Health, limit: float) -> Iterator[str]:
@@ -144,7 +152,10 @@ def _findings(health: Health, limit: float) -> Iterator[str]:
     if health.top and "precision" in health.expected:
         expected = f"About {percent(health.expected['precision'])} of the model's list should be positive"
     if not (check := health.calibration):
-        yield f"{expected}, if its probabilities still hold. There are no labels yet to confirm that."
+        why = (
+            "Every row with a label was treated, so none can" if health.labelled_rows else "There are no labels yet to"
+        )
+        yield f"{expected}, if its probabilities still hold. {why} confirm that."
     else:
         real, same = (percent(one["error"]) for one in (health.observed, health.expected_where_labelled))
         verdict = {
@@ -152,8 +163,13 @@ def _findings(health: Health, limit: float) -> Iterator[str]:
             "fail": "Its probabilities no longer match what happened.",
             "inconclusive": "The labels do not yet settle whether its probabilities still hold.",
         }[check.status]
-        yield f"It was wrong on {real} of the {health.labelled_rows:,} labelled rows, against {same} expected."
+        checked = f"{health.checked_rows:,} {_checked(health)} rows"
+        was = "With nobody treated, it would have been" if health.treated.rows > health.treated.unchecked else "It was"
+        yield f"{was} wrong on {real} of the {checked}, against {same} expected."
         off = sorted((rate for rate in health.rates if rate.status != "pass"), key=lambda rate: rate.status != "fail")
         yield f"{verdict} {off[0]}." if off else verdict
+        if unchecked := health.treated.unchecked:
+            were = "seem to have been" if health.treated.is_presumed else "were"
+            yield f"That says nothing of the {pluralize(unchecked, 'row')} that {were} treated."
     if health.breaches:
         yield "First check that the export is right. If the change is real, retrain on a table with recent rows."

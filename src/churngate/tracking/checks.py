@@ -35,4 +35,6 @@ def log_check(run: Run, check: PastCheck, health: Health, page: bytes) -> None:
     run.log_json("monitor.json", health.to_dict())
     run.log_files({"monitor.html": page})
     run.log_tags({"outcome": check.outcome, f"{_PREFIX}check": check.number, f"{_PREFIX}champion": check.champion})
+    if health.profit_assumes:
+        run.log_tags({f"{_PREFIX}profit_assumes": health.profit_assumes})
     run.log_values({_PREFIX + key: value for key, value in check.figures.items()}, at=check.number)
