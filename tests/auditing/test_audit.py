@@ -42,6 +42,8 @@ def panel(noise):
         decision=rows["action"],
         held=pd.Series("version", rows.index).where(is_held),
         previous=rows["action"].astype(float).shift(2000),
+        chance=np.nan,
+        control=False,
         old=old,
         new=new,
         label=np.where(month < 3, rng.random(len(month)) < old, np.nan),

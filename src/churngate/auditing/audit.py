@@ -8,10 +8,14 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from churngate.auditing.campaign import Campaign, measure
 from churngate.auditing.comparison import Comparison, compare
+from churngate.auditing.intervals import Interval
 from churngate.auditing.periods import Periods
 from churngate.auditing.results import Flips, HeldRows, PeriodResult, held_rows, period_result
+from churngate.auditing.terms import Terms
 from churngate.auditing.versions import ServedVersion, may_have_learnt
+from churngate.data.treatment import Treatment
 from churngate.errors import DataError, StoredModelError, pluralize
 from churngate.gating.verdict import to_json_value
 from churngate.metrics.weights import RowWeights
@@ -31,7 +35,8 @@ class Audit:
     """What `audit` found. `comparisons` has one for each retrain that could be compared, oldest first.
 
     `reason` and `warning` are about the champion, and `command` is the rollback where that is advised. `reliability`
-    has the mean probability and the positive rate of each tenth of the rows with an outcome.
+    has the mean probability and the positive rate of each tenth of the rows with an outcome. There is a `campaign`
+    where any row was treated, and a `profit` where a control group supports one.
     """
 
     name: str
@@ -41,6 +46,8 @@ class Audit:
     warning: str | None
     rollback_to: int | None
     command: str | None
+    profit: Interval | None
+    campaign: Campaign | None
     rows: int
     outcomes: int
     periods: list[PeriodResult]
@@ -54,7 +61,15 @@ class Audit:
     @property
     def summary(self) -> str:
         """The finding in one line."""
-        return f"{self.name}: {self.reason}" + (f"; {self.warning}" if self.warning else "")
+        return f"{self.name}: " + "; ".join(self.findings)
+
+    @property
+    def findings(self) -> list[str]:
+        """What it found of the champion and of the campaign. The campaign comes first, unless a rollback is advised."""
+        champion = self.reason + (f"; {self.warning}" if self.warning else "")
+        if not self.campaign:
+            return [champion]
+        return [champion, self.campaign.answer] if self.command else [self.campaign.answer, champion]
 
     def to_dict(self) -> dict[str, Any]:
         """Return the object that `audit --json` prints."""
@@ -73,8 +88,10 @@ class Auditor:
     notes: list[str]
     prior: float | None = None
     limit: float | None = None
+    terms: Terms = field(default_factory=Terms)
     results: list[PeriodResult] = field(default_factory=list)
     known: list[pd.DataFrame] = field(default_factory=list)
+    offers: list[pd.DataFrame] = field(default_factory=list)
     # The rows to compare each fitted version on, and the number of each version's that it had learnt from.
     paired: dict[int, list[pd.DataFrame]] = field(default_factory=lambda: defaultdict(list))
     learnt: dict[int, int] = field(default_factory=lambda: defaultdict(int))
@@ -96,8 +113,15 @@ class Auditor:
         keys, times = rows["key"].to_numpy(), np.fmin(rows["time"], rows["outcome_time"]).to_numpy()
         is_learnt = may_have_learnt(version.release, cells, keys, times) & rows["label"].notna().to_numpy()
         self.learnt[version.number] += int(is_learnt.sum())
-        rows = rows.assign(label=rows["label"].mask(is_learnt), unheld_yes=version.is_yes(rows["unheld"], rows))
-        rows = rows.assign(weight=self._weights(rows), calibrated=rows["probability"])
+        # A control is a yes of the model's, although it was served a no.
+        rows = rows.assign(yes=rows["decision"] | rows["control"], unheld_yes=version.is_yes(rows["unheld"], rows))
+        treatment, labels = _treatment(rows), rows["label"].mask(is_learnt)
+        rows = rows.assign(treated=treatment.treated, unknown=treatment.unknown, calibrated=rows["probability"])
+        self._add_offers(
+            period, version, rows if version.only_shares_cells(self.terms.table) else rows.assign(label=labels), cells
+        )
+        rows = rows.assign(label=labels)
+        rows = rows.assign(weight=self._weights(rows) * treatment.weights)
         flips: Flips | None = None
         if version.release and version.earlier:
             try:
@@ -115,10 +139,25 @@ class Auditor:
                     "new_yes": new.decision,
                     "old_yes": old.decision,
                 }
-                self.paired[version.fitted].append(rows[["key", "label", "weight"]].assign(**scores)[is_fair])
+                self.paired[version.fitted].append(
+                    rows[["key", "label", "weight", "unknown"]].assign(**scores)[is_fair]
+                )
         self.results.append(period_result(period, version.number, rows, flips, self.limit))
-        kept = ["key", "version", "label", "weight", "probability", "calibrated", "decision", "unheld_yes", "held"]
+        kept = ["key", "version", "label", "weight", "probability", "calibrated", "yes", "unheld_yes", "held"]
         self.known.append(rows.loc[rows["label"].notna(), kept])
+
+    def _add_offers(self, period: str, version: ServedVersion, rows: pd.DataFrame, cells: pd.DataFrame) -> None:
+        """Keep the rows that were treated or might have been, and the terms of those that have an outcome."""
+        rows = rows.assign(weight=self._weights(rows), period=period)
+        # In a user's own trial, any row may be a control.
+        is_kept = ((rows["chance"] > 0) | ("treated" in self.outcomes)).to_numpy()
+        kept = ["key", "period", "version", "label", "weight", "calibrated", "decision", "chance", "control", "treated"]
+        offers = rows.loc[is_kept, kept].assign(value=np.nan, cost=np.nan, declared=np.nan)
+        if (is_known := is_kept & rows["label"].notna().to_numpy()).any():
+            policy = version.release.predictor.policy if version.release else None
+            terms = self.terms.of(policy, cells[is_known], rows["line"][is_known], self.notes)
+            offers = offers[kept].join(terms)
+        self.offers.append(offers)
 
     def _weights(self, rows: pd.DataFrame) -> pd.Series:
         weights, has_outcome = rows["count"].copy(), rows["label"].notna()
@@ -130,9 +169,11 @@ class Auditor:
 
     def _concluded(self, name: str, champion: int | None) -> Audit:
         known, comparisons = pd.concat(self.known), []
+        campaign = measure(pd.concat(self.offers, ignore_index=True), self.terms.segments, self.notes)
+        alone = known[known["weight"] > 0]
         previous_of = {version.fitted: version.previous for version in self.versions.values()}
         for fitted, parts in sorted(self.paired.items()):
-            if len(rows := pd.concat(parts)) and (previous := previous_of[fitted]):
+            if (rows := pd.concat(parts))["weight"].any() and (previous := previous_of[fitted]):
                 comparisons.append(compare(rows, fitted, previous))
         for number, count in self.learnt.items():
             if count:
@@ -156,18 +197,20 @@ class Auditor:
             warning=self._miscalibration(served) if served else None,
             rollback_to=back_to,
             command=rollback if back_to else None,
+            profit=campaign.real_profit if campaign else None,
+            campaign=campaign,
             rows=sum(result.rows for result in self.results),
             outcomes=len(known),
             periods=self.results,
             comparisons=comparisons,
-            held_rows=[held for number, rows in known.groupby("version") for held in held_rows(rows, int(str(number)))],
-            reliability=_reliability(known),
+            held_rows=[held for number, rows in alone.groupby("version") for held in held_rows(rows, int(str(number)))],
+            reliability=_reliability(alone),
             notes=list(dict.fromkeys(self.notes)),
         )
 
     def _miscalibration(self, champion: ServedVersion) -> str | None:
         """Say so if the champion's probabilities were off in the newest period that has outcomes for them."""
-        own = [one for one in self.results if one.outcomes and self.versions[one.version].fitted == champion.fitted]
+        own = [one for one in self.results if one.observed and self.versions[one.version].fitted == champion.fitted]
         if not own or (last := own[-1]).calibration != "fail":
             return None
         real, expected = (figures["positive_rate"] for figures in (last.observed, last.expected))
@@ -175,6 +218,14 @@ class Auditor:
             f"the champion's probabilities were clearly off in the period of {last.period}, with a calibration error "
             f"of {last.observed['k']:.3f}: {real:.1%} of rows were positive, against {expected:.1%} expected"
         )
+
+
+def _treatment(rows: pd.DataFrame) -> Treatment:
+    """Go by who the outcomes say was `treated`, and where they do not say, by the ledger."""
+    treated = rows["decision"] & rows["chance"].notna()
+    if "treated" in rows:
+        treated = rows["treated"].where(rows["treated"].notna(), treated)
+    return Treatment.of(treated.to_numpy(bool), rows["chance"].to_numpy(np.float64), rows["control"].to_numpy(bool))
 
 
 def _reason(champion: ServedVersion | None, found: Comparison | None, with_outcomes: set[int]) -> str:
@@ -198,6 +249,7 @@ def _reason(champion: ServedVersion | None, found: Comparison | None, with_outco
     return (
         f"{it} {verdict} version {found.previous}: its Brier score is {abs(found.loss):.1%} "
         f"{'higher' if found.loss > 0 else 'lower'}, on {pluralize(found.rows, 'outcome')} that neither learnt from"
+        + (f", without {found.always_treated:,} that were always treated" if found.always_treated else "")
     )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from churngate.auditing.results import shows_enough
 from churngate.gating.checks.quality import QUALITY_MARGIN
 from churngate.metrics.weights import RowWeights
 
@@ -23,6 +24,7 @@ class Comparison:
     """Two versions' Brier scores and errors on `rows` that neither learnt from.
 
     `loss` is the share by which the Brier score is above the `previous` version's. It lies from `low` to `high`.
+    All are as if the rows were left alone, so they leave out those that were `always_treated`.
     """
 
     version: int
@@ -37,14 +39,18 @@ class Comparison:
     low: float
     high: float
     result: Result
+    always_treated: int
 
 
 def compare(rows: pd.DataFrame, version: int, previous: int) -> Comparison:
     """Compare the probabilities `new` and `old`, and the decisions `new_yes` and `old_yes`, by each row's `label`.
 
     Each row also has its `weight` and its id's `key`. An id's rows share their luck, so they count as one observation.
-    A version is `worse` where luck is ruled out and it loses more than the gate would have let through.
+    A version is `worse` where luck is ruled out and it loses more than the gate would have let through. Where the
+    risk of many rows is `unknown`, the others can show that it is worse, but not that it is sound.
     """
+    unknown = int(rows["unknown"].sum()) if "unknown" in rows else 0
+    is_whole, rows = shows_enough(unknown, len(rows)), rows[rows["weight"] > 0]
     labels, new, old = (rows[name].to_numpy(np.float64) for name in ("label", "new", "old"))
     ids = pd.factorize(rows["key"])[0]
     weights = RowWeights.of(labels, None, ids, rows["weight"].to_numpy(np.float64))
@@ -57,7 +63,9 @@ def compare(rows: pd.DataFrame, version: int, previous: int) -> Comparison:
     loss, low, high = ((weights.mean(losses) + shift) / (base or np.nan) for shift in (0, -reach, reach))
     error, previous_error = (weights.mean(rows[name].to_numpy() != labels) for name in ("new_yes", "old_yes"))
     brier, result = base + weights.mean(losses), _result(loss, low, high)
-    return Comparison(version, previous, len(rows), count, brier, base, error, previous_error, loss, low, high, result)
+    result = result if is_whole or result == "worse" else "unclear"
+    figures = brier, base, error, previous_error, loss, low, high
+    return Comparison(version, previous, len(rows), count, *figures, result, unknown)
 
 
 def _result(loss: float, low: float, high: float) -> Result:

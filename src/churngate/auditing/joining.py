@@ -18,7 +18,7 @@ from churngate.model.reading.cells import Floats, id_keys
 _NEAR = 0.25
 # Where more of the ids than this are scored in several periods, the ledger is a panel.
 _RECURRING = 0.05
-_COLUMNS = ["key", "time", "label", "count", "outcome_time"]
+_COLUMNS = ["key", "time", "label", "count", "outcome_time", "line", "treated"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,9 +40,9 @@ class Timing:
 
 
 def join(scorings: pd.DataFrame, outcomes: pd.DataFrame, timing: Timing, notes: list[str]) -> pd.DataFrame:
-    """Return the `key` and `time` of each scoring that has an outcome, with its `label`, `count` and `outcome_time`."""
+    """Return the `key` and `time` of each scoring that has an outcome, with the columns of that outcome."""
     joined = (_by_time if "time" in outcomes else _by_id)(scorings, outcomes, timing, notes)
-    return joined.dropna(subset="label")[_COLUMNS]
+    return joined.dropna(subset="label").filter(_COLUMNS)
 
 
 def check_ids(keys: pd.Series, outcomes: pd.DataFrame, read: Callable[[], pd.DataFrame], notes: list[str]) -> None:

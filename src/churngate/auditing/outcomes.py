@@ -1,10 +1,12 @@
 """Read a table of outcomes: an id, a label and perhaps a time in each row."""
 
+import numpy as np
 import pandas as pd
 
 from churngate.data.inference import infer_column
 from churngate.data.splitting.keys import keys_of_ids
 from churngate.data.time_column import check_times
+from churngate.data.treatment import read_treated
 from churngate.errors import DataError, listing, pluralize, shorten
 from churngate.model.reading.cells import Floats, read_ids
 from churngate.model.reading.columns import Column, Contract, cells_of, has_columns, read_rows
@@ -15,10 +17,11 @@ _MOST_CONTRADICTED = 0.05
 
 
 def read_outcomes(frame: pd.DataFrame, contract: Contract, clock: Column, notes: list[str]) -> pd.DataFrame:
-    """Return each id's `key`, `id`, `label` and `count`, and its `time` if the table has one, once for each time.
+    """Return each id's `key`, `id`, `label`, `count` and `line`, once for each time.
 
-    A row with no label stays, with NaN, so that its scoring does not take the outcome of a neighbouring time.
-    `clock` says whether the ledger's times are dates or numbers.
+    It has their `time`, and whether they were `treated`, if the table does. A row with no label stays, with NaN, so
+    that its scoring does not take the outcome of a neighbouring time. `clock` says whether the ledger's times are
+    dates or numbers.
     """
     assert contract.id
     ids = read_ids(cells_of(frame, contract.id, "outcomes are joined to the ledger by id; --id names its column"))
@@ -27,6 +30,9 @@ def read_outcomes(frame: pd.DataFrame, contract: Contract, clock: Column, notes:
     _require_both_classes(marks, contract)
     counts = 1.0 if marks.counts is None else marks.counts
     found = pd.DataFrame({"key": keys_of_ids(ids), "id": ids.array, "label": marks.labels, "count": counts})
+    found["line"] = np.arange(len(frame))
+    if contract.treated:
+        found["treated"] = read_treated(frame, contract.treated, contract.dialect)
     if contract.time and has_columns(frame, [contract.time]):
         found["time"] = _times(frame, contract, clock)
     if nameless := int((found["id"] == "").sum()):
@@ -68,6 +74,8 @@ def _once_each(found: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     if repeats := int(found[~is_contradicted].dropna(subset="label").duplicated(by).sum()):
         notes.append(f"left out {pluralize(repeats, 'outcome')} that another row with the same {same} gives already")
     found = found.assign(label=groups.transform("max").mask(is_contradicted), is_contradicted=is_contradicted)
+    if "treated" in found:
+        found["treated"] = found.groupby(by, sort=False)["treated"].transform("max")
     found = found.drop_duplicates(by)
     if len(wrong := found["id"][found.pop("is_contradicted")]):
         fault = f"rows with the same {same} have opposite outcomes, in {pluralize(len(wrong), 'case')}: "

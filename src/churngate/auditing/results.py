@@ -16,6 +16,9 @@ from churngate.model.predictor import Predictions
 from churngate.model.reading.columns import Rows
 from churngate.monitoring.performance import outcomes
 
+# A stray offer, such as one that a control was sent by mistake, should not keep every figure in doubt.
+_FEW_UNKNOWN = 0.005
+
 
 @dataclass(frozen=True)
 class HeldRows:
@@ -57,7 +60,8 @@ class Flips:
 class PeriodResult:
     """One version's rows of one period. `changes` is a share of the `returning` ids, and `held` one of all rows.
 
-    The `observed` and the `expected` figures are of the rows that have an outcome, and are empty where none has.
+    The `observed` and the `expected` figures are of the rows that have an outcome, had they been left alone, and are
+    empty where none has. They leave out those that were `always_treated`, so that no control stands for them.
     """
 
     period: str
@@ -65,6 +69,7 @@ class PeriodResult:
     rows: int
     outcomes: int
     outcome_share: float
+    always_treated: int
     observed: dict[str, float]
     expected: dict[str, float]
     calibration: Status | None
@@ -78,21 +83,25 @@ class PeriodResult:
 def period_result(
     period: str, version: int, rows: pd.DataFrame, flips: Flips | None, limit: float | None
 ) -> PeriodResult:
-    """Sum up the ledger's entries, which have a `label`, a `weight` and `unheld_yes`. `limit` is the user's on K."""
-    known, back = rows[rows["label"].notna()], rows[rows["previous"].notna()]
+    """Sum up the ledger's entries, with the columns that the `Auditor` adds. `limit` is the user's on K."""
+    has_outcome, back = rows["label"].notna(), rows[rows["previous"].notna()]
+    known, always_treated = rows[has_outcome & (rows["weight"] > 0)], int((has_outcome & rows["unknown"]).sum())
     observed, expected, status = {}, {}, None
     if len(known):
-        labels, weights, served = known["label"].to_numpy(), _weights(known), _served(known, "decision")
+        labels, weights, served = known["label"].to_numpy(), _weights(known), _served(known, "yes")
         # The plain policy has no amounts. Offers change outcomes, so no profit that these labels gave would be real.
         real = outcomes(DEFAULT_POLICY, Rows({}, len(known)), served, labels, weights, len(known), limit)
         observed = real.observed | {"brier": brier(labels, served.probability, weights), "k": real.calibration.estimate}
         expected, status = real.expected, real.calibration.status
+        if status == "pass" and not shows_enough(always_treated, int(has_outcome.sum())):
+            status = "inconclusive"
     return PeriodResult(
         period=period,
         version=version,
         rows=len(rows),
-        outcomes=len(known),
-        outcome_share=len(known) / len(rows),
+        outcomes=int(has_outcome.sum()),
+        outcome_share=float(has_outcome.mean()),
+        always_treated=always_treated,
         observed=observed,
         expected=expected,
         calibration=status,
@@ -104,11 +113,16 @@ def period_result(
     )
 
 
+def shows_enough(always_treated: int, outcomes: int) -> bool:
+    """Tell whether so few rows were always treated that the others can vouch for a version."""
+    return always_treated <= _FEW_UNKNOWN * outcomes
+
+
 def held_rows(known: pd.DataFrame, version: int) -> list[HeldRows]:
     """Compare the held decisions of rows that have an outcome with those that their probabilities gave."""
     found = []
-    for reason, rows in known[known["decision"] != known["unheld_yes"]].groupby("held", observed=True):
-        old, new = _served(rows, "unheld_yes"), _served(rows, "decision")
+    for reason, rows in known[known["yes"] != known["unheld_yes"]].groupby("held", observed=True):
+        old, new = _served(rows, "unheld_yes"), _served(rows, "yes")
         gain = decision_gain(
             DEFAULT_POLICY, Rows({}, len(rows)), rows["label"].to_numpy(), _weights(rows), old=old, new=new
         )

@@ -14,6 +14,7 @@ from churngate.gating.checks.turnover import turnover
 from churngate.metrics.weights import RowWeights
 from churngate.model.predictor import Predictions
 from churngate.model.reading.cells import Flags, Floats
+from churngate.model.reading.columns import has_columns
 
 # Where a version remembers only a sample of its table, so few known rows among them mean that the others are new too.
 _FEW_KNOWN = 0.01
@@ -39,6 +40,16 @@ class ServedVersion:
         if self.release:
             return np.asarray(self.release.predictor.policy.is_yes(actions.to_numpy()), dtype=bool)
         return (actions >= rows["action"][rows["decision"]].min()).to_numpy()
+
+    def only_shares_cells(self, table: pd.DataFrame) -> bool:
+        """Tell whether a table's outcomes may be new even for rows that this version had: it is not the same table.
+
+        With no times, a customer whose cells have not changed since training looks like a row that was learnt.
+        """
+        model = self.release.trained_model if self.release else None
+        if not model or model.links[0].provenance.until is not None:
+            return False
+        return not has_columns(table, [column.name for column in model.scorer.columns])
 
     def rescore(self, cells: pd.DataFrame, yeses: int) -> tuple[Predictions, Predictions]:
         """Return what the earlier version and this one make of some cells, with nothing held to the ledger.

@@ -30,7 +30,10 @@ _SETTINGS: dict[str, tuple[str | type[Group], ...]] = {
     "erase": ("name", "ledger"),
     "history": ("name",),
     "monitor": ("name", "ledger", "max_calibration_error", "prior", MonitorSettings, Reading),
-    "audit": ("name", "ledger", "target", "id", "time", "label_delay", "prior", "max_calibration_error", Reading),
+    "audit": (
+        *("name", "ledger", "target", "id", "time", "label_delay", "prior", "max_calibration_error"),
+        *("treated", "segment", "value", "offer_cost", "offer_success", Reading),
+    ),
     "approve": ("name",),
     "rollback": ("name",),
     "adopt": ("name", "positive", "threshold"),
@@ -123,7 +126,7 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     monitor = command("monitor", "Check the champion on fresh rows, with or without labels.", json=True)
     monitor.add_argument("data", nargs="?", metavar="DATA", help="The fresh rows. Default: the ledger's newest.")
     monitor.usage = "%(prog)s [DATA] [flags]"
-    command("audit", "Join outcomes to the ledger, and judge each version by what happened.", table=True, json=True)
+    command("audit", "Join outcomes to the ledger: did the campaign pay, and each version hold?", table=True, json=True)
     erase = command("erase", "Remove rows from the ledger for good: those of some ids, of some times, or of both.")
     erase.add_argument("ids", nargs="*", metavar="ID", help="An id, as the table writes it. Give any number.")
     erase.add_argument("--before", metavar="DATE", help="Only the rows before this time.")

@@ -5,20 +5,26 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from churngate.auditing.audit import Audit
+from churngate.auditing.campaign import Campaign
 from churngate.auditing.results import PeriodResult
+from churngate.errors import pluralize
+from churngate.report.audit_campaign import caveats, overall_table, parts_table
 from churngate.report.audit_charts import audit_figures
 from churngate.report.blocks import Grid, Shown
 from churngate.report.page import TEMPLATES
 from churngate.report.panels import cut
 from churngate.report.text import percent, wrapped
 
-OFFERS = (
-    "An offer can change an outcome. Where a yes was acted on, a customer who stayed because of it counts here as a "
-    "wrong decision, so these figures do not say what the campaign earned."
+_NO_OFFERS = (
+    "These figures take it that nobody was acted on, since an offer that works makes a yes look wrong. If some were, "
+    "say who with --treated COL, and score with --control 10% to learn what the campaign earns."
 )
+_LEFT_ALONE = "Error, precision and calibration are as if nobody had got an offer"
 _REASONS = {"version": "the budget for flips", "changes": "max_changes", "cooldown": "cooldown"}
 _MARKS = {"fail": " off", "inconclusive": "?", "pass": ""}
 _IN_TERMINAL = 12
+# A campaign's tables take the room of some periods.
+_BESIDE_CAMPAIGN = 4
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -26,11 +32,14 @@ class AuditResult(Shown, Audit):
     """An audit, which prints as the command does."""
 
     def blocks(self) -> list[str | Grid]:
-        shown = self.periods[-_IN_TERMINAL:]
+        measured = self.campaign if self.campaign and self.campaign.overall else None
+        shown = self.periods[-(_BESIDE_CAMPAIGN if measured else _IN_TERMINAL) :]
         more = f"; the report has {len(self.periods) - len(shown)} earlier lines" if shown != self.periods else ""
         advice = [f"to go back: {self.command}"] if self.command else []
+        first, *others = self.findings
         blocks: list[str | Grid] = [
-            "\n".join([wrapped(self.summary), *advice]),
+            "\n".join([*map(wrapped, [f"{self.name}: {first}", *others]), *advice]),
+            *(_campaign_blocks(measured) if measured else []),
             Grid(_period_table(shown), left=(0,), title=_coverage(self) + more),
         ]
         if self.comparisons:
@@ -38,27 +47,73 @@ class AuditResult(Shown, Audit):
         if self.held_rows:
             blocks.append(Grid(_held_table(self), left=(0, 1, -1), title="held rows that have an outcome"))
         notes = [wrapped(f"note: {note}", "      ") for note in [*self.notes, *_cautions(self)]]
-        return [*blocks, *([wrapped(OFFERS)] if self.outcomes else []), "\n".join([*notes, f"report: {self.report}"])]
+        return [
+            *blocks,
+            *([wrapped(_about_offers(self))] if self.outcomes else []),
+            "\n".join([*notes, f"report: {self.report}"]),
+        ]
 
     def pictures(self) -> Sequence[bytes]:
         return list(audit_figures(self).values())
+
+
+def _campaign_blocks(campaign: Campaign) -> Iterator[str | Grid]:
+    yield Grid(overall_table(campaign))
+    parts = [*campaign.by_risk, *campaign.by_segment]
+    more = f"the report has {len(parts) - _IN_TERMINAL} more of these lines" if parts[_IN_TERMINAL:] else ""
+    if parts:
+        yield Grid(parts_table(parts[:_IN_TERMINAL]), left=(0,), title=more)
+    if text := " ".join(caveats(campaign)):
+        yield wrapped(text)
 
 
 def audit_page(audit: Audit) -> str:
     """Render the page."""
     advice = {"rollback": "roll back to", "keep": "keep", "cannot_tell": "no verdict on"}[audit.outcome]
     version = audit.rollback_to or audit.champion
+    headline = f"{audit.name}: {advice} version {version}" if version else f"{audit.name}: {audit.reason}"
+    tables = {}
+    if (campaign := audit.campaign) and campaign.overall:
+        parts = {"risk": campaign.by_risk, "segments": campaign.by_segment, "times": campaign.by_period}
+        tables = {"overall": overall_table(campaign)} | {key: parts_table(some) for key, some in parts.items() if some}
+        if not audit.command:
+            headline = f"{audit.name}: {campaign.answer.partition(':')[0]}"
     return TEMPLATES.get_template("audit.html").render(
         audit=audit,
-        headline=f"{audit.name}: {advice} version {version}" if version else audit.summary,
+        headline=headline,
+        tone=_tone(audit),
+        campaign=tables,
+        caveats=list(caveats(campaign)) if campaign else [],
         coverage=_coverage(audit),
         notes=[*audit.notes, *_cautions(audit)],
-        offers=OFFERS,
+        offers=_about_offers(audit),
         periods=_period_table(audit.periods),
         comparisons=_comparison_table(audit),
         held=_held_table(audit),
         pictures={name: cut(png) for name, png in audit_figures(audit).items()},
     )
+
+
+def _tone(audit: Audit) -> str:
+    """Return the class that colours the page's header."""
+    campaign = audit.campaign if audit.campaign and audit.campaign.overall else None
+    result = campaign.result if campaign else None
+    if audit.command or result in ("lost", "harmed"):
+        return "rejected"
+    is_good = result in ("paid", "worked") if campaign else audit.outcome == "keep"
+    return "" if audit.warning else "passed" if is_good else "neutral"
+
+
+def _about_offers(audit: Audit) -> str:
+    """Say how the figures on the model allow for offers."""
+    if not audit.campaign:
+        return _NO_OFFERS
+    if always := sum(result.always_treated for result in audit.periods):
+        return (
+            f"{_LEFT_ALONE}. They leave out {pluralize(always, 'row')} that no control stands for: the risk of a row "
+            "that is always treated cannot be known."
+        )
+    return f"{_LEFT_ALONE}: the controls stand for the treated."
 
 
 def _coverage(audit: Audit) -> str:

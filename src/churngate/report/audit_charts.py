@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from churngate.auditing.audit import Audit
+from churngate.auditing.campaign import Campaign
 from churngate.auditing.results import PeriodResult
 from churngate.gating.checks.quality import QUALITY_MARGIN
 from churngate.report.panels import BLUE, GREEN, GREY, ORANGE, RED, as_png, chart, legend, new_figure
@@ -17,12 +18,48 @@ _MOST_TICKS = 3
 
 def audit_figures(audit: Audit) -> dict[str, bytes]:
     """Return the figures that there is something to draw in, by name."""
-    figures = {"steadiness": _steadiness(audit)}
-    if audit.outcomes:
+    figures = {}
+    if audit.campaign and audit.campaign.by_period:
+        figures["campaign"] = _campaign(audit.campaign)
+    figures["steadiness"] = _steadiness(audit)
+    if audit.reliability:
         figures["results"] = _results(audit)
     if audit.comparisons:
         figures["comparisons"] = _comparisons(audit)
     return figures
+
+
+def _campaign(campaign: Campaign) -> bytes:
+    figure, panels = new_figure(2)
+    axes, bands = chart(panels[0], "positive rows, by band of risk"), campaign.by_risk
+    places = np.arange(len(bands))
+    axes.bar(places - 0.2, [part.control_rate for part in bands], 0.4, color=GREY, label="left alone")
+    axes.bar(places + 0.2, [part.treated_rate for part in bands], 0.4, color=BLUE, label="treated")
+    axes.set_xticks(
+        places,
+        [part.value.replace(" to ", " to\n").replace("under ", "under\n").replace(" and", "\nand") for part in bands],
+        fontsize=9,
+    )
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    legend(axes)
+
+    periods = campaign.by_period
+    what = "profit" if periods[0].profit else "customers saved"
+    axes = chart(panels[1], f"{'estimated ' if campaign.assumes else ''}{what} in each period")
+    found = [part.profit or part.saved for part in periods]
+    axes.axhline(0, color=GREY, linewidth=1)
+    axes.vlines(
+        range(len(found)),
+        [one.low for one in found],
+        [one.high for one in found],
+        BLUE,
+        alpha=0.4,
+        label="95% interval",
+    )
+    axes.plot([one.estimate for one in found], "o", color=BLUE, markersize=4, label="estimate")
+    axes.yaxis.set_major_formatter(EngFormatter(sep=""))
+    _name_periods(axes, [part.value for part in periods])
+    return as_png(figure)
 
 
 def _results(audit: Audit) -> bytes:
@@ -94,8 +131,12 @@ def _label_periods(axes: Axes, audit: Audit) -> None:
         starts.setdefault(result.version, names.index(result.period))
     for start in set(starts.values()) - {0}:
         axes.axvline(start - 0.5, color=GREY, linewidth=0.6, alpha=0.4)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    _name_periods(axes, names)
+
+
+def _name_periods(axes: Axes, names: list[str]) -> None:
     ticks = range(0, len(names), -(-len(names) // _MOST_TICKS))
     axes.set_xticks(ticks, [names[at] for at in ticks], fontsize=9)
     axes.set_xlim(-0.5, len(names) - 0.5)
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
     legend(axes)

@@ -12,17 +12,19 @@ from churngate.auditing.audit import Audit, Auditor
 from churngate.auditing.joining import Timing, check_ids, join
 from churngate.auditing.outcomes import read_outcomes
 from churngate.auditing.periods import Periods
+from churngate.auditing.terms import Terms
 from churngate.config import Settings
 from churngate.config.environment import home
 from churngate.data.inference import inherited_dialect
 from churngate.data.labels import read_labels
+from churngate.data.policy import build_policy
 from churngate.data.release import Release
 from churngate.data.time_column import parse_delay
-from churngate.errors import DataError
+from churngate.errors import DataError, shorten
 from churngate.ledger import Layout, Ledger
 from churngate.ledger.entries import as_scored
 from churngate.model.reading.cells import Dialect
-from churngate.model.reading.columns import Column, Contract, cells_of
+from churngate.model.reading.columns import Column, Contract, cells_of, has_columns
 from churngate.model.reading.dates import today
 from churngate.pipeline.reading import read_frame
 from churngate.progress import say
@@ -62,12 +64,18 @@ def examine(settings: Settings, given: InMemory) -> Audit:
     settings = versions.with_inherited(settings, needs_table=given.data is None)
     frame = read_frame(source := given.source(settings), settings, release, [settings.target, layout.id])
     contract, notes = _contract(frame, settings, release, layout), versions.notes
+    if (remembered := contract.treated) and not (settings.treated or has_columns(frame, [remembered])):
+        notes.append(f'the outcomes have no column "{shorten(remembered)}", so the ledger says who was treated')
+        remembered = None
+    contract = replace(contract, treated=settings.treated or remembered)
     clock = Column(contract.time or "time", layout.kind)
     outcomes, periods = read_outcomes(frame, contract, clock, notes), Periods.of(scorings["time"].to_numpy(), clock)
     check_ids(scorings["key"], outcomes, lambda: ledger.read(["key", "id"]), notes)
     latest = _written(source) if layout.dated else float(periods.last[-1])
     joined = join(scorings, outcomes, Timing(periods, parse_delay(settings.label_delay, clock), latest), notes)
-    auditor = Auditor(joined, served, notes, settings.prior, settings.max_calibration_error)
+    own = build_policy(settings, list(frame), lambda name: Column(name, "number"))
+    terms = Terms(own, settings.segment, frame, contract.dialect)
+    auditor = Auditor(joined, served, notes, settings.prior, settings.max_calibration_error, terms)
     found = auditor.audit(settings.model_name, versions.champion, periods, partial(_period, ledger, layout))
     return replace(found, data=describe_source(source))
 
@@ -82,6 +90,8 @@ def publish(found: Audit, run: Run, orchestrator: Orchestrator) -> AuditResult:
     if comparisons := result.to_dict()["comparisons"]:
         orchestrator.show("Comparisons", comparisons)
     details = {key: getattr(result, key) for key in ("outcome", "champion", "rollback_to", "command", "summary")}
+    if campaign := result.campaign:
+        details |= {"campaign": campaign.result, "profit": result.to_dict()["profit"]}
     orchestrator.announce("rollback-advised" if result.command else "audited", result.name, details)
     say(f"audited {result.rows:,} rows, of which {result.outcomes:,} have an outcome")
     return result
@@ -113,4 +123,4 @@ def _period(ledger: Ledger, layout: Layout, first: float, last: float) -> tuple[
         is_alike = before["levels"].to_numpy() == asked["levels"].to_numpy()
         entries.loc[asked.index, "previous"] = np.where(is_alike, before["action"], np.nan)
     kept = ["key", "time", "version", "probability", "decision", "action", "unheld", "held", "previous"]
-    return entries[kept], as_scored(entries, layout)
+    return entries[[*kept, "chance", "control"]], as_scored(entries, layout)
