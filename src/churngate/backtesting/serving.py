@@ -8,6 +8,7 @@ from churngate.backtesting.strategies import Result
 from churngate.data.dataset import Dataset
 from churngate.data.release import Release
 from churngate.data.splitting.keys import row_keys
+from churngate.errors import DataError
 from churngate.gating.checks.turnover import turnover
 from churngate.metrics.probabilities import summarise
 from churngate.metrics.weights import RowWeights
@@ -36,11 +37,18 @@ def serve(
     `predictions` are given where the release did not serve the whole period.
     """
     predictions, weights = predictions or release.predictor.score(rows.frame), _weights(rows, prior)
-    metrics = summarise(rows.labels, predictions.probability, predictions.decision, weights)
+    judging = _label_weights(rows, prior)
+    known = judging.values > 0
+    metrics = summarise(
+        rows.labels[known],
+        predictions.probability[known],
+        predictions.decision[known],
+        judging if known.all() else judging.where(known),
+    )
     metrics["held"] = weights.mean(predictions.held)
     if rows.policy.value:
         profits = rows.policy.profit(rows.rows, rows.labels, predictions.decision)
-        metrics["profit"] = _total(rows) * weights.mean(profits)
+        metrics["profit"] = _total(rows) * judging.mean(profits)
     if before:
         old = predictions if before.release is release else before.release.predictor.score(rows.frame)
         metrics["churn"] = weights.mean(predictions.differs_from(old))
@@ -51,11 +59,17 @@ def serve(
 def decided(rows: Dataset, served: Sequence[Served], prior: float | None) -> Decided:
     """Return what is needed to compare a period's strategies later, which leaves out their models."""
     predictions = [one.predictions for one in served]
-    return Decided(rows.rows, rows.labels, _weights(rows, prior), row_keys(rows).unit, _total(rows), predictions)
+    return Decided(rows.rows, rows.labels, _label_weights(rows, prior), row_keys(rows).unit, _total(rows), predictions)
 
 
 def _weights(rows: Dataset, prior: float | None) -> RowWeights:
     return RowWeights.of(rows.labels, prior, None, rows.counts)
+
+
+def _label_weights(rows: Dataset, prior: float | None) -> RowWeights:
+    if rows.treatment and not rows.treatment.weights.any():
+        raise DataError("every row of the next period was treated, so nothing can judge it", "use fewer --periods")
+    return rows.treatment.applied_to(_weights(rows, prior)) if rows.treatment else _weights(rows, prior)
 
 
 def _total(rows: Dataset) -> float:

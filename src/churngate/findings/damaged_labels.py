@@ -30,14 +30,21 @@ def find_damaged_labels(new: NewRows, _: Settings) -> Iterator[Finding]:
     return without_repeats(
         rows.damage(new.dataset.contract.target, sign, words)
         for rows in new.sets
-        if rows.size >= FEWEST_ROWS
-        for sign, words in _signs(rows.part, rows.size, new.dataset, new.memory)
+        if (size := rows.size * _share_left_alone(rows.part)) >= FEWEST_ROWS
+        for sign, words in _signs(rows.part.untreated, size, new.dataset, new.memory)
     )
+
+
+def _share_left_alone(part: Part) -> float:
+    return float(np.mean(part.treatment.weights > 0)) if part.treatment else 1.0
 
 
 def _signs(part: Part, size: float, dataset: Dataset, memory: Memory | None) -> Iterator[tuple[str, str]]:
     assert part.champion is not None
-    rate, auc, error = part.labels.mean(), *auc_with_error(part.labels, part.champion.calibrated, part.weights)
+    rate, auc, error = (
+        np.average(part.labels, weights=part.counts),
+        *auc_with_error(part.labels, part.champion.calibrated, part.weights),
+    )
     # With only a few rows of one class, neither an AUC nor its error says anything.
     is_ranked = min(rate, 1 - rate) * size >= _FEWEST_OF_A_CLASS
     if is_ranked and auc + 3 * error < 0.45:
@@ -46,7 +53,9 @@ def _signs(part: Part, size: float, dataset: Dataset, memory: Memory | None) -> 
         change = f"{rate:.0%} are positive, against {memory.rate:.0%} before"
         is_mirrored = abs(memory.rate - 0.5) > 0.2 and abs(rate - (1 - memory.rate)) < 0.1
         # Swapping labels changes no other cell. If the champion expects the new rate, it is the rows that differ.
-        is_foreseen = (part.champion.calibrated.mean() - memory.rate) * np.sign(rate - memory.rate) > 0.15
+        is_foreseen = (np.average(part.champion.calibrated, weights=part.counts) - memory.rate) * np.sign(
+            rate - memory.rate
+        ) > 0.15
         if is_mirrored and not (is_foreseen or auc - 2 * error > 0.55):
             yield "swapped", f"has labels that look swapped: {change}"
         if dataset.time and _is_collapsed(rate, memory.rate, size):

@@ -41,7 +41,10 @@ def find_surprises(dataset: Dataset, keys: RowKeys, gate: Part, profile: dict[st
     at = order[_is_new(dataset, keys, profile)[order]][:_MOST_ROWS]
     # Too few of a group's rows cannot show that its change is over.
     found = [one for one in accepted if one.holds(dataset.rows.take(at)).sum() < one.rows / 2]
-    for part in [Part.of(dataset, keys, at), gate.sample] if len(at) else [gate.sample]:
+    if dataset.treatment:
+        at = at[dataset.treatment.weights[at] > 0]
+    newest = gate.left_alone.sample
+    for part in [Part.of(dataset, keys, at), newest] if len(at) else [newest]:
         found += _in_rows(part, columns, _expected(part, profile), accepted)
         if not all(one.is_accepted for one in found):
             break

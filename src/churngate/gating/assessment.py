@@ -74,12 +74,14 @@ def assess(
     churn, segments = flip_rates(rows, served), tuple[Segment, ...]()
     metrics: dict[str, dict[str, float]] = {"champion": {}, name: {}}
     if gate := _labelled(splits.gate, settings.prior):
-        if rehearsal or gate is not splits.gate:
-            judged = gate.score(rehearsal or new)
+        if rehearsal:
+            judged = gate.score(rehearsal)
+        elif gate.among:
+            judged = judged.take(gate.among[1])
         metrics = _summaries(gate, {"champion": gate.champion, name: judged} if gate.champion else {name: judged})
         labelled = replace(evidence_on(Splits(splits.train, gate), [judged]), metrics=metrics[name])
         results += _run(labelled, "rehearsal" if rehearsal else name, with_labels=True)
-        segments = _segments(labelled, evidence if gate is splits.gate else labelled)
+        segments = _segments(labelled, evidence)
         if gate.champion:
             flips, right = judged.decision != gate.champion.decision, judged.decision == gate.labels
             churn["negative_flips"] = gate.weights.mean(flips & ~right)
@@ -133,13 +135,14 @@ def _run(evidence: Evidence, judged: str, *, with_labels: bool) -> list[CheckRes
 
 
 def _labelled(rows: Part, prior: float | None) -> Part | None:
-    """Return the rows that have a label, weighted among themselves."""
-    if (known := ~np.isnan(rows.labels)).all():
-        return rows
-    if not known.any():
+    """Return the rows that have a label and were left alone, weighted among themselves."""
+    known = ~np.isnan(rows.labels)
+    if not (known & (rows.treatment is None or rows.treatment.weights > 0)).any():
         return None
-    rows = rows.take(np.flatnonzero(known))
-    return replace(rows, weights=RowWeights.of(rows.labels, prior, rows.weights.groups, rows.counts))
+    if not known.all():
+        rows = rows.where(known)
+        rows = replace(rows, weights=RowWeights.of(rows.labels, prior, rows.weights.groups, rows.counts))
+    return rows.untreated
 
 
 def _summaries(gate: Part, scored: dict[str, Predictions]) -> dict[str, dict[str, float]]:
@@ -153,11 +156,20 @@ def _summaries(gate: Part, scored: dict[str, Predictions]) -> dict[str, dict[str
 
 def _segments(judged: Evidence, served: Evidence) -> tuple[Segment, ...]:
     """Return each segment's calibration and churn, which are reported whether or not they must pass."""
-    churn = Churn().in_segments(served) if served.rows.champion else [None] * len(served.segments)
+    flips = Churn().in_segments(served) if served.rows.champion else []
+    churn = {(one.column, one.value): result for one, result in zip(served.segments, flips, strict=False)}
     is_gated = judged.settings.gate_segments
     return tuple(
-        Segment(one.column, one.value, int(one.chosen.sum()), one.caveat, calibration, flips, is_gated)
-        for one, calibration, flips in zip(judged.segments, Calibration().in_segments(judged), churn, strict=True)
+        Segment(
+            one.column,
+            one.value,
+            int(one.chosen.sum()),
+            one.caveat,
+            calibration,
+            churn.get((one.column, one.value)),
+            is_gated,
+        )
+        for one, calibration in zip(judged.segments, Calibration().in_segments(judged), strict=True)
     )
 
 

@@ -72,6 +72,9 @@ def _profits(policy: Policy, gate: Part, judged: Predictions) -> dict[str, dict[
     if not policy.value:
         return {}
     acting = {"raw": policy.is_yes(policy.decide(judged.raw, gate.rows)), "calibrated": judged.decision}
+    if gate.among and policy.ranks_rows:
+        # These rows are only some of those that a list is taken from, so they cannot be ranked again.
+        del acting["raw"]
     acting |= {"champion": gate.champion.decision} if gate.champion else {}
     return {
         name: {

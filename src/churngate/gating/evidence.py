@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-import numpy as np
 import pandas as pd
 
 from churngate.config import Settings
@@ -34,7 +33,6 @@ class Evidence:
     alpha: float = ALPHA
     metrics: Mapping[str, float] = field(default_factory=dict)
     serve: Serve | None = None
-    known_champion: Predictions | None = None
 
     @property
     def rows(self) -> Part:
@@ -54,7 +52,7 @@ class Evidence:
     @property
     def champion(self) -> Predictions:
         """What the champion serves, for a check that `needs_champion`."""
-        champion = self.known_champion or self.rows.champion
+        champion = self.rows.champion
         assert champion is not None
         return champion
 
@@ -76,7 +74,5 @@ class Evidence:
         is_new = self.splits.new_in_gate
         if is_new is None or is_new.all() or not is_new.any() or self.splits.churn_rows is not self.rows:
             return None
-        rows = self.rows.take(at := np.flatnonzero(is_new))
-        own = [self.probability[at]], [self.actions[0][at]]
-        # A list ranks all the gate rows together, so the champion is not asked again for these alone.
-        return Evidence(Splits(rows, rows), self.settings, self.policy, *own, known_champion=self.champion.take(at))
+        rows, own = self.rows.where(is_new), ([self.probability[is_new]], [self.actions[0][is_new]])
+        return Evidence(Splits(rows, rows), self.settings, self.policy, *own)

@@ -28,6 +28,7 @@ from churngate.pipeline.models import Models
 from churngate.pipeline.replayed_spending import OpenBudget
 from churngate.pipeline.retrain import retrain
 from churngate.pipeline.runtime import Runtime
+from churngate.pipeline.treatment import FindOffers
 from churngate.progress import quiet
 from churngate.tables import Table
 from churngate.training import fits
@@ -49,8 +50,9 @@ class _Replay(Runtime):
 
     tries_remedies = False
 
-    def __init__(self, submit: SubmitFit, models: Models) -> None:
+    def __init__(self, submit: SubmitFit, models: Models, offers: FindOffers | None) -> None:
         super().__init__()
+        self._offers = offers
         self.models, self._submit, self._begun = models, submit, dict[str, Callable[[], Fit]]()
         self.warnings: list[Finding] = []
 
@@ -59,6 +61,9 @@ class _Replay(Runtime):
         if (key := joblib.hash((data, distillation))) not in self._begun:
             self._begun[key] = cache(self._submit(data, distillation))
         return self._begun[key]
+
+    def offers(self, settings: Settings) -> FindOffers | None:
+        return self._offers
 
     def fits(self) -> AbstractContextManager[SubmitFit]:
         return nullcontext(self.submit)
@@ -79,8 +84,12 @@ def replay(
     submit: SubmitFit,
     *,
     with_population: bool,
+    offers: FindOffers | None = None,
 ) -> Iterator[Replayed]:
-    """Retrain on the rows before each start, in each way, and serve the rows up to the next."""
+    """Retrain on the rows before each start, in each way, and serve the rows up to the next.
+
+    `offers` are those that were really made. History cannot say what the replayed models' own would have done.
+    """
     assert table.time is not None
     times, settings = table.rows.numbers(table.time), _as_of_then(settings, table)
     before: Sequence[Served | None] = [None] * (2 + len(budgets))
@@ -91,7 +100,7 @@ def replay(
         past, rows = Table(table.frame[times < start]), table.take(at)
         span = time_text(start, table.time), time_text(times[at].max(), table.time)
         population = Table(rows.frame.drop(columns=table.contract.target)) if with_population else None
-        runtime = _Replay(submit, models)
+        runtime = _Replay(submit, models, offers)
         first, _, *champions = (served.release if served else None for served in before)
         try:
             with quiet():
@@ -132,7 +141,7 @@ def _as_of_then(settings: Settings, table: Dataset) -> Settings:
 
 def _begin_plain_retrain(past: Table, settings: Settings, runtime: _Replay) -> Callable[[], Predictor]:
     """Begin a calibrated fit on every row, whatever its age, and return a function that finishes it."""
-    dataset = steps.read(past, settings)
+    dataset = steps.read(past, settings, offers=runtime.offers(settings))
     rows = divide(dataset, row_keys(dataset), settings.prior).refit
     assert rows is not None
     data = fits.encode(runtime.models.specs[0], rows, dataset.features)

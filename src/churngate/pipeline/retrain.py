@@ -78,7 +78,8 @@ def retrain(
     runtime = runtime or Runtime()
     step, half_life = runtime.step, None
     models = models or step(load_models)(settings, runtime)
-    table = step(validate)(step(steps.read)(source, settings, champion, models.challenger), settings, champion, runtime)
+    dataset = step(steps.read)(source, settings, champion, models.challenger, runtime.offers(settings))
+    table = step(validate)(dataset, settings, champion, runtime)
     table = replace(table, digest=table.digest + models.digest)
     table, splits = step(steps.split)(
         table, settings, champion, settings.population if population is None else population

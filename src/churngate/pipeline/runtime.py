@@ -17,6 +17,7 @@ from churngate.model.packed import Packed
 from churngate.model.reading.cells import Floats
 from churngate.model.scoring import Model
 from churngate.pipeline.sources import open_local
+from churngate.pipeline.treatment import FindOffers
 from churngate.training.fits import SubmitFit, submit_locally
 
 P = ParamSpec("P")
@@ -45,6 +46,10 @@ class Runtime:
     def fetch(self, name: str) -> Packed:
         """Return a model that was trained elsewhere."""
         return open_local(name)
+
+    def offers(self, settings: Settings) -> FindOffers | None:
+        """Return what looks up who was treated in the ledger, where there may be one."""
+        return None
 
     def step(self, function: Callable[P, R]) -> Callable[P, R]:
         """Return a step as it should be called."""

@@ -24,6 +24,7 @@ from churngate.model.reading.cells import Dialect
 from churngate.model.reading.columns import names_of
 from churngate.model.scoring import Model
 from churngate.pipeline.reading import TableSource, pandas_dtypes, read_frame
+from churngate.pipeline.treatment import FindOffers, require_treated_column, with_treatment
 from churngate.pipeline.validation import ValidTable
 from churngate.progress import say
 from churngate.tables import describe_source
@@ -44,13 +45,20 @@ class Trained:
 
 
 def read(
-    source: TableSource, settings: Settings, champion: Release | None = None, challenger: Packed | None = None
+    source: TableSource,
+    settings: Settings,
+    champion: Release | None = None,
+    challenger: Packed | None = None,
+    offers: FindOffers | None = None,
 ) -> Dataset:
-    """Read the table and give each column its kind."""
+    """Read the table, give each column its kind, and find who was treated."""
     frame = read_frame(source, settings, champion, [settings.require("target")])
     say(f"read {len(frame):,} rows and {frame.shape[1]} columns from {describe_source(source)}")
+    if champion and not (settings.treated or settings.redraft):
+        require_treated_column(frame, champion.contract)
     options = settings.select(ColumnOptions), settings, settings.select(Dialect)
-    return replace(prepare(frame, *options, champion, challenger), dtypes=pandas_dtypes(source))
+    dataset = replace(prepare(frame, *options, champion, challenger), dtypes=pandas_dtypes(source))
+    return with_treatment(dataset, offers)
 
 
 def split(

@@ -89,13 +89,18 @@ def encode(spec: FitSpec, train: Part, features: Sequence[Column], by_age: Float
             "too few rows: the training rows of one class all have the same id or the same values",
             "add rows, so that some can be held out to calibrate on",
         )
-    spec, encoder, matrix = fit_encoder(spec, train, features, folds, weights)
+    spec, encoder, matrix = fit_encoder(replace(spec, prior=_prior(spec, train)), train, features, folds, weights)
     examples = Examples(matrix, train.labels, weights, categorical=coded_columns(encoder))
     if spec.estimator:
         examples = replace(examples, times=train.times, groups=groups)
     # A fold that is only a tenth of a large table is not worth another fit to learn from.
     refit = not is_averaged(spec) and int(folds.max()) + 1 < 10
     return TrainingData(spec, encoder, examples, groups, folds, held_out, refit)
+
+
+def _prior(spec: FitSpec, train: Part) -> float | None:
+    """A user's prior is the rate among all rows, treated or not. This is what it implies of rows left alone."""
+    return train.weights.mean(train.labels) if spec.prior and train.among else spec.prior
 
 
 def fit(data: TrainingData, distillation: Distillation | None) -> Fit:
@@ -142,6 +147,6 @@ def calibrate_foreign(spec: FitSpec, scorer: Scorer, train: Part) -> Scorer:
         raise SettingsError(
             "the challenger gives only 0 and 1, and no probabilities", "log a model that gives the probability of a yes"
         )
-    options: dict[str, Any] = {"prior": spec.prior, "edges": spec.bayes_edges, "groups": train.weights.groups}
+    options: dict[str, Any] = {"prior": _prior(spec, train), "edges": spec.bayes_edges, "groups": train.weights.groups}
     calibration = fit_calibration(scores, train.labels, spec.calibration, weights=train.counts, **options)
     return replace(scorer, kind=spec.kind, calibration=calibration)

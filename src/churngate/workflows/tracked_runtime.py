@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from churngate.config import Settings
 from churngate.data.release import Release
 from churngate.errors import shorten
 from churngate.findings.finding import Validation
@@ -19,6 +20,7 @@ from churngate.model.scoring import Model
 from churngate.pipeline import cluster
 from churngate.pipeline.runtime import P, R, Runtime
 from churngate.pipeline.sources import is_uri, pack_folder
+from churngate.pipeline.treatment import FindOffers
 from churngate.progress import say, warn
 from churngate.tracking.client import download
 from churngate.tracking.loading import fetched, load_version
@@ -27,6 +29,7 @@ from churngate.tracking.packaging import package, serve_once
 from churngate.tracking.registry import Registry
 from churngate.tracking.runs import Run
 from churngate.training.fits import SubmitFit, submit_locally
+from churngate.workflows.offers import RecordedOffers
 from churngate.workflows.orchestrator import Orchestrator
 
 
@@ -55,6 +58,9 @@ class TrackedRuntime(Runtime):
             return super().fetch(name)
         with fetched(name) as folder:
             return pack_folder(folder)
+
+    def offers(self, settings: Settings) -> FindOffers:
+        return RecordedOffers(settings)
 
     def step(self, function: Callable[P, R]) -> Callable[P, R]:
         return self.orchestrator.step(function)

@@ -57,9 +57,10 @@ class Memory:
     def of(cls, hashes: Hashes, gate: Part, probability: Floats) -> "Memory":
         """Remember a table. The AUC is a standard error below its estimate, since a later one is held to it."""
         highest = sample_limit(hashes)
-        auc, error = auc_with_error(gate.labels, probability, gate.weights)
+        auc, error = auc_with_error(gate.labels, probability, gate.label_weights)
+        rate = np.average(gate.labels, weights=gate.treatment and gate.treatment.weights)
         sure = float(np.nan_to_num(auc - error, nan=0.5))
-        return cls(np.unique(hashes[hashes <= highest]), highest, float(gate.labels.mean()), sure)
+        return cls(np.unique(hashes[hashes <= highest]), highest, float(rate), sure)
 
     def is_new(self, hashes: Hashes) -> Flags:
         """Mark the rows that are known not to have been in the table: all of them, or a random sample."""

@@ -22,8 +22,8 @@ Novelty = Literal["new", "nothing", "older", "unknown"]
 class Learnt:
     """A table's size and last time, and its rows' hashes up to `highest`, which are a random sample.
 
-    A case is a row's id, or else its values. The hashes of `contents` add its values, label, weight and time.
-    `basis` names the columns that were hashed.
+    A case is a row's id, or else its values. The hashes of `contents` add its values, label, weight and time, and
+    whether it was treated. `basis` names the columns that were hashed.
     """
 
     cases: Hashes
@@ -40,7 +40,7 @@ class Learnt:
         times = dataset.rows.numbers(dataset.time) if dataset.time else None
         cases = keys.unit if contract.id else values
         contents = mix(mix(cases) + values)
-        for marks in (dataset.labels, dataset.counts, times):
+        for marks in (dataset.labels, dataset.counts, times, dataset.treatment and dataset.treatment.treated):
             if marks is not None:
                 contents = mix(contents + (marks.astype(np.float64) + 0.0).view(np.uint64))
         drawn, whole = _numbered(cases), _numbered(contents)

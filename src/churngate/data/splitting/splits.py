@@ -84,12 +84,20 @@ class Part:
     @cached_property
     def untreated(self) -> "Part":
         """The rows whose labels show the risk if left alone, each counted as the rows that it stands for."""
-        if self.treatment is None:
-            return self
-        rows = self.where(self.treatment.weights > 0)
-        assert rows.treatment is not None
+        if (rows := self.left_alone).treatment is None:
+            return rows
         counts = rows.treatment.weights * (1.0 if rows.counts is None else rows.counts)
         return replace(rows, weights=rows.treatment.applied_to(rows.weights), counts=counts, treatment=None)
+
+    @cached_property
+    def left_alone(self) -> "Part":
+        """The same rows, each counted once. That will do to test a row's outcome against its own probability."""
+        return self if self.treatment is None else self.where(self.treatment.weights > 0)
+
+    @property
+    def label_weights(self) -> RowWeights:
+        """The weights of `untreated`, with a 0 for each of the other rows."""
+        return self.treatment.applied_to(self.weights) if self.treatment else self.weights
 
     def where(self, chosen: Flags) -> "Part":
         """Return the chosen rows, which keep the decisions that they have among all of these."""

@@ -1,5 +1,6 @@
 """The checks. To add one, subclass `Check` in a file here, list it below, and declare its limit in `GateSettings`."""
 
+from churngate.gating.checks.always_treated import AlwaysTreated
 from churngate.gating.checks.auc import Auc
 from churngate.gating.checks.base import Check
 from churngate.gating.checks.calibration import Calibration
@@ -23,6 +24,7 @@ CHECKS: tuple[Check, ...] = (
     Ece(),
     Auc(),
     Error(),
+    AlwaysTreated(),
     NoSurprise(),
     Serving(),
 )

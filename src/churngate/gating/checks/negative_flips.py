@@ -26,7 +26,7 @@ class NegativeFlips(Check):
         """Tell whether it would pass, even if the labels turned out rather unlucky."""
         if (limit := self.limit(evidence)) is None:
             return True
-        champion, weights = evidence.champion, evidence.rows.weights
+        champion, weights = evidence.champion, evidence.rows.label_weights
         # Where two models disagree, each is too sure of itself, so the chance of a positive is taken from both.
         risk = (evidence.probability + champion.calibrated) / 2
         chances = np.where(champion.decision, risk, 1 - risk) * (evidence.decision != champion.decision)

@@ -91,8 +91,8 @@ def _trial(
         method,
         strength,
         churn=rows.weights.mean(decisions[0 if rows is gate else 1] != rows.champion.action),
-        error=gate.weights.mean(served.decision != gate.labels),
-        brier=brier(gate.labels, served.probability, gate.weights),
+        error=gate.label_weights.mean(served.decision != gate.labels),
+        brier=brier(gate.labels, served.probability, gate.label_weights),
         within_budget=strength >= budget.floor and budget.is_met(decisions),
         model=links,
     )
