@@ -56,6 +56,7 @@ def predict(data: Table, *, name: str, version: int | None = None, **settings: A
     """Score a table with the champion, or with `version`. A DataFrame's results have its index.
 
     With `record`, the results' `attrs["changes"]` says who joined and left since the last scoring, by cause.
+    With `control`, `attrs["control"]` has the size of the control group, and the size that it needs.
     """
     parsed, given = _parse(settings, data=data, name=name)
     from churngate.workflows.predict import predict_frame

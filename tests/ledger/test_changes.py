@@ -1,6 +1,7 @@
 """A recorded scoring against the last one: the causes of its changes, and keeping it steady."""
 
 import logging
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from benchmarks.generated import snapshots
 from churngate.config import Settings
 from churngate.errors import DataError, SettingsError
 from churngate.ledger import Ledger
+from churngate.metrics.power import controls_needed
 from churngate.model.tabular import limits
 from churngate.workflows import predict
 from churngate.workflows.changed_rows import changes_table
@@ -137,7 +139,53 @@ def test_where_the_earlier_version_is_gone_the_split_still_adds_up(project, monk
     assert found["yes_before"] + sum(found["joined"].values()) - sum(found["left"].values()) == found["yes"]
 
 
+@pytest.mark.parametrize("kind", POLICIES)
+def test_a_control_group_is_recorded_repeats_in_any_order_and_is_the_only_cause_of_its_changes(project, kind, caplog):
+    caplog.set_level(logging.INFO, "churngate")
+    project.kind, rows = kind, MONTHS[12]
+    plain = project.score(rows, at="2025-01-01")
+    assert "control" not in plain and project.ledger.read()["chance"].isna().all()
+    first = project.score(rows, at="2025-02-01", control="25%", offer_success=0.3)
+    pd.testing.assert_frame_equal(project.score(rows[::-1], at="2025-02-01", control="25%")[::-1], first)
+    assert list(first)[-2:] == ["previous", "control"]
+    controls, size = set(first.index[first["control"] == 1]), first.attrs["control"]
+    candidates = set(plain.index[plain["rank"] <= 80]) if kind == "list" else yeses(plain)
+    assert yeses(first) == candidates - controls and (kind != "list" or len(controls) == 20)
+    entries = project.ledger.last_scoring(np.inf).set_index("id")
+    assert entries["chance"].to_dict() == {name: 0.75 * (name in candidates) for name in first.index}
+    assert set(entries.index[entries["control"]]) == controls
+    # The rest of a budget is counted on these cells, scored again.
+    assert yeses(project.score(project.ledger.newest(len(rows)), record=False)) == yeses(plain)
+    assert size["needed"] == controls_needed(first["probability"][list(candidates)].mean(), 0.3, 0.75)
+    assert f"30% of offers work, it needs {size['needed']}: {size['scorings']} scorings like" in caplog.text
+    # Neither the cells nor the model move, and a budget of nothing neither keeps a draw nor fights the next.
+    second = project.score(rows, at="2025-03-01", control="25%", max_changes=0)
+    assert set(second.index[second["decision"] + second["control"] == 1]) == candidates
+    assert yeses(second) != yeses(first) and second["previous"].tolist() == first["decision"].tolist()
+    assert second.attrs["changes"]["holding"]["rows"] == 0
+    assert set(changes_table(project.ledger, None, project.load)["cause"]) == {"control"}
+    last = project.score(rows, at="2025-04-01", control=0)
+    for then, now in pairwise([plain, first, second, last]):
+        found, joined, left = now.attrs["changes"], yeses(now) - yeses(then), yeses(then) - yeses(now)
+        assert sum(found["joined"].values()) == found["joined"]["control"] == len(joined)
+        assert sum(found["left"].values()) == found["left"]["control"] == len(left)
+        assert found["changed"] == 0
+
+
+def test_a_control_starts_no_cooldown_and_a_new_version_is_compared_on_the_longer_list(project):
+    project.kind, rows = "list", MONTHS[12]
+    project.score(rows, 1, at="2025-01-01", control="25%")
+    first = project.score(rows, at="2025-04-01", control="25%")
+    joined, left = (first.attrs["changes"][change] for change in ("joined", "left"))
+    assert joined["data"] == left["data"] == 0 < joined["model"]
+    second = project.score(rows, at="2025-04-02", control="25%", cooldown="60d")
+    assert len(yeses(second)) == 60 and not yeses(second) & yeses(first)
+    assert (second["decision"] + second["control"])[first["control"] == 1].tolist() == [1] * 20
+
+
 def test_settings_that_cannot_be_applied_are_refused(project):
+    with pytest.raises(SettingsError, match="a control group needs the ledger"):
+        predict.predict_frame(MONTHS[12], Settings(name="m", control="10%"), None)
     with pytest.raises(SettingsError, match="cooldown cannot be applied without the ledger"):
         predict.predict_frame(MONTHS[12], Settings(name="m", cooldown="60d"), None)
     with pytest.raises(SettingsError, match="cooldown needs a unit"):

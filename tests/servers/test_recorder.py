@@ -31,8 +31,8 @@ def model():
 
 
 class Server:
-    def __init__(self, model, folder, **options):
-        settings = Settings(name="subs", record=True, ledger=str(folder / "ledger"))
+    def __init__(self, model, folder, control=None, **options):
+        settings = Settings(name="subs", record=True, control=control, ledger=str(folder / "ledger"))
         self.recorder, self.ledger = Recorder(settings, **options), Ledger.of(settings)
         self.loaded = Loaded(
             SimpleNamespace(number=7), Release(model, 7, SimpleNamespace(**vars(model.contract) | {"time": "day"}))
@@ -65,6 +65,21 @@ def test_the_ledger_has_each_answer_and_cells_that_score_the_same_again(server, 
     assert entries["action"].tolist() == np.digitize(entries["probability"], [0.2, 0.5]).tolist()
     assert entries["time"].between(before, today()).all() and set(entries["version"]) == {7}
     assert sorted(model.predict(server.ledger.newest(30))["probability"]) == sorted(entries["probability"])
+
+
+def test_a_control_group_is_drawn_by_id_and_day_and_never_from_rows_with_no_id(model, tmp_path, monkeypatch):
+    server, row = Server(model, tmp_path, control=0.5), RECORDS[model.predict(ROWS)["probability"].argmax()]
+    rows = [row | {"subscriber": name} for name in [*map(str, range(40)), *[None] * 10]]
+    answers = []
+    for now in (MARCH + 0.25, MARCH + 0.5, MARCH + 1.25):
+        monkeypatch.setattr("churngate.servers.serving.scored.today", lambda now=now: now)
+        answers.append(server.ask(*rows))
+    assert answers[0] == answers[1] != answers[2]
+    assert server.ask(rows[3] | {"day": "2025-03-01"}) == answers[0][3:4]
+    assert {(one["decision"], one["band"], one["control"]) for one in answers[0]} == {(1, 2, 0), (0, 1, 1)}
+    entries = server.written().query(f"time == {MARCH + 0.25}")
+    assert entries["control"].tolist() == (~entries["decision"]).tolist() == [one["control"] for one in answers[0]]
+    assert entries["chance"].tolist() == [0.5] * 40 + [1] * 10 and entries["decision"][-10:].all()
 
 
 def test_an_id_has_an_entry_for_each_time_and_a_row_with_none_is_kept_apart(server):

@@ -190,6 +190,7 @@ def serve(options: Namespace, settings: Settings) -> int:
     from churngate.servers.serving.address import open_port, url_of
 
     name = settings.model_name
+    settings.check_control()
     with open_port(options.host, options.port, needs_token=not options.token_optional) as listener:
         print(f"{url_of(listener)}/invocations", flush=True)
         print(f"loading the champion of {name}. Ctrl-C stops the server.", file=sys.stderr)
@@ -207,6 +208,7 @@ def up(options: Namespace, settings: Settings) -> int:
     projects = [load_settings(options.flags, file) for file in options.config] if options.config else [settings]
     for at, project in enumerate(projects):
         servers.check_crons(project)
+        project.check_control()
         if not (project.data and project.target):
             print(
                 "note: no data and target are set, so a retrain needs them in its form; see `churngate init`",

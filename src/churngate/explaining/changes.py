@@ -25,6 +25,7 @@ class Cause(IntEnum):
     data_or_model = 3
     holding = 4
     cooldown = 5
+    control = 6
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,7 +35,8 @@ class Stages:
     `before` is what it was served, and is a no where it was not `in_last` scoring. `old_version` is what that scoring's
     version says of today's cells, as 1, 0 or `UNKNOWN`, and `version` what today's says. `altered_before` and
     `altered` are the cause for which each scoring served another yes or no than its version's. A row that is
-    `resting` is in a cooldown.
+    `resting` is in a cooldown. One that is `drawn` is in a control group, now or last time. One that is `added` owes
+    its version's answer to the length of the list that the group is drawn from, which is not what it was last time.
     """
 
     in_last: Flags
@@ -44,6 +46,8 @@ class Stages:
     version: Flags
     resting: Flags
     altered: Causes
+    drawn: Flags
+    added: Flags
     served: Flags
 
     def causes(self) -> Causes:
@@ -51,8 +55,10 @@ class Stages:
         rules = [
             (self.served == self.before, NO_CAUSE),
             (~self.in_last, Cause.new_or_departed),
+            (self.drawn, Cause.control),
             (self.resting, Cause.cooldown),
             (self.served != self.version, self.altered),
+            (self.added, Cause.control),
             (self.old_version == self.before, Cause.model),
             # Its version said the same last time, so this change was only put off.
             (self.altered_before != NO_CAUSE, self.altered_before),
@@ -94,8 +100,8 @@ class Changes:
     """What differs from the last scoring, which was at `since` and by `old_version`. The ids may share no time.
 
     `yes_before`, plus those that `joined`, less those that `left`, is `yes`. Of the ids that are `returning`, so many
-    have `changed` their action, which may be a band. `holding` and `cooldown` are there where the settings are.
-    `allowed` is `max_changes` as a count.
+    have `changed` their action, which may be a band, for another cause than a control group. `holding` and `cooldown`
+    are there where the settings are. `allowed` is `max_changes` as a count.
     """
 
     since: str | None

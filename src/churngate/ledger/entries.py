@@ -108,7 +108,7 @@ def entries_of(
 
 
 def decision_columns(version: int, predictions: Predictions, unheld: Any, previous: Any) -> dict[str, Any]:
-    """Return the columns that say what was served. Any held row is taken to be held by the version."""
+    """Return the columns that say what was served, with no control group. A held row is held by the version."""
     return {
         "version": version,
         "probability": predictions.probability,

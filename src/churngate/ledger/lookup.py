@@ -12,7 +12,10 @@ from churngate.ledger.files import File, Folder
 from churngate.ledger.rewriting import standing_last
 from churngate.model.reading.cells import Floats, Indices
 
-LAST = ("time", "version", "probability", "decision", "action", "unheld", "held", "levels", "recorded")
+LAST = (
+    "time", "version", "probability", "decision", "action", "unheld", "held", "levels", "chance", "control", "intended",
+    "recorded",
+)  # fmt: skip
 
 
 def latest_before(ids: Indices, times: Floats, entry_ids: Indices, entry_times: Floats) -> Indices:

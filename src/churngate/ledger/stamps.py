@@ -56,7 +56,10 @@ class Stamper:
     @classmethod
     def of(cls, release: Release, settings: Settings) -> Self:
         """Return the one for a version's rows, which must have an id column."""
-        if not (id_name := id_name_of(release, settings)):
+        if not (id_name := id_name_of(release, settings)) and settings.control:
+            message = "a control group needs an id column, by which outcomes are joined to it later, and none is set"
+            raise SettingsError(message, "add --id COL; or, to score without one, --control 0 --no-record")
+        if not id_name:
             raise SettingsError("recording needs an id column, and none is set", f"add --id COL, or {NOT_RECORDED}")
         flags, contract = settings.select(Dialect), release.contract
         trained = contract.dialect if contract else Dialect()

@@ -76,7 +76,7 @@ class Steadiness:
             action = policy.limit_changes(probability, rows, action, previous, most)
         altered = action != version.action
         by_changes = altered & (action != after_cooldown)
-        served = _with_actions(policy, version, rows, action)
+        served = with_actions(policy, version, rows, action)
         return Steadied(served, altered & ~by_changes, by_changes, resting, policy.is_yes(after_cooldown), most)
 
     @staticmethod
@@ -90,7 +90,8 @@ class Steadiness:
         return (last.is_current if policy.ranks_rows else last.known) & ~resting & ~imposed
 
 
-def _with_actions(policy: Policy, version: Predictions, rows: Rows | None, action: Actions) -> Predictions:
+def with_actions(policy: Policy, version: Predictions, rows: Rows | None, action: Actions) -> Predictions:
+    """Return predictions with other actions. The rows that get one count as held."""
     altered = action != version.action
     served = Predictions.of(policy, version.calibrated, rows, action)
     # Where an offer can never pay, no probability agrees with a yes, so that row's is not pinned.

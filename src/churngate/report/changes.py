@@ -13,6 +13,7 @@ _CAUSES = {
     Cause.data_or_model: "their data or the model",
     Cause.holding: "held by max_changes, now or last time",
     Cause.cooldown: "a cooldown began or ended",
+    Cause.control: "the control group, now or last time",
 }
 _ALWAYS_SHOWN = (Cause.new_or_departed, Cause.data, Cause.model)
 _UNITS = {
@@ -56,17 +57,18 @@ def _causes_table(changes: Changes) -> list[list[str]]:
 
 def remarks(changes: Changes) -> list[str]:
     """Say how many returning ids changed, and what keeping them steady is expected to cost."""
-    lines = []
+    lines, drawn = [], changes.joined[Cause.control.name]
+    apart = ", apart from the control group" if drawn or changes.left[Cause.control.name] else ""
     if changes.returning:
         share = changes.changed / changes.returning
-        lines.append(f"{changes.changed:,} of {changes.returning:,} returning ids changed ({share:.1%})")
+        lines.append(f"{changes.changed:,} of {changes.returning:,} returning ids changed ({share:.1%}){apart}")
     if changes.cooldown:
         lines.append(f"cooldown altered {_priced(changes.cooldown)}")
     if changes.holding and changes.allowed is not None:
         budget = pluralize(changes.allowed, "new name" if changes.is_list else "change")
         outside = " outside a cooldown" if changes.cooldown and not changes.is_list else ""
         lines.append(f"max_changes allows {budget}{outside}, and held {_priced(changes.holding)}")
-        if changes.is_list and (joined := sum(changes.joined.values())) > changes.allowed:
+        if changes.is_list and (joined := sum(changes.joined.values()) - drawn) > changes.allowed:
             lines.append(f"{joined:,} names are new all the same, since that many places had no member to keep them")
     return lines
 

@@ -4,7 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -65,11 +65,12 @@ def _for_version(settings: Settings, version: int | None) -> Settings:
             f"{steady} cannot be applied without the ledger, which remembers each id's last decision",
             "add --record; or, to score with neither, --max-changes 100% --cooldown 0d",
         )
+    settings.check_control()
     if version is None or not settings.record:
         return settings
     say("note: nothing is recorded when a version is named")
-    if steady:
-        warn(f"these are the version's own decisions, without {steady}")
+    if without := steady_settings(settings) + (["a control group"] if settings.control else []):
+        warn(f"these are the version's own decisions, without {' and '.join(without)}")
     return settings.model_copy(update={"record": False})
 
 
@@ -106,7 +107,7 @@ def score(release: Release, settings: Settings, output: str, orchestrator: Orche
         rows = write_table(scorer.finished(batches, recorder), output)
     done = f"scored {rows:,} rows with version {release.number} into {resolved(output)}"
     lines = [f"{done}, with {pluralize(len(warnings), 'warning')}" if warnings else done]
-    lines += [recorder.summary] if recorder else []
+    lines += recorder.remarks if recorder else []
     for line in (done, *lines[1:]):
         say(line)
     changes = recorder.changes if recorder else None
@@ -162,7 +163,8 @@ class BatchScorer:
                 working.setdefault(TIES, working["key"])
         results = predictions.to_frame(frame.index)
         if self.id and has_columns(frame, [self.id]):
-            cells, taken = cells_of(frame, self.id), [*results, "previous"] if self.stamper else results
+            recorded = ["previous", "control"] if self.settings.control else ["previous"]
+            cells, taken = cells_of(frame, self.id), [*results, *recorded] if self.stamper else results
             name = f"{self.id}_id" if normalize_name(self.id) in taken else self.id
             results.insert(0, name, cells if cells.dtype.kind in "iu" else read_ids(cells))
         elif self.id:
@@ -201,16 +203,17 @@ class BatchWarnings:
 
 
 def scored_batches(release: Release, source: str | pd.DataFrame, settings: Settings) -> Iterator[pd.DataFrame]:
-    """Yield the results of each batch, in order. Where they are recorded, `attrs` has what changed."""
+    """Yield the results of each batch, in order. Where they are recorded, `attrs` has `changes` and any `control`."""
     scorer = BatchScorer.of(release, settings)
     with ExitStack() as stack:
         recorder = scorer.recorder(release, "", stack)
         for results in scorer.finished(_scored(scorer, release, source, settings), recorder):
             if recorder:
                 results.attrs["changes"] = recorder.changes.to_dict() if recorder.changes else None
+                results.attrs |= {"control": asdict(recorder.control)} if recorder.control else {}
             yield results
     if recorder:
-        say(recorder.summary)
+        say("\n".join(recorder.remarks))
         if recorder.changes:
             say(report.as_text(recorder.changes))
 

@@ -12,9 +12,11 @@ import pandas as pd
 from churngate.config import Settings
 from churngate.data.splitting.keys import keys_of_ids
 from churngate.errors import DataError, pluralize, shorten
-from churngate.explaining.changes import Cause, Changes
+from churngate.explaining.changes import Cause, Causes, Changes
+from churngate.explaining.control import ControlSize
 from churngate.ledger import CELL, Layout, Ledger
 from churngate.ledger.checks import Scoring, check_order, check_repeats, check_spelling, time_of_same_scoring
+from churngate.ledger.control import ControlGroup
 from churngate.ledger.entries import HELD, as_stored, as_written, cells_read, decision_columns
 from churngate.ledger.lookup import latest_before
 from churngate.ledger.stamps import Stamper
@@ -24,8 +26,9 @@ from churngate.model.predictor import Predictions, Predictor
 from churngate.model.reading.cells import Floats
 from churngate.model.reading.columns import Rows
 from churngate.model.reading.dates import today
-from churngate.model.steadiness import Steadiness
+from churngate.model.steadiness import Steadied, Steadiness
 from churngate.progress import say, warn
+from churngate.report.control import sentences
 from churngate.workflows.changes import Comparison, rescored, steadiness_of
 from churngate.workflows.ranking import WholeTable, whole_table
 
@@ -41,7 +44,7 @@ def to_record(stamper: Stamper, frame: pd.DataFrame, rows: Rows) -> dict[str, An
 class Recorder:
     """Records one table. `held_open` must stay open until the results are safe: if it ends in an error, so does this.
 
-    `summary` and `changes` are what to tell the user then. `load` gives an earlier version by its number.
+    `summary`, `control` and `changes` are what to tell the user then. `load` gives an earlier version by its number.
     """
 
     settings: Settings
@@ -51,6 +54,7 @@ class Recorder:
     output: str
     held_open: ExitStack
     summary: str = ""
+    control: ControlSize | None = None
     changes: Changes | None = None
 
     @cached_property
@@ -58,53 +62,75 @@ class Recorder:
         """The ledger that it writes."""
         return Ledger.of(self.settings)
 
+    @property
+    def remarks(self) -> list[str]:
+        """What was recorded, and the size of any control group."""
+        return [self.summary, *(sentences(self.control) if self.control else [])]
+
     def recorded(self, batches: Iterable[pd.DataFrame], predictor: Predictor) -> Iterator[pd.DataFrame]:
-        """Yield the results of batches that have the columns of `to_record`, with each id's `previous` action."""
+        """Yield the results of batches that have the columns of `to_record`, with `previous` and any `control`."""
         with whole_table(batches) as table:
-            policy, served, layout = predictor.policy, table.decided(predictor), self._layout(table)
+            own, layout = table.decided(predictor), self._layout(table)
             steadiness = steadiness_of(self.settings, layout)
             recording = self.held_open.enter_context(self.ledger.recording(layout, self.output))
-            scoring = self._scoring(table, layout, served)
+            scoring = self._scoring(table, layout, own)
             replaced = check_order(scoring, self.ledger)
             last = self.ledger.last_before(scoring.keys, scoring.times, yes_within=steadiness.cooldown)
             check_spelling(scoring, self.ledger, last["time"].isna().to_numpy())
 
-            rows = table.rows(predictor, len(served.action))
-            unheld = policy.decide(served.calibrated, rows) if served.held.any() else served.action
-            previous, reasons = _previous(scoring, last, policy, served), dict[str, Any]()
-            if scoring.times.min() == scoring.times.max() or pd.Index(scoring.keys).is_unique:
-                comparison = Comparison(scoring, policy, rows, served, last, previous)
-                served, reasons = self._compared(comparison, steadiness, table)
-            elif steadiness.is_on:
-                raise DataError(
-                    "max_changes and cooldown hold one scoring to the last, but this table has ids at several times",
-                    "score one time after another, the oldest first; `churngate backtest` replays a whole history",
-                )
-            decided = {"time": scoring.times} | decision_columns(self.version, served, unheld, previous) | reasons
-            if policy.cost:
-                decided["chance"] = served.decision.astype(np.float64)
+            served, decided = self._decided(table, predictor, own, scoring, last, steadiness)
             self._summarize(scoring, replaced, served)
 
-            entries = pd.DataFrame(decided, copy=False).iloc[table.in_file_order(np.arange(len(unheld)))]
-            for own, results, working in table.batches(served):
+            entries = pd.DataFrame(decided, copy=False).iloc[table.in_file_order(np.arange(len(last)))]
+            for place, results, working in table.batches(served):
                 stamps = working[["id", "key", *working.columns[working.columns.str.startswith(CELL)]]]
-                recording.add(batch := pd.concat([entries.iloc[own].reset_index(drop=True), stamps], axis=1))
-                yield results.assign(previous=_as_output(batch["previous"], policy))
+                recording.add(batch := pd.concat([entries.iloc[place].reset_index(drop=True), stamps], axis=1))
+                results["previous"] = _as_output(batch["previous"], predictor.policy)
+                yield results.assign(control=batch["control"].astype(np.int64)) if self.control else results
             recording.publish()
 
-    def _compared(
-        self, comparison: Comparison, steadiness: Steadiness, table: WholeTable
+    def _decided(
+        self,
+        table: WholeTable,
+        predictor: Predictor,
+        own: Predictions,
+        scoring: Scoring,
+        last: pd.DataFrame,
+        steadiness: Steadiness,
     ) -> tuple[Predictions, dict[str, Any]]:
-        """Return what to serve, and the entries' columns that say why a row is held and why it changed."""
-        steadied = comparison.steadied(steadiness)
-        causes = comparison.causes(steadied, partial(rescored, table, self.load))
-        self.changes = comparison.changes(self.ledger, steadiness, steadied, causes)
-        held = {"cooldown": steadied.by_cooldown, "changes": steadied.by_changes, "version": comparison.version.held}
-        codes = np.select(list(held.values()), list(map(HELD.index, held)), -1)
-        return steadied.predictions, {
-            "held": pd.Categorical.from_codes(codes, pd.Index(HELD)),
-            "cause": pd.Categorical.from_codes(causes, pd.Index([cause.name for cause in Cause])),
-        }
+        """Keep the version's `own` decisions steady, and draw any control group. Return them, and their columns."""
+        rows, group = table.rows(predictor, len(last)), ControlGroup.of(self.settings)
+        policy, version = group.candidates(predictor.policy, own, rows)
+        unheld = policy.decide(version.calibrated, rows) if version.held.any() else version.action
+        draw_from = partial(
+            group.draw,
+            policy,
+            rows=rows,
+            keys=scoring.keys,
+            times=scoring.times,
+            places=predictor.policy.size(len(last)),
+        )
+        if scoring.times.min() == scoring.times.max() or pd.Index(scoring.keys).is_unique:
+            as_intended = last.assign(action=last["intended"], decision=last["decision"] + last["control"])
+            previous = _previous(scoring, as_intended, policy, version)
+            comparison = Comparison(scoring, policy, rows, own, version, last, previous)
+            steadied = comparison.steadied(steadiness)
+            draw = draw_from(intended := steadied.predictions)
+            causes = comparison.causes(steadied, draw, partial(rescored, table, self.load))
+            self.changes = comparison.changes(self.ledger, steadiness, steadied, draw, causes)
+            reasons = _reasons(version, steadied, causes)
+        elif steadiness.is_on:
+            raise DataError(
+                "max_changes and cooldown hold one scoring to the last, but this table has ids at several times",
+                "score one time after another, the oldest first; `churngate backtest` replays a whole history",
+            )
+        else:
+            draw, reasons = draw_from(intended := version), {}
+        if group.share:
+            success = self.settings.offer_success if self.settings.offer_success < 1 else policy.success
+            self.control = ControlSize.of(intended.calibrated, draw.chance, draw.control, success)
+        columns = decision_columns(self.version, intended, unheld, _previous(scoring, last, policy, draw.served))
+        return draw.served, {"time": scoring.times} | columns | reasons | draw.columns()
 
     def _layout(self, table: WholeTable) -> Layout:
         if (dated := table.column("dated")).any() != dated.all():
@@ -135,6 +161,16 @@ class Recorder:
                 f"this replaces {pluralize(changed, 'recorded decision')} with others, for the same id and time; "
                 "to keep both in future, give each scoring its own time with --at"
             )
+
+
+def _reasons(version: Predictions, steadied: Steadied, causes: Causes) -> dict[str, Any]:
+    """Return the entries' columns that say why a row is held and why it changed."""
+    held = {"cooldown": steadied.by_cooldown, "changes": steadied.by_changes, "version": version.held}
+    codes = np.select(list(held.values()), list(map(HELD.index, held)), -1)
+    return {
+        "held": pd.Categorical.from_codes(codes, pd.Index(HELD)),
+        "cause": pd.Categorical.from_codes(causes, pd.Index([cause.name for cause in Cause])),
+    }
 
 
 def _previous(scoring: Scoring, last: pd.DataFrame, policy: Policy, served: Predictions) -> Floats:

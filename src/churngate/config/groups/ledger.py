@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, field_validator
 from churngate.config.groups.table import Delay
 from churngate.config.strict import Group, Share, Text, setting
 from churngate.config.urls import is_database
+from churngate.errors import SettingsError
 
 # TOML and Python have dates of their own.
 Time = Annotated[Text, BeforeValidator(lambda value: value.isoformat() if isinstance(value, date) else value)]
@@ -30,6 +31,14 @@ class LedgerSettings(Group):
         None, "The share of those who would be acted on to leave alone, at random, as a control group.", ge=0, lt=1
     )
     ledger: str | None = setting(None, "The ledger's folder, here or at s3://. Default: in the home.", "FILE")
+
+    def check_control(self) -> None:
+        """Refuse to score with a control group if nobody would know afterwards who was in it."""
+        if self.control and not self.record:
+            raise SettingsError(
+                "a control group needs the ledger, which remembers who was left alone and with what chance",
+                "add --record; or, to score with no control group, --control 0",
+            )
 
     @field_validator("ledger")
     @classmethod

@@ -67,6 +67,9 @@ class ListPolicy(Policy):
     def places(self) -> int | None:
         return self.count
 
+    def with_places(self, places: int) -> Self:
+        return replace(self, count=places, share=None)
+
     def size(self, rows: int, whole: int | None = None) -> int:
         share = self.share if self.count is None else self.count / (whole or max(rows, 1))
         return min(rows, max(1, int((share or 0) * rows + 0.5)))

@@ -171,6 +171,10 @@ class Policy(ABC):
         """The number of rows that get a yes in a table of any size. Its setting then also takes a share."""
         return None
 
+    def with_places(self, places: int) -> Self:
+        """Return it with that many places."""
+        return self
+
     def size(self, rows: int, whole: int | None = None) -> int | None:
         """Return how many of some rows get a yes, if that is known beforehand. A sample stands for `whole` rows."""
         return None

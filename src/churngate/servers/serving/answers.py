@@ -27,7 +27,12 @@ def answer(loaded: Loaded, body: bytes, media_type: str, recorder: Recorder | No
             predictions = []
         elif recorder:
             scored = Scored.of(loaded, frame)
-            predictions = _records(scored.predictions.to_frame(frame.index))
+            if recorder.group.share:
+                scored = scored.drawn(recorder.group, recorder.stamper(loaded))
+            results = scored.draw.served.to_frame(frame.index)
+            if recorder.group.share:
+                results["control"] = scored.draw.control.astype(np.int64)
+            predictions = _records(results)
             recorder.add(scored, len(body))
         else:
             predictions = _records(loaded.predictor.predict(frame))

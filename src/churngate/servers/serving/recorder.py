@@ -13,8 +13,10 @@ import pandas as pd
 from churngate.config import Settings
 from churngate.errors import ChurngateError, DataError, cause_of, pluralize, shorten
 from churngate.ledger import Layout, Ledger
+from churngate.ledger.control import ControlGroup
 from churngate.ledger.stamps import Stamper, id_name_of
 from churngate.progress import say, warn
+from churngate.servers.serving.follower import Loaded
 from churngate.servers.serving.scored import Scored, entries_for
 
 _WRITE_SECONDS = 5
@@ -40,6 +42,7 @@ class Recorder:
 
     def __init__(self, settings: Settings, most_bytes: int = _MOST_BYTES) -> None:
         self._settings, self._ledger, self._most_bytes = settings, Ledger.of(settings), most_bytes
+        self.group = ControlGroup.of(settings)
         self._requests = deque[tuple[Scored, int]]()
         self._batches = deque[_Batch]()
         self._counting, self._due = threading.Lock(), threading.Event()
@@ -47,6 +50,11 @@ class Recorder:
         self._is_stopping = self._was_full = self._has_said_no_id = False
         self._writing_since: float | None = None
         self._problem: str | None = None
+
+    def stamper(self, loaded: Loaded) -> Stamper:
+        """Return what reads the ids and the times of a version's requests."""
+        id_name = id_name_of(loaded.release, self._settings) or Layout().id
+        return Stamper.of(loaded.release, self._settings.model_copy(update={"id": id_name, "at": None}))
 
     def add(self, scored: Scored, body_bytes: int) -> None:
         """Take a request that is about to be answered."""
@@ -112,15 +120,13 @@ class Recorder:
         """Turn requests into entries, which take far less memory. Return why any could not be."""
         rows, loaded = sum(len(one.rows) for one in requests), requests[0].loaded
         try:
-            id_name = id_name_of(loaded.release, self._settings) or Layout().id
-            stamper = Stamper.of(loaded.release, self._settings.model_copy(update={"id": id_name, "at": None}))
-            entries, layout = entries_for(requests, stamper)
+            entries, layout = entries_for(requests, self.stamper(loaded))
         except Exception as error:
             self._count(-size, -rows, rows)
             return f"loses rows: {_cause(error)}"
         if entries["id"].isna().any() and not self._has_said_no_id:
             self._has_said_no_id = True
-            warn(f'some rows have no id in a column "{shorten(id_name)}", so no outcome can be joined to them')
+            warn(f'some rows have no id in a column "{shorten(layout.id)}", so no outcome can be joined to them')
         entries = entries[entries["time"].notna()]
         batch = _Batch(entries, loaded.version.number, layout, int(entries.memory_usage(deep=True).sum()))
         self._batches.append(batch)

@@ -1,7 +1,7 @@
 """From scored requests to the ledger's entries. Many requests are joined first, since each step has a fixed cost."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Self
 
@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from churngate.data.inference import infer_column
+from churngate.data.splitting.keys import keys_of_ids
 from churngate.ledger import Layout, entries_of
-from churngate.ledger.entries import as_written, cleaned_columns
+from churngate.ledger.control import ControlGroup, Draw
+from churngate.ledger.entries import as_stored, as_written, cleaned_columns
 from churngate.ledger.stamps import MISSING_IDS, Stamper
 from churngate.model.predictor import Predictions
 from churngate.model.reading.cells import Categories, Dialect, Floats, canonical_text, normalize_name, read_ids
@@ -26,12 +28,13 @@ _LARGEST_TIME = 2.0**63
 
 @dataclass(frozen=True, repr=False)
 class Scored:
-    """One request: its raw rows, what the version read of them and answered, and when."""
+    """One request: its raw rows, what the version read of them and decided, the `draw` that is served, and when."""
 
     loaded: Loaded
     frame: pd.DataFrame
     rows: Rows
     predictions: Predictions
+    draw: Draw
     at: float
 
     @classmethod
@@ -39,9 +42,24 @@ class Scored:
         """Score a request, and keep its cells as they were read."""
         if isinstance(predictor := loaded.predictor, Model):
             rows = predictor.read(frame)
-            return cls(loaded, frame, rows, predictor.score_rows(rows), today())
-        predictions = predictor.score(frame)
-        return cls(loaded, frame, read_rows(frame, predictor.for_table(frame, Dialect()).columns), predictions, today())
+            predictions = predictor.score_rows(rows)
+        else:
+            predictions = predictor.score(frame)
+            rows = read_rows(frame, predictor.for_table(frame, Dialect()).columns)
+        draw = Draw.of_nobody(predictions, is_offer=predictor.policy.cost is not None)
+        return cls(loaded, frame, rows, predictions, draw, today())
+
+    def drawn(self, group: ControlGroup, stamper: Stamper) -> Self:
+        """Return it with a control group drawn from its yeses. A row with no id cannot be followed up, so is not."""
+        if not self.predictions.decision.any():
+            return replace(self, draw=Draw.of_nobody(self.predictions, is_offer=True))
+        texts = _texts([self], [stamper.id, *filter(None, [stamper.time])])
+        ids = read_ids(cells_of(texts, stamper.id))
+        # By the day and not the moment, or whoever is left alone would get the offer at their next request.
+        times, dated = _times(texts, stamper, np.full(len(ids), np.floor(self.at)))
+        times = np.where(ids.isin(MISSING_IDS), np.nan, as_stored(times) if dated else times)
+        draw = group.draw(self.loaded.predictor.policy, self.predictions, self.rows, keys_of_ids(ids), times)
+        return replace(self, draw=draw)
 
 
 def entries_for(requests: Sequence[Scored], stamper: Stamper) -> tuple[pd.DataFrame, Layout]:
@@ -62,8 +80,8 @@ def entries_for(requests: Sequence[Scored], stamper: Stamper) -> tuple[pd.DataFr
     entries = entries_of(
         ids.mask(ids.isin(MISSING_IDS)), times, loaded.version.number, predictions, rows, unheld=unheld
     )
-    if loaded.predictor.policy.cost:
-        entries["chance"] = predictions.decision.astype(np.float64)
+    draws = [one.draw.columns() for one in requests]
+    entries = entries.assign(**{name: np.concatenate([draw[name] for draw in draws]) for name in draws[0]})
     return entries, Layout(stamper.id, stamper.time, dated)
 
 
