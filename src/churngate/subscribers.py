@@ -1,10 +1,12 @@
-"""A made-up subscriber table whose true attrition probabilities are known."""
+"""Made-up subscribers whose true attrition probabilities are known, and a campaign to keep them."""
+
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from churngate.model.reading.cells import Floats
+from churngate.model.reading.cells import Flags, Floats
 
 
 def subscribers(count: int, seed: int = 0) -> tuple[pd.DataFrame, Floats]:
@@ -47,3 +49,24 @@ def subscribers(count: int, seed: int = 0) -> tuple[pd.DataFrame, Floats]:
         "left": np.where(rng.random(count) < truth, "yes", "no"),
     }
     return pd.DataFrame(table), truth
+
+
+def campaign(
+    count: int, dates: Sequence[str], success: float, choose: Callable[[pd.DataFrame, str], Flags]
+) -> tuple[pd.DataFrame, Flags]:
+    """Play a month from each date, in which `choose` says who of `count` subscribers gets an offer.
+
+    An offer keeps a share `success` of those who would have left, and newcomers take the places of those who go.
+    Return a row for each subscriber and month, with whether they were `offered` and `left`; and which rows were saved.
+    """
+    everyone, risk = subscribers(count * len(dates), seed=2)
+    everyone = everyone.assign(subscriber="C" + everyone["subscriber"].str[1:]).drop(columns="left")
+    rng, gone, months, saved = np.random.default_rng(3), np.zeros(len(everyone), dtype=bool), [], []
+    for date in dates:
+        present = np.flatnonzero(~gone)[:count]
+        offered = choose(rows := everyone.iloc[present], date)
+        would_leave = rng.random(count) < risk[present]
+        saved.append(would_leave & offered & (rng.random(count) < success))
+        gone[present] = would_leave & ~saved[-1]
+        months.append(rows.assign(date=date, offered=offered, left=np.where(gone[present], "yes", "no")))
+    return pd.concat(months, ignore_index=True), np.concatenate(saved)

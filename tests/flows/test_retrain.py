@@ -1,6 +1,7 @@
 """The main job, through the command line, on real Prefect and MLflow."""
 
 import json
+import re
 from pathlib import Path
 
 import mlflow.pyfunc
@@ -175,11 +176,16 @@ def test_the_demo_tells_its_story_under_a_name_that_is_free(project):
     project.registry.client.create_registered_model("demo")
     result = project.cli("demo")
     assert result.code == 0
-    assert [line for line in result.out.splitlines() if line.startswith("demo-2: ")] == [
+    assert [line for line in result.out.splitlines() if line.startswith("demo-2: version")] == [
         "demo-2: version 1 promoted",
         "demo-2: version 2 rejected; version 1 stays champion",
         "demo-2: version 3 promoted (was 1)",
     ]
+    pattern = r"the campaign paid: .*?interval (\S+) to (\S+)\).*In truth .* a profit of (\S+)\."
+    found = re.search(pattern, " ".join(result.out.split()))
+    low, high, truth = (float(number.replace(",", "")) for number in found.groups())
+    # Twice the margin, since one draw in twenty misses a 95% interval.
+    assert abs(truth - (low + high) / 2) < high - low < truth
 
 
 @pytest.mark.slow

@@ -37,8 +37,8 @@ _SETTINGS: dict[str, tuple[str | type[Group], ...]] = {
     "approve": ("name",),
     "rollback": ("name",),
     "adopt": ("name", "positive", "threshold"),
-    "serve": ("name", "record", "ledger", "id", "max_request_mb"),
-    "up": ("name", "record", "ledger", ServerSettings),
+    "serve": ("name", "record", "control", "ledger", "id", "max_request_mb"),
+    "up": ("name", "record", "control", "ledger", ServerSettings),
 }
 
 
@@ -73,7 +73,7 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
         sub.add_argument("--by", metavar="TEXT", help="Who, for the history. Default: your login name.")
         return sub
 
-    command("demo", "See a promotion, a rejection and a challenger, on made-up subscribers.")
+    command("demo", "See a promotion, a rejection, a challenger and a campaign, on made-up subscribers.")
     command(
         "init", "Show how a table is read, and write churngate.toml and an editable suite.", table=True
     ).add_argument("--force", action="store_true", help="Overwrite both files.")
