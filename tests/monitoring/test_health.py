@@ -10,7 +10,6 @@ import pytest
 from scipy.special import expit
 
 from churngate.config import Settings
-from churngate.data.treatment import Treatment
 from churngate.monitoring.health import examine
 from tests.support.pipeline import retrain
 
@@ -197,7 +196,7 @@ def test_the_results_expected_without_labels_come_true(mean):
 def test_only_labels_show_a_changed_relation_and_they_are_compared_with_their_own_rows():
     changed = FRESH.assign(y=1 - FRESH["y"])
     some = changed[changed["a"] > 0]
-    health = check(plain(), changed.assign(y=some["y"]), Treatment.of(np.zeros(4000, bool), np.zeros(4000)))
+    health = check(plain(), changed.assign(y=some["y"], offered=0), treated="offered")
     assert health.labelled_rows == len(some)
     assert health.expected == pytest.approx(check(plain(), BLIND).expected)
     assert health.expected_where_labelled == pytest.approx(check(plain(), some.drop(columns="y")).expected)

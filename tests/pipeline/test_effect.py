@@ -75,6 +75,23 @@ def test_noise_in_tiny_segments_stays_out_of_the_top():
     assert (verdict.advice.also, verdict.advice.step) == ((), "Nothing to do.")
 
 
+@pytest.mark.parametrize("control", [0.3, 0.0])
+def test_gate_judges_the_risk_if_left_alone_and_gives_no_profit_without_it(control):
+    rng, money = np.random.default_rng(0), {"value": "100", "offer_cost": "30"}
+    offered = (TRUTH >= 0.3) & (rng.random(len(TRUTH)) >= control)
+    after = TABLE.assign(old=TRUTH, new=TRUTH, left=LEFT & ~offered, offered=offered)
+    blind, told = (
+        churngate.gate("column:old", "column:new", after, target="left", **money, **more)
+        for more in ({}, {"treated": "offered"})
+    )
+    assert (blind.outcome, told.outcome) == ("rejected", "passed")
+    if control:
+        assert told.effect.profit == pytest.approx(gate(TRUTH, TRUTH, **money).effect.profit, rel=0.15)
+    else:
+        assert (told.effect.profit, told.effect.gain) == (None, None)
+        assert all("Nothing shows how good its decisions are" in text for text in tops(told))
+
+
 def test_gate_counts_money_and_bands_as_they_are_decided():
     old = np.clip(TRUTH + np.random.default_rng(0).normal(0, 0.2, len(TRUTH)), 0, 1)
     worth = LEFT * TABLE["monthly_charges"] - 20

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from churngate.backtesting.intervals import Decided
 from churngate.backtesting.strategies import Result
 from churngate.data.dataset import Dataset
@@ -73,4 +75,6 @@ def _label_weights(rows: Dataset, prior: float | None) -> RowWeights:
 
 
 def _total(rows: Dataset) -> float:
-    return len(rows.labels) if rows.counts is None else float(rows.counts.sum())
+    """Return how many rows a profit is for, which are not those that were always treated."""
+    counts = np.ones(len(rows.labels)) if rows.counts is None else rows.counts
+    return float(counts[~rows.treatment.unknown].sum() if rows.treatment else counts.sum())

@@ -19,7 +19,8 @@ _OPENINGS = {"better": "is better", "worse": "is worse", "unclear": "is not clea
 class Effect:
     """Every figure is for the same `rows`, those that will be served. `docs/formats.md` describes each field.
 
-    Decisions need no labels, and are `counted_on` some rows. Whatever needs labels is measured on the gate rows.
+    Decisions need no labels, and are `counted_on` some rows. Whatever needs labels is measured on the gate rows,
+    without the share that were `always_treated`.
     """
 
     policy: str
@@ -29,6 +30,7 @@ class Effect:
     is_weighted: bool
     shares: dict[str, float]
     top_band: str | None = None
+    always_treated: float = 0.0
     hit_rates: dict[str, float] = field(default_factory=dict)
     hit_rate_rows: int | None = None
     profit: float | None = None
@@ -91,6 +93,10 @@ class Effect:
             whose = "The list's" if self.is_list else "The highest band's"
             rival, rate = ("the champion's", rates["champion"]) if "champion" in rates else ("all rows", rates["all"])
             sentences.append(f"{whose} hit rate is {rates['new']:.1%}, against {rate:.1%} for {rival}.")
+        if self.always_treated:
+            rows = f"{self.always_treated:.1%} of rows that were always treated"
+            unknown = f"Nothing shows how good its decisions are: most of its yeses are among the {rows}."
+            sentences.append(f"That leaves out the {rows}." if sentences else unknown)
         return " ".join(sentences)
 
     def _compared(self, gain: Gain) -> str:
@@ -163,6 +169,12 @@ def decisions_of(
 def with_outcomes(effect: Effect, policy: Policy, gate: Part, judged: Predictions, total: float) -> Effect:
     """Add what the labels show of a model that has not seen them. Money is scaled to rows that count as `total`."""
     labels, weights, old = gate.labels, gate.weights, gate.champion
+    everyone = gate.among[0] if gate.among else gate
+    left_out = everyone.weights.mean(everyone.treatment.unknown) if everyone.treatment else 0.0
+    effect, total = replace(effect, always_treated=left_out), total * (1 - left_out)
+    # The results of a few of the yeses would be taken for those of them all.
+    if left_out and (1 - left_out) * weights.mean(judged.decision) < effect.shares["yes"] / 2:
+        return effect
     if effect.is_list or effect.top_band:
         scored = {"new": judged, "champion": old}
         tops = {name: one.action == policy.levels - 1 for name, one in scored.items() if one}

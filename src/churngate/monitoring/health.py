@@ -23,7 +23,7 @@ from churngate.metrics.probabilities import list_metrics
 from churngate.metrics.weights import RowWeights
 from churngate.model.predictor import Predictions
 from churngate.model.reading.cells import Flags, Floats
-from churngate.model.reading.columns import Rows
+from churngate.model.reading.columns import Rows, has_columns
 from churngate.model.scoring import Model
 from churngate.monitoring.columns import NewCategories, allowing_for_time, latest_time, new_categories
 from churngate.monitoring.labels_and_weights import Marks
@@ -110,7 +110,9 @@ def examine(
     weights = marks.weights(prior)
     nearest = partial(_nearest, profile, served, marks, prior, settings.max_drift)
     drift = allowing_for_time(nearest, profile, rows, latest_time(frame, profile, model.contract.dialect))
-    alone = LeftAlone.of(marks, weights, treatment, model.policy, served)
+    column = settings.treated or model.contract.treated
+    is_told = treatment is not None or bool(column and has_columns(frame, [column]))
+    alone = LeftAlone.of(marks, weights, treatment, served, is_in_doubt=bool(model.policy.cost) and not is_told)
     real = _outcomes(model, rows, served, marks, weights, alone, settings) if len(alone.at) else None
     notes = [
         *alone.notes(is_breach=bool(real and real.calibration.status == "fail")),
@@ -156,10 +158,10 @@ def _outcomes(
     at, called = alone.at, "checked rows" if alone.treated.unchecked else "rows"
     labelled = rows.take(at), served.take(at), marks.labels[at], alone.weigh(weights), marks.total(alone.covered)
     real = outcomes(model.policy, *labelled, settings.max_calibration_error, called)
-    if served.decision[at].any() or not served.decision[marks.known].any():
+    if alone.has_most_yeses:
         return real
-    # With every yes unchecked, a recall and a profit of 0 would be taken for findings.
-    unknown = {key: np.nan for key in ("recall", "profit") if key in real.observed}
+    # The results of the few yeses that are left would be taken for those of them all.
+    unknown = {key: np.nan for key in ("precision", "recall", "profit") if key in real.observed}
     return replace(real, expected=real.expected | unknown, observed=real.observed | unknown)
 
 
@@ -220,6 +222,6 @@ def _notes(profile: Profile, marks: Marks, prior: float | None, settings: Settin
 def _top(model: Model, rows: Rows, listed: Flags, labels: Floats, alone: LeftAlone) -> dict[str, float]:
     """Return the list's size, how many rows a server would mark, and with labels its precision and lift."""
     found = {"size": int(listed.sum()), "by_cutoff": int(model.for_server().score_rows(rows).decision.sum())}
-    if not len(at := alone.at):
+    if not (len(at := alone.at) and alone.has_most_yeses):
         return found
     return found | list_metrics(labels[at], listed[at], alone.weigh(RowWeights.uniform(len(labels))))

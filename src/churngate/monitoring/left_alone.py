@@ -6,9 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from churngate.data.treatment import Treatment
-from churngate.errors import pluralize
 from churngate.metrics.weights import RowWeights
-from churngate.model.policies.policy import Policy
 from churngate.model.predictor import Predictions
 from churngate.model.reading.cells import Flags, Floats, Indices
 from churngate.monitoring.labels_and_weights import Marks
@@ -42,25 +40,26 @@ class LeftAlone:
     stands_for: Floats
     covered: Flags
     treated: Treated
+    has_most_yeses: bool = True
     may_hide_offers: bool = False
 
     @classmethod
     def of(
-        cls, marks: Marks, weights: RowWeights, treatment: Treatment | None, policy: Policy, served: Predictions
+        cls, marks: Marks, weights: RowWeights, treatment: Treatment | None, served: Predictions, *, is_in_doubt: bool
     ) -> "LeftAlone":
-        """Choose them by the `treatment`. With none, a model that has an offer cost may still have been acted on."""
+        """Choose them by the `treatment`. Where it `is_in_doubt` whether the yeses got offers, their outcomes tell."""
         known = marks.known
-        is_in_doubt = treatment is None and policy.cost is not None
         is_presumed = is_in_doubt and _look_treated(served.decision & known, marks.labels, served.calibrated, weights)
         if is_presumed:
             treatment = Treatment.of(served.decision, served.decision.astype(float))
         if treatment is None:
-            return cls(known.astype(float), known, Treated(), is_in_doubt)
+            return cls(known.astype(float), known, Treated(), may_hide_offers=is_in_doubt)
         stands_for = np.where(known, treatment.weights, 0.0)
         # A control group stands for nobody until some of it has a label.
         unchecked = known & (treatment.unknown if (stands_for > 1).any() else stands_for == 0)
         treated = Treated(int((known & treatment.treated).sum()), int(unchecked.sum()), is_presumed)
-        return cls(stands_for, known & ~unchecked, treated)
+        has_most_yeses = served.decision[unchecked].sum() <= served.decision[known].sum() / 2
+        return cls(stands_for, known & ~unchecked, treated, bool(has_most_yeses))
 
     @property
     def at(self) -> Indices:
@@ -73,22 +72,22 @@ class LeftAlone:
 
     def notes(self, *, is_breach: bool) -> Iterator[str]:
         """Say which labels were not used and why, given whether the others show a breach."""
-        treated, unchecked = self.treated, pluralize(self.treated.unchecked, "row")
+        treated = self.treated
         if treated.is_presumed:
             yield (
-                f"the {unchecked} with a yes had clearly fewer positives than predicted. Offers that work do that, and "
-                "so does a model that is wrong. This one has an offer cost, so they are taken to be treated and are "
+                "the rows with a yes had clearly fewer positives than predicted. Offers that work do that, and so "
+                "does a model that is wrong. This one has an offer cost, so they are taken to be treated and are "
                 f"not checked; {_HOW_TO_TELL}"
             )
         elif treated.unchecked:
             yield (
-                f"no control group stands for {unchecked} of those acted on, so their risk if left alone cannot be "
-                "known and is not checked; `predict --control 10%` leaves some alone at random"
+                f"no untreated row stands for {treated.unchecked:,} of the treated, so their risk if left alone "
+                "cannot be known and is not checked; `predict --control 10%` leaves some of the yeses alone at random"
             )
-        if controls := int((self.stands_for > 1).sum()):
+        if (covered := treated.rows - treated.unchecked) > 0:
             yield (
-                f"a control group of {pluralize(controls, 'row')} stands for the treated ones, so what is observed is "
-                "the risk if left alone; `churngate audit` measures what the offers earned"
+                f"untreated rows like them stand for {covered:,} of the treated, so what is observed is the risk if "
+                "left alone; `churngate audit` measures what the offers earned"
             )
         if self.may_hide_offers and is_breach:
             yield f"these outcomes are taken to be those of rows that got no offer. If some did, {_HOW_TO_TELL}"

@@ -30,6 +30,7 @@ from churngate.pipeline.runtime import Runtime
 from churngate.progress import say
 from churngate.report.backtest import BacktestResult, as_page
 from churngate.training.fits import SubmitFit, submit_locally
+from churngate.workflows.offers import RecordedOffers
 
 
 def backtest(
@@ -55,7 +56,8 @@ def backtest(
     if settings.challenger:
         raise SettingsError("a backtest trains a model in each period, so it cannot take a challenger", "use --model")
     models = load_models(settings, Runtime(objects))
-    table, budgets = steps.read(source, settings), sorted(set(budgets)) or [settings.max_churn]
+    offers = RecordedOffers(settings)
+    table, budgets = steps.read(source, settings, offers=offers), sorted(set(budgets)) or [settings.max_churn]
     warn_or_stop(findings := detect_until_critical(settings, table))
     starts = starts_of(table, periods)
     recurrence = Recurrence.of(table)
@@ -67,7 +69,10 @@ def backtest(
     found, results, decisions = list[Period](), list[list[Result]](), list[Decided]()
     with cluster.connect(settings.scheduler) if settings.scheduler else nullcontext() as client:
         submit = cluster.fits_on(client) if client else submit
-        for step in replay(table, settings, models, budgets, starts, submit, with_population=with_population):
+        replayed = replay(
+            table, settings, models, budgets, starts, submit, with_population=with_population, offers=offers
+        )
+        for step in replayed:
             found.append(period := step.period)
             served = step.served
             if scorings:
@@ -129,6 +134,11 @@ def _notes(table: Dataset, periods: int, asked_for: int) -> Iterator[str]:
         yield "the first period begins once the first model's labels are known, and no retrain sees a label early"
     if periods < asked_for:
         yield f"rows with the same time stay together, so there are {periods} periods"
+    if table.treatment and (unknown := table.treatment.unknown.sum()):
+        yield (
+            f"{unknown:,} rows were always treated, so their risk cannot be known, and every figure that needs "
+            "outcomes leaves them out. Where those are the rows that are acted on, the ranking says little"
+        )
     if assumption := profit_assumption(table.policy):
         yield assumption[0].lower() + assumption[1:-1]
     if table.policy.value and not (table.policy.cost or table.policy.ranks_rows):

@@ -15,10 +15,12 @@ from churngate.data.release import Release, logged_scores
 from churngate.data.row_marks import as_counts, read_weights
 from churngate.data.splitting.keys import checked_ids, groups_of, keys_of_ids
 from churngate.data.splitting.splits import Part, Splits
+from churngate.data.treatment import Treatment
 from churngate.errors import DataError, SettingsError, listing
 from churngate.gating.assessment import assess
 from churngate.gating.checks import CHECKS
 from churngate.gating.comparison import comparison_verdict
+from churngate.gating.feature_change import FeatureChange
 from churngate.gating.verdict import Verdict
 from churngate.metrics.weights import RowWeights
 from churngate.model.foreign import Foreign
@@ -30,6 +32,7 @@ from churngate.model.reading.cells import Dialect, Floats
 from churngate.model.reading.columns import Column, Contract, cells_of, has_columns, read_rows
 from churngate.pipeline.reading import TableSource, read_frame
 from churngate.pipeline.sources import column_in
+from churngate.pipeline.treatment import Cases, treatment_of
 from churngate.tables import describe_source
 
 
@@ -85,6 +88,7 @@ def compare(old_model: Any, new_model: Any, source: TableSource, settings: Setti
         weights,
         before,
         counts=counts,
+        treatment=_treatment(frame, settings, dialect, contract, id_name, before),
     )
     if settings.prior and np.isnan(labels).any():
         notes.append("some rows have no label, so churn is not weighted to --prior")
@@ -96,7 +100,8 @@ def compare(old_model: Any, new_model: Any, source: TableSource, settings: Setti
         notes.append(f"the models are compared as they would decide with {policy.flags}, not as they are served")
     if before.policy.rule != after.policy.rule:
         notes.append(f"the old model decides by {before.policy.flags}, and the new by {after.policy.flags}")
-    return comparison_verdict(assess(Splits(rows, rows), after, settings, segments), name, priced, notes)
+    features = FeatureChange.between(before.scorer.columns if before.scorer else (), after)
+    return comparison_verdict(assess(Splits(rows, rows), after, settings, segments), name, priced, features, notes)
 
 
 def _labels(
@@ -113,6 +118,24 @@ def _labels(
         ), positive
     labels = read_labels(cells, dialect, settings.positive, contract)
     return labels.values, labels.positive
+
+
+def _treatment(
+    frame: pd.DataFrame,
+    settings: Settings,
+    dialect: Dialect,
+    contract: Contract | None,
+    id_name: str | None,
+    old: Predictor,
+) -> Treatment | None:
+    """Return who was treated, by the table's own column. The choice is taken to have gone by the old model's scores."""
+    name = settings.treated or (contract.treated if contract else None)
+    if not (name and settings.target):
+        return None
+    if settings.treated:
+        cells_of(frame, name, "check --treated")
+    roles = Contract(settings.target, "", "", id_name, dialect=dialect, treated=name)
+    return treatment_of(Cases(frame, roles, read_rows(frame, []), (), champion=old), None)
 
 
 def _bound(release: Release, frame: pd.DataFrame, positive: str | None, dialect: Dialect, policy: Policy) -> Predictor:

@@ -19,6 +19,7 @@ from churngate.tables import describe_source
 from churngate.tracking.checks import earlier_checks, log_check
 from churngate.tracking.runs import Run
 from churngate.workflows.in_memory import InMemory
+from churngate.workflows.offers import treatment_for
 from churngate.workflows.orchestrator import Orchestrator
 from churngate.workflows.predict import load
 
@@ -72,7 +73,10 @@ def check_champion(
         )
     frame = read_frame(source, settings, release, [settings.target])
     model = release.trained_model.with_flags(settings.select(Dialect))
-    health = replace(examine(model, release.profile, frame, settings, release.number), data=origin)
+    # Only labels need to know who was treated, and rows that are waiting for theirs may not say yet.
+    has_labels = has_columns(frame, [model.contract.target])
+    treatment = treatment_for(frame, replace(release, predictor=model), settings) if has_labels else None
+    health = replace(examine(model, release.profile, frame, settings, release.number, treatment), data=origin)
     earlier = earlier_checks(run)
     check = PastCheck.of(health, earlier)
     page = health_page(health, settings.max_drift, [check, *earlier]).encode()
