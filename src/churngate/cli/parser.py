@@ -29,7 +29,7 @@ _SETTINGS: dict[str, tuple[str | type[Group], ...]] = {
     "flips": ("name", "id", "ledger", Reading),
     "erase": ("name", "ledger"),
     "history": ("name",),
-    "monitor": ("name", "ledger", "max_calibration_error", "prior", MonitorSettings, Reading),
+    "monitor": ("name", "ledger", "treated", "label_delay", "max_calibration_error", "prior", MonitorSettings, Reading),
     "audit": (
         *("name", "ledger", "target", "id", "time", "label_delay", "prior", "max_calibration_error"),
         *("treated", "segment", "value", "offer_cost", "offer_success", Reading),
