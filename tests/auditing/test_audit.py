@@ -51,7 +51,7 @@ def panel(noise):
 
 
 def audited(rows, champion, versions=VERSIONS):
-    outcomes = rows[["key", "time", "label"]].dropna().assign(count=1.0, outcome_time=np.nan)
+    outcomes = rows[["key", "time", "label"]].dropna().assign(count=1.0, outcome_time=np.nan, line=0)
 
     def read(first, last):
         period = rows[rows["time"].between(first, last)].reset_index(drop=True)
