@@ -91,5 +91,7 @@ class Estimate:
         return Interval(top / bottom if bottom else np.nan, float(low), float(high))
 
     def _correlation(self, other: "Estimate") -> float:
-        scale = np.sqrt((self.errors @ self.errors) * (other.errors @ other.errors))
-        return float(self.errors @ other.errors / scale) if scale > 1e-18 else 0.0
+        """Return the correlation less its standard error: it narrows an interval, and a few ids can overstate it."""
+        products = self.errors * other.errors
+        scale = np.linalg.norm(self.errors) * np.linalg.norm(other.errors)
+        return max(float((products.sum() - np.linalg.norm(products)) / scale), -1.0) if scale > 1e-18 else 0.0
