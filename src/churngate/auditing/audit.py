@@ -113,14 +113,12 @@ class Auditor:
         keys, times = rows["key"].to_numpy(), np.fmin(rows["time"], rows["outcome_time"]).to_numpy()
         is_learnt = may_have_learnt(version.release, cells, keys, times) & rows["label"].notna().to_numpy()
         self.learnt[version.number] += int(is_learnt.sum())
+        treatment = _treatment(rows)
+        rows = rows.assign(treated=treatment.treated, unknown=treatment.unknown, calibrated=rows["probability"])
+        joined, rows = rows, rows.assign(label=rows["label"].mask(is_learnt))
+        self._add_offers(period, version, joined if version.only_shares_cells(self.terms.table) else rows, cells)
         # A control is a yes of the model's, although it was served a no.
         rows = rows.assign(yes=rows["decision"] | rows["control"], unheld_yes=version.is_yes(rows["unheld"], rows))
-        treatment, labels = _treatment(rows), rows["label"].mask(is_learnt)
-        rows = rows.assign(treated=treatment.treated, unknown=treatment.unknown, calibrated=rows["probability"])
-        self._add_offers(
-            period, version, rows if version.only_shares_cells(self.terms.table) else rows.assign(label=labels), cells
-        )
-        rows = rows.assign(label=labels)
         rows = rows.assign(weight=self._weights(rows) * treatment.weights)
         flips: Flips | None = None
         if version.release and version.earlier:
@@ -139,9 +137,8 @@ class Auditor:
                     "new_yes": new.decision,
                     "old_yes": old.decision,
                 }
-                self.paired[version.fitted].append(
-                    rows[["key", "label", "weight", "unknown"]].assign(**scores)[is_fair]
-                )
+                judged = rows[["key", "label", "weight", "unknown"]].assign(**scores)
+                self.paired[version.fitted].append(judged[is_fair])
         self.results.append(period_result(period, version.number, rows, flips, self.limit))
         kept = ["key", "version", "label", "weight", "probability", "calibrated", "yes", "unheld_yes", "held"]
         self.known.append(rows.loc[rows["label"].notna(), kept])
@@ -161,7 +158,9 @@ class Auditor:
 
     def _weights(self, rows: pd.DataFrame) -> pd.Series:
         weights, has_outcome = rows["count"].copy(), rows["label"].notna()
-        if self.prior and 0 < has_outcome.mean() < _NEARLY_ALL:
+        # The outcomes of a campaign's rows alone are few, but they are no sample by class.
+        is_campaign = has_outcome[rows["chance"] > 0].mean() >= _NEARLY_ALL
+        if self.prior and 0 < has_outcome.mean() < _NEARLY_ALL and not is_campaign:
             labels, counts = rows["label"][has_outcome].to_numpy(), weights[has_outcome].to_numpy()
             weights[has_outcome] = counts.sum() * RowWeights.of(labels, self.prior, None, counts).values
             self.notes.append(f"where many rows have no outcome, the others are weighted to the prior, {self.prior:g}")
@@ -179,7 +178,7 @@ class Auditor:
             if count:
                 self.notes.append(
                     f"left out {pluralize(count, 'outcome')} that version {number} may have had in its table before it "
-                    "scored those rows"
+                    "scored those rows" + (", so they cannot judge it" if campaign else "")
                 )
         served = self.versions[champion] if champion else None
         own = next((one for one in comparisons if served and one.version == served.fitted), None)

@@ -31,9 +31,9 @@ class Terms:
     def of(self, policy: Policy | None, cells: pd.DataFrame, lines: pd.Series, notes: list[str]) -> pd.DataFrame:
         """Return the terms of rows with these `cells`, whose outcomes are at `lines` of the table. NaN is none."""
         own, served = self.own, policy or DEFAULT_POLICY
-        found: dict[str, object] = {"declared": np.nan}
-        if declaring := next((one for one in (served, own) if one.value or one.success < 1), None):
-            found["declared"] = declaring.success
+        # A success of 1 is the default, and counts as declared only where a version decided by it.
+        declared = next((one.success for one in (served, own) if one.success < 1), 1.0 if served.value else np.nan)
+        found: dict[str, object] = {"declared": declared}
         for name, theirs, ours in (("value", served.value, own.value), ("cost", served.cost, own.cost)):
             found[name] = self._amounts(amount, cells, lines, notes) if (amount := theirs or ours) else np.nan
             if theirs and ours and _written(theirs).casefold() != _written(ours).casefold():

@@ -47,6 +47,9 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     parser, commands = build_parser()
     options, unknown = parser.parse_known_args(arguments or ["--help"])
     options.flags = commands[options.command].settings_in(options, unknown)
+    if options.command == "audit" and "offer_cost" in options.flags:
+        # An audit's cost decides nothing, so it must not clash with how the project's file says to decide.
+        options.flags |= {"threshold": None, "bands": (), "band_names": ()}
     return options
 
 

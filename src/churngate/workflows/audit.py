@@ -21,6 +21,7 @@ from churngate.data.policy import build_policy
 from churngate.data.release import Release
 from churngate.data.time_column import parse_delay
 from churngate.errors import DataError, shorten
+from churngate.explaining.changes import Cause
 from churngate.ledger import Layout, Ledger
 from churngate.ledger.entries import as_scored
 from churngate.model.reading.cells import Dialect
@@ -116,11 +117,17 @@ def _written(source: str | pd.DataFrame) -> float:
 
 
 def _period(ledger: Ledger, layout: Layout, first: float, last: float) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return a period's entries and their cells. A server does not look up an id's last action, so this does."""
+    """Return a period's entries and their cells. A server does not look up an id's last action, so this does.
+
+    A change that a control group's draw made says nothing of the model, so it counts as none.
+    """
     entries = ledger.read(start=first, end=last, cells=True)
+    by_draw = entries["control"] | (entries["cause"] == Cause.control.name)
     if len(asked := entries[(entries["source"] == "serve") & entries["id"].notna()]):
         before = ledger.last_before(asked["key"].to_numpy(), asked["time"].to_numpy(), yes_within=0)
         is_alike = before["levels"].to_numpy() == asked["levels"].to_numpy()
         entries.loc[asked.index, "previous"] = np.where(is_alike, before["action"], np.nan)
+        by_draw[asked.index] |= before["control"].to_numpy() == 1
+    entries["previous"] = entries["previous"].mask(by_draw & entries["previous"].notna(), entries["action"])
     kept = ["key", "time", "version", "probability", "decision", "action", "unheld", "held", "previous"]
     return entries[[*kept, "chance", "control"]], as_scored(entries, layout)
