@@ -54,7 +54,7 @@ def test_rows_that_were_always_treated_are_named_and_not_judged(is_told):
     assert (health.breaches, found["treated"]) == ([], {"rows": count, "unchecked": count, "is_presumed": not is_told})
     assert [found["observed"][key] for key in ("precision", "recall", "profit")] == [None] * 3
     assert health.observed["positive_rate"] == pytest.approx(after["y"][~treatment.treated].mean())
-    assert f"{count:,} treated rows are not checked" in health.summary
+    assert f"{count:,} {'' if is_told else 'seemingly '}treated rows are not checked" in health.summary
     assert all("not checked" in text and "positives in all rows" not in text for text in shown(health))
     assert "observed/error" not in PastCheck.of(health, []).figures
     worse = after.assign(y=after["y"].mask(after.index % 10 == 0, 1))
@@ -67,6 +67,8 @@ def test_offers_are_presumed_only_where_they_have_a_cost_and_positives_are_too_f
     assert (too_many.calibration.status, too_many.treated.rows) == ("fail", 0)
     free = deciding_by(top="20%")
     assert check(free, campaign(free)[0]).calibration.status == "fail"
+    # Unless the project has a column for who was treated, and this table lacks it.
+    assert check(free, campaign(free)[0], treated="offered").treated.is_presumed
 
 
 def test_lists_and_bands_keep_to_the_risk_if_left_alone():

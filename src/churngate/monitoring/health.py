@@ -13,7 +13,6 @@ from churngate.data.profile.distance import Distance, Drift
 from churngate.data.profile.profile import Profile
 from churngate.data.profile.references import Reference
 from churngate.data.treatment import Treatment
-from churngate.errors import pluralize
 from churngate.findings.detectors import detect
 from churngate.gating.assessment import band_rates
 from churngate.gating.result import CheckResult
@@ -82,7 +81,7 @@ class Health:
         """The finding in one line."""
         found = f"{self.name}: version {self.champion} on {self.rows:,} rows: {'; '.join(self.breaches) or 'no breach'}"
         if self.treated.unchecked:
-            found += f"; the outcomes of {pluralize(self.treated.unchecked, 'treated row')} are not checked"
+            found += f"; the outcomes of {self.treated.named} are not checked"
         return f"{found}. This starts a retrain on the project's table." if self.starts_retrain else found
 
     def to_dict(self) -> dict[str, Any]:
@@ -112,7 +111,8 @@ def examine(
     drift = allowing_for_time(nearest, profile, rows, latest_time(frame, profile, model.contract.dialect))
     column = settings.treated or model.contract.treated
     is_told = treatment is not None or bool(column and has_columns(frame, [column]))
-    alone = LeftAlone.of(marks, weights, treatment, served, is_in_doubt=bool(model.policy.cost) and not is_told)
+    are_offers_likely = bool(model.policy.cost or column)
+    alone = LeftAlone.of(marks, weights, treatment, served, is_in_doubt=are_offers_likely and not is_told)
     real = _outcomes(model, rows, served, marks, weights, alone, settings) if len(alone.at) else None
     notes = [
         *alone.notes(is_breach=bool(real and real.calibration.status == "fail")),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from churngate.data.treatment import Treatment
+from churngate.errors import pluralize
 from churngate.metrics.weights import RowWeights
 from churngate.model.predictor import Predictions
 from churngate.model.reading.cells import Flags, Floats, Indices
@@ -27,6 +28,11 @@ class Treated:
     rows: int = 0
     unchecked: int = 0
     is_presumed: bool = False
+
+    @property
+    def named(self) -> str:
+        """The unchecked rows, in words."""
+        return pluralize(self.unchecked, "seemingly treated row" if self.is_presumed else "treated row")
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,7 +82,7 @@ class LeftAlone:
         if treated.is_presumed:
             yield (
                 "the rows with a yes had clearly fewer positives than predicted. Offers that work do that, and so "
-                "does a model that is wrong. This one has an offer cost, so they are taken to be treated and are "
+                "does a model that is wrong. This one is used for offers, so they are taken to be treated and are "
                 f"not checked; {_HOW_TO_TELL}"
             )
         elif treated.unchecked:

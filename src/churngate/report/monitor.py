@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from churngate.data.profile.distance import Drift
-from churngate.errors import listing, pluralize, shorten
+from churngate.errors import listing, shorten
 from churngate.gating.result import CheckResult
 from churngate.monitoring.health import Health
 from churngate.monitoring.past_checks import PastCheck
@@ -48,8 +48,8 @@ class MonitorResult(Shown, Health):
         if check := self.calibration:
             checks.append(["calibration (K)", f"{check.estimate:.3f}", f"{check.limit:.3f}", _k_result(check)])
         checks += [[f"positives in {r.group}", percent(r.observed), _range(r), _WORDS[r.status]] for r in self.rates]
-        if unchecked := self.treated.unchecked:
-            checks.append([f"positives in {pluralize(unchecked, 'treated row')}", "", "", "not checked"])
+        if self.treated.unchecked:
+            checks.append([f"positives in {self.treated.named}", "", "", "not checked"])
         checks += [
             [f"drift of {shorten(d.column, 40)}", f"{d.index:.3f}", f"{limit:.3f}", _result(d, limit)] for d in drifts
         ]
@@ -168,8 +168,7 @@ def _findings(health: Health, limit: float) -> Iterator[str]:
         yield f"{was} wrong on {real} of the {checked}, against {same} expected."
         off = sorted((rate for rate in health.rates if rate.status != "pass"), key=lambda rate: rate.status != "fail")
         yield f"{verdict} {off[0]}." if off else verdict
-        if unchecked := health.treated.unchecked:
-            were = "seem to have been" if health.treated.is_presumed else "were"
-            yield f"That says nothing of the {pluralize(unchecked, 'row')} that {were} treated."
+        if health.treated.unchecked:
+            yield f"That says nothing of the {health.treated.named}."
     if health.breaches:
         yield "First check that the export is right. If the change is real, retrain on a table with recent rows."

@@ -11,6 +11,7 @@ from churngate.ledger import Ledger
 from churngate.model.reading.cells import Dialect
 from churngate.model.reading.columns import has_columns, names_of
 from churngate.monitoring.health import examine
+from churngate.monitoring.labels_and_weights import Marks
 from churngate.monitoring.past_checks import PastCheck
 from churngate.pipeline.reading import TableSource, read_frame
 from churngate.progress import say
@@ -74,7 +75,7 @@ def check_champion(
     frame = read_frame(source, settings, release, [settings.target])
     model = release.trained_model.with_flags(settings.select(Dialect))
     # Only labels need to know who was treated, and rows that are waiting for theirs may not say yet.
-    has_labels = has_columns(frame, [model.contract.target])
+    has_labels = Marks.read(frame, model.contract, settings.missing).known.any()
     treatment = treatment_for(frame, replace(release, predictor=model), settings) if has_labels else None
     health = replace(examine(model, release.profile, frame, settings, release.number, treatment), data=origin)
     earlier = earlier_checks(run)
