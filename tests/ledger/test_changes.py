@@ -2,6 +2,7 @@
 
 import logging
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from benchmarks.generated import snapshots
 from churngate.config import Settings
 from churngate.errors import DataError, SettingsError
 from churngate.ledger import Ledger
+from churngate.ledger.stamps import Stamper
 from churngate.metrics.power import controls_needed
 from churngate.model.tabular import limits
 from churngate.workflows import predict
@@ -186,6 +188,8 @@ def test_a_control_starts_no_cooldown_and_a_new_version_is_compared_on_the_longe
 def test_settings_that_cannot_be_applied_are_refused(project):
     with pytest.raises(SettingsError, match="a control group needs the ledger"):
         predict.predict_frame(MONTHS[12], Settings(name="m", control="10%"), None)
+    with pytest.raises(SettingsError, match="a control group needs an id column"):
+        Stamper.of(SimpleNamespace(contract=None), Settings(record=True, control="10%"))
     with pytest.raises(SettingsError, match="cooldown cannot be applied without the ledger"):
         predict.predict_frame(MONTHS[12], Settings(name="m", cooldown="60d"), None)
     with pytest.raises(SettingsError, match="cooldown needs a unit"):
