@@ -221,7 +221,8 @@ def _notes(profile: Profile, marks: Marks, prior: float | None, settings: Settin
 
 def _top(model: Model, rows: Rows, listed: Flags, labels: Floats, alone: LeftAlone) -> dict[str, float]:
     """Return the list's size, how many rows a server would mark, and with labels its precision and lift."""
-    found = {"size": int(listed.sum()), "by_cutoff": int(model.for_server().score_rows(rows).decision.sum())}
+    by_cutoff = model.for_server().score_rows(rows).decision
+    found: dict[str, float] = {"size": int(listed.sum()), "by_cutoff": int(by_cutoff.sum())}
     if not (len(at := alone.at) and alone.has_most_yeses):
         return found
     return found | list_metrics(labels[at], listed[at], alone.weigh(RowWeights.uniform(len(labels))))
