@@ -66,6 +66,11 @@ class Dataset:
         return [*(self.challenger.columns if self.challenger else self.features), *self.policy.columns, *inherited]
 
     @property
+    def treated(self) -> Flags | None:
+        """Which rows were acted on, if any was."""
+        return self.treatment.treated if self.treatment else None
+
+    @property
     def ancestors(self) -> tuple[Link, ...]:
         """What today's candidate can hold decisions to: nothing, where logged scores stand in for the champion."""
         return self.champion_links if self.champion and self.champion.scorer else ()

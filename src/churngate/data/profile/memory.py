@@ -58,7 +58,7 @@ class Memory:
         """Remember a table. The AUC is a standard error below its estimate, since a later one is held to it."""
         highest = sample_limit(hashes)
         auc, error = auc_with_error(gate.labels, probability, gate.label_weights)
-        rate = np.average(gate.labels, weights=gate.treatment and gate.treatment.weights)
+        rate = np.average(gate.labels, weights=gate.treatment.weights if gate.treatment else None)
         sure = float(np.nan_to_num(auc - error, nan=0.5))
         return cls(np.unique(hashes[hashes <= highest]), highest, float(rate), sure)
 

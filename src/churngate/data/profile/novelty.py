@@ -40,7 +40,7 @@ class Learnt:
         times = dataset.rows.numbers(dataset.time) if dataset.time else None
         cases = keys.unit if contract.id else values
         contents = mix(mix(cases) + values)
-        for marks in (dataset.labels, dataset.counts, times, dataset.treatment and dataset.treatment.treated):
+        for marks in (dataset.labels, dataset.counts, times, dataset.treated):
             if marks is not None:
                 contents = mix(contents + (marks.astype(np.float64) + 0.0).view(np.uint64))
         drawn, whole = _numbered(cases), _numbered(contents)

@@ -80,7 +80,7 @@ def fingerprint(dataset: Dataset, keys: RowKeys) -> str:
     others = [column for column in (*dataset.policy.columns, *dataset.segments, dataset.time) if column]
     others += dataset.challenger.columns if dataset.challenger else ()
     rows = keys.identity + keys_of_rows(dataset.rows, others)
-    for marks in (dataset.counts, dataset.unseen, dataset.treatment and dataset.treatment.treated):
+    for marks in (dataset.counts, dataset.unseen, dataset.treated):
         if marks is not None:
             rows = mix(rows + marks.astype(np.float32).view(np.uint32))
     # The keys round numbers to single precision; a change past that is still a change of data.
