@@ -46,11 +46,10 @@ class RecordedOffers:
             places = nearest_in_time(rows, scorings, cases.delay, dated=layout.dated)
         found = scorings.iloc[places]
         is_offered = (places >= 0) & (found["chance"] > 0).to_numpy()
+        earliest = np.fmin(found["time"].to_numpy(), np.nan if times is None else times)
         for number in np.unique(found["version"][is_offered]).tolist():
             at = np.flatnonzero(is_offered & (found["version"] == number).to_numpy())
-            is_offered[at] = ~self._was_known(
-                number, cases.frame.iloc[at], keys[at], None if times is None else times[at]
-            )
+            is_offered[at] = ~self._was_known(number, cases.frame.iloc[at], keys[at], earliest[at])
         if not is_offered.any():
             return None
         treated, control = (is_offered & found[name].to_numpy() for name in ("decision", "control"))
@@ -70,7 +69,7 @@ class RecordedOffers:
         theirs = scorings[["key"]].assign(cells=keys_of_rows(read_rows(scored, columns), columns))
         return scorings[_COLUMNS], by_cells(ours, theirs)
 
-    def _was_known(self, number: int, frame: pd.DataFrame, keys: Keys, times: Floats | None) -> Flags:
+    def _was_known(self, number: int, frame: pd.DataFrame, keys: Keys, times: Floats) -> Flags:
         """Mark the rows whose outcomes a version had already, so that its offers cannot have changed them."""
         if number not in self._releases:
             registry = Registry(connect(create=False), self._name)
@@ -81,7 +80,7 @@ class RecordedOffers:
         release = self._releases[number]
         if not (release and has_columns(frame, names_of(release.predictor.columns))):
             return np.zeros(len(keys), dtype=bool)
-        return may_have_learnt(release, frame, keys, np.full(len(keys), np.inf) if times is None else times)
+        return may_have_learnt(release, frame, keys, times)
 
 
 def treatment_for(frame: pd.DataFrame, release: Release, settings: Settings) -> Treatment | None:
