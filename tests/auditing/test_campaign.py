@@ -17,7 +17,7 @@ from churngate.errors import DataError
 from churngate.model.policies.lists import ListPolicy
 from churngate.model.policies.policy import Amount
 from churngate.model.reading.columns import Column
-from churngate.report.audit import AuditResult
+from churngate.report.audit import AuditResult, audit_page
 from tests.auditing import test_audit as versions
 
 
@@ -143,3 +143,9 @@ def test_amounts_are_the_versions_own_and_else_the_audits_from_the_ledger_or_the
 def test_an_audits_own_cost_does_not_clash_with_how_the_project_decides(tmp_path):
     (file := tmp_path / "churngate.toml").write_text("threshold = 0.3\nbands = [0.1, 0.3]\n")
     assert load_settings(parse(["audit", "--value", "100", "--offer-cost", "5"]).flags, file).offer_cost == "5"
+
+
+def test_offers_with_no_outcome_yet_are_said_to_be_waiting():
+    rows = versions.panel(noise=0).query("time == 3")
+    found = versions.audited(rows.assign(chance=0.9 * rows["decision"]), champion=3)
+    assert found.campaign.waiting == rows["decision"].sum() and "no offer has an outcome yet" in audit_page(found)

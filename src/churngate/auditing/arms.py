@@ -70,7 +70,7 @@ class Arms:
 
         Each arm's share is of its own total size, so a control group that drew large rows does not seem to lose more.
         """
-        if not (total := self._weights[~self._control] @ sizes[~self._control]):
+        if not (total := float(self._weights[~self._control] @ sizes[~self._control])):
             return Interval(0.0, 0.0, 0.0)
         alone, offered = (self._share(events, arm, sizes) for arm in (self._control, ~self._control))
         return alone.minus(offered).interval.scaled(total)

@@ -5,6 +5,7 @@ or minus two standard errors misses too often. Each share gets Wilson's interval
 method of variance estimates recovery (MOVER). With one row for each id, a difference then has Newcombe's interval.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,12 +52,12 @@ class Estimate:
         errors, spread = np.bincount(ids, weights * (events - share)).astype(np.float64), share * (1 - share)
         by_id = np.bincount(ids, weights)
         # Where all rows agree, nothing shows how far an id's rows go together, so each id counts once.
-        size = spread / max(errors @ errors, 1e-300) if spread > 1e-12 else 1 / (by_id @ by_id)
+        size = spread / max(float(errors @ errors), 1e-300) if spread > 1e-12 else 1 / float(by_id @ by_id)
         # Korn and Graubard's allowance for a variance that was estimated from few ids.
-        rows, groups = (stdtrit(max(np.count_nonzero(one) - 1, 1), _LEVEL) for one in (weights, by_id))
-        size = min(size * (rows / groups) ** 2, 1 / (weights @ weights), most_rows)
+        rows, groups = (float(stdtrit(max(np.count_nonzero(one) - 1, 1), _LEVEL)) for one in (weights, by_id))
+        size = min(size * (rows / groups) ** 2, 1 / float(weights @ weights), most_rows)
         centre = (share + _Z**2 / (2 * size)) / (1 + _Z**2 / size)
-        reach = _Z * np.sqrt(spread / size + _Z**2 / (4 * size**2)) / (1 + _Z**2 / size)
+        reach = _Z * math.sqrt(spread / size + _Z**2 / (4 * size**2)) / (1 + _Z**2 / size)
         return cls(share, max(share - centre + reach, 0.0), max(centre + reach - share, 0.0), errors)
 
     @property
