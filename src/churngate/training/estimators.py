@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from importlib import import_module
 from typing import Any
 
@@ -57,6 +57,9 @@ def threads_for(spec: FitSpec, examples: Examples) -> AbstractContextManager[Non
         _ = spec.estimator.opened
     elif spec.kind in BOOSTERS:
         import_module(spec.kind)
+    elif spec.kind in ("linear", "forest", "network"):
+        # These start no OpenMP threads, so there are none to watch.
+        return nullcontext()
     return openmp_threads(examples.matrix.size)
 
 

@@ -118,10 +118,10 @@ def own_modules() -> list[ModuleType]:
     return [
         module
         for name, module in list(sys.modules.items())
-        if type(module) is ModuleType
+        if not is_installed(name.partition(".")[0])
+        and type(module) is ModuleType
         and module.__name__ == name
         and (str(vars(module).get("__file__")).endswith(".py") or "__path__" in vars(module))
-        and not is_installed(name.partition(".")[0])
     ]
 
 

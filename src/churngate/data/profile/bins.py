@@ -16,14 +16,18 @@ _FIRST_DAY, _LAST_DAY = -69 * _YEAR, 230 * _YEAR
 _YEARS_AHEAD = 20
 
 
-def number_edges(values: Floats, weights: Floats) -> list[float]:
+def number_edges(values: Floats, weights: Floats | None = None) -> list[float]:
     """Cut at the deciles, on both sides of each common value, and far outside the range on either side.
 
-    >>> number_labels(number_edges(np.repeat([0.0, 1.0], [5, 95]), np.ones(100)))
+    >>> number_labels(number_edges(np.repeat([0.0, 1.0], [5, 95])))
     ['up to -1', '-1 to 0', '0', '0 to 1', '1', '1 to 2', 'over 2']
     """
-    distinct, which, rows = np.unique(np.clip(values, -1e300, 1e300), return_inverse=True, return_counts=True)
-    shares = np.bincount(which, weights) / weights.sum()
+    values = np.clip(values, -1e300, 1e300)
+    distinct, rows = np.unique(values, return_counts=True)
+    if weights is None:
+        shares = rows / len(values)
+    else:
+        shares = np.bincount(np.unique(values, return_inverse=True)[1], weights) / weights.sum()
     gaps = np.diff(distinct, prepend=-np.inf, append=np.inf)
     margin = np.minimum(_RELATIVE * np.abs(distinct) + _ABSOLUTE, np.minimum(gaps[:-1], gaps[1:]) / 4)
     deciles = np.searchsorted(np.cumsum(shares), np.linspace(0.1, 0.9, 9) - 1e-9)

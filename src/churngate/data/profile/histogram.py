@@ -23,7 +23,8 @@ _COMMON, _SMALL_STEP = 0.01, 0.02
 def sizes_of(values: Floats) -> list[float]:
     """Return a small, a typical and a large size among the values that are not zero, if there are enough of them."""
     sizes = np.abs(values[np.abs(values) > 0])
-    return np.quantile(sizes, [0.2, 0.5, 0.8]).tolist() if len(sizes) >= 20 else []
+    # NumPy sorts with vector instructions, which is quicker than the search that `quantile` would make.
+    return np.quantile(np.sort(sizes), [0.2, 0.5, 0.8]).tolist() if len(sizes) >= 20 else []
 
 
 @dataclass(frozen=True)
@@ -46,12 +47,15 @@ class Histogram:
     @classmethod
     def of(cls, column: Column, rows: Rows, weights: RowWeights | None = None) -> "Histogram":
         """Bin a column. With `weights`, the counts add up to the number of independent rows that these are worth."""
-        empty, mass = cls(column), np.ones(len(rows)) if weights is None else weights.values
-        present = ~rows.is_missing(column)
+        if weights is None and column.kind != "category":
+            # Values in order find their bins several times faster.
+            rows = Rows({column: np.sort(rows.numbers(column))}, len(rows))
+        empty, present = cls(column), ~rows.is_missing(column)
+        mass = None if weights is None else weights.values[present]
         if column.kind == "category":
             cells = rows.categories(column)
             seen = np.flatnonzero(cells.counts() >= _FEWEST_OF_A_NAME)
-            shares = np.bincount(cells.codes[present], mass[present], len(cells.names))[seen]
+            shares = np.bincount(cells.codes[present], mass, len(cells.names))[seen]
             empty = cls(
                 column, names=[cells.names[at] for at in seen[np.argsort(-shares, kind="stable")[:_MOST_NAMES]]]
             )
@@ -61,7 +65,7 @@ class Histogram:
             # Three digits, so that no row's exact value is stored.
             extent = [float(f"{end:.3g}") for end in np.clip([values.min(), values.max()], -1e300, 1e300)]
             zeros = float(np.sum(values == 0) / len(rows))
-            empty = cls(column, number_edges(values, mass[present]), sizes=sizes_of(values), extent=extent, zeros=zeros)
+            empty = cls(column, number_edges(values, mass), sizes=sizes_of(values), extent=extent, zeros=zeros)
         return replace(empty, counts=empty.count(rows, weights).tolist())
 
     def labels(self, used: Flags) -> list[str]:
