@@ -1,6 +1,7 @@
 """A figure is a grid of equal panels, each with its own title and legend, so that a phone can stack them."""
 
 from base64 import b64encode
+from functools import lru_cache
 from io import BytesIO
 from typing import Any
 
@@ -53,6 +54,8 @@ def as_png(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
+# The page of a promotion is written twice: as a draft, and once the alias has moved.
+@lru_cache(maxsize=4)
 def cut(png: bytes) -> list[str]:
     """Return each of a figure's panels in base 64, for a page."""
     whole, panels = Image.open(BytesIO(png)).convert("RGB"), []

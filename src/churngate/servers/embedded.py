@@ -72,9 +72,10 @@ def orchestration() -> Iterator[Callable[[], None]]:
             if server:
                 server.wait_until_healthy(port, "/api/health")
             # Prefect reads the environment only on import, so the URL and the login are passed as settings.
-            stack.enter_context(temporary_settings({"api.url": url or f"http://{HOST}:{port}/api"}))
+            api: dict[Any, str] = {"api.url": url or f"http://{HOST}:{port}/api"}
             if login:
-                stack.enter_context(temporary_settings({"api.auth_string": login}))
+                api["api.auth_string"] = login
+            stack.enter_context(temporary_settings(api))
             stack.enter_context(tags(PREFECT_TAG))
             stack.callback(_drain, wait_for_records=server is not None)
 
