@@ -43,33 +43,45 @@ def pytest_collection_modifyitems(config, items):
     seconds = Counter()
     for item in items:
         if item.get_closest_marker("slow") or item.get_closest_marker("exhaustive"):
-            seconds[item.path] += 10
+            seconds[item.path] += 30 if item.path.parent.name == "servers" else 10
         else:
             seconds[item.path] += 3 if "project" in item.fixturenames else 0.1
     items.sort(key=lambda item: (-seconds[item.path], item.path))
 
 
 @pytest.fixture(scope="session")
-def shared_home(tmp_path_factory):
-    """A home, and the address of its Prefect server."""
+def home_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("home")
+
+
+@pytest.fixture(scope="session")
+def shared_home(home_folder):
+    """The home, and the address of its Prefect server."""
     from churngate.servers.embedded import own_prefect_server
 
-    home = tmp_path_factory.mktemp("home")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("CHURNGATE_HOME", str(home))
+        patch.setenv("CHURNGATE_HOME", str(home_folder))
         with own_prefect_server(embedded=True) as (server, port):
             patch.undo()
             server.wait_until_healthy(port, "/api/health")
-            yield home, f"http://127.0.0.1:{port}/api"
+            yield home_folder, f"http://127.0.0.1:{port}/api"
 
 
 @pytest.fixture
-def project(shared_home, tmp_path, monkeypatch, capsys):
-    """An empty folder in which to run commands, in this process, under a name of its own."""
+def project_without_prefect(home_folder, tmp_path, monkeypatch, capsys):
+    """An empty folder in which to run commands that start no flow, in this process, under a name of its own."""
     from tests.support.project import Project
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("CHURNGATE_HOME", str(shared_home[0]))
+    monkeypatch.setenv("CHURNGATE_HOME", str(home_folder))
+    # A command sets it, and this has it put back.
+    monkeypatch.setenv("PREFECT_HOME", os.environ["PREFECT_HOME"])
+    return Project(f"model-{next(_numbers)}", tmp_path, capsys)
+
+
+@pytest.fixture
+def project(shared_home, project_without_prefect, monkeypatch):
+    """The same with a Prefect server, for any command."""
     monkeypatch.setenv("PREFECT_API_URL", shared_home[1])
     monkeypatch.setenv("PREFECT_API_AUTH_STRING", login_of(shared_home[0]))
-    return Project(f"model-{next(_numbers)}", tmp_path, capsys)
+    return project_without_prefect

@@ -9,7 +9,8 @@ from churngate.expectations.suite import users_suite
 from tests.support.project import SUBSCRIBERS, table
 
 
-def test_init_writes_its_suite_outside_the_package_and_a_run_finds_it(project):
+def test_init_writes_its_suite_outside_the_package_and_a_run_finds_it(project_without_prefect):
+    project = project_without_prefect
     package = Path(shutil.copytree(Path(churngate.expectations.__file__).parent, "src/churngate/expectations"))
     Path("expectations").symlink_to(package)
     before = sorted(package.iterdir())

@@ -52,7 +52,8 @@ def test_a_panel_whose_newest_rows_have_no_label_yet(settings):
 @pytest.mark.parametrize(
     ("name", "share"),
     [
-        *((name, 0.8) for name in ("adult", "telco", "bank", "credit", "shoppers", "german")),
+        *((name, 0.8) for name in ("telco", "bank", "shoppers", "german")),
+        *(pytest.param(name, 0.8, marks=pytest.mark.exhaustive) for name in ("adult", "credit")),
         # The rest of MAGIC is all of one class, the rest of Hotel nearly so, and this part of Flights ends in a storm.
         ("magic", 0.7),
         ("hotel", 0.9),

@@ -66,13 +66,13 @@ def test_a_dry_run_a_sign_off_and_a_rollback_each_leave_the_alias_for_a_person(p
     assert f"churngate approve 1 --name {project.name}" in waiting["advice"]["command"]
     assert project.command("approve", 1, "--reason", "read the report").code == 0
 
-    assert run(12_000)["outcome"] == "promoted"
+    assert run(8000)["outcome"] == "promoted"
     assert project.command("rollback", "--reason", "complaints").code == 0
-    again = run(12_000)
+    again = run(8000)
     assert (again["outcome"], project.champion) == ("passed", 1)
     assert "version 2 was rolled back" in again["advice"]["cause"]
     assert project.command("approve", 3, "--reason", "it was not the model").code == 0
-    assert run(30_000)["outcome"] == "promoted"
+    assert run(12_000)["outcome"] == "promoted"
     assert [v["outcome"] for v in project.history()["versions"]] == ["passed", "promoted", "passed", "promoted"]
 
 

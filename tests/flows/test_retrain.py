@@ -73,7 +73,7 @@ def test_a_first_model_a_challenger_and_a_repeat(project):
     assert served.metadata.get_output_schema().input_names() == ["probability", "decision", "held"]
 
     Path("churngate.toml").write_text(f'score_data = "{project.file(table(900), "due.csv").name}"')
-    third = project.run(table(30_000), "--seed", 1)
+    third = project.run(table(30_000), "--set", "trees.max_iter=20")
     assert third.json["churn_rows"] == 900
     assert third.json["churn"]["against_first"] != third.json["churn"]["churn"]
     assert int(project.registry.entry().aliases["challenger"]) == 3
@@ -138,7 +138,7 @@ def test_the_same_data_and_settings_in_two_new_homes_give_the_same_probabilities
 
 @pytest.mark.slow
 def test_predict_keeps_ids_exact_and_warns_of_a_changed_unit(project):
-    project.promote(table(4000))
+    project.promote(table(4000), "--model", "linear")
     rows = table(100)
     rows.loc[:2, "subscriber"] = ["007", "9223372036854775807", "=1+1"]
     rows["monthly_charges"] *= 100

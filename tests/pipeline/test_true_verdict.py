@@ -1,5 +1,7 @@
 """The verdict says what is true of the versions as they are served."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,6 +19,7 @@ from tests.support.public import public_table
 LINEAR = {"target": "left", "id": "subscriber", "model": "linear"}
 
 
+@cache
 def rich(rows):
     """Subscribers with what exports differ on: a word for missing, a number for missing, thousands and dates."""
     frame, rng = table(3000), np.random.default_rng(0)
@@ -75,7 +78,7 @@ def test_the_churn_is_the_difference_between_the_served_versions(tmp_path_factor
     def run(rows, choice, champion=None):
         frame, flags = written(rich(rows), *choice["spelling"])
         flags["missing"] += choice["marks"]
-        result = retrain(frame, champion, **LINEAR | {"id": key}, **flags, **choice["settings"])
+        result = retrain(frame, champion, **LINEAR | {"id": key}, **flags, **choice["settings"], calibration="logistic")
         store.save(result.model, folder := tmp_path_factory.mktemp("model"))
         return result, store.load(folder)
 
@@ -138,8 +141,9 @@ def test_a_model_remembers_how_its_numbers_are_written():
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.exhaustive) for seed in (1, 2))])
 def test_a_table_of_few_different_rows_is_proved_with_a_bound_that_holds(seed):
     frame, cells = few_distinct_rows(20_000, seed)
-    first = retrain(frame.head(5000), target="y")
-    second = retrain(frame, first, target="y")
+    values = {"target": "y", "trees": {"max_iter": 30, "learning_rate": 0.3}}
+    first = retrain(frame.head(5000), **values)
+    second = retrain(frame, first, **values)
     flipped = first.model.score(cells).decision != second.model.score(cells).decision
     assert [checks_of(second)[name].status for name in ("churn", "calibration")] == ["pass"] * 2
     assert cells["share"][flipped].sum() <= checks_of(second)["churn"].bound

@@ -23,6 +23,7 @@ _forks.set_forkserver_preload(
         "churngate.flows.retrain",
         "churngate.flows.operations",
         "churngate.cli.commands",
+        "churngate.expectations.validate",
         "matplotlib.backends.backend_agg",
         "mlflow.store.model_registry.sqlalchemy_store",
         "mlflow.store.tracking.sqlalchemy_store",

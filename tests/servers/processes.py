@@ -13,11 +13,12 @@ PATIENCE = 300
 
 
 def eventually(condition, what):
-    """Return the condition's first true value."""
-    deadline = time.monotonic() + PATIENCE
+    """Return the condition's first true value. It asks less often as time goes on, since asking keeps a server busy."""
+    start = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.25)
+        waited = time.monotonic() - start
+        assert waited < PATIENCE, f"gave up waiting for {what}"
+        time.sleep(min(0.1 + waited / 10, 2))
     return value
 
 

@@ -207,6 +207,8 @@ def test_a_schedule_that_is_saved_from_the_dialog_fires_with_the_projects_settin
             page.get_by_role("textbox", name="Output").fill("scheduled.csv")
         page.get_by_role("button", name="Save").click()
         expect(page.get_by_role("dialog")).to_be_hidden(timeout=60_000)
+    # An open page goes on asking the server for news.
+    page.close()
 
     def has_fired(flow):
         """Delete the schedule once its first run has started, so that it starts no second."""

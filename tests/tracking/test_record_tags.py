@@ -10,7 +10,8 @@ from churngate.tracking.registry import Record
 
 
 @pytest.mark.parametrize("count", [4, 30, 400])
-def test_a_record_fits_and_reads_back(project, count):
+def test_a_record_fits_and_reads_back(project_without_prefect, count):
+    project = project_without_prefect
     checks = [asdict(CheckResult(f"check {n}", "fail", n / 7, n / 3, 1 / 9)) for n in range(count)]
     record = Record(gate="rejected", reason="Zürich fails. " * count, checks=checks, judged_against=3)
     registry = project.registry

@@ -20,7 +20,8 @@ from churngate.training.weighting import fit_weighted
 from tests.support.pipeline import retrain
 from tests.support.project import table
 
-COLUMNS = {"target": "left", "id": "subscriber"}
+# A few large steps make trees that are as good for these tests, and quick.
+COLUMNS = {"target": "left", "id": "subscriber", "trees": {"max_iter": 20, "learning_rate": 0.3}}
 QUICK = {"forest": {"n_estimators": 30}, "network": {"max_iter": 40}}
 FRESH = subscribers(20_000, seed=9)[0]
 seeded = settings(max_examples=30, derandomize=True, deadline=None, database=None)
@@ -55,8 +56,9 @@ def chain():
     ],
 )
 def test_standalone_meets_a_budget_that_a_plain_retrain_breaks(kind, budget):
-    champion = retrain(table(1200), **COLUMNS, model=kind, **QUICK)
-    run = retrain(table(10_000), champion, **COLUMNS, model=kind, **QUICK, method="standalone", max_churn=budget)
+    settings = COLUMNS | QUICK | {"model": kind, "trees": {}}
+    champion = retrain(table(1200), **settings)
+    run = retrain(table(10_000), champion, **settings, method="standalone", max_churn=budget)
     assert len(run.model.links) == 1
     assert churn(champion.model, run.model) <= budget < churn(champion.model, run.baseline)
 
