@@ -73,10 +73,13 @@ class ServedVersion:
         return Flips(self.previous, float(new.differs_from(old).mean()), self.max_churn, replaced, self.max_turnover)
 
 
-def may_have_learnt(release: Release | None, cells: pd.DataFrame, keys: Keys, times: Floats) -> Flags:
+def may_have_learnt(
+    release: Release | None, cells: pd.DataFrame, keys: Keys, times: Floats, few: float = _FEW_KNOWN
+) -> Flags:
     """Mark the rows whose outcomes a version had in its table: by their times, or else by their ids and cells.
 
-    A model that was trained elsewhere does not say what it learnt from.
+    A model that was trained elsewhere does not say what it learnt from. One that remembers only a sample of its table
+    cannot say it of the other rows, and they are marked unless at most a share of `few` of the sampled ones are known.
     """
     if not (release and (model := release.trained_model)):
         return np.zeros(len(keys), dtype=bool)
@@ -88,4 +91,4 @@ def may_have_learnt(release: Release | None, cells: pd.DataFrame, keys: Keys, ti
     hashes = hashes_of(keys if model.contract.id else content, content)
     is_new, is_sampled = memory.is_new(hashes), hashes <= memory.highest
     is_known = is_sampled & ~is_new
-    return is_known if is_known.sum() <= _FEW_KNOWN * is_sampled.sum() else ~is_new
+    return is_known if is_known.sum() <= few * is_sampled.sum() else ~is_new

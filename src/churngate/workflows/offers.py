@@ -80,7 +80,8 @@ class RecordedOffers:
         release = self._releases[number]
         if not (release and has_columns(frame, names_of(release.predictor.columns))):
             return np.zeros(len(keys), dtype=bool)
-        return may_have_learnt(release, frame, keys, times)
+        # An audit leaves out all that may be known. Here that would have a model learn from treated rows.
+        return may_have_learnt(release, frame, keys, times, few=0.5)
 
 
 def treatment_for(frame: pd.DataFrame, release: Release, settings: Settings) -> Treatment | None:
