@@ -10,6 +10,7 @@ from churngate.errors import DataError
 from churngate.pipeline import retrain as pipeline
 from churngate.pipeline.runtime import Runtime
 from churngate.pipeline.treatment import Offers
+from churngate.workflows.backtest import backtest
 from tests.support.pipeline import EMPTY_SUITE, as_champion, checks_of, retrain
 
 BASE = {"target": "left", "id": "id", "model": "linear"}
@@ -96,6 +97,14 @@ def test_with_nobody_treated_the_verdict_is_that_of_a_table_without_the_column()
     frame = campaign(3_000, control=1)[0]
     marked, plain = retrain(frame, **BASE, treated="offered"), retrain(frame.drop(columns="offered"), **BASE)
     assert marked.verdict.to_dict() == plain.verdict.to_dict()
+
+
+def test_a_backtest_judges_each_period_as_if_nobody_had_been_treated(tmp_path, monkeypatch):
+    monkeypatch.setenv("CHURNGATE_HOME", str(tmp_path))
+    frame, risk, _ = campaign(12_000, control=0.4)
+    found = backtest(frame.assign(t=frame["id"] // 500), Settings(**BASE, time="t", treated="offered"), periods=2)
+    # Its Brier score is then that of the true risks. On the outcomes as they came it would be over a tenth lower.
+    assert found.to_dict()["strategies"][-1]["mean"]["brier"] == pytest.approx(np.mean(risk * (1 - risk)), rel=0.05)
 
 
 def test_the_marks_may_be_words_in_any_order_of_rows_and_nothing_else():
