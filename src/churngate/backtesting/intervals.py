@@ -9,7 +9,7 @@ from scipy.special import ndtri, stdtrit
 
 from churngate.data.splitting.keys import Keys
 from churngate.metrics.bounds import ALPHA
-from churngate.metrics.gain import RowGains, measure_of, row_gains
+from churngate.metrics.gain import IN_MONEY, RowGains, measure_of, row_gains
 from churngate.metrics.weights import RowWeights
 from churngate.model.policies.policy import Policy
 from churngate.model.predictor import Predictions
@@ -39,7 +39,7 @@ class Decided:
 
 
 def pooled_gain(policy: Policy, periods: Sequence[Decided], old: int, new: int) -> Interval:
-    """Compare two strategies, given by their places in `served`. Profit is summed, and a rate is a mean over the rows.
+    """Compare two strategies, given by their places in `served`. Money is summed, and a rate is a mean over the rows.
 
     A period's rows share its luck, and so do an id's rows. The variance is therefore clustered both ways, as by
     Cameron, Gelbach and Miller (2011): that between periods, and what ids carry from one period to another.
@@ -49,7 +49,7 @@ def pooled_gain(policy: Policy, periods: Sequence[Decided], old: int, new: int) 
         for one in periods
     ]
     scales = np.array([one.total for one in periods], dtype=np.float64)
-    if measure_of(policy) != "profit":
+    if measure_of(policy) not in IN_MONEY:
         scales = np.array([len(one.labels) for one in periods]) / sum(len(one.labels) for one in periods)
     estimates = np.array([gain.estimate for gain in gains])
     estimate = float(scales @ estimates)

@@ -79,7 +79,7 @@ class Scorings:
         if rows.policy.ranks_rows and self.recurrence.is_panel:
             # A list is drawn from each snapshot, and not from all of a period's together.
             predictor = served.release.predictor.with_policy(rows.policy)
-            versions = [predictor.score(rows.frame.iloc[at]) for at in scorings]
+            versions = [predictor.score(one.frame, *one.stands_for) for one in map(rows.take, scorings)]
         else:
             versions = [served.predictions.take(at) for at in scorings]
         found = self._measured(self.unsteadied, served, rows, scorings, versions)

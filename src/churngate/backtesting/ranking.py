@@ -8,7 +8,7 @@ import numpy as np
 from churngate.backtesting.intervals import Decided, pooled_gain
 from churngate.backtesting.recommendation import NEVER, PLAIN, Recommendation, recommend
 from churngate.backtesting.strategies import Result, Strategy
-from churngate.metrics.gain import measure_of
+from churngate.metrics.gain import IN_MONEY, measure_of
 from churngate.model.policies.policy import Policy
 
 
@@ -28,4 +28,4 @@ def rank(
         for at, budget in enumerate([None, None, *budgets])
     )
     figures = strategies[NEVER].series(measure := measure_of(policy))
-    return strategies, recommend(budgets, gain, float(np.sum(figures) if measure == "profit" else np.mean(figures)))
+    return strategies, recommend(budgets, gain, float(np.sum(figures) if measure in IN_MONEY else np.mean(figures)))

@@ -38,7 +38,7 @@ def serve(
 
     `predictions` are given where the release did not serve the whole period.
     """
-    predictions, weights = predictions or release.predictor.score(rows.frame), _weights(rows, prior)
+    predictions, weights = predictions or release.predictor.score(rows.frame, *rows.stands_for), _weights(rows, prior)
     judging = _label_weights(rows, prior)
     known = judging.values > 0
     metrics = summarise(
@@ -51,8 +51,11 @@ def serve(
     if rows.policy.value:
         profits = rows.policy.profit(rows.rows, rows.labels, predictions.decision)
         metrics["profit"] = _total(rows) * judging.mean(profits)
+    if rows.policy.mistakes:
+        costs = rows.policy.cost_of_mistakes(rows.rows, rows.labels, predictions.decision)
+        metrics["cost"] = _total(rows) * judging.mean(costs)
     if before:
-        old = predictions if before.release is release else before.release.predictor.score(rows.frame)
+        old = predictions if before.release is release else before.release.predictor.score(rows.frame, *rows.stands_for)
         metrics["churn"] = weights.mean(predictions.differs_from(old))
         metrics["turnover"] = turnover(old.decision, predictions.decision, weights)
     return Served(release, predictions, replace(result, metrics=metrics))

@@ -10,7 +10,7 @@ from churngate.backtesting.recommendation import Recommendation
 from churngate.findings.finding import Finding
 from churngate.gating.result import CheckResult
 from churngate.gating.verdict import to_json_value
-from churngate.metrics.gain import Measure
+from churngate.metrics.gain import IN_MONEY, Measure
 
 FORMAT = 1
 # A plain retrain that gains less than this share of the Brier score leaves no gain to keep a share of.
@@ -108,9 +108,9 @@ class Backtest:
         return next(one for one in self.strategies if one.max_churn == budget)
 
     def figure(self, strategy: Strategy, prefix: str = "") -> float:
-        """Return the `measure` over all the periods: the sum of the profits, or the mean of a rate."""
+        """Return the `measure` over all the periods: the sum of the money, or the mean of a rate."""
         metric = prefix + self.measure
-        return sum(strategy.series(metric)) if self.measure == "profit" else self.mean(strategy, metric)
+        return sum(strategy.series(metric)) if self.measure in IN_MONEY else self.mean(strategy, metric)
 
     def mean(self, strategy: Strategy, metric: str) -> float:
         """Return a metric's mean over the periods, each weighted by its rows."""

@@ -26,7 +26,7 @@ T = TypeVar("T")
 TABLE_KEYS = ("data", "population")
 _CONFLICTS = {
     **dict.fromkeys(("bands", "threshold", "offer_cost"), "each says how to decide, so give one of them"),
-    **dict.fromkeys(("weight", "prior"), "a list counts rows, so the table must hold them as they come"),
+    "prior": "a list counts rows, so give each row's weight instead",
     "max_turnover": "bands have no list, so use max_churn",
 }
 
@@ -65,7 +65,7 @@ class Settings(
         if self.challenger and (self.compare or self.method == "standalone"):
             raise ValueError("a challenger is not trained, so it cannot go with compare or method standalone")
         conflicts = {
-            "top": ("bands", "threshold", "weight", "prior") if self.top else (),
+            "top": ("bands", "threshold", "prior") if self.top else (),
             "bands": ("offer_cost", "max_turnover") if self.bands else (),
         }
         for key, others in conflicts.items():

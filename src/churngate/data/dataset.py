@@ -71,6 +71,11 @@ class Dataset:
         return self.treatment.treated if self.treatment else None
 
     @property
+    def stands_for(self) -> tuple[int | None, Floats | None]:
+        """How many rows a list is taken from, and how many each row counts as, where they have weights."""
+        return None if self.counts is None else round(self.counts.sum()), self.counts
+
+    @property
     def ancestors(self) -> tuple[Link, ...]:
         """What today's candidate can hold decisions to: nothing, where logged scores stand in for the champion."""
         return self.champion_links if self.champion and self.champion.scorer else ()

@@ -18,7 +18,7 @@ PolicyOptions = Any
 
 
 def build_policy(options: PolicyOptions, header: list[str], number_column: Callable[[str], Column]) -> Policy:
-    """Read `value` and `offer_cost`, each a column, a number, or a multiple of a column such as 12*monthly."""
+    """Read the amounts, each a column, a number, or a multiple of a column such as 12*monthly."""
 
     def amount(text: str | None) -> Amount | None:
         if text is None:
@@ -35,4 +35,6 @@ def build_policy(options: PolicyOptions, header: list[str], number_column: Calla
             f"{kind.settings[0]} cannot go with {other}", "each says how to decide, so give one of them"
         )
     policy = kind.from_settings(options)
+    if options.false_positive_cost:
+        policy = replace(policy, mistakes=(amount(options.false_positive_cost), amount(options.false_negative_cost)))  # type: ignore[arg-type]
     return replace(policy, value=amount(options.value), cost=amount(options.offer_cost), success=options.offer_success)

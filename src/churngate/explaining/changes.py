@@ -78,7 +78,7 @@ def count_causes(causes: Causes) -> dict[str, int]:
 class Price:
     """How many rows a rule gave another action, and what that is expected to cost, going by their probabilities.
 
-    The `cost` is in profit, in positives on a list, or in wrong decisions, as the `measure` says.
+    The `cost` is in money, in positives on a list, or in wrong decisions, as the `measure` says.
     """
 
     rows: int
@@ -91,7 +91,11 @@ class Price:
         measure, at = measure_of(policy), np.flatnonzero(old != new)
         gain_of_yes = {"precision": probability[at], "error": 2 * probability[at] - 1}.get(measure)
         if gain_of_yes is None:
-            gain_of_yes = policy.profit(rows.take(at), probability[at], np.ones(len(at), dtype=bool))
+            moved, yes = (rows.take(at), probability[at]), np.ones(len(at), dtype=bool)
+            if policy.mistakes:
+                gain_of_yes = policy.cost_of_mistakes(*moved, ~yes) - policy.cost_of_mistakes(*moved, yes)
+            else:
+                gain_of_yes = policy.profit(*moved, yes)
         return cls(int(altered.sum()), float(np.where(old[at], gain_of_yes, -gain_of_yes).sum()), measure)
 
 

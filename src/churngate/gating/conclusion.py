@@ -124,7 +124,8 @@ def _effect(dataset: Dataset, splits: Splits, candidate: Candidate, found: Asses
     # Rows that the champion has learnt from flatter it, and so too a challenger that is the champion's own fit.
     if gate.times is not None and dataset.cutoff is not None and gate.times.min() <= dataset.cutoff:
         return effect
-    return with_outcomes(effect, policy, gate, found.judged, rows.total * effect.rows / len(rows))
+    total = effect.rows if policy.ranks_rows else rows.total * effect.rows / len(rows)
+    return with_outcomes(effect, policy, gate, found.judged, total)
 
 
 def _timeline(dataset: Dataset, splits: Splits, half_life: int | None) -> dict[str, Any]:

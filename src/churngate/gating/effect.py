@@ -6,7 +6,7 @@ from typing import Literal
 
 from churngate.data.splitting.splits import Part
 from churngate.errors import shorten
-from churngate.metrics.gain import Gain, decision_gain, profit_assumption
+from churngate.metrics.gain import IN_MONEY, Gain, decision_gain, profit_assumption
 from churngate.model.policies.kinds import KINDS
 from churngate.model.policies.policy import Policy
 from churngate.model.predictor import Predictions
@@ -35,6 +35,7 @@ class Effect:
     hit_rate_rows: int | None = None
     profit: float | None = None
     profit_assumes: str | None = None
+    cost: float | None = None
     gain: Gain | None = None
     direction: Direction | None = None
 
@@ -88,6 +89,8 @@ class Effect:
             sentences.append(f"The new model {_OPENINGS[self.direction]}: {self._compared(gain)}.")
         elif self.profit is not None:
             sentences.append(f"On those {self.rows:,} rows it should earn about {round(self.profit):,}.")
+        elif self.cost is not None:
+            sentences.append(f"On those {self.rows:,} rows its mistakes should cost about {round(self.cost):,}.")
         is_said = gain and gain.measure == "precision" and self.direction != "same"
         if "new" in rates and not is_said:
             whose = "The list's" if self.is_list else "The highest band's"
@@ -103,6 +106,9 @@ class Effect:
         if gain.measure == "profit":
             amount, interval = _difference(gain, 1, "more", "less")
             return f"on those {self.rows:,} rows it should earn {amount} than the champion {interval}"
+        if gain.measure == "cost":
+            amount, interval = _difference(gain, 1, "less", "more")
+            return f"on those {self.rows:,} rows its mistakes should cost {amount} than the champion's {interval}"
         if gain.measure == "precision":
             rates = f"its hit rate is {gain.new:.1%}, against {gain.old:.1%} for the champion"
             if (size := self.count(self.shares["yes"])) != self.count(self.shares["champion_yes"]):
@@ -149,7 +155,8 @@ def decisions_of(
                 "plain_flips": weights.mean(plain.differs_from(old)),
                 "plain_up": weights.mean(plain.is_above(old)),
             }
-    is_weighted = bool(weights.values.min() < weights.values.max())
+    # A list is of the rows that weights stand for, so its figures are counts of those.
+    is_weighted = bool(weights.values.min() < weights.values.max()) and not policy.ranks_rows
     served = len(rows) if is_weighted else served
     if (size := policy.size(served)) is not None:
         # A sample's list is rounded to whole rows, so it is scaled to the list that will be served.
@@ -182,12 +189,14 @@ def with_outcomes(effect: Effect, policy: Policy, gate: Part, judged: Prediction
         effect = replace(effect, hit_rates=rates | {"all": weights.mean(labels)}, hit_rate_rows=int(tops["new"].sum()))
     if policy.value:
         effect = replace(effect, profit=total * weights.mean(policy.profit(gate.rows, labels, judged.decision)))
+    if policy.mistakes:
+        effect = replace(effect, cost=total * weights.mean(policy.cost_of_mistakes(gate.rows, labels, judged.decision)))
     if old is None:
         return effect
     gain = decision_gain(policy, gate.rows, labels, weights, old=old, new=judged)
     if math.isnan(gain.estimate):
         return effect
-    if gain.measure == "profit":
+    if gain.measure in IN_MONEY:
         amounts = ("old", "new", "estimate", "low", "high", "standard_error")
         gain = replace(gain, **{key: total * getattr(gain, key) for key in amounts})
     return replace(effect, gain=gain, direction=_direction(gain))

@@ -81,7 +81,8 @@ def on_model(dataset: Dataset, assessment: Assessment) -> Iterator[str]:
             "are not what they seem: name the rows that it has not seen with --unseen COL"
         )
     if never := dataset.policy.undecidable(assessment.gate.rows):
-        yield f"{never:,} gate rows get no offer, since their value or cost is missing or nothing is at stake"
+        what = "a no" if dataset.policy.mistakes else "no offer"
+        yield f"{never:,} gate rows get {what}, since their value or cost is missing or nothing is at stake"
 
 
 def on_policy(
@@ -122,9 +123,9 @@ def _on_list(model: Model, splits: Splits, champion: Predictor | None) -> Iterat
             "number of rows, give them as --population, or give --top as a share"
         )
     marked = model.for_server().score_rows(sample.rows).decision
-    count = marked.mean() * whole
+    count = (share := sample.weights.mean(marked)) * whole
     # Both the cut-off and a new table's count above it vary as binomial counts do.
-    spread = 1.96 * count * math.sqrt((1 - marked.mean()) * (1 / count + 1 / marked.sum()))
+    spread = 1.96 * count * math.sqrt((1 - share) * (1 / count + 1 / marked.sum()))
     moved = ""
     if isinstance(champion, Model):
         before = sample.score(champion.for_server()).decision

@@ -13,14 +13,17 @@ from churngate.model.predictor import Predictions
 from churngate.model.reading.cells import Flags, Floats
 from churngate.model.reading.columns import Rows
 
-Measure = Literal["profit", "precision", "error"]
+Measure = Literal["profit", "precision", "error", "cost"]
+LOWER_IS_BETTER = ("error", "cost")
+# These are sums over the rows, and the others are rates.
+IN_MONEY = ("profit", "cost")
 
 
 @dataclass(frozen=True)
 class Gain:
     """A measure of two models' decisions, and by how much the new one's are better, with a 95% interval.
 
-    Profit is for one row. For the error, which is better when lower, the `estimate` is `old` less `new`. `flips` counts
+    Money is for one row. For a measure that is better when lower, the `estimate` is `old` less `new`. `flips` counts
     the rows whose yes or no differs.
     """
 
@@ -49,7 +52,9 @@ class RowGains:
 
 
 def measure_of(policy: Policy) -> Measure:
-    """Return what decisions are judged by: profit if money is set, a list's precision, or else the share wrong."""
+    """Return what decisions are judged by: money if any is set, a list's precision, or else the share wrong."""
+    if policy.mistakes:
+        return "cost"
     return "profit" if policy.value else "precision" if policy.ranks_rows else "error"
 
 
@@ -73,12 +78,14 @@ def row_gains(
         """Return each row's part in the measure, which is their weighted mean."""
         if measure == "profit":
             return policy.profit(rows, outcome, decision)
+        if measure == "cost":
+            return policy.cost_of_mistakes(rows, outcome, decision)
         if measure == "precision":
             return outcome * decision / (weights.mean(decision) or np.nan)
         return (decision != outcome).astype(np.float64)
 
     def gained(outcome: Floats) -> Floats:
-        return (worth(new.decision, outcome) - worth(old.decision, outcome)) * (-1 if measure == "error" else 1)
+        return (worth(new.decision, outcome) - worth(old.decision, outcome)) * (-1 if measure in LOWER_IS_BETTER else 1)
 
     before, after = (weights.mean(worth(one.decision, labels)) for one in (old, new))
     gains, flips = gained(labels), old.decision != new.decision

@@ -19,7 +19,7 @@ from .policies.kinds import DEFAULT_POLICY
 from .policies.policy import Policy
 from .predictor import Predictions, Predictor
 from .probabilities import AS_IT_IS, Scorer
-from .reading.cells import Dialect, normalize_name
+from .reading.cells import Dialect, Floats, normalize_name
 from .reading.columns import Column, find, read_rows
 from .reading.conversion import NUMBER, TYPED_HINT
 from .reading.input_types import InputType, settle
@@ -50,10 +50,10 @@ class Foreign(Predictor):
     def chain(self) -> tuple[Link, ...]:
         return (self.link,) if self.link else ()
 
-    def score(self, frame: pd.DataFrame, whole: int | None = None) -> Predictions:
+    def score(self, frame: pd.DataFrame, whole: int | None = None, counts: Floats | None = None) -> Predictions:
         chain = self.chain() or self.for_table(frame, self.dialect).chain()
         with _naming_text_columns(chain[0].scorer, frame):
-            return score_chain(chain, replace(read_rows(frame, chain[0].columns), whole=whole))
+            return score_chain(chain, replace(read_rows(frame, chain[0].columns), whole=whole, counts=counts))
 
     def with_policy(self, policy: Policy) -> Self:
         link = self.link and replace(self.link, policy=policy, decides_itself=False)

@@ -76,8 +76,8 @@ class Predictor(ABC):
         """The rule behind its decisions."""
 
     @abstractmethod
-    def score(self, frame: pd.DataFrame, whole: int | None = None) -> Predictions:
-        """Score a raw table: one row out for each row in, in order. A sample stands for `whole` rows."""
+    def score(self, frame: pd.DataFrame, whole: int | None = None, counts: Floats | None = None) -> Predictions:
+        """Score a raw table: one row out for each row in, in order. `Rows` explains `whole` and `counts`."""
 
     @abstractmethod
     def with_policy(self, policy: Policy) -> Self:
@@ -141,8 +141,8 @@ class ExternalScores(Predictor):
     def policy(self) -> Policy:
         return self.rule
 
-    def score(self, frame: pd.DataFrame, whole: int | None = None) -> Predictions:
-        rows = replace(read_rows(frame, self.rule.columns), whole=whole)
+    def score(self, frame: pd.DataFrame, whole: int | None = None, counts: Floats | None = None) -> Predictions:
+        rows = replace(read_rows(frame, self.rule.columns), whole=whole, counts=counts)
         return Predictions.of(self.rule, self.scores(frame, self.dialect), rows)
 
     def with_policy(self, policy: Policy) -> Self:

@@ -68,8 +68,8 @@ class Model(Predictor):
         rows = read_rows(frame, map(in_plain_notation, self.columns))
         return Rows({column: rows.values[in_plain_notation(column)] for column in self.columns}, len(rows))
 
-    def score(self, frame: pd.DataFrame, whole: int | None = None) -> Predictions:
-        return self.score_rows(replace(self.read(frame), whole=whole))
+    def score(self, frame: pd.DataFrame, whole: int | None = None, counts: Floats | None = None) -> Predictions:
+        return self.score_rows(replace(self.read(frame), whole=whole, counts=counts))
 
     def with_policy(self, policy: Policy) -> Self:
         """Its ancestors go on holding, unless the new actions, or the units of their bands, are of another kind."""

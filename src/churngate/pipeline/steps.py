@@ -97,8 +97,10 @@ def split(
 
 
 def _rows_listed_from(table: ValidTable, splits: Splits) -> int:
-    """Return how many rows a list will be taken from: the population's, or else as many as the table has ids."""
+    """Return how many rows a list will be taken from: the population's, or else as many as the table's ids count as."""
     whole = len(splits.population or (pd.unique(table.keys.unit) if table.dataset.contract.id else table.keys.unit))
+    if not splits.population and table.dataset.counts is not None:
+        whole = round(whole * table.dataset.counts.mean())
     if ((policy := table.dataset.policy).places or 0) >= whole:
         raise SettingsError(
             f"{policy.flags} would take all {whole:,} rows that it is taken from",

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from churngate.backtesting.strategies import Backtest, Strategy
+from churngate.metrics.gain import IN_MONEY, LOWER_IS_BETTER
 from churngate.model.reading.cells import Floats
 from churngate.report.backtest_sentences import WORDINGS, label, share
 from churngate.report.panels import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, as_png, chart, legend, new_figure
@@ -16,6 +17,7 @@ _TITLES = {
     "error": "wrong decisions (lower is better)",
     "precision": "precision of the list",
     "profit": "estimated profit",
+    "cost": "cost of mistakes (lower is better)",
     "churn": "decisions flipped",
     "turnover": "turnover of the list",
     "changes": "returning ids whose decision changed",
@@ -44,7 +46,10 @@ def gains_figure(backtest: Backtest) -> bytes:
     """Draw each strategy's gain over never retraining: in each period, and over all of them with its interval."""
     (figure, panels), measure, words = new_figure(2), backtest.measure, WORDINGS[backtest.measure]
     each, whole = chart(panels[0], "gain in each period"), chart(panels[1], "gain overall, with its 95% interval")
-    never, scale = np.array(backtest.strategies[0].series(measure)), words.scale * (-1 if measure == "error" else 1)
+    never, scale = (
+        np.array(backtest.strategies[0].series(measure)),
+        words.scale * (-1 if measure in LOWER_IS_BETTER else 1),
+    )
     for strategy, colour in _coloured(backtest):
         _line(each, strategy, scale * (strategy.series(measure) - never), colour)
     _label_periods(each, backtest)
@@ -58,7 +63,7 @@ def gains_figure(backtest: Backtest) -> bytes:
     whole.set(xlim=(-0.5, len(others) - 0.5), xlabel="budget")
     legend(whole)
     for axes in (each, whole):
-        if measure == "profit":
+        if measure in IN_MONEY:
             axes.yaxis.set_major_formatter(EngFormatter(sep=""))
         else:
             axes.set_ylabel("points")
@@ -77,7 +82,7 @@ def _by_period(backtest: Backtest, metrics: list[str]) -> bytes:
                 axes.axhline(limit, color=colour, linestyle=":", linewidth=1.2)
         if metric in _SHARES:
             axes.yaxis.set_major_formatter(PercentFormatter(1))
-        elif metric == "profit":
+        elif metric in IN_MONEY:
             axes.yaxis.set_major_formatter(EngFormatter(sep=""))
         _label_periods(axes, backtest)
     return as_png(figure)

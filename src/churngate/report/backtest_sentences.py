@@ -38,6 +38,7 @@ class Wording:
 WORDINGS = {
     "error": Wording("wrong decisions", ".2%", "gets {} of its decisions wrong", ".2f", 100, " points"),
     "precision": Wording("precision", ".1%", "makes a list with a precision of {}", ".1f", 100, " points"),
+    "cost": Wording("cost of mistakes", ",.0f", "makes mistakes that cost {} in all", ",.0f", 1, ""),
     "profit": Wording("estimated profit", ",.0f", "makes an estimated profit of {} in all", ",.0f", 1, ""),
 }
 

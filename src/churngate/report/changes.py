@@ -18,6 +18,7 @@ _CAUSES = {
 _ALWAYS_SHOWN = (Cause.new_or_departed, Cause.data, Cause.model)
 _UNITS = {
     "profit": "{:z,.0f} in profit, if offers work as declared",
+    "cost": "{:z,.0f}, at the costs given for mistakes",
     "precision": "{:z,.1f} of the list's positives",
     "error": "{:z,.1f} right decisions",
 }

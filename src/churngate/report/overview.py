@@ -88,6 +88,13 @@ def how_good(verdict: Verdict, dataset: Dataset, settings: Settings) -> Figures 
             f"Each yes gets an offer, which {cost}. The value at risk is {settings.value}, where {_positive(dataset)}. "
             f"{effect.profit_assumes}"
         )
+    elif effect.cost is not None:
+        tiles.append((f"{round(effect.cost):,}", "lost to mistakes with the new model"))
+        if gain:
+            tiles.append((f"{round(effect.cost) + round(gain.estimate):,}", "lost with the champion"))
+        basis.append(
+            f"A wrong yes costs {settings.false_positive_cost}, and a wrong no {settings.false_negative_cost}."
+        )
     elif gain and gain.measure == "error":
         tiles += [(f"{gain.new:.1%}", "wrong with the new model"), (f"{gain.old:.1%}", "wrong with the champion")]
         if effect.top_band:
@@ -131,9 +138,9 @@ def _hit_rate_rows(effect: Effect) -> str:
 def _doubt_on_amounts(verdict: Verdict, dataset: Dataset) -> str:
     """Say so if a warning is about a column from which the money is worked out."""
     warned = {normalize_name(name) for warning in verdict.warnings for name in warning.columns}
-    for amount in (dataset.policy.value, dataset.policy.cost):
-        if amount and amount.column and normalize_name(amount.column.name) in warned:
-            return f'These amounts may be far off: they come from "{shorten(amount.column.name)}", which has a warning.'
+    for column in dataset.policy.columns:
+        if normalize_name(column.name) in warned:
+            return f'These amounts may be far off: they come from "{shorten(column.name)}", which has a warning.'
     return ""
 
 

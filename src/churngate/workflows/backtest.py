@@ -123,6 +123,7 @@ def _with_list_as_share(settings: Settings, table: Dataset, starts: Floats, *, i
     times = table.rows.numbers(table.time)
     served = times[times >= starts[0]]
     period = len(served) / len(pd.unique(served) if is_panel else starts)
+    period *= 1 if table.counts is None else table.counts[times >= starts[0]].mean()
     if places >= period:
         whole = "snapshot" if is_panel else "period"
         raise SettingsError(f"{table.policy.flags} would take all of a {whole}'s {period:,.0f} rows", "give a share")

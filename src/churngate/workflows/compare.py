@@ -78,12 +78,12 @@ def compare(old_model: Any, new_model: Any, source: TableSource, settings: Setti
     has_amounts = has_columns(frame, names := [column.name for column in policy.columns])
     if not has_amounts:
         notes.append(f"the table lacks a column for the amounts, {listing(names)}, so they are not used")
-    amounts = policy if policy.value and has_amounts else after.policy
-    priced = replace(after.policy, value=amounts.value, cost=amounts.cost, success=amounts.success)
+    amounts = policy if (policy.value or policy.mistakes) and has_amounts else after.policy
+    priced = after.policy.priced_as(amounts)
     rows = Part(
         frame,
         np.arange(len(frame)),
-        replace(read_rows(frame, [*segments, *priced.columns]), whole=len(frame)),
+        replace(read_rows(frame, [*segments, *priced.columns]), whole=len(frame), counts=counts),
         labels,
         weights,
         before,
@@ -141,7 +141,9 @@ def _treatment(
 def _bound(release: Release, frame: pd.DataFrame, positive: str | None, dialect: Dialect, policy: Policy) -> Predictor:
     """Tell a predictor how the table is written. It also gets another kind of policy, if one was asked for."""
     predictor = release.predictor
-    is_asked_for = not policy.is_like(DEFAULT_POLICY) or (policy.cost and not (release.contract or release.number))
+    is_asked_for = not policy.is_like(DEFAULT_POLICY) or (
+        (policy.cost or policy.mistakes) and not (release.contract or release.number)
+    )
     if is_asked_for and predictor.policy.rule != policy.rule:
         predictor = predictor.with_policy(policy)
     if isinstance(predictor, Foreign) and release.number is None and positive:

@@ -30,6 +30,13 @@ class PolicySettings(Group):
     value: Text | None = setting(None, "What a row is worth: a column, or a multiple as in 12*monthly.", "COL")
     offer_cost: Text | None = setting(None, "What acting costs: a number, a column or a multiple.")
     offer_success: Share = setting(1.0, "The share of offers that work.", gt=0, le=1)
+    false_positive_cost: Text | None = setting(
+        None,
+        "What a wrong yes costs: a number, a column or a multiple. With the next, it sets the threshold.",
+        "COST",
+        needs=("false_negative_cost",),
+    )
+    false_negative_cost: Text | None = setting(None, "What a wrong no costs.", "COST", needs=("false_positive_cost",))
 
     @field_validator("top")
     @classmethod
@@ -60,6 +67,10 @@ class PolicySettings(Group):
             raise ValueError("offer_cost needs value, since the threshold is cost / (value x success)")
         if self.offer_cost is not None and self.threshold is not None:
             raise ValueError("threshold and offer_cost both set the threshold; give one of them")
+        if self.false_positive_cost and self.value is not None:
+            raise ValueError("give either the costs of mistakes, or value and offer_cost for an offer")
+        if self.false_positive_cost and (self.top or (self.threshold is not None and not self.bands)):
+            raise ValueError("the costs of mistakes set the threshold, so they cannot go with threshold or top")
         if self.bands and not self.top and self.threshold not in (None, *self.bands):
             raise ValueError("with bands, threshold must be one of their edges: the bands from it up are a yes")
         if (names := self.band_names) and not (len(names) == len(set(names) - {""}) == len(self.bands) + 1 > 1):

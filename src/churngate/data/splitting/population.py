@@ -17,7 +17,8 @@ def as_population(frame: pd.DataFrame, dataset: Dataset) -> Part:
     """Read raw rows as a population. They are weighted where they have the table's weight column."""
     frame = frame.iloc[dataset.policy.tie_order(frame, dataset.contract.id, dataset.contract.target)]
     weight, counts = dataset.contract.weight, None
-    if weight and has_columns(frame, [weight]):
+    # `predict` gives each row one place on a list, whatever its weight.
+    if weight and has_columns(frame, [weight]) and not dataset.policy.ranks_rows:
         counts = read_weights(frame, weight, dataset.contract.dialect)
         frame, counts = frame[counts > 0], as_counts(counts[counts > 0])
     rows, labels = read_rows(frame, dataset.scored_columns), np.full(len(frame), np.nan)

@@ -79,7 +79,7 @@ class Part:
         """Give a predictor the raw rows. A list ranks them together with those that they are among."""
         if self.among and predictor.policy.ranks_rows:
             return self.among[0].score(predictor).take(self.among[1])
-        return predictor.score(self.frame, self.rows.whole)
+        return predictor.score(self.frame, self.rows.whole, self.rows.counts)
 
     @cached_property
     def untreated(self) -> "Part":
@@ -164,7 +164,7 @@ class Splits:
 
         def standing(part: Part) -> Part:
             among = part.among and (standing(part.among[0]), part.among[1])
-            return replace(part, rows=replace(part.rows, whole=whole), among=among)
+            return replace(part, rows=replace(part.rows, whole=whole, counts=part.counts), among=among)
 
         return replace(
             self, train=standing(self.train), gate=standing(self.gate), refit=self.refit and standing(self.refit)

@@ -68,6 +68,7 @@ def _from_format_2(stored: Json) -> None:
     for column in _columns(stored):
         _add(column, duration=False, input_type=None)
     for link in stored["links"]:
+        _add(link["policy"], mistakes=[])
         _add(link["packed"], by_name=False)
         for feature in link["encoder"]["features"]:
             _add(feature, alias=None)

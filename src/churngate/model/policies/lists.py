@@ -104,9 +104,13 @@ class ListPolicy(Policy):
     def widths(self, probability: Floats, rows: Rows | None, previous: Actions) -> Floats:
         """The best newcomer competes for the last place with the champion's worst row, the next with the next."""
         scores, size = self.ranking(probability, rows), self.size(len(probability), rows.whole if rows else None)
-        new, old = (-np.sort(-scores[previous == side]) for side in (False, True))
-        places = np.arange(max(0, size - len(old)), min(size, len(new)))
-        gaps = new[places] - old[size - 1 - places]
+        order, room = np.argsort(-scores, kind="stable"), _room(rows, len(scores))
+        new, old = order[~previous[order]], order[previous[order]]
+        # Each newcomer's rival is the champion's row that fills the list, once the better newcomers are on it.
+        left = size - (np.cumsum(room[new]) - room[new])
+        rivals = np.cumsum(room[old]).searchsorted(left)
+        competes = (left > 0) & (rivals < len(old))
+        gaps = scores[new[competes]] - scores[old[rivals[competes]]]
         # A little more, so that rounding cannot undo it.
         return gaps[gaps >= 0] * (1 + 1e-9) + 1e-11
 
@@ -128,8 +132,9 @@ class ListPolicy(Policy):
         return chosen
 
     def with_cutoffs(self, probability: Floats, rows: Rows, width: float, previous: Actions) -> Self:
-        scores, size = self.ranking(probability, rows), self.size(len(rows), rows.whole)
-        return replace(self, cutoffs=(_cutoff(scores, size), _cutoff(scores + width * previous, size)))
+        plain = self.ranking(probability, rows)
+        cutoffs = (float(scores[self._top(scores, rows)].min()) for scores in (plain, plain + width * previous))
+        return replace(self, cutoffs=tuple(cutoffs))
 
     def for_server(self) -> Self:
         return replace(self, one_by_one=True)
@@ -149,11 +154,15 @@ class ListPolicy(Policy):
     def _top(self, scores: Floats, rows: Rows | None) -> Flags:
         if not (size := self.size(len(scores), rows.whole if rows else None)):
             return np.zeros(0, dtype=bool)
-        chosen = scores > (last := _cutoff(scores, size))
+        if rows and rows.counts is not None:
+            order, chosen = np.argsort(-scores, kind="stable"), np.zeros(len(scores), dtype=bool)
+            chosen[order[: np.cumsum(_room(rows, len(scores))[order]).searchsorted(size) + 1]] = True
+            return chosen
+        chosen = scores > (last := np.partition(scores, -size)[-size])
         chosen[np.flatnonzero(scores == last)[: size - chosen.sum()]] = True
         return chosen
 
 
-def _cutoff(scores: Floats, size: int) -> float:
-    """Return the score of a list's last row."""
-    return float(np.partition(scores, -size)[-size])
+def _room(rows: Rows | None, count: int) -> Floats:
+    """Return how many places of a list each row takes: one, or with weights one on average."""
+    return rows.counts / rows.counts.mean() if rows and rows.counts is not None else np.ones(count)

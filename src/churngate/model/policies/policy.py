@@ -51,6 +51,8 @@ class Policy(ABC):
     value: Amount | None = None
     cost: Amount | None = None
     success: float = 1.0
+    # In place of an offer's amounts: what a wrong yes costs, and what a wrong no does.
+    mistakes: tuple[Amount, ...] = ()
 
     @classmethod
     @abstractmethod
@@ -101,7 +103,7 @@ class Policy(ABC):
     @property
     def rule(self) -> Self:
         """Only what shapes its actions, so that two policies that act alike are equal."""
-        return replace(self, value=None, cost=None, success=1.0)
+        return replace(self, value=None, cost=None, success=1.0, mistakes=())
 
     def is_like(self, other: "Policy") -> bool:
         """Tell whether two policies have the same kind of actions, which can be compared and held."""
@@ -220,7 +222,7 @@ class Policy(ABC):
     @property
     def columns(self) -> list[Column]:
         """The columns that the amounts come from."""
-        return [amount.column for amount in (self.value, self.cost) if amount and amount.column]
+        return [amount.column for amount in (self.value, self.cost, *self.mistakes) if amount and amount.column]
 
     def money(self, rows: Rows, probability: Floats) -> dict[str, Floats]:
         """Return the value at risk and the expected gain of an offer, as far as the policy has amounts."""
@@ -236,6 +238,15 @@ class Policy(ABC):
         cost = self.cost.of(rows) if self.cost else 0.0
         return np.where(decision, np.nan_to_num(saved - cost), 0.0)
 
+    def cost_of_mistakes(self, rows: Rows, labels: Floats, decision: Flags) -> Floats:
+        """Return what each row's decision costs: nothing where it is right."""
+        wrong_yes, wrong_no = (amount.of(rows) for amount in self.mistakes)
+        return np.nan_to_num(np.where(decision, (1 - labels) * wrong_yes, labels * wrong_no))
+
+    def priced_as(self, other: "Policy") -> Self:
+        """Return it with another policy's amounts."""
+        return replace(self, value=other.value, cost=other.cost, success=other.success, mistakes=other.mistakes)
+
     def in_no_dialect(self) -> Self:
         """Return the policy without the way in which its table is written."""
         return self.with_columns(lambda column: column.read_by(Dialect()))
@@ -243,7 +254,8 @@ class Policy(ABC):
     def with_columns(self, change: Callable[[Column], Column]) -> Self:
         """Return the policy with each of its columns changed."""
 
-        def amount(old: Amount | None) -> Amount | None:
-            return Amount(old.factor, change(old.column)) if old and old.column else old
+        def amount(old: Amount) -> Amount:
+            return Amount(old.factor, old.column and change(old.column))
 
-        return replace(self, value=amount(self.value), cost=amount(self.cost))
+        value, cost = (old and amount(old) for old in (self.value, self.cost))
+        return replace(self, value=value, cost=cost, mistakes=tuple(map(amount, self.mistakes)))

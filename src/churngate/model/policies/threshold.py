@@ -15,7 +15,7 @@ _STEP = 1e-6
 
 @dataclass(frozen=True)
 class ThresholdPolicy(Policy):
-    """One threshold for all rows or, with a cost, the probability at which each row's offer pays."""
+    """One threshold for all rows or, with costs, the probability at which a yes pays for each row."""
 
     kind = "threshold"
     settings = ("threshold", "pin")
@@ -36,16 +36,20 @@ class ThresholdPolicy(Policy):
 
     @property
     def flags(self) -> str:
+        if self.mistakes:
+            return "--false-positive-cost"
         return "--offer-cost" if self.cost else f"--threshold {self.threshold:g}"
 
     def meaning(self, outcome: str) -> str:
         if self.cost:
             return "A yes is a row that is worth an offer."
+        if self.mistakes:
+            return f"A yes is a row so likely to show that {outcome} that a no is expected to cost more."
         return f"A yes is a row for which the model expects that {outcome}."
 
     @property
     def rule(self) -> Self:
-        return replace(self.in_no_dialect() if self.cost else super().rule, pin=False)
+        return replace(self.in_no_dialect() if self.cost or self.mistakes else super().rule, pin=False)
 
     def decide(self, probability: Floats, rows: Rows | None = None) -> Actions:
         return self._margin(probability, rows) >= 0
@@ -79,10 +83,15 @@ class ThresholdPolicy(Policy):
 
     def thresholds(self, rows: Rows | None = None) -> Floats:
         """Return the threshold, or each row's. It is infinite where nothing is at stake or an amount is missing."""
-        if not (self.value and self.cost):
+        if rows is not None and self.mistakes:
+            # A yes costs (1 - p) a and a no costs p b, which are equal at p = a / (a + b).
+            cost, wrong_no = (np.maximum(amount.of(rows), 0) for amount in self.mistakes)
+            saved = np.where(wrong_no > 0, cost + wrong_no, 0.0)
+        elif rows is not None and self.value and self.cost:
+            saved, cost = self.value.of(rows) * self.success, self.cost.of(rows)
+        else:
+            assert not (self.mistakes or self.cost), "a threshold from amounts needs the rows"
             return np.array(self.threshold)
-        assert rows is not None
-        saved, cost = self.value.of(rows) * self.success, self.cost.of(rows)
         return np.divide(cost, saved, out=np.full(len(rows), np.inf), where=(saved > 0) & ~np.isnan(cost))
 
     def _margin(self, probability: Floats, rows: Rows | None) -> Floats:

@@ -92,11 +92,13 @@ class Rows:
     """Rows read by a contract. The key is the column, so two versions can read one name in two ways.
 
     Where they are a sample, `whole` is the number of rows that they stand for, which a list of fixed size must know.
+    Any `counts` say how many of those each stands for, so that it takes as much of a list.
     """
 
     values: dict[Column, Any]
     count: int
     whole: int | None = None
+    counts: Floats | None = None
 
     def __len__(self) -> int:
         return self.count
@@ -118,7 +120,8 @@ class Rows:
 
     def take(self, positions: Indices) -> "Rows":
         """Return the rows at these positions."""
-        return Rows({column: values[positions] for column, values in self.values.items()}, len(positions), self.whole)
+        values = {column: values[positions] for column, values in self.values.items()}
+        return Rows(values, len(positions), self.whole, None if self.counts is None else self.counts[positions])
 
 
 def find(frame: pd.DataFrame, names: Iterable[str], hint: str | None = None) -> list[Any]:
