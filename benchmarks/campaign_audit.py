@@ -15,6 +15,7 @@ from churngate.auditing.audit import Auditor
 from churngate.auditing.joining import Timing, join
 from churngate.auditing.outcomes import read_outcomes
 from churngate.auditing.periods import Periods
+from churngate.auditing.segments import LedgerSegments
 from churngate.auditing.terms import Terms
 from churngate.auditing.versions import ServedVersion
 from churngate.data.release import Release, logged_scores
@@ -110,7 +111,10 @@ def audited(rows, cost, treated=None, segments=()):
         chosen = entries["time"].between(first, last)
         return entries[chosen].reset_index(drop=True), rows.loc[chosen, ["worth"]].reset_index(drop=True)
 
-    return Auditor(joined, versions, notes, terms=Terms(segments=segments, table=table)).audit("subs", 1, periods, read)
+    auditor = Auditor(
+        joined, versions, notes, terms=Terms(table=table), segments=LedgerSegments(segments, table, outcomes)
+    )
+    return auditor.audit("subs", 1, periods, read)
 
 
 def trial(design, offer, rng):

@@ -77,7 +77,7 @@ def test_saving_a_customer_of_negative_value_is_a_loss():
 
 def test_arms_are_compared_as_drawn_and_only_the_offers_that_were_sent_are_paid_for():
     rows = campaign("works for some", ids=20_000, sent=0.6, controls=(0.3,), level=-1)
-    audit = audited(rows, 10, "offered", ("plan", "region"))
+    audit = audited(rows, 10, "offered", ("plan",))
     found, saved, sent = audit.campaign.overall, rows["alone"] & ~rows["left"], rows[rows["offered"]]
     assert (found.offers, found.cost) == (len(sent), pytest.approx(10 * len(sent)))
     assert found.effect.estimate == pytest.approx(found.saved.estimate / len(sent))
@@ -89,7 +89,7 @@ def test_arms_are_compared_as_drawn_and_only_the_offers_that_were_sent_are_paid_
     assert 0 < profit["low"] < rows["worth"][saved].sum() - found.cost < profit["high"]
     text = repr(AuditResult(**vars(audit)))
     assert text.startswith("subs: the campaign paid") and "declared 50%, which is too high" in text
-    assert 'the segment column "region"' in text
+    assert '"plan" is read from the outcomes' in text
     # The model's figures are of the risk if left alone, and not of what the offers left of it.
     last = rows[(rows["month"] == 1) & (rows["chance"] > 0)]
     assert audit.periods[1].observed["precision"] == pytest.approx(last["left"][last["control"]].mean())

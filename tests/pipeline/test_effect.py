@@ -70,7 +70,8 @@ def test_a_column_that_arrives_or_leaves_is_at_the_top_and_is_what_scoring_deman
 
 def test_noise_in_tiny_segments_stays_out_of_the_top():
     frame = TABLE.assign(old=np.where(abs(TRUTH - 0.5) < 0.005, 1 - TRUTH, TRUTH), new=TRUTH, shop=TABLE.index % 100)
-    verdict = churngate.gate("column:old", "column:new", frame, target="left", segment=["shop"], max_brier_loss=0.001)
+    by_shop = {"segment": ["shop"], "categorical": ["shop"]}
+    verdict = churngate.gate("column:old", "column:new", frame, target="left", max_brier_loss=0.001, **by_shop)
     assert any(one.calibration.estimate > one.calibration.limit for one in verdict.segments)
     assert (verdict.advice.also, verdict.advice.step) == ((), "Nothing to do.")
 

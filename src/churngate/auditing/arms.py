@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from churngate.auditing.intervals import Estimate, Interval
+from churngate.metrics.intervals import Estimate, Interval
 from churngate.model.reading.cells import Flags, Floats, Indices
 
 

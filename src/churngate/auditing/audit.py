@@ -10,14 +10,16 @@ import pandas as pd
 
 from churngate.auditing.campaign import Campaign, measure
 from churngate.auditing.comparison import Comparison, compare
-from churngate.auditing.intervals import Interval
 from churngate.auditing.periods import Periods
 from churngate.auditing.results import Flips, HeldRows, PeriodResult, held_rows, period_result
+from churngate.auditing.segments import LedgerSegments
 from churngate.auditing.terms import Terms
 from churngate.auditing.versions import ServedVersion, may_have_learnt
 from churngate.data.treatment import Treatment
 from churngate.errors import DataError, StoredModelError, pluralize
+from churngate.gating.segments import Segment
 from churngate.gating.verdict import to_json_value
+from churngate.metrics.intervals import Interval
 from churngate.metrics.weights import RowWeights
 from churngate.model.policies.ties import order_by_hash
 
@@ -54,6 +56,7 @@ class Audit:
     comparisons: list[Comparison]
     held_rows: list[HeldRows]
     reliability: list[dict[str, float]]
+    segments: tuple[Segment, ...] = ()
     notes: list[str]
     data: str | None = None
     report: str | None = None
@@ -89,6 +92,7 @@ class Auditor:
     prior: float | None = None
     limit: float | None = None
     terms: Terms = field(default_factory=Terms)
+    segments: LedgerSegments = field(default_factory=LedgerSegments)
     results: list[PeriodResult] = field(default_factory=list)
     known: list[pd.DataFrame] = field(default_factory=list)
     offers: list[pd.DataFrame] = field(default_factory=list)
@@ -115,6 +119,7 @@ class Auditor:
         self.learnt[version.number] += int(is_learnt.sum())
         treatment = _treatment(rows)
         rows = rows.assign(treated=treatment.treated, unknown=treatment.unknown, calibrated=rows["probability"])
+        rows = rows.assign(place=sum(result.rows for result in self.results) + np.arange(len(rows)), flips=np.nan)
         joined, rows = rows, rows.assign(label=rows["label"].mask(is_learnt))
         self._add_offers(period, version, joined if version.only_shares_cells(self.terms.table) else rows, cells)
         # A control is a yes of the model's, although it was served a no.
@@ -130,7 +135,10 @@ class Auditor:
                 self.notes.append(f"version {version.previous} {cause}")
             else:
                 # With `pin`, the ledger's probability of a held row says nothing of its risk.
-                flips, rows = version.flips(old, new), rows.assign(calibrated=new.calibrated)
+                flips, rows = (
+                    version.flips(old, new),
+                    rows.assign(calibrated=new.calibrated, flips=new.differs_from(old).astype(float)),
+                )
                 scores = {
                     "new": new.calibrated,
                     "old": old.calibrated,
@@ -139,6 +147,7 @@ class Auditor:
                 }
                 judged = rows[["key", "label", "weight", "unknown"]].assign(**scores)
                 self.paired[version.fitted].append(judged[is_fair])
+        self.segments.add(rows, cells)
         self.results.append(period_result(period, version.number, rows, flips, self.limit))
         kept = ["key", "version", "label", "weight", "probability", "calibrated", "yes", "unheld_yes", "held"]
         self.known.append(rows.loc[rows["label"].notna(), kept])
@@ -148,7 +157,8 @@ class Auditor:
         rows = rows.assign(weight=self._weights(rows), period=period)
         # In a user's own trial, any row may be a control.
         is_kept = ((rows["chance"] > 0) | ("treated" in self.outcomes)).to_numpy()
-        kept = ["key", "period", "version", "label", "weight", "calibrated", "decision", "chance", "control", "treated"]
+        kept = ["key", "place", "period", "version", "label", "weight", "calibrated"]
+        kept += ["decision", "chance", "control", "treated"]
         offers = rows.loc[is_kept, kept].assign(value=np.nan, cost=np.nan, declared=np.nan)
         if (is_known := is_kept & rows["label"].notna().to_numpy()).any():
             policy = version.release.predictor.policy if version.release else None
@@ -168,7 +178,9 @@ class Auditor:
 
     def _concluded(self, name: str, champion: int | None) -> Audit:
         known, comparisons = pd.concat(self.known), []
-        campaign = measure(pd.concat(self.offers, ignore_index=True), self.terms.segments, self.notes)
+        offers = pd.concat(self.offers, ignore_index=True)
+        segmented = self.segments.segmented(self.notes, has_offers=bool(offers["treated"].any()))
+        campaign = measure(offers, segmented, self.notes)
         alone = known[known["weight"] > 0]
         previous_of = {version.fitted: version.previous for version in self.versions.values()}
         for fitted, parts in sorted(self.paired.items()):
@@ -204,6 +216,7 @@ class Auditor:
             comparisons=comparisons,
             held_rows=[held for number, rows in alone.groupby("version") for held in held_rows(rows, int(str(number)))],
             reliability=_reliability(alone),
+            segments=self.segments.measure(segmented, self.limit),
             notes=list(dict.fromkeys(self.notes)),
         )
 

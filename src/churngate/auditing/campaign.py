@@ -1,6 +1,6 @@
 """Did the campaign pay? Find the offers that a control group stands for, and measure them: in all, and part by part."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Literal
@@ -9,11 +9,9 @@ import numpy as np
 import pandas as pd
 
 from churngate.auditing.arms import Arms, Effect
-from churngate.auditing.intervals import Interval
-from churngate.auditing.terms import SEGMENT
+from churngate.data.segments import Segmented
 from churngate.errors import pluralize, shorten
-from churngate.gating.segments import MOST_SEGMENTS
-from churngate.model.reading.cells import Categories
+from churngate.metrics.intervals import Interval
 
 Result = Literal["paid", "lost", "worked", "harmed", "unclear", "assumed", "unmeasured"]
 
@@ -58,10 +56,11 @@ class Campaign:
         return self.overall.profit if self.overall and not self.assumes else None
 
 
-def measure(rows: pd.DataFrame, segments: Sequence[str], notes: list[str]) -> Campaign | None:
+def measure(rows: pd.DataFrame, segmented: Segmented, notes: list[str]) -> Campaign | None:
     """Measure the offers, if there were any.
 
     `rows` are the ledger's entries, oldest first, with their terms, their `period` and whether each was `treated`.
+    An entry's `place` is where `segmented` has it.
     """
     is_known, is_drawn = rows["label"].notna(), (rows["chance"] > 0) & (rows["chance"] < 1)
     if not (rows["treated"] | is_drawn).any():
@@ -97,7 +96,7 @@ def measure(rows: pd.DataFrame, segments: Sequence[str], notes: list[str]) -> Ca
         waiting=waiting,
         unmeasured=unmeasured,
         by_risk=_parts(trial, "risk", _bands(trial["calibrated"], 5 if overall.controls >= _MANY_CONTROLS else 3)),
-        by_segment=[part for name in segments for part in _by_segment(trial, name, notes)],
+        by_segment=[part for name, values in segmented.items() for part in _by_segment(trial, name, values, notes)],
         by_period=_parts(trial, "period", pd.Categorical(trial["period"], trial["period"].unique())),
     )
 
@@ -141,18 +140,10 @@ def _bands(risks: pd.Series, count: int) -> pd.Categorical:
     return pd.Categorical.from_codes(np.searchsorted(edges, risks, side="right"), pd.Index(names))
 
 
-def _by_segment(trial: pd.DataFrame, name: str, notes: list[str]) -> list[Part]:
-    if SEGMENT + name not in trial:
-        notes.append(f'neither the ledger nor the outcomes have the segment column "{shorten(name)}"')
-        return []
-    codes, names = pd.factorize(trial[SEGMENT + name])
-    cells = Categories(codes, list(names)).merged()
-    if len(cells.names) > MOST_SEGMENTS:
-        notes.append(f'the segment column "{shorten(name)}" has over {MOST_SEGMENTS} values; group them in another')
-        return []
-    values = np.array([*cells.names, "(missing)"], dtype=object)[cells.codes]
-    parts = _parts(trial, name, pd.Categorical(values))
-    if lost := len(set(values)) - len(parts):
+def _by_segment(trial: pd.DataFrame, name: str, values: pd.Categorical, notes: list[str]) -> list[Part]:
+    own = values[trial["place"].to_numpy()].remove_unused_categories()
+    parts = _parts(trial, name, own)
+    if lost := len(own.categories) - len(parts):
         notes.append(f'left out {pluralize(lost, "value")} of "{shorten(name)}" with no controls, or no offers')
     return parts
 

@@ -1,30 +1,25 @@
-"""What an audit needs to know of each offer: the row's value, the cost, the declared success, and its segments."""
+"""What an audit needs to know of each offer: the row's value, the cost and the declared success."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
-from churngate.data.inference import category_column
 from churngate.errors import DataError, shorten
 from churngate.model.policies.kinds import DEFAULT_POLICY
 from churngate.model.policies.policy import Amount, Policy
 from churngate.model.reading.cells import Dialect, Floats
 from churngate.model.reading.columns import Column, cells_of, has_columns, read_rows
 
-# What comes before a segment column's name, among the columns that `Terms.of` returns.
-SEGMENT = "segment:"
-
 
 @dataclass(frozen=True, repr=False)
 class Terms:
-    """The audit's `own` amounts, for versions that have none, and the columns to report `segments` by.
+    """The audit's `own` amounts, for versions that have none.
 
     A column is taken from the ledger's cells, which the offer cannot have changed, and else from the outcomes' `table`.
     """
 
     own: Policy = DEFAULT_POLICY
-    segments: tuple[str, ...] = ()
     table: pd.DataFrame = field(default_factory=pd.DataFrame)
     dialect: Dialect = field(default_factory=Dialect)
 
@@ -38,11 +33,6 @@ class Terms:
             found[name] = self._amounts(amount, cells, lines, notes) if (amount := theirs or ours) else np.nan
             if theirs and ours and _written(theirs).casefold() != _written(ours).casefold():
                 notes.append(f"a version's own {name}, {_written(theirs)}, counts in place of {_written(ours)}")
-        for name in self.segments:
-            if (source := self._source(name, cells, lines, notes)) is not None:
-                column = category_column(name, cells_of(source, name), self.dialect)
-                read = read_rows(source, [column]).categories(column)
-                found[SEGMENT + name] = np.array([*read.names, None], dtype=object)[read.codes]
         return pd.DataFrame(found, index=lines.index)
 
     def _amounts(self, amount: Amount, cells: pd.DataFrame, lines: pd.Series, notes: list[str]) -> Floats:

@@ -107,6 +107,7 @@ class Settings(
             "pin": not (self.top or self.bands),
             "offer_success": self.value is not None,
             "max_segment_churn": bool(self.segment),
+            "favourable": self.min_segment_ratio is not None,
         }
         return {key for key, used in is_used.items() if not used}
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from churngate.data.segments import SegmentColumn
 from churngate.data.treatment import Treatment
 from churngate.model.chain import Link
 from churngate.model.policies.policy import Policy
@@ -40,7 +41,7 @@ class Dataset:
     rows: Rows
     labels: Floats
     features: tuple[Column, ...]
-    segments: tuple[Column, ...]
+    segments: tuple[SegmentColumn, ...]
     time: Column | None
     policy: Policy
     contract: Contract

@@ -17,6 +17,7 @@ from churngate.data.release import Release
 from churngate.data.roles import DROPPED_BEFORE, NOT_FEATURES, ColumnOptions, assign_roles, is_same_target
 from churngate.data.row_marks import as_counts, read_unseen, read_weights
 from churngate.data.screening import screen
+from churngate.data.segments import segment_columns
 from churngate.data.time_column import check_times, parse_delay, repeated_id_notes, without_young
 from churngate.errors import DataError, listing, shorten
 from churngate.model.packed import Packed
@@ -66,14 +67,16 @@ def prepare(
         y = without_young(whole[time_name], time, y, delay, notes)
         frame = whole[labelled := ~np.isnan(y)]
     policy = build_policy(policy_options, list(frame), lambda name: typer.column(name, "number").read_by(dialect))
-    segments = tuple(typer.column(name, "category").read_by(dialect) for name in options.segment)
+    segments = segment_columns(
+        frame, options.segment, dialect, options.categorical, None if options.redraft else champion
+    )
 
     champion = champion.for_table(frame, dialect) if champion else None
     scorer = challenger_scorer(challenger, frame, dialect, str(target), labels.positive) if challenger else None
     links = champion.links if champion else ()
     earlier_split = champion.contract.split_by if champion and champion.contract else ()
     earlier_split = earlier_split if has_columns(frame, [column.name for column in earlier_split]) else ()
-    others = [*policy.columns, *segments, *filter(None, [time]), *earlier_split]
+    others = [*policy.columns, *(one.column for one in segments), *filter(None, [time]), *earlier_split]
     others += [
         *(columns_needed(frame, champion.predictor) if champion and not options.champion_scores else ()),
         *(scorer.columns if scorer else ()),

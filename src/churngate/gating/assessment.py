@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from churngate.config import Settings
+from churngate.data.segments import SegmentColumn, segmented
 from churngate.data.splitting.splits import Part, Splits
 from churngate.gating.checks import CHECKS, check_of
-from churngate.gating.checks.calibration import Calibration
 from churngate.gating.checks.churn import Churn
 from churngate.gating.checks.turnover import turnover
 from churngate.gating.evidence import Evidence, Serve
 from churngate.gating.next_step import reason_for
 from churngate.gating.result import CheckResult
+from churngate.gating.segment_figures import Decided, Labelled, measure_segments
 from churngate.gating.segments import Segment, segments_of
 from churngate.gating.verdict import Verdict, outcome_of
 from churngate.metrics.bounds import ALPHA
@@ -24,7 +25,6 @@ from churngate.metrics.weights import RowWeights
 from churngate.model.policies.policy import Policy
 from churngate.model.predictor import Predictions, Predictor
 from churngate.model.reading.cells import Floats
-from churngate.model.reading.columns import Column
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,7 +51,7 @@ def assess(
     splits: Splits,
     new: Predictor,
     settings: Settings,
-    segment_columns: Sequence[Column] = (),
+    segment_columns: Sequence[SegmentColumn] = (),
     rehearsal: Predictor | None = None,
     alpha: float = ALPHA,
     serve: Serve | None = None,
@@ -63,7 +63,7 @@ def assess(
 
     def evidence_on(own: Splits, scored: Sequence[Predictions]) -> Evidence:
         probabilities, actions = [one.probability for one in scored], [one.action for one in scored]
-        segments = list(segments_of(own.gate, segment_columns))
+        segments = segments_of(own.gate, segment_columns)
         return Evidence(own, settings, new.policy, probabilities, actions, segments, alpha, serve=serve)
 
     name, rows = "challenger" if splits.gate.champion else "baseline", splits.churn_rows
@@ -71,7 +71,7 @@ def assess(
     judged, served = scored[0], scored[0 if rows is splits.gate else 1]
     evidence = evidence_on(splits, scored)
     results = _run(evidence, name, with_labels=False)
-    churn, segments = flip_rates(rows, served), tuple[Segment, ...]()
+    churn = flip_rates(rows, served)
     metrics: dict[str, dict[str, float]] = {"champion": {}, name: {}}
     if gate := _labelled(splits.gate, settings.prior):
         if rehearsal:
@@ -81,13 +81,13 @@ def assess(
         metrics = _summaries(gate, {"champion": gate.champion, name: judged} if gate.champion else {name: judged})
         labelled = replace(evidence_on(Splits(splits.train, gate), [judged]), metrics=metrics[name])
         results += _run(labelled, "rehearsal" if rehearsal else name, with_labels=True)
-        segments = _segments(labelled, evidence)
         if gate.champion:
             flips, right = judged.decision != gate.champion.decision, judged.decision == gate.labels
             churn["negative_flips"] = gate.weights.mean(flips & ~right)
             churn["positive_flips"] = gate.weights.mean(flips & right)
     if churn:
         metrics[name] |= {key: churn[key] for key in ("churn", "turnover")}
+    segments = _segments(segment_columns, evidence, scored[0], gate, judged)
     gate = gate or splits.gate
     rates = band_rates(new.policy, judged, gate.labels, gate.weights)
     bands = {"rates": rates, "migration": migration(rows, served)} if rates else {}
@@ -154,22 +154,23 @@ def _summaries(gate: Part, scored: dict[str, Predictions]) -> dict[str, dict[str
         return dict(zip(scored, found, strict=True))
 
 
-def _segments(judged: Evidence, served: Evidence) -> tuple[Segment, ...]:
-    """Return each segment's calibration and churn, which are reported whether or not they must pass."""
-    flips = Churn().in_segments(served) if served.rows.champion else []
-    churn = {(one.column, one.value): result for one, result in zip(served.segments, flips, strict=False)}
-    is_gated = judged.settings.gate_segments
+def _segments(
+    columns: Sequence[SegmentColumn], evidence: Evidence, served: Predictions, known: Part | None, judged: Predictions
+) -> tuple[Segment, ...]:
+    """Return each segment's figures on the gate rows, of which the `known` ones have labels that judged a model."""
+    if not columns:
+        return ()
+    rows, settings, labelled = evidence.rows, evidence.settings, None
+    decided = Decided(
+        rows.weights, served.decision, served.held, evidence.flips.astype(float) if rows.champion else None
+    )
+    if known:
+        at = known.among[1] if known.among else np.arange(len(known))
+        labelled = Labelled(at, known.weights, known.labels, judged.probability, judged.decision)
+    found = measure_segments(segmented(rows.rows, columns), decided, labelled, settings.max_calibration_error)
+    churn = Churn().in_segments(evidence) if rows.champion else [None] * len(found)
     return tuple(
-        Segment(
-            one.column,
-            one.value,
-            int(one.chosen.sum()),
-            one.caveat,
-            calibration,
-            churn.get((one.column, one.value)),
-            is_gated,
-        )
-        for one, calibration in zip(judged.segments, Calibration().in_segments(judged), strict=True)
+        replace(one, churn=own, is_gated=settings.gate_segments) for one, own in zip(found, churn, strict=True)
     )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from churngate.gating.assessment import Assessment, verdict_on
 from churngate.gating.checks import check_of
+from churngate.gating.checks.segment_ratio import SegmentRatio
 from churngate.gating.effect import decisions_of, with_outcomes
 from churngate.gating.feature_change import FeatureChange
 from churngate.gating.next_step import advise
@@ -36,7 +37,12 @@ def comparison_verdict(
 def _on_labels(found: Assessment) -> Iterator[str]:
     """Say what the labels of a table can show of two given models."""
     if np.isnan(found.gate.labels).all():
-        yield "with no labels only churn is checked; --target adds calibration and quality"
+        checked = (
+            "churn and the segment ratio are"
+            if any(one.name == SegmentRatio.name for one in found.checks)
+            else "churn is"
+        )
+        yield f"with no labels only {checked} checked; --target adds calibration and quality"
         return
     yield "every row is taken to be new to both models; rows that one learnt from flatter it"
     if (labelled := len(found.gate)) < (rows := len(found.churn_rows)):

@@ -22,8 +22,9 @@ class CheckResult:
     """One limit tested on some rows. `rows_needed` is the number of gate rows that would settle it.
 
     `name` is the check's, as in "churn", "population_churn" or "churn[region=north]". `judged` names the model that it
-    is about. `rule` is "drift" where the rule for rows in time order decided it. `outlook` is the status that those
-    rows would give, if the estimate stayed the same. `detail` says in words what the figures cannot.
+    is about. `rule` is "drift" where the rule for rows in time order decided it, and for `segment_ratio` the decision
+    that it compared. `outlook` is the status that those rows would give, if the estimate stayed the same. `detail` says
+    in words what the figures cannot.
     """
 
     name: str

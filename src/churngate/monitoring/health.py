@@ -12,10 +12,13 @@ from churngate.config import Settings
 from churngate.data.profile.distance import Distance, Drift
 from churngate.data.profile.profile import Profile
 from churngate.data.profile.references import Reference
+from churngate.data.segments import Segmented
 from churngate.data.treatment import Treatment
 from churngate.findings.detectors import detect
 from churngate.gating.assessment import band_rates
 from churngate.gating.result import CheckResult
+from churngate.gating.segment_figures import Decided, Labelled, measure_segments
+from churngate.gating.segments import Segment
 from churngate.gating.verdict import to_json_value
 from churngate.metrics.gain import profit_assumption
 from churngate.metrics.probabilities import list_metrics
@@ -29,6 +32,7 @@ from churngate.monitoring.labels_and_weights import Marks
 from churngate.monitoring.left_alone import LeftAlone, Treated
 from churngate.monitoring.performance import ASSUMES, Outcomes, outcomes, performance
 from churngate.monitoring.rates import Rate
+from churngate.monitoring.segments import fresh_segments
 
 FORMAT = 1
 
@@ -53,6 +57,7 @@ class Health:
     rates: list[Rate]
     bands: list[dict[str, Any]]
     top: dict[str, float]
+    segments: tuple[Segment, ...] = ()
     reference: str
     labelled_rows: int
     treated: Treated
@@ -120,7 +125,7 @@ def examine(
     ]
     if real and real.errs_more_than_expected:
         notes.append("the real error is well above the expected one, so do not rely on the expected figures")
-    total = marks.total(np.ones_like(known))
+    total, segmented = marks.total(np.ones_like(known)), fresh_segments(model, stored, frame, settings, notes)
     return Health(
         name=settings.model_name,
         champion=version,
@@ -133,6 +138,7 @@ def examine(
         rates=real.rates if real else [],
         bands=_bands(model, served, labels, weights, alone),
         top=_top(model, rows, served.decision, labels, alone) if model.policy.ranks_rows else {},
+        segments=_segments(segmented, served, labels, weights, alone, settings.max_calibration_error),
         reference=drift.reference.rows,
         labelled_rows=int(known.sum()),
         treated=alone.treated,
@@ -174,6 +180,21 @@ def _bands(
         return bands
     checked = band_rates(model.policy, served.take(at), labels[at], alone.weigh(weights))
     return [band | {"observed": own["observed"]} for band, own in zip(bands, checked, strict=True)]
+
+
+def _segments(
+    segmented: Segmented,
+    served: Predictions,
+    labels: Floats,
+    weights: RowWeights,
+    alone: LeftAlone,
+    limit: float | None,
+) -> tuple[Segment, ...]:
+    """Return each segment's decisions over all rows, and how they turned out on those that were left alone."""
+    labelled = None
+    if segmented and len(at := alone.at):
+        labelled = Labelled(at, alone.weigh(weights), labels[at], served.probability[at], served.decision[at])
+    return measure_segments(segmented, Decided(weights, served.decision, served.held), labelled, limit)
 
 
 def _nearest(

@@ -64,7 +64,7 @@ def log_model(
         profile["gate_memory"] = as_stored(Memory.of(hashes[splits.gate.positions], gate, on_gate.calibrated))
     learnt = Learnt.of(dataset, table.keys, columns)
     profile |= {"memory": as_stored(memory), "learnt": as_stored(learnt), "recipe": recipe_of(table, settings)}
-    profile["surprises"] = as_stored(splits.surprises)
+    profile |= {"surprises": as_stored(splits.surprises), "segments": as_stored(dataset.segments)}
     release = Release(model, None, model.contract, table.suite, profile, fingerprint_of(table, settings))
     runtime.store(release)
     return release

@@ -45,7 +45,8 @@ class Spent:
 
 def can_spend(champion: Predictor, settings: Settings) -> bool:
     """Tell whether a champion holds decisions, and only by limits that rows with no label or segment can judge."""
-    is_proved_otherwise = has_budget_with_labels(settings) or settings.max_error is not None or settings.gate_segments
+    needs_segments = settings.gate_segments or settings.min_segment_ratio is not None
+    is_proved_otherwise = has_budget_with_labels(settings) or settings.max_error is not None or needs_segments
     return isinstance(champion, Model) and champion.holds and not is_proved_otherwise
 
 

@@ -154,7 +154,7 @@ def train_challenger(
     table: ValidTable, splits: Splits, baseline: Baseline, settings: Settings, submit: SubmitFit, floor: float = 0.0
 ) -> Candidate:
     """Meet the churn budget."""
-    dataset, segments = table.dataset, list(segments_of(splits.gate, table.dataset.segments))
+    dataset, segments = table.dataset, segments_of(splits.gate, table.dataset.segments)
     budget = GateBudget(splits, floor=floor, settings=settings, policy=dataset.policy, segments=segments)
     candidate = choose_candidate(baseline, dataset.ancestors, settings.method, budget, submit)
     if chosen := candidate.chosen:

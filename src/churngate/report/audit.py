@@ -13,6 +13,7 @@ from churngate.report.audit_charts import audit_figures
 from churngate.report.blocks import Grid, Shown
 from churngate.report.page import TEMPLATES
 from churngate.report.panels import cut
+from churngate.report.segments import segment_blocks
 from churngate.report.text import percent, wrapped
 
 _NO_OFFERS = (
@@ -49,6 +50,7 @@ class AuditResult(Shown, Audit):
         notes = [wrapped(f"note: {note}", "      ") for note in [*self.notes, *_cautions(self)]]
         return [
             *blocks,
+            *segment_blocks(self.segments),
             *([wrapped(_about_offers(self))] if self.outcomes else []),
             "\n".join([*notes, f"report: {self.report}"]),
         ]
@@ -74,7 +76,7 @@ def audit_page(audit: Audit) -> str:
     headline = f"{audit.name}: {advice} version {version}" if version else f"{audit.name}: {audit.reason}"
     tables = {}
     if (campaign := audit.campaign) and campaign.overall:
-        parts = {"risk": campaign.by_risk, "segments": campaign.by_segment, "times": campaign.by_period}
+        parts = {"risk": campaign.by_risk, "parts": campaign.by_segment, "times": campaign.by_period}
         tables = {"overall": overall_table(campaign)} | {key: parts_table(some) for key, some in parts.items() if some}
         if not audit.command:
             headline = f"{audit.name}: {campaign.answer.partition(':')[0]}"

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 
 from churngate.auditing.campaign import Campaign, Part
-from churngate.auditing.intervals import Interval
 from churngate.errors import pluralize, shorten
+from churngate.metrics.intervals import Interval
 
 
 def overall_table(campaign: Campaign) -> list[list[str]]:

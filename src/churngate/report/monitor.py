@@ -13,6 +13,7 @@ from churngate.monitoring.rates import Rate
 from churngate.report.blocks import Grid, Shown
 from churngate.report.decisions import band_table, list_health
 from churngate.report.page import TEMPLATES
+from churngate.report.segments import segment_blocks
 from churngate.report.text import percent, wrapped, written
 
 _REFERENCES = {
@@ -63,6 +64,7 @@ class MonitorResult(Shown, Health):
         ]
         blocks += [Grid(band_table(self.bands), left=(0, 1))] if self.bands else []
         blocks += [wrapped(list_health(self.top))] if self.top else []
+        blocks += segment_blocks(self.segments)
         notes = [wrapped(f"note: {note}", "      ") for note in self.notes]
         return [*blocks, "\n".join([*notes, f"report: {self.report}"])]
 

@@ -19,6 +19,7 @@ from churngate.report.decisions import band_table
 from churngate.report.origin import Origin
 from churngate.report.overview import how_good, warning_in_brief, what_changes, what_happened
 from churngate.report.panels import cut
+from churngate.report.segments import limit_table, segment_findings, segment_table
 from churngate.report.summary import facts
 from churngate.report.text import now, percent, written
 
@@ -29,7 +30,8 @@ TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.globals |= {"percent": percent, "written": written, "now": now}
+TEMPLATES.globals |= {"percent": percent, "written": written, "now": now, "tiny": TINY}
+TEMPLATES.globals |= {one.__name__: one for one in (segment_table, segment_findings, limit_table)}
 
 
 def page(
@@ -62,7 +64,6 @@ def page(
         if "thresholds.csv" in files
         else [],
         bands=band_table(verdict.bands["rates"]) if verdict.bands else [],
-        tiny=TINY,
         validation=validation,
         dataset=dataset,
         settings=settings,

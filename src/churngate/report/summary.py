@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 from churngate.errors import shorten
 from churngate.findings.finding import Finding
 from churngate.gating.checks import check_of
+from churngate.gating.checks.segment_ratio import SegmentRatio
 from churngate.gating.result import CheckResult, distinct
 from churngate.gating.verdict import Verdict
 from churngate.report.decisions import band_table, decision_facts
 from churngate.report.overview import source_in_brief
+from churngate.report.segments import segment_blocks, segment_findings, segment_table
 from churngate.report.text import aligned, markdown_literal, wrapped
 
 _SHOWN_WARNINGS = 3
@@ -39,7 +41,7 @@ def facts(verdict: Verdict) -> list[str]:
         if timeline["half_life"]:
             line += f". A row's weight halves with every {timeline['half_life']:,} newer ones"
         lines.append(line)
-    lines += [*decision_facts(verdict), *_on_segments(verdict)]
+    lines += [*decision_facts(verdict), *_on_ratio(verdict)]
     if backlog.get("held"):
         cost = f"{backlog['error']:+.2%} in error"
         if "profit" in backlog:
@@ -51,16 +53,11 @@ def facts(verdict: Verdict) -> list[str]:
     return lines
 
 
-def _on_segments(verdict: Verdict) -> Iterator[str]:
-    """Name the segment with the most flips, and the one with the largest calibration error."""
-    for kind in ("churn", "calibration"):
-        if found := [(getattr(one, kind), one) for one in verdict.segments if getattr(one, kind)]:
-            result, segment = max(found, key=lambda pair: pair[0].estimate)
-            estimate, _, limit = check_of(result).figures(result, None)
-            yield (
-                f"{kind} by segment: at most {estimate}, against a limit of {limit}, on the {segment.rows:,} gate rows "
-                f"where {shorten(f'{segment.column}={segment.value}')}"
-            )
+def _on_ratio(verdict: Verdict) -> Iterator[str]:
+    """Say which decision the segment ratio compared."""
+    for result in verdict.checks:
+        if isinstance(check := check_of(result), SegmentRatio):
+            yield check.say("segment_ratio compares the {outcome}, as favourable: {pair}", result, verdict.context)
 
 
 def effect_lines(verdict: Verdict) -> list[str]:
@@ -87,6 +84,8 @@ def as_text(verdict: Verdict) -> str:
         lines += ["", aligned(check_table(verdict, shown)), ""]
     if verdict.bands:
         lines += [aligned(band_table(verdict.bands["rates"]), left=(0, 1)), ""]
+    if verdict.segments:
+        lines += [*map(str, segment_blocks(verdict.segments)), ""]
     lines += map(wrapped, facts(verdict))
     lines += [wrapped(f"note: {note}", "      ") for note in verdict.notes]
     return "\n".join([*lines, f"report: {verdict.report}"] if verdict.report else lines)
@@ -121,7 +120,10 @@ def as_markdown(verdict: Verdict, *, for_forms: bool = False) -> str:
         lines += _markdown_table(check_table(verdict, distinct(verdict.checks)))
     if verdict.bands:
         lines += _markdown_table(band_table(verdict.bands["rates"]))
-    return "\n".join(lines + [f"- {markdown_literal(note)}" for note in (*facts(verdict), *verdict.notes)])
+    if verdict.segments:
+        lines += ["By segment, in % with 95% margins:", "", *_markdown_table(segment_table(verdict.segments))]
+    remarks = (*segment_findings(verdict.segments), *facts(verdict), *verdict.notes)
+    return "\n".join(lines + [f"- {markdown_literal(remark)}" for remark in remarks])
 
 
 def _markdown_table(table: Sequence[Sequence[str]]) -> list[str]:

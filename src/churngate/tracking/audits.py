@@ -14,6 +14,7 @@ def log_audit(run: Run, audit: Audit, page: bytes) -> None:
     run.log_files({"audit.html": page})
     run.log_tags({"outcome": audit.outcome, f"{_PREFIX}champion": audit.champion})
     run.log_values({f"{_PREFIX}rows": audit.rows, f"{_PREFIX}outcomes": audit.outcomes}, map(_figures, audit.periods))
+    run.log_segments(audit.segments, _PREFIX)
     if campaign := audit.campaign:
         run.log_tags({f"{_PREFIX}campaign": campaign.result})
     if campaign and campaign.overall:

@@ -38,3 +38,4 @@ def log_check(run: Run, check: PastCheck, health: Health, page: bytes) -> None:
     if health.profit_assumes:
         run.log_tags({f"{_PREFIX}profit_assumes": health.profit_assumes})
     run.log_values({_PREFIX + key: value for key, value in check.figures.items()}, at=check.number)
+    run.log_segments(health.segments, _PREFIX, check.number)

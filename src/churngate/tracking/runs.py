@@ -3,14 +3,15 @@
 import json
 import math
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import redirect_stdout
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import pandas as pd
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
@@ -19,6 +20,7 @@ from churngate.config import Settings
 from churngate.config.environment import mlflow_ui
 from churngate.config.groups.training import KINDS
 from churngate.errors import SettingsError
+from churngate.gating.segments import Segment
 from churngate.gating.verdict import Verdict, to_json_value
 from churngate.tracking.client import artifact_location
 from churngate.training.stability.search import Trial
@@ -113,6 +115,16 @@ class Run:
             if t.method != "hold"
         ]
         self.log_values(values, steps)
+        self.log_segments(verdict.segments)
+
+    def log_segments(self, segments: Sequence[Segment], prefix: str = "", at: int = 0) -> None:
+        """Log the segments as a table, since a metric's key would refuse their names, and their lowest ratios."""
+        if not segments:
+            return
+        table = pd.json_normalize([{k: v for k, v in asdict(one).items() if v is not None} for one in segments])
+        self.client.log_table(self.id, table, "segments.json")
+        lowest = table.loc[table["is_compared"], ["yes_ratio", "no_ratio"]].min()
+        self.log_values({f"{prefix}segments/{key}": value for key, value in lowest.items()}, at=at)
 
     def end(self, status: str) -> None:
         """Mark the run FINISHED, FAILED or KILLED."""

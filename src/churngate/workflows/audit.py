@@ -12,6 +12,7 @@ from churngate.auditing.audit import Audit, Auditor
 from churngate.auditing.joining import Timing, check_ids, join
 from churngate.auditing.outcomes import read_outcomes
 from churngate.auditing.periods import Periods
+from churngate.auditing.segments import LedgerSegments
 from churngate.auditing.terms import Terms
 from churngate.config import Settings
 from churngate.config.environment import home
@@ -75,8 +76,9 @@ def examine(settings: Settings, given: InMemory) -> Audit:
     latest = _written(source) if layout.dated else float(periods.last[-1])
     joined = join(scorings, outcomes, Timing(periods, parse_delay(settings.label_delay, clock), latest), notes)
     own = build_policy(settings, list(frame), lambda name: Column(name, "number"))
-    terms = Terms(own, settings.segment, frame, contract.dialect)
-    auditor = Auditor(joined, served, notes, settings.prior, settings.max_calibration_error, terms)
+    terms = Terms(own, frame, contract.dialect)
+    segments = LedgerSegments(settings.segment, frame, outcomes, contract.dialect, settings.categorical, release)
+    auditor = Auditor(joined, served, notes, settings.prior, settings.max_calibration_error, terms, segments)
     found = auditor.audit(settings.model_name, versions.champion, periods, partial(_period, ledger, layout))
     return replace(found, data=describe_source(source))
 

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from churngate.config import Settings
-from churngate.data.inference import category_column
+from churngate.data.inference import inherited_dialect
 from churngate.data.labels import known_labels, read_labels
 from churngate.data.policy import build_policy
 from churngate.data.release import Release, logged_scores
 from churngate.data.row_marks import as_counts, read_weights
+from churngate.data.segments import SegmentColumn, remembered, segment_columns
 from churngate.data.splitting.keys import checked_ids, groups_of, keys_of_ids
 from churngate.data.splitting.splits import Part, Splits
 from churngate.data.treatment import Treatment
@@ -70,7 +71,7 @@ def compare(old_model: Any, new_model: Any, source: TableSource, settings: Setti
         )
     order = after.policy.tie_order(frame, id_name, settings.target, contract.target if contract else None)
     frame, labels, counts = frame.iloc[order], labels[order], None if counts is None else counts[order]
-    segments = [category_column(name, cells_of(frame, name, "check --segment"), dialect) for name in settings.segment]
+    segments = _segments(frame, settings, new if remembered(new.profile) or not old.contract else old)
     groups = groups_of(keys_of_ids(checked_ids(cells_of(frame, id_name, "check --id")))) if id_name else None
     weights = RowWeights.of(labels, settings.prior, groups, counts)
     notes = []
@@ -83,7 +84,9 @@ def compare(old_model: Any, new_model: Any, source: TableSource, settings: Setti
     rows = Part(
         frame,
         np.arange(len(frame)),
-        replace(read_rows(frame, [*segments, *priced.columns]), whole=len(frame), counts=counts),
+        replace(
+            read_rows(frame, [*(one.column for one in segments), *priced.columns]), whole=len(frame), counts=counts
+        ),
         labels,
         weights,
         before,
@@ -102,6 +105,14 @@ def compare(old_model: Any, new_model: Any, source: TableSource, settings: Setti
         notes.append(f"the old model decides by {before.policy.flags}, and the new by {after.policy.flags}")
     features = FeatureChange.between(before.scorer.columns if before.scorer else (), after)
     return comparison_verdict(assess(Splits(rows, rows), after, settings, segments), name, priced, features, notes)
+
+
+def _segments(frame: pd.DataFrame, settings: Settings, version: Release) -> tuple[SegmentColumn, ...]:
+    """Return the segment columns, read and cut as they were for a version that churngate trained."""
+    dialect = settings.select(Dialect)
+    if settings.segment and version.contract:
+        dialect = inherited_dialect(frame, dialect, version.contract.dialect, version.predictor.columns)
+    return segment_columns(frame, settings.segment, dialect, settings.categorical, version)
 
 
 def _labels(

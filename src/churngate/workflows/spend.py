@@ -72,7 +72,9 @@ def _with_budgets_of(fitted: Version, settings: Settings) -> Settings:
     limits = {f"max_{check['name']}": check["limit"] for check in fitted.record.checks}
     keys = limits.keys() & {"max_churn", "max_turnover", "max_negative_flips", "max_error"}
     own = {key: value for key in keys if (value := getattr(settings, key)) is not None}
-    return settings.model_copy(update={key: min(limits[key], own.get(key, limits[key])) for key in keys})
+    strictest = {key: min(limits[key], own.get(key, limits[key])) for key in keys}
+    floor = settings.min_segment_ratio or limits.get("max_segment_ratio")
+    return settings.model_copy(update=strictest | {"min_segment_ratio": floor})
 
 
 def release_rest(rest: Rest, registry: Registry, run: Run, orchestrator: Orchestrator) -> Verdict:

@@ -1,5 +1,7 @@
 """The settings of the gate."""
 
+from typing import Literal
+
 from churngate.config.strict import Group, Share, Texts, setting
 
 
@@ -30,8 +32,18 @@ class GateSettings(Group):
     max_ece: Share | None = setting(None, "Limit on the binned calibration error.", gt=0, le=1)
     min_auc: Share | None = setting(None, "Lower limit on the area under the ROC curve.", gt=0, lt=1)
     max_error: Share | None = setting(None, "Limit on the share of wrong decisions.", gt=0, le=1)
-    segment: Texts = setting((), "A column by whose values to report churn and calibration.", "COL")
+    segment: Texts = setting((), "A column by whose values, or ranges, to compare groups of rows.", "COL")
     gate_segments: bool = setting(False, "Make every segment pass churn and calibration too.", needs=("segment",))
     max_segment_churn: Share | None = setting(
         None, "Churn limit within a segment. Default: twice the budget.", ge=0, le=1
+    )
+    min_segment_ratio: Share | None = setting(
+        None,
+        "Lower limit on the lowest segment's share of favourable decisions over the highest's, such as 0.8.",
+        gt=0,
+        lt=1,
+        needs=("segment",),
+    )
+    favourable: Literal["yes", "no"] | None = setting(
+        None, "The decision that this ratio compares. Default: yes with `top` or `offer_cost`, and else no."
     )

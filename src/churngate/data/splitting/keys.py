@@ -77,7 +77,8 @@ def separate_coincident(units: Keys, content: Keys, labels: Floats) -> tuple[Key
 
 def fingerprint(dataset: Dataset, keys: RowKeys) -> str:
     """Return a digest of the rows as they are used: the same for every order and file format."""
-    others = [column for column in (*dataset.policy.columns, *dataset.segments, dataset.time) if column]
+    segments = [one.column for one in dataset.segments]
+    others = [column for column in (*dataset.policy.columns, *segments, dataset.time) if column]
     others += dataset.challenger.columns if dataset.challenger else ()
     rows = keys.identity + keys_of_rows(dataset.rows, others)
     for marks in (dataset.counts, dataset.unseen, dataset.treated):

@@ -9,6 +9,7 @@ from churngate.gating.checks.ece import Ece
 from churngate.gating.checks.error import Error
 from churngate.gating.checks.negative_flips import NegativeFlips
 from churngate.gating.checks.quality import Quality
+from churngate.gating.checks.segment_ratio import SegmentRatio
 from churngate.gating.checks.serving import Serving
 from churngate.gating.checks.surprise import NoSurprise
 from churngate.gating.checks.turnover import Turnover
@@ -24,6 +25,7 @@ CHECKS: tuple[Check, ...] = (
     Ece(),
     Auc(),
     Error(),
+    SegmentRatio(),
     AlwaysTreated(),
     NoSurprise(),
     Serving(),

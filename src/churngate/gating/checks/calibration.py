@@ -1,7 +1,7 @@
 """Calibration: whether the probabilities are true, by K, the largest gap over any range of them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from scipy.special import ndtri
@@ -11,6 +11,7 @@ from churngate.gating.advice import Advice
 from churngate.gating.checks.base import Check, Context
 from churngate.gating.evidence import Evidence
 from churngate.gating.result import CheckResult, Status, residual_error, settled, status_of
+from churngate.gating.segments import Members
 from churngate.metrics.bounds import ALPHA
 from churngate.metrics.probabilities import largest_gap
 from churngate.metrics.weights import RowWeights
@@ -58,19 +59,8 @@ class Calibration(Check):
         return replace(calibration_check(*scored, max(result.limit, eased), known=k), rule="drift", detail=detail)
 
     def in_segments(self, evidence: Evidence) -> list[CheckResult]:
-        rows = evidence.rows
-        rate = rows.weights.mean(rows.labels)
-        return [
-            calibration_check(
-                rows.labels[one.chosen],
-                evidence.probability[one.chosen],
-                rows.weights.where(one.chosen),
-                evidence.settings.max_calibration_error,
-                rarer_share=min(rate, 1 - rate),
-                alpha=ALPHA / len(evidence.segments),
-            )
-            for one in evidence.segments
-        ]
+        rows, limit = evidence.rows, evidence.settings.max_calibration_error
+        return calibration_by_segment(rows.labels, evidence.probability, rows.weights, evidence.segments, limit)
 
     def remedy(self, result: CheckResult, cause: str, context: Context) -> Advice:
         advice = context.left_to_a_person(cause)
@@ -96,6 +86,24 @@ class Calibration(Check):
 def default_calibration_limit(size: float, rarer_share: float) -> float:
     """Return 0.05, widened to `2 / sqrt(n)` (at most 0.10) on few rows, and at most half the rarer class."""
     return min(max(USUAL_LIMIT, min(0.10, 2 / math.sqrt(size))), rarer_share / 2)
+
+
+def calibration_by_segment(
+    labels: Floats, probability: Floats, weights: RowWeights, segments: Sequence[Members], limit: float | None
+) -> list[CheckResult]:
+    """Check K in each segment. They share the risk, and the default limit goes by the rarer class among all rows."""
+    rate = weights.mean(labels)
+    return [
+        calibration_check(
+            labels[one.chosen],
+            probability[one.chosen],
+            weights.where(one.chosen),
+            limit,
+            rarer_share=min(rate, 1 - rate),
+            alpha=ALPHA / len(segments),
+        )
+        for one in segments
+    ]
 
 
 def calibration_check(

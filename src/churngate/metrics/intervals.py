@@ -7,6 +7,7 @@ method of variance estimates recovery (MOVER). With one row for each id, a diffe
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
@@ -75,24 +76,27 @@ class Estimate:
         return Estimate(self.value - other.value, below, above, self.errors - other.errors)
 
     def over(self, other: "Estimate") -> Interval:
-        """Return the ratio of two amounts that cannot be negative. It has no upper limit if `other` may be 0.
-
-        A limit is the ratio r at which the interval of `self - r * other` just reaches 0, so it solves a quadratic.
-        """
+        """Return the ratio of two amounts that cannot be negative. It has no upper limit if `other` may be 0."""
         top, bottom, together = max(self.value, 0.0), max(other.value, 0.0), self._correlation(other)
-
-        def terms(own: float, theirs: float) -> tuple[float, float, float]:
-            square, linear, constant = bottom**2 - theirs**2, top * bottom - together * own * theirs, top**2 - own**2
-            return square, linear + np.sqrt(max(linear**2 - square * constant, 0)), constant
-
-        _, root, constant = terms(self.below, other.above)
-        low = constant / root if constant > 0 and root > 0 else 0.0
-        square, root, _ = terms(self.above, other.below)
-        high = root / square if square > 1e-15 else np.inf
-        return Interval(top / bottom if bottom else np.nan, float(low), float(high))
+        low = float(lowest_ratio(top, self.below, bottom, other.above, together))
+        inverse = float(lowest_ratio(bottom, other.below, top, self.above, together))
+        return Interval(top / bottom if bottom else np.nan, low, 1 / inverse if inverse else np.inf)
 
     def _correlation(self, other: "Estimate") -> float:
         """Return the correlation less its standard error: it narrows an interval, and a few ids can overstate it."""
         products = self.errors * other.errors
         scale = np.linalg.norm(self.errors) * np.linalg.norm(other.errors)
         return max(float((products.sum() - np.linalg.norm(products)) / scale), -1.0) if scale > 1e-18 else 0.0
+
+
+def lowest_ratio(top: Any, below: Any, bottom: Any, above: Any, correlation: float = 0.0) -> Floats:
+    """Return the lower limit of `top / bottom`, whose own limits are so far `below` the one and `above` the other.
+
+    It is the ratio r at which the lower limit of `top - r * bottom` is 0, so it solves a quadratic. Arrays broadcast.
+
+    >>> float(lowest_ratio(0.4, 0.1, 0.5, 0.0).round(3))
+    0.6
+    """
+    square, linear, constant = bottom**2 - above**2, top * bottom - correlation * below * above, top**2 - below**2
+    root = linear + np.sqrt(np.maximum(linear**2 - square * constant, 0))
+    return np.divide(constant, root, out=np.zeros(np.shape(root)), where=(constant > 1e-15) & (root > 0))
