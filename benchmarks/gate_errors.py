@@ -6,6 +6,7 @@ import pandas as pd
 
 from benchmarks.common import each, parser, retrain, show
 from benchmarks.generated import few_distinct_rows, noise
+from benchmarks.segment_errors import segment_errors
 from benchmarks.simulation import JUST, World, band_trials, pass_rates
 
 
@@ -47,4 +48,6 @@ if __name__ == "__main__":
         {"case": case.__name__} | pd.DataFrame(each(case, product(range(options.tables)))).mean().to_dict()
         for case in (repeated_rows, pure_noise)
     ]
-    show({"share of trials that pass": pd.DataFrame(simulated), "whole retrains": pd.DataFrame(whole)}, options.json)
+    tables = {"share of trials that pass": pd.DataFrame(simulated), "whole retrains": pd.DataFrame(whole)}
+    tables["segment_ratio at its floor"] = segment_errors(options.trials)
+    show(tables, options.json)

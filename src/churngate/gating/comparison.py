@@ -37,11 +37,8 @@ def comparison_verdict(
 def _on_labels(found: Assessment) -> Iterator[str]:
     """Say what the labels of a table can show of two given models."""
     if np.isnan(found.gate.labels).all():
-        checked = (
-            "churn and the segment ratio are"
-            if any(one.name == SegmentRatio.name for one in found.checks)
-            else "churn is"
-        )
+        has_ratio = any(one.name == SegmentRatio.name for one in found.checks)
+        checked = "churn and the segment ratio are" if has_ratio else "churn is"
         yield f"with no labels only {checked} checked; --target adds calibration and quality"
         return
     yield "every row is taken to be new to both models; rows that one learnt from flatter it"

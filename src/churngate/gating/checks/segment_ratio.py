@@ -58,11 +58,11 @@ class SegmentRatio(Check):
         return result.estimate >= result.limit
 
     def words(self, result: CheckResult, context: Context) -> dict[str, str]:
-        own = {"outcome": _WORDS[str(result.rule)], "pair": str(result.detail).partition("\n")[0]}
-        return super().words(result, context) | own
+        outcome, pair = "yeses" if result.rule == "yes" else "noes", (result.detail or "").partition("\n")[0]
+        return super().words(result, context) | {"outcome": outcome, "pair": pair}
 
     def cautions(self, result: CheckResult) -> Iterator[str]:
-        yield from str(result.detail).split("\n")[1:]
+        yield from (result.detail or "").split("\n")[1:]
 
     def remedy(self, result: CheckResult, cause: str, context: Context) -> Advice:
         step = (
