@@ -35,7 +35,7 @@ class SegmentRatio(Check):
         "The {outcome} are taken to be the favourable decisions. Here the limit is a floor."
     )
     finding = "{its} ratio of {outcome} is {estimate}, against a floor of {limit} ({pair})"
-    claim = "every segment gets at least {limit} times the highest share of {outcome} ({pair})"
+    claim = "{it} gives every segment at least {limit} times the highest share of {outcome} ({pair})"
     fault = "{it} gives one segment a smaller share of {outcome} than was allowed"
 
     def measure(self, evidence: Evidence, limit: float) -> CheckResult:
