@@ -13,8 +13,11 @@ from .packed import Packed
 from .trees import Tree, boosted_file, forest_file
 
 
-def portable(kind: str, fitted: Any, *others: Any) -> Packed:
-    """Return a file that gives an estimator's scores. Of several boosters or networks, it has the mean log odds."""
+def portable(kind: str, fitted: Any, *others: Any, shares: Sequence[float] | None = None) -> Packed:
+    """Return a file that gives an estimator's scores. Of several boosters or networks, it has the mean log odds.
+
+    Boosters may have unequal `shares` of that mean.
+    """
     members = (fitted, *others)
     if kind == "linear":
         return Packed("npz", layers_file([fitted.coef_.T], [fitted.intercept_]))
@@ -23,8 +26,9 @@ def portable(kind: str, fitted: Any, *others: Any) -> Packed:
     if kind == "forest":
         content = forest_file([_forest_tree(member.tree_) for member in fitted.estimators_], fitted.n_features_in_)
     else:
-        trees = [_boosted_tree(tree.nodes, 1 / len(members)) for one in members for (tree,) in one._predictors]
-        intercept = sum(one._baseline_prediction.item() for one in members) / len(members)
+        weighted = list(zip(members, shares or [1 / len(members)] * len(members), strict=True))
+        trees = [_boosted_tree(tree.nodes, share) for one, share in weighted for (tree,) in one._predictors]
+        intercept = sum(one._baseline_prediction.item() * share for one, share in weighted)
         content = boosted_file(trees, fitted.n_features_in_, intercept)
     return Packed("onnx", content, ("onnxruntime",))
 

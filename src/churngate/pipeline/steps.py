@@ -129,7 +129,7 @@ def calibrate(trained: Trained, table: ValidTable, train: Part) -> Baseline:
     say(
         f"calibrated {'the best, ' + fit.scorer.kind if len(trained.fits) > 1 else 'it'}: {fit.scorer.calibration.kind}"
     )
-    return _as_baseline(table, train, data, fit.scorer)
+    return replace(_as_baseline(table, train, data, fit.scorer), fit=fit)
 
 
 def calibrate_challenger(table: ValidTable, train: Part, spec: FitSpec) -> Baseline:
@@ -177,7 +177,8 @@ def refit(
     rows = splits.refit
     assert rows is not None and baseline.data is not None
     data = fits.encode(baseline.data.spec, rows, table.dataset.features, age_weights(rows.times, half_life))
-    final = _as_baseline(table, rows, data, fits.calibrate(data, submit(data, None)()).scorer)
+    fit = fits.calibrate(data, submit(data, None)())
+    final = replace(_as_baseline(table, rows, data, fit.scorer), fit=fit)
     say(f"fitted it again on all {len(rows):,} rows")
     return train_challenger(table, splits, final, settings, submit, floor_from(rehearsal, settings))
 

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 from scipy.special import expit, logit
+from sklearn._loss import HalfBinomialLoss
 from sklearn.ensemble import (
     HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
 )
@@ -93,21 +95,26 @@ def fit_estimator(spec: FitSpec, examples: Examples, unseen: Examples | None = N
         return fit_weighted(estimator, examples)
 
 
-def for_storage(spec: FitSpec, estimators: Sequence[Any], examples: Examples) -> Packed:
+def for_storage(
+    spec: FitSpec, estimators: Sequence[Any], examples: Examples, shares: Sequence[float] | None = None
+) -> Packed:
     """Return the mean of fitted estimators as it will be stored, so that the gate judges the very thing that is served.
 
-    The mean is of their log odds, since that is again a sum of trees or a network.
+    The mean is of their log odds, since that is again a sum of trees or a network. Boosted trees may have unequal
+    `shares`, which add up to 1.
     """
     if spec.estimator:
         return estimators[0]
     # A library's file and its private attributes may both take another meaning in a new version.
     rows, packed = examples.matrix[:_CHECKED_ROWS], None
     with suppress(AttributeError, LookupError, ValueError):
-        packed = mean_booster(estimators) if spec.kind in BOOSTERS else portable(spec.kind, *estimators)
+        is_booster = spec.kind in BOOSTERS
+        packed = mean_booster(estimators, shares) if is_booster else portable(spec.kind, *estimators, shares=shares)
     scores = np.array([raw_scores(estimator, rows) for estimator in estimators])
     # A score that has rounded to 0 or 1 has lost its log odds. XGBoost adds up in single precision.
     known = ((scores > _SATURATED) & (scores < 1 - _SATURATED)).all(axis=0)
-    mean, tolerance = expit(logit(scores[:, known]).mean(axis=0)), 1e-3 if spec.kind == "xgboost" else 1e-9
+    mean = expit(np.dot(shares or [1 / len(scores)] * len(scores), logit(scores[:, known])))
+    tolerance = 1e-3 if spec.kind == "xgboost" else 1e-9
     if not (packed and np.allclose(packed.predict(rows)[known], mean, rtol=0, atol=tolerance)):
         library = import_module(spec.kind if spec.kind in BOOSTERS else "sklearn")
         name = spec.kind if spec.kind in BOOSTERS else "scikit-learn"
@@ -119,13 +126,14 @@ def for_storage(spec: FitSpec, estimators: Sequence[Any], examples: Examples) ->
 
 
 def _fit_trees(options: dict[str, Any], examples: Examples, unseen: Examples | None) -> Any:
-    # A soft row is there twice, and both copies count towards the size of a leaf.
-    least = round(options["min_samples_leaf"] * (1 + examples.is_soft.mean()))
-    trees = HistGradientBoostingClassifier(
-        **options | {"early_stopping": unseen is not None, "min_samples_leaf": least}
-    )
-    watched = dict(zip(("X_val", "y_val", "sample_weight_val"), unseen.as_labels(), strict=True)) if unseen else {}
-    matrix, labels, weights = examples.as_labels()
+    options = options | {"early_stopping": unseen is not None}
+    if examples.is_soft.any():
+        # With the classifier's loss, the regressor takes a soft target as it is. The classifier needs each row twice.
+        trees = HistGradientBoostingRegressor(HalfBinomialLoss(), **options)
+    else:
+        trees = HistGradientBoostingClassifier(**options)
+    watched = {"X_val": unseen.matrix, "y_val": unseen.target, "sample_weight_val": unseen.weights} if unseen else {}
+    matrix, labels, weights = examples.matrix, examples.target, examples.weights
     # scikit-learn cannot bin a column with no value, which a sparse one may have in some folds.
     if (empty := np.isnan(matrix).all(axis=0)).any():
         matrix = np.where(empty, 0.0, matrix)

@@ -30,7 +30,8 @@ Target = Literal["hard", "soft"]
 class TrainingData:
     """What every fit of one kind of model needs, built once.
 
-    `held_out` names the folds that are scored unseen. With `refit`, what is served is a further fit to all the rows.
+    `held_out` names the folds that are scored unseen. With `refit`, or with no such fold, what is served is a fit to
+    all the rows.
     """
 
     spec: FitSpec
@@ -61,12 +62,16 @@ class Distillation:
 
 @dataclass(frozen=True, repr=False)
 class Fit:
-    """A scorer, and the raw `scores` of the held-out `rows`. Calibrating it sets their Brier score."""
+    """A scorer, and the raw `scores` of the held-out `rows`. Calibrating it sets their Brier score.
+
+    `members` are the fitted estimators whose mean the scorer has.
+    """
 
     scorer: Scorer
     rows: Indices
     scores: Floats
     brier: float = np.nan
+    members: Sequence[Any] = ()
 
 
 # Begins a fit, here or on a cluster, and returns a function that gives its result.
@@ -118,22 +123,33 @@ def fit(data: TrainingData, distillation: Distillation | None) -> Fit:
     # Only scikit-learn's boosting is known to be safe in threads, and to let go of Python's lock for long enough.
     at_once = fits_at_once(examples.matrix.size) if data.spec.kind == "trees" else 1
     with ThreadPoolExecutor(at_once) as pool:
-        rows, scores, fitted = zip(*(pool.map if at_once > 1 else map)(without, data.held_out), strict=True)
-    estimators = list(fitted)
+        folds = list((pool.map if at_once > 1 else map)(without, data.held_out))
+    estimators = [estimator for _, _, estimator in folds]
     with threads_for(data.spec, examples):
-        if not is_averaged(data.spec):
-            estimators = [fit_estimator(data.spec, examples) if data.refit else estimators[0]]
+        if data.refit or not folds:
+            estimators = [fit_estimator(data.spec, examples)]
+        elif not is_averaged(data.spec):
+            estimators = estimators[:1]
         scorer = Scorer(data.spec.kind, data.encoder, for_storage(data.spec, estimators, examples), Calibration())
-    return Fit(scorer, np.concatenate(rows), np.concatenate(scores))
+    rows = np.concatenate([np.empty(0, np.intp), *(rows for rows, _, _ in folds)])
+    scores = np.concatenate([np.empty(0), *(scores for _, scores, _ in folds)])
+    return Fit(scorer, rows, scores, members=estimators if is_averaged(data.spec) else ())
+
+
+def calibration_for(
+    spec: FitSpec, scores: Floats, labels: Floats | Indices, weights: Floats | None, groups: Indices | None = None
+) -> Calibration:
+    """Fit the calibrator that a spec asks for."""
+    options: dict[str, Any] = {"prior": spec.prior, "edges": spec.bayes_edges}
+    return fit_calibration(scores, labels, spec.calibration, groups=groups, weights=weights, **options)
 
 
 def calibrate(data: TrainingData, raw: Fit) -> Fit:
     """Fit the calibrator to the held-out scores."""
-    spec, labels = data.spec, data.examples.target[raw.rows]
+    labels = data.examples.target[raw.rows]
     weights = None if data.examples.weights is None else data.examples.weights[raw.rows]
     groups = None if data.groups is None else data.groups[raw.rows]
-    options: dict[str, Any] = {"prior": spec.prior, "edges": spec.bayes_edges, "groups": groups, "weights": weights}
-    calibration = fit_calibration(raw.scores, labels, spec.calibration, **options)
+    calibration = calibration_for(data.spec, raw.scores, labels, weights, groups)
     # Without the shift to the prior, which these rows were not drawn at.
     probability = calibrated(replace(calibration, shift=0.0), raw.scores)
     brier = float(np.average((labels - probability) ** 2, weights=weights))
@@ -147,6 +163,6 @@ def calibrate_foreign(spec: FitSpec, scorer: Scorer, train: Part) -> Scorer:
         raise SettingsError(
             "the challenger gives only 0 and 1, and no probabilities", "log a model that gives the probability of a yes"
         )
-    options: dict[str, Any] = {"prior": _prior(spec, train), "edges": spec.bayes_edges, "groups": train.weights.groups}
-    calibration = fit_calibration(scores, train.labels, spec.calibration, weights=train.counts, **options)
+    spec = replace(spec, prior=_prior(spec, train))
+    calibration = calibration_for(spec, scores, train.labels, train.counts, train.weights.groups)
     return replace(scorer, kind=spec.kind, calibration=calibration)

@@ -1,6 +1,6 @@
 """Make the one candidate that the gate will see."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,7 +14,8 @@ from churngate.model.policies.policy import Actions
 from churngate.model.predictor import Predictions
 from churngate.model.reading.cells import Floats
 from churngate.model.scoring import Model
-from churngate.training.fits import Distillation, SubmitFit, Target, TrainingData, calibrate
+from churngate.training.fits import Distillation, Fit, SubmitFit, Target, TrainingData, calibrate
+from churngate.training.mixing import PENALTIES, Mixer
 from churngate.training.stability.budget import Budget
 from churngate.training.stability.hold import Bands, holding, prune
 from churngate.training.stability.search import MULTIPLIERS, Trial, best, least_lean, search
@@ -26,11 +27,12 @@ _STANDALONE_CHOICES = 1 + 4 * len(MULTIPLIERS)
 
 @dataclass(frozen=True, repr=False)
 class Baseline:
-    """The plain retrain, and the rows that it was fitted to. A model that was not trained in this run has no `data`."""
+    """The plain retrain, and the rows that it was fitted to. One that was not trained here has no `data` or `fit`."""
 
     model: Model
     train: Part
     data: TrainingData | None
+    fit: Fit | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,7 +69,9 @@ def choose_candidate(
     chosen = unconstrained = _trial("baseline", 0.0, (link,), own[0], decisions, budget)
     trials = _hold_trials(link, own, ancestors, budget) if ancestors and way != "baseline" else []
     if way != "baseline" and not unconstrained.within_budget:
-        searched = trials[:1] if way == "hold" else _standalone_trials(baseline, budget, unconstrained, submit)
+        searched = (
+            trials[:1] if way == "hold" else _standalone_trials(baseline, ancestors, budget, unconstrained, submit)
+        )
         chosen, trials = best(searched), trials if way == "hold" else [*searched, *trials]
     model = baseline.model if chosen is unconstrained else replace(baseline.model, links=chosen.model)
     return Candidate(
@@ -113,15 +117,32 @@ def _hold_trials(link: Link, own: Sequence[Floats], ancestors: Sequence[Link], b
     return [trial(narrowest), *(trial(float(band)) for band in others if band != narrowest)]
 
 
-def _standalone_trials(baseline: Baseline, budget: Budget, unconstrained: Trial, submit: SubmitFit) -> list[Trial]:
+def _pulled_fits(
+    baseline: Baseline, ancestors: Sequence[Link], target: Target, submit: SubmitFit
+) -> Callable[[float], Fit]:
+    """Return a function that gives the calibrated fit for a multiplier."""
+    data, champion = baseline.data, baseline.train.champion
+    assert data is not None and baseline.fit is not None and champion is not None
+    # Decisions have no log odds to mix, and logged scores may be decisions too.
+    if data.spec.kind in PENALTIES and target == "soft" and not np.isin(champion.probability, (0, 1)).all():
+        teacher = next((link for link in ancestors[:1] if link.scorer.estimator.storage != "column"), None)
+        return Mixer.of(data, baseline.fit, baseline.train, teacher, submit).fit
+    return lambda multiplier: calibrate(data, submit(data, Distillation.towards(champion, multiplier, target))())
+
+
+def _standalone_trials(
+    baseline: Baseline, ancestors: Sequence[Link], budget: Budget, unconstrained: Trial, submit: SubmitFit
+) -> list[Trial]:
     """Search soft targets; then hard ones, for a linear model or where nothing else meets the budget."""
     data, link, sample = baseline.data, baseline.model.links[0], baseline.train.sample
     champion, policy = baseline.train.champion, link.policy
     assert data is not None and champion is not None
 
     def searched(target: Target, rivals: Sequence[Trial]) -> list[Trial]:
+        pulled = _pulled_fits(baseline, ancestors, target, submit)
+
         def trial(multiplier: float) -> Trial:
-            fit = calibrate(data, submit(data, Distillation.towards(champion, multiplier, target))())
+            fit = pulled(multiplier)
             own = [fit.scorer.probability(part.rows) for part in budget.parts]
 
             def leaning(lean: float) -> Trial:
