@@ -55,6 +55,7 @@ def run(data: Table, **settings: Any) -> Verdict:
 def predict(data: Table, *, name: str, version: int | None = None, **settings: Any) -> pd.DataFrame:
     """Score a table with the champion, or with `version`. A DataFrame's results have its index.
 
+    With `reasons=K`, each row gets the K columns that raise its probability most, as `reason_1` and on.
     With `record`, the results' `attrs["changes"]` says who joined and left since the last scoring, by cause.
     With `control`, `attrs["control"]` has the size of the control group, and the size that it needs.
     """

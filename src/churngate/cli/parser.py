@@ -25,7 +25,7 @@ _SETTINGS: dict[str, tuple[str | type[Group], ...]] = {
     "run": ("name", "record", "ledger", *_RETRAINING, ReleaseSettings),
     "backtest": ("name", "max_changes", "cooldown", "record", *_RETRAINING),
     "gate": (*_COMPARING, "categorical"),
-    "predict": ("name", "id", "scheduler", LedgerSettings, Reading),
+    "predict": ("name", "id", "reasons", "scheduler", LedgerSettings, Reading),
     "flips": ("name", "id", "ledger", Reading),
     "erase": ("name", "ledger"),
     "history": ("name",),
@@ -40,7 +40,7 @@ _SETTINGS: dict[str, tuple[str | type[Group], ...]] = {
     "approve": ("name",),
     "rollback": ("name",),
     "adopt": ("name", "positive", "threshold"),
-    "serve": ("name", "record", "control", "ledger", "id", "max_request_mb"),
+    "serve": ("name", "reasons", "record", "control", "ledger", "id", "max_request_mb"),
     "up": ("name", "record", "control", "ledger", ServerSettings),
 }
 

@@ -15,6 +15,7 @@ from churngate.config.groups.operations import MonitorSettings, ServerSettings
 from churngate.config.groups.policy import PolicySettings
 from churngate.config.groups.reading import Reading
 from churngate.config.groups.release import ReleaseSettings
+from churngate.config.groups.scores import ScoreSettings
 from churngate.config.groups.table import ColumnSettings, ProjectSettings, RowSettings, ValidationSettings
 from churngate.config.groups.training import KINDS, TrainingSettings
 from churngate.config.strict import Group
@@ -32,8 +33,8 @@ _CONFLICTS = {
 
 
 class Settings(
-    Hyperparameters, ServerSettings, MonitorSettings, LedgerSettings, Reading, ValidationSettings, ReleaseSettings,
-    TrainingSettings, PolicySettings, GateSettings, ColumnSettings, RowSettings, ProjectSettings,
+    Hyperparameters, ServerSettings, MonitorSettings, LedgerSettings, ScoreSettings, Reading, ValidationSettings,
+    ReleaseSettings, TrainingSettings, PolicySettings, GateSettings, ColumnSettings, RowSettings, ProjectSettings,
 ):  # fmt: skip
     """Everything that one project's runs can be told. Pydantic lists the last group's keys first, and so do we."""
 

@@ -1,4 +1,4 @@
-"""Which columns matter to a scorer. Both methods only swap cells between rows, so they work for any model."""
+"""Which columns matter to a scorer. These methods only swap cells between rows, so they work for any model."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
+from churngate.model.calibration import FLOOR
 from churngate.model.probabilities import Scorer
 from churngate.model.reading.cells import Floats, Indices, normalize_name
-from churngate.model.reading.columns import Rows, names_of
+from churngate.model.reading.columns import Column, Rows, names_of
 
 # The cells that one call of a model scores, and the shuffled rows over which reliance is spread.
 _BATCH_CELLS, _RELIANCE_ROWS = 2_000_000, 15_000
@@ -29,23 +30,44 @@ def shapley_of_move(scorer: Scorer, rows: Rows, before: Indices, after: Indices)
     return _shapley(partial(_log_odds, scorer), names_of(scorer.columns), rows, after, before)
 
 
+def shapley_of_score(
+    score: Callable[[Rows], Floats], columns: Sequence[Column], rows: Rows, chosen: Indices, typical: Indices
+) -> Floats:
+    """Return, for the `chosen` rows, each column's Shapley value of a score's log odds against the `typical` rows'."""
+
+    def log_odds(mixed: Rows) -> Floats:
+        return logit(np.clip(score(mixed), FLOOR, 1 - FLOOR))
+
+    return _shapley(log_odds, [column.name for column in columns], rows, chosen, typical=typical).to_numpy()
+
+
 def _shapley(
-    value: Callable[[Rows], Floats], names: list[str], rows: Rows, chosen: Indices, starts: Indices | None = None
+    value: Callable[[Rows], Floats],
+    names: list[str],
+    rows: Rows,
+    chosen: Indices,
+    starts: Indices | None = None,
+    typical: Indices | None = None,
 ) -> pd.DataFrame:
     """Sample by permutation (Strumbelj and Kononenko, 2014).
 
-    Start from another row, by default a random one, move its cells to the explained row's one at a time, and credit
-    each step to its column. Each order is also walked backwards.
+    Start from another row, move its cells to the explained row's one at a time, and credit each step to its column.
+    Each order is also walked backwards. The other row is a random one, unless each chosen row has its own among
+    `starts`, or each walk its own among `typical`. Then a row's values do not depend on the rows beside it.
     """
     rng = np.random.default_rng(0)
     count, totals = len(names), np.zeros((len(chosen), len(names)))
-    places = [rng.permutation(count) for _ in range(int(np.clip(100 // (count + 1), 3, 8)))]
+    orders = int(np.clip(100 // (count + 1), 3, 8)) if typical is None else len(typical) // 2
+    places = [rng.permutation(count) for _ in range(orders)]
     places += [count - 1 - one for one in places]
     steps, some = np.arange(count + 1)[:, None], max(1, _BATCH_CELLS // (count + 1) ** 2)
     for start in range(0, len(chosen), some):
         own = chosen[start : start + some]
-        for place in places:
-            others = rng.integers(len(rows), size=len(own)) if starts is None else starts[start : start + some]
+        for walk, place in enumerate(places):
+            if typical is not None:
+                others = typical[walk : walk + 1]
+            else:
+                others = rng.integers(len(rows), size=len(own)) if starts is None else starts[start : start + some]
             mixed = _mixed(rows, names, [np.where(steps > at, own, others).ravel() for at in place])
             change = value(mixed).reshape(count + 1, len(own))
             totals[start : start + some] += np.diff(change, axis=0)[place].T

@@ -54,7 +54,7 @@ def _fields(flow: str, project: Settings) -> dict[str, _Field]:
             ),
             "version": _Field("Version", "Leave it empty for the champion, the model in use.", "integer"),
             "record": switch("Record", "Write the champion's decisions in the ledger.", project.record),
-            "overrides": more("--at 2025-03-31 --sheet May"),
+            "overrides": more("--reasons 3 --at 2025-03-31 --sheet May"),
         },
         "monitor": {
             "data": _Field(

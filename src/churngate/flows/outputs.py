@@ -3,13 +3,16 @@
 from contextlib import closing
 
 from churngate.config import Reading, Settings
+from churngate.config.groups.scores import MOST_REASONS
 from churngate.config.outputs import check_output, project_inputs, resolved
 from churngate.errors import ChurngateError, SettingsError
+from churngate.explaining.reasons import reason_names
 from churngate.model.policies.kinds import OUTPUT_NAMES
 from churngate.tables import read_batches, stores
 from churngate.tasks.step import step
 
-_RESULTS = {"probability", "decision", "held", "value_at_risk", "expected_gain", "previous", *OUTPUT_NAMES}
+_RESULTS = {"probability", "decision", "held", "value_at_risk", "expected_gain", "previous", "control", *OUTPUT_NAMES}
+_RESULTS |= set(reason_names(MOST_REASONS))
 
 
 @step

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from .background import Background
 from .decisions import decide
 from .policies.policy import Actions, Policy
 from .predictor import Predictions
@@ -34,6 +35,7 @@ class Link:
     Closer than `band` to its threshold or to an edge, the next link decides for it; in a list, `band` is the bonus of
     the next link's rows. A standalone model has no band, but may `lean`.
     An adopted model may be one that `decides_itself`, by a rule that need not be a threshold.
+    Its `background` is what a row is compared with to find its reasons. Formats 1 and 2 stored none.
     """
 
     scorer: Scorer
@@ -43,6 +45,7 @@ class Link:
     lean: float = 0.0
     provenance: Provenance = field(default_factory=Provenance)
     decides_itself: bool = False
+    background: Background = ()
 
     @property
     def columns(self) -> tuple[Column, ...]:

@@ -8,6 +8,7 @@ from typing import Self
 import pandas as pd
 
 from ..errors import DataError, SettingsError, listing
+from .background import Background, background_of
 from .calibration import Calibration
 from .chain import Link, score_chain
 from .declared import declared_types
@@ -34,7 +35,7 @@ Inputs = Mapping[str, InputType | None]
 class Foreign(Predictor):
     """Such a model as it is, with no calibration. Without a `rule` it makes its own decisions.
 
-    `inputs` were fixed when it was adopted. Any other model is taken in on the table that it is given.
+    `inputs` and any `background` are from its adoption. Any other model is taken in on the table that it is given.
     """
 
     estimator: Packed
@@ -42,6 +43,7 @@ class Foreign(Predictor):
     dialect: Dialect = field(default_factory=Dialect)
     link: Link | None = None
     inputs: Inputs | None = None
+    background: Background = ()
 
     @property
     def policy(self) -> Policy:
@@ -70,7 +72,8 @@ class Foreign(Predictor):
         else:
             inputs = _settled(self.estimator, self.inputs, frame, dialect, are_fixed=True)
             scorer = _scorer(self.estimator, _features(inputs, dialect))
-        return replace(self, link=Link(scorer, self.policy, decides_itself=self.rule is None))
+        link = Link(scorer, self.policy, decides_itself=self.rule is None, background=self.background)
+        return replace(self, link=link)
 
 
 def inputs_of(estimator: Packed) -> dict[str, str | None]:
@@ -108,6 +111,15 @@ def take_in(estimator: Packed, frame: pd.DataFrame | None, dialect: Dialect) -> 
     with _naming_text_columns(scorer := _scorer(estimator, _features(inputs, dialect)), frame):
         check_rows_are_independent(scorer, frame)
     return inputs
+
+
+def background_in(frame: pd.DataFrame, inputs: Inputs, dialect: Dialect) -> Background:
+    """Summarise the table on which a model was taken in. One with a cell that cannot be read gives nothing."""
+    columns = [feature.column for feature in _features(inputs, dialect)]
+    try:
+        return background_of(columns, read_rows(frame, columns))
+    except DataError:
+        return ()
 
 
 def foreign_scorer(estimator: Packed, frame: pd.DataFrame, dialect: Dialect) -> Scorer:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from .background import Background, Marginal
 from .chain import Link, Provenance
 from .encoder import Encoder, Feature
 from .packed import Packed
@@ -16,7 +17,7 @@ from .reading.input_types import InputType
 T = TypeVar("T")
 Json = dict[str, Any]
 
-# Beside an adopted model's own files, from format 3 on: the types of its columns.
+# Beside an adopted model's own files, from format 3 on: the types of its columns, and its background.
 INPUTS_FILE = "churngate-inputs.json"
 
 # The fields of each type that are stored, under their own names.
@@ -25,7 +26,8 @@ _KEYS: dict[type, tuple[str, ...]] = {
         "target", "positive", "negative", "id", "time", "time_kind", "split_by", "header", "dropped", "weight",
         "treated",
     ),
-    Link: ("version", "band", "lean", "decides_itself", "policy", "provenance"),
+    Link: ("version", "band", "lean", "decides_itself", "policy", "provenance", "background"),
+    Marginal: ("name", "values", "shares"),
     Provenance: ("split", "rows", "ids", "until"),
     Packed: ("storage", "requirements", "python", "positive", "by_name"),
     Policy: ("value", "cost", "success", "mistakes"),
@@ -40,6 +42,7 @@ _KEYS: dict[type, tuple[str, ...]] = {
 _TYPES: dict[str, type] = {
     "split_by": Column,
     "provenance": Provenance,
+    "background": Marginal,
     "value": Amount,
     "cost": Amount,
     "mistakes": Amount,
@@ -83,8 +86,13 @@ def _field(key: str, stored: Any) -> Any:
     return policy_from_json(stored) if key == "policy" else from_json(_TYPES[key], stored)
 
 
-def inputs_to_json(inputs: Mapping[str, InputType | None]) -> Json:
-    return {"inputs": [{"name": name, "input_type": to_json(found)} for name, found in inputs.items()]}
+def inputs_to_json(inputs: Mapping[str, InputType | None], background: Background = ()) -> Json:
+    types = [{"name": name, "input_type": to_json(found)} for name, found in inputs.items()]
+    return {"inputs": types, "background": to_json(background)}
+
+
+def background_from_json(stored: Json) -> Background:
+    return _field("background", stored["background"])
 
 
 def inputs_from_json(stored: Json) -> dict[str, InputType | None]:

@@ -82,7 +82,7 @@ class Packed:
             if not np.allclose(values.sum(axis=1), 1, atol=1e-3):
                 raise SettingsError("the model's two columns are not the probabilities of two classes", _OUTPUT_HINT)
             is_named = self.by_name and isinstance(output, pd.DataFrame) and not self.classes
-            values = values[:, self._positive_column(output.columns) if is_named else self._positive_position()]
+            values = values[:, self._positive_column(output.columns) if is_named else self.positive_position()]
         elif values.dtype.kind != "f" or (self.storage == "mlflow" and (values == np.round(values)).all()):
             values = self._is_positive(values)
         scores = values.ravel().astype(np.float64)
@@ -108,7 +108,8 @@ class Packed:
         except Exception as error:
             raise ScoringError(f"the model cannot score these rows: {cause_of(error)}", WAY_OUT) from error
 
-    def _positive_position(self) -> int:
+    def positive_position(self) -> int:
+        """Return which of two columns of probabilities is the positive label's."""
         keys = [match_key(name) for name in self.classes]
         if not keys:
             return int(match_key(self.positive) != "0")
@@ -132,7 +133,7 @@ class Packed:
     def _is_positive(self, labels: Any) -> Floats:
         codes, names = pd.factorize(np.asarray(labels).ravel())
         keys = [match_key(canonical_text(name)) for name in names]
-        positive = match_key(self.classes[self._positive_position()] if self.classes else self.positive)
+        positive = match_key(self.classes[self.positive_position()] if self.classes else self.positive)
         if positive not in ("0", "1") and set(keys) <= {"0", "1"}:
             positive = "1"
         if len(set(keys) - {positive}) > 1:

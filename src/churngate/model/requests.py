@@ -48,11 +48,15 @@ def read_csv(body: bytes, expected: Sequence[str], contract: Contract | None) ->
 
 def read_json(text: str, used: Sequence[str] = ()) -> pd.DataFrame:
     """Read JSON in any of MLflow's forms."""
+    return read_decoded(decode_json(text), used)
+
+
+def decode_json(text: str) -> Any:
+    """Decode a request, with no number rounded."""
     try:
-        content = _DECODER.decode(text.removeprefix("\ufeff"))
+        return _DECODER.decode(text.removeprefix("\ufeff"))
     except (ValueError, ArithmeticError, RecursionError) as error:
         raise DataError(f"the request is not JSON: {shorten(str(error), 200)}") from None
-    return read_decoded(content, used)
 
 
 def read_decoded(content: Any, used: Sequence[str] = ()) -> pd.DataFrame:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError
+from .background import background_of
 from .chain import Link, Provenance, score_chain
 from .decisions import KnownDecisions, decide
 from .policies.policy import Policy
@@ -87,6 +88,14 @@ class Model(Predictor):
             policy = link.policy.with_cutoffs(probability, rows, link.band, previous)
             previous = policy.for_server().hold(probability, rows, link.band, previous)
             links.insert(0, replace(link, policy=policy))
+        return replace(self, links=tuple(links))
+
+    def with_backgrounds(self, rows: Rows, weights: Floats | None) -> Self:
+        """Return it with a summary of these rows as the background of each link that has none."""
+        links = (
+            replace(link, background=link.background or background_of(link.scorer.columns, rows, weights))
+            for link in self.links
+        )
         return replace(self, links=tuple(links))
 
     def for_server(self) -> Self:

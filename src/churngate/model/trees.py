@@ -14,10 +14,14 @@ _FILE_VERSION, _OPERATORS = 10, {"": 21, "ai.onnx.ml": 5}
 _AVERAGE, _SUM, _AT_MOST = 0, 1, 0
 # Small enough that a few thousand gate rows are shared among the cores.
 _BLOCK_ROWS = 1_024
+_LEFT_SHARES = "left_shares"
 
 
 class Tree(NamedTuple):
-    """A tree's nodes, the root first. A row goes left where its `feature` is at most the `threshold`."""
+    """A tree's nodes, the root first. A row goes left where its `feature` is at most the `threshold`.
+
+    `count` is how many training rows reached each node.
+    """
 
     is_leaf: Flags
     feature: Indices
@@ -26,6 +30,24 @@ class Tree(NamedTuple):
     right: Indices
     missing_goes_left: Flags
     value: Floats
+    count: Floats
+
+
+class Splits(NamedTuple):
+    """The splits of all a file's trees. `child` and `ends_in_leaf` have a line for the left, and one for the right.
+
+    A child is the place of another split, or of one of the `leaf_values`. `left_share` is of the split's training rows.
+    """
+
+    is_forest: bool
+    roots: Indices
+    feature: Indices
+    threshold: Floats
+    missing_goes_left: Flags
+    child: Indices
+    ends_in_leaf: Flags
+    leaf_values: Floats
+    left_share: Floats
 
 
 def boosted_file(trees: Sequence[Tree], width: int, intercept: float) -> bytes:
@@ -38,7 +60,7 @@ def boosted_file(trees: Sequence[Tree], width: int, intercept: float) -> bytes:
         helper.make_node("Add", ["sum", "intercept"], ["log_odds"]),
         helper.make_node("Sigmoid", ["log_odds"], ["score"]),
     ]
-    return _file(steps, width)
+    return _file(steps, trees, width)
 
 
 def forest_file(trees: Sequence[Tree], width: int) -> bytes:
@@ -50,16 +72,19 @@ def forest_file(trees: Sequence[Tree], width: int) -> bytes:
         helper.make_node("Cast", ["single"], ["rounded"], to=TensorProto.DOUBLE),
         _ensemble(trees, "rounded", "score", _AVERAGE),
     ]
-    return _file(steps, width)
+    return _file(steps, trees, width)
 
 
-def _file(steps: list[Any], width: int) -> bytes:
-    from onnx import TensorProto, helper
+def _file(steps: list[Any], trees: Sequence[Tree], width: int) -> bytes:
+    from onnx import TensorProto, helper, numpy_helper
 
+    # Scoring has no use for these. They say what a split does with a typical row, which a row's reasons need.
+    shares = [one.count[one.left[~one.is_leaf]] / one.count[~one.is_leaf] for one in map(_with_a_split, trees)]
+    left_shares = numpy_helper.from_array(np.concatenate(shares).astype(np.float32), _LEFT_SHARES)
     features = helper.make_tensor_value_info("features", TensorProto.DOUBLE, [None, width])
     score = helper.make_tensor_value_info("score", TensorProto.DOUBLE, [None, 1])
     operators = [helper.make_opsetid(domain, version) for domain, version in _OPERATORS.items()]
-    graph = helper.make_graph(steps, "trees", [features], [score])
+    graph = helper.make_graph(steps, "trees", [features], [score], [left_shares])
     return helper.make_model(graph, opset_imports=operators, ir_version=_FILE_VERSION).SerializeToString()
 
 
@@ -104,8 +129,31 @@ def _with_a_split(tree: Tree) -> Tree:
     """ONNX has no tree that is only a leaf, so such a tree gets a split with the same value on both sides."""
     if not tree.is_leaf[0]:
         return tree
-    is_root = np.array([True, False, False])
-    return Tree(~is_root, 0 * is_root, np.zeros(3), 1 * is_root, 2 * is_root, is_root, tree.value.repeat(3))
+    is_root, values = np.array([True, False, False]), tree.value.repeat(3)
+    return Tree(~is_root, 0 * is_root, np.zeros(3), 1 * is_root, 2 * is_root, is_root, values, 1.0 + is_root)
+
+
+def splits_in(content: bytes) -> Splits | None:
+    """Read a file's trees back. Return None for one of format 2, which does not have their shares."""
+    from onnx import helper, load_model_from_string, numpy_helper
+
+    graph = load_model_from_string(content).graph
+    if not (shares := [numpy_helper.to_array(one) for one in graph.initializer if one.name == _LEFT_SHARES]):
+        return None
+    (operator,) = (node for node in graph.node if node.op_type == "TreeEnsemble")
+    found = {one.name: helper.get_attribute_value(one) for one in operator.attribute}
+    return Splits(
+        is_forest=found["aggregate_function"] == _AVERAGE,
+        roots=np.array(found["tree_roots"]),
+        feature=np.array(found["nodes_featureids"]),
+        threshold=numpy_helper.to_array(found["nodes_splits"]),
+        missing_goes_left=np.array(found["nodes_missing_value_tracks_true"], dtype=bool),
+        child=np.array([found["nodes_truenodeids"], found["nodes_falsenodeids"]]),
+        ends_in_leaf=np.array([found["nodes_trueleafs"], found["nodes_falseleafs"]], dtype=bool),
+        leaf_values=numpy_helper.to_array(found["leaf_weights"]),
+        # In single precision a share can round to 1, which would leave the other side with no rows.
+        left_share=shares[0].astype(np.float64).clip(1e-8, 1 - 1e-8),
+    )
 
 
 class Trees:

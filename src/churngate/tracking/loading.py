@@ -14,6 +14,7 @@ from churngate.config.urls import public_url
 from churngate.data.release import Release, logged_scores
 from churngate.errors import SettingsError, StoredModelError, shorten
 from churngate.model import checksums, layout, store
+from churngate.model.background import Background
 from churngate.model.foreign import Foreign, Inputs, inputs_of
 from churngate.model.policies.threshold import ThresholdPolicy
 from churngate.pipeline.sources import is_uri, pack_folder
@@ -140,18 +141,20 @@ def _open_folder(folder: Path, threshold: float | None, positive: str | None = N
     if (folder / STORED).is_dir():
         return _open(folder / STORED, None)
     # Only `adopt` records a positive label, and in format 2 it stored no types.
-    inputs = stored_inputs(folder)
+    inputs, background = stored_inputs(folder)
     estimator = replace(pack_folder(folder), positive=positive or "1", by_name=bool(inputs or not positive))
     inputs_of(estimator)
-    return Release(Foreign(estimator, ThresholdPolicy(threshold) if threshold else None, inputs=inputs))
+    rule = ThresholdPolicy(threshold) if threshold else None
+    return Release(Foreign(estimator, rule, inputs=inputs, background=background))
 
 
-def stored_inputs(folder: Path) -> Inputs | None:
-    """Return the types that were fixed for a model's columns, if it has been adopted."""
+def stored_inputs(folder: Path) -> tuple[Inputs | None, Background]:
+    """Return the types that were fixed for a model's columns, and its background, if it has been adopted."""
     if not (file := folder / layout.INPUTS_FILE).exists():
-        return None
+        return None, ()
     with checksums.reading(file.name):
-        return layout.inputs_from_json(json.loads(file.read_bytes()))
+        stored = json.loads(file.read_bytes())
+        return layout.inputs_from_json(stored), layout.background_from_json(stored)
 
 
 def _open(folder: Path, version: Version | None) -> Release:

@@ -17,6 +17,7 @@ from churngate.config.outputs import resolved
 from churngate.data.profile.profile import Profile
 from churngate.data.release import Release
 from churngate.errors import DataError, SettingsError, pluralize
+from churngate.explaining.reasons import Explainer, reason_names
 from churngate.findings.detectors import detect
 from churngate.findings.evidence import Batch
 from churngate.findings.finding import Finding, without_repeats
@@ -37,6 +38,7 @@ from churngate.tracking.loading import load_version
 from churngate.tracking.moves import held_back, moves_of
 from churngate.tracking.registry import Registry
 from churngate.workflows.changes import steady_settings
+from churngate.workflows.list_reasons import kept_for_reasons, with_held_reasons
 from churngate.workflows.orchestrator import Orchestrator
 from churngate.workflows.ranking import TIES, needed_again, ranked, with_working
 from churngate.workflows.recording import Recorder, to_record
@@ -129,6 +131,7 @@ class BatchScorer:
     id: str | None
     settings: Settings
     stamper: Stamper | None = None
+    explainer: Explainer | None = None
 
     @classmethod
     def of(cls, release: Release, settings: Settings) -> "BatchScorer":
@@ -137,7 +140,8 @@ class BatchScorer:
         if isinstance(predictor, Model) and release.profile:
             profile = Profile.from_dict(release.profile, predictor.scorer.columns)
         stamper = Stamper.of(release, settings) if settings.record else None
-        return cls(predictor, profile, id_name_of(release, settings), settings, stamper)
+        explainer = Explainer.of(predictor, release.profile) if settings.reasons else None
+        return cls(predictor, profile, id_name_of(release, settings), settings, stamper, explainer)
 
     def score(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[Finding]]:
         """Return the id, where there is one, and the results; and what looks wrong with the rows."""
@@ -150,6 +154,7 @@ class BatchScorer:
             if model.policy.ranks_rows:
                 predictions, needed = model.score_batch(rows)
                 working = {**needed, TIES: tie_keys(frame, self.id, model.contract.target)}
+                working |= kept_for_reasons(frame, model) if self.explainer and model.holds else {}
             else:
                 predictions = model.score_rows(rows)
         else:
@@ -162,6 +167,8 @@ class BatchScorer:
                 # So that the order of a file does not decide which of two equally close rows is held.
                 working.setdefault(TIES, working["key"])
         results = predictions.to_frame(frame.index)
+        if self.explainer:
+            results = pd.concat([results, self.explainer.reasons(frame, self.settings.reasons, predictions)], axis=1)
         if self.id and has_columns(frame, [self.id]):
             recorded = ["previous", "control"] if self.settings.control else ["previous"]
             cells, taken = cells_of(frame, self.id), [*results, *recorded] if self.stamper else results
@@ -181,10 +188,16 @@ class BatchScorer:
 
     def finished(self, batches: Iterator[pd.DataFrame], recorder: Recorder | None) -> Iterator[pd.DataFrame]:
         """Return a whole table's results. Those of a list or a recording wait until every batch has been scored."""
-        if recorder:
-            return recorder.recorded(batches, self.predictor)
-        model = self.predictor
-        return ranked(batches, model) if isinstance(model, Model) and model.policy.ranks_rows else batches
+        model, reasons = self.predictor, reason_names(self.settings.reasons)
+        if isinstance(model, Model) and model.policy.ranks_rows:
+            if self.explainer and model.holds:
+                batches = with_held_reasons(batches, model, self.explainer, len(reasons))
+            if not recorder:
+                return ranked(batches, model)
+        if not recorder:
+            return batches
+        # The reasons stay last, after the columns that recording adds.
+        return (results[[*results.columns.drop(reasons), *reasons]] for results in recorder.recorded(batches, model))
 
 
 class BatchWarnings:

@@ -12,7 +12,8 @@ from churngate.data.labels import choose_positive
 from churngate.errors import ChurngateError, SettingsError, listing
 from churngate.gating.checks import CHECKS
 from churngate.model import checksums
-from churngate.model.foreign import Inputs, inputs_of, own_threshold, take_in
+from churngate.model.background import Background
+from churngate.model.foreign import Inputs, background_in, inputs_of, own_threshold, take_in
 from churngate.model.layout import INPUTS_FILE, inputs_to_json
 from churngate.model.packed import Packed, UnfitModelError
 from churngate.model.policies.ties import tie_order
@@ -148,11 +149,11 @@ def plan_adoption(
             )
         inputs_of(model := pack_folder(folder))
         positive = choose_positive(model.classes, settings.positive) if model.classes else settings.positive or "1"
-        inputs = _inputs_fixed(replace(model, positive=positive), folder, settings, given)
+        inputs, background = _inputs_fixed(replace(model, positive=positive), folder, settings, given)
         with TemporaryDirectory() as scratch:
             copy = shutil.copytree(folder, Path(scratch, "model"), copy_function=shutil.copyfile)
             copy.chmod(0o700)
-            (copy / INPUTS_FILE).write_text(json.dumps(inputs_to_json(inputs)), encoding="utf-8")
+            (copy / INPUTS_FILE).write_text(json.dumps(inputs_to_json(inputs, background)), encoding="utf-8")
             checksums.write(copy)
             run.log_folder(copy, "model")
     record = Record(
@@ -179,24 +180,26 @@ def move(registry: Registry, planned: Move, orchestrator: Orchestrator) -> MoveR
     return result
 
 
-def _inputs_fixed(model: Packed, folder: Path, settings: Settings, given: InMemory) -> Inputs:
-    """Test a model and fix its columns' types, on the project's table if it has one that the model can score."""
+def _inputs_fixed(model: Packed, folder: Path, settings: Settings, given: InMemory) -> tuple[Inputs, Background]:
+    """Test a model, and fix its types and its background on the project's table, if the model can score that."""
     dialect = settings.select(Dialect)
     if settings.data or given.data is not None:
         source = given.source(settings)
         try:
-            return take_in(model, read_frame(source, settings, names=inputs_of(model)), dialect)
+            fixed = take_in(model, frame := read_frame(source, settings, names=inputs_of(model)), dialect)
+            return fixed, background_in(frame, fixed, dialect)
         except UnfitModelError:
             raise
         except ChurngateError as error:
             warn(f"the model could not be tried on {describe_source(source)}: {error.message}")
-    inputs = stored_inputs(folder) or take_in(model, None, dialect)
+    stored, background = stored_inputs(folder)
+    inputs = stored or take_in(model, None, dialect)
     if untyped := [name for name, found in inputs.items() if found is None]:
         say(
             f"note: the model does not say the types of {listing(untyped)}, so in CSV and JSON they are those that "
             "pandas gives each table; to fix them, adopt it with --data and a table like the one that it learnt from"
         )
-    return inputs
+    return inputs, background
 
 
 def _measure(

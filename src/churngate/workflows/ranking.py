@@ -58,6 +58,11 @@ class WholeTable:
             batch = pd.read_feather(file)
             yield batch.loc[:, batch.columns.str.startswith(start)].rename(columns=lambda name: name[len(start) :])
 
+    def taking_out(self, name: str) -> Iterator[tuple[pd.DataFrame, pd.Series]]:
+        """Yield each batch as it was given, but with one working column apart."""
+        for batch in map(pd.read_feather, self.files):
+            yield batch, batch.pop(_WORKING + name)
+
     def rows(self, predictor: Predictor, count: int) -> Rows:
         """Return the amounts that a version's policy reads."""
         return Rows({column: self.column(f"0 {column.name}") for column in predictor.policy.columns}, count)

@@ -39,7 +39,7 @@ def _tree(state: dict[str, Any]) -> Any:
     """Give a forest's tree the names under which scikit-learn shows it."""
     nodes = state["nodes"]
     return SimpleNamespace(
-        **{name: nodes[name] for name in ("feature", "threshold", "missing_go_to_left")},
+        **{name: nodes[name] for name in ("feature", "threshold", "missing_go_to_left", "weighted_n_node_samples")},
         children_left=nodes["left_child"],
         children_right=nodes["right_child"],
         value=state["values"],

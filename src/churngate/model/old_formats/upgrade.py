@@ -69,6 +69,7 @@ def _from_format_2(stored: Json) -> None:
         _add(column, duration=False, input_type=None)
     for link in stored["links"]:
         _add(link["policy"], mistakes=[])
+        _add(link, background=[])
         _add(link["packed"], by_name=False)
         for feature in link["encoder"]["features"]:
             _add(feature, alias=None)

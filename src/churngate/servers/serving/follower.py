@@ -3,9 +3,11 @@
 import threading
 import time
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from churngate.data.release import Release
 from churngate.errors import ChurngateError, cause_of
+from churngate.explaining.reasons import Explainer
 from churngate.model.predictor import Predictor
 from churngate.progress import say, warn
 from churngate.tracking.client import connect
@@ -27,6 +29,11 @@ class Loaded:
     def predictor(self) -> Predictor:
         """What scores a request."""
         return self.release.predictor
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        """What gives a request's rows their reasons."""
+        return Explainer.of(self.predictor, self.release.profile)
 
 
 class Follower:

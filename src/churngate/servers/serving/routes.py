@@ -16,7 +16,7 @@ from starlette.routing import BaseRoute, Mount, Route
 
 from churngate.errors import DataError, cause_of
 from churngate.progress import warn
-from churngate.servers.serving.answers import CSV, JSON, answer
+from churngate.servers.serving.answers import CSV, JSON, answer, count_of_reasons
 from churngate.servers.serving.follower import Follower, Loaded
 from churngate.servers.serving.recorder import Recorder
 
@@ -25,10 +25,21 @@ _SMALL_BYTES = 20_000
 
 
 def application(
-    followers: list[Follower], recorders: dict[str, Recorder], hosts: list[str], token: str | None, max_bytes: int
+    followers: list[Follower],
+    recorders: dict[str, Recorder],
+    reasons: dict[str, int],
+    hosts: list[str],
+    token: str | None,
+    max_bytes: int,
 ) -> Starlette:
-    """Serve each model under /models/NAME, and the first also at the root, to requests that name one of `hosts`."""
-    models = {one.name: _Model(one, recorders.get(one.name), token, max_bytes).routes() for one in followers}
+    """Serve each model under /models/NAME, and the first also at the root, to requests that name one of `hosts`.
+
+    `reasons` is how many each model gives a request that does not say.
+    """
+    models = {
+        one.name: _Model(one, recorders.get(one.name), reasons[one.name], token, max_bytes).routes()
+        for one in followers
+    }
     mounts = [Mount(f"/models/{name}", routes=routes) for name, routes in models.items()]
     return Starlette(
         routes=[*models[followers[0].name], *mounts],
@@ -40,8 +51,11 @@ def application(
 class _Model:
     """One model's routes."""
 
-    def __init__(self, follower: Follower, recorder: Recorder | None, token: str | None, max_bytes: int) -> None:
+    def __init__(
+        self, follower: Follower, recorder: Recorder | None, reasons: int, token: str | None, max_bytes: int
+    ) -> None:
         self.follower, self.recorder, self.token, self.max_bytes = follower, recorder, token, max_bytes
+        self.reasons = reasons
         # Scoring stays off the event loop, which answers health checks. Large requests queue apart from small ones.
         # More threads would only take turns at Python's lock, each with a table in memory.
         self.small, self.large = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
@@ -71,7 +85,8 @@ class _Model:
         media_type, body = _media_type(request), await self._body(request)
         loaded, thread = self._loaded(), self.small if len(body) <= _SMALL_BYTES else self.large
         try:
-            content = await asyncio.wrap_future(thread.submit(answer, loaded, body, media_type, self.recorder))
+            reasons = count_of_reasons(request.query_params.get("reasons", self.reasons))
+            content = await asyncio.wrap_future(thread.submit(answer, loaded, body, media_type, self.recorder, reasons))
         except DataError as error:
             # Its hint names flags, which a caller does not have.
             return _error(400, error.message, loaded)

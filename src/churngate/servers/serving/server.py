@@ -34,7 +34,8 @@ def serve(projects: list[Settings], listener: socket.socket, max_request_mb: flo
             warn(f"the server of {project.model_name} sees one request at a time, so it does not apply {steady}")
     followers = [Follower(project.model_name) for project in projects]
     recorders = {project.model_name: Recorder(project) for project in projects if project.record}
-    app = application(followers, recorders, allowed_hosts(listener), token(), round(max_request_mb * 1e6))
+    reasons = {project.model_name: project.reasons for project in projects}
+    app = application(followers, recorders, reasons, allowed_hosts(listener), token(), round(max_request_mb * 1e6))
     config = uvicorn.Config(
         app,
         log_level="warning",
