@@ -10,7 +10,7 @@ from churngate.metrics.intervals import Interval
 from churngate.report.blocks import Grid
 from churngate.report.text import wrapped, written
 
-_IN_TERMINAL, _MOST_NAMED = 12, 3
+_IN_TERMINAL, _MOST_NAMED = 10, 3
 _FIGURES: dict[str, Callable[[Segment], str]] = {
     "yeses": lambda one: _with_margin(one.yes_rate),
     "false pos.": lambda one: _with_margin(one.false_positive_rate),
@@ -73,21 +73,22 @@ def segment_findings(segments: Sequence[Segment]) -> Iterator[str]:
         yield f"lowest over highest share{small}: {'; '.join(ratios)}"
     elif not all(one.is_compared for one in segments):
         yield "the segments marked * are too small to compare"
+    spread = []
     for kind, called in (("flips", "flips"), ("held", "held rows")):
-        if sentence := _on_burden([(one, found) for one in segments if (found := getattr(one, kind))], called):
-            yield sentence
+        burdens = [(one, found) for one in segments if (found := getattr(one, kind)) and found.estimate]
+        if worst := [pair for pair in burdens if pair[1].is_concentrated]:
+            yield _on_burden(sorted(worst, key=lambda pair: -pair[1].low), called)
+        elif burdens:
+            spread.append(called)
+    if spread:
+        yield f"no segment has clearly more than its share of the {' or the '.join(spread)}"
     if checked := [(one, one.calibration) for one in segments if one.calibration]:
         yield _on_calibration(checked)
         if not any(one.false_positive_rate or one.false_negative_rate for one in segments):
             yield "there are no error rates, since few of the yeses, or of the noes, have a usable outcome"
 
 
-def _on_burden(burdens: Sequence[tuple[Segment, Burden]], called: str) -> str:
-    if not any(found.estimate for _, found in burdens):
-        return ""
-    worst = sorted((pair for pair in burdens if pair[1].is_concentrated), key=lambda pair: -pair[1].low)
-    if not worst:
-        return f"no segment has clearly more than its share of the {called}"
+def _on_burden(worst: Sequence[tuple[Segment, Burden]], called: str) -> str:
     named = (
         f"{shorten(one.name)} ({found.estimate:.1%}, against {found.others:.1%} of other rows)"
         for one, found in worst[:_MOST_NAMED]

@@ -57,7 +57,7 @@ def _on_ratio(verdict: Verdict) -> Iterator[str]:
     """Say which decision the segment ratio compared."""
     for result in verdict.checks:
         if isinstance(check := check_of(result), SegmentRatio):
-            yield check.say("segment_ratio compares the {outcome}, as favourable: {pair}", result, verdict.context)
+            yield check.say("segment_ratio compares the {outcome}: {pair}", result, verdict.context)
 
 
 def effect_lines(verdict: Verdict) -> list[str]:
