@@ -73,7 +73,8 @@ def _with_budgets_of(fitted: Version, settings: Settings) -> Settings:
     keys = limits.keys() & {"max_churn", "max_turnover", "max_negative_flips", "max_error"}
     own = {key: value for key in keys if (value := getattr(settings, key)) is not None}
     strictest = {key: min(limits[key], own.get(key, limits[key])) for key in keys}
-    floor = settings.min_segment_ratio or limits.get("max_segment_ratio")
+    ratios = (check["limit"] for check in fitted.record.checks if check["name"] == "segment_ratio")
+    floor = settings.min_segment_ratio or next(ratios, None)
     return settings.model_copy(update=strictest | {"min_segment_ratio": floor})
 
 
