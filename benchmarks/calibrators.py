@@ -38,7 +38,7 @@ def split(frame, seed):
 
 def base_model(kind, seed):
     if kind == "forest":
-        return RandomForestClassifier(**Forest().model_dump(), random_state=seed)
+        return RandomForestClassifier(**Forest().model_dump(exclude_none=True), random_state=seed)
     return HistGradientBoostingClassifier(**Trees().model_dump(), early_stopping=True, random_state=seed)
 
 

@@ -18,6 +18,14 @@ def noise(rows, seed):
     return pd.DataFrame(rng.normal(size=(rows, 8))).add_prefix("x").assign(y=(rng.random(rows) < 0.3) * 1)
 
 
+def with_twin(rows, seed=0):
+    """Return labels that follow the small difference of two columns, which a linear model's default penalty hides."""
+    rng = np.random.default_rng(seed)
+    shared, signal, other = rng.normal(size=(3, rows))
+    labels = (rng.random(rows) < expit(2 * signal + shared)) * 1
+    return pd.DataFrame({"a": shared, "b": shared + 0.02 * signal, "c": other, "y": labels})
+
+
 def few_distinct_rows(rows, seed):
     """Return a table of four categories and no id, and its 72 different rows, each with its true `share`."""
     rng = np.random.default_rng(seed)

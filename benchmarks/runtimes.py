@@ -67,7 +67,9 @@ if __name__ == "__main__":
         boosted = HistGradientBoostingClassifier(**settings.trees.model_dump(), early_stopping=False).fit(
             matrix, labels
         )
-        forest = RandomForestClassifier(**settings.forest.model_dump(), random_state=0).fit(matrix, labels)
+        forest = RandomForestClassifier(**settings.forest.model_dump(exclude_none=True), random_state=0).fit(
+            matrix, labels
+        )
         rows = [
             *compare("trees", boosted, [portable._boosted_tree(tree.nodes) for (tree,) in boosted._predictors], matrix),
             *compare("forest", forest, [portable._forest_tree(tree.tree_) for tree in forest.estimators_], matrix),

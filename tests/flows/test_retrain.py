@@ -12,6 +12,7 @@ from mlflow.exceptions import MlflowException
 from mlflow.pyfunc.scoring_server import invocations
 
 import churngate
+from benchmarks.generated import with_twin
 from churngate.model import checksums, store
 from churngate.tracking.client import connect
 from tests.support.project import table
@@ -212,3 +213,16 @@ def test_predict_reads_respelt_categories_and_names_unseen_ones(project):
     rows.loc[:1, "plan"] = "gold"
     warned = project.command("predict", project.file(rows), "--output", "out.csv")
     assert 'column "plan" has categories that the model has not seen, in 2 of 20 rows: "gold"' in warned.err
+
+
+@pytest.mark.slow
+def test_trials_are_logged_and_a_stored_version_hands_on_its_tuned_settings(project):
+    rows, options = with_twin(3000), {"columns": ("--target", "y", "--model", "linear")}
+    first = project.promote(rows.head(2500), "--tune", 9, **options).json
+    (tuning,), client = first["tuning"], connect()
+    steps = client.get_metric_history(first["run_id"], "tuning/linear/C")
+    assert [point.step for point in steps] == list(range(9))
+    assert tuning["hyperparameters"]["C"] in [point.value for point in steps[1:]]
+    second = project.run(rows, **options).json
+    for verdict in (first, second):
+        assert float(client.get_run(verdict["run_id"]).data.params["linear.C"]) == tuning["hyperparameters"]["C"]

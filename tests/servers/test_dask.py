@@ -153,7 +153,7 @@ def test_fits_equal_the_local_ones_even_if_a_worker_dies(project, cluster, share
 
 
 def test_a_backtest_is_the_same_with_its_fits_on_the_cluster(cluster):
-    frame, settings = stream("sudden", 3000, 0), {"target": "y", "time": "t", "model": "linear"}
+    frame, settings = stream("sudden", 3000, 0), {"target": "y", "time": "t", "model": "linear", "tune": 5}
     before = cluster.client.run(lambda dask_worker: dask_worker.state.executed_count)
     remote = backtest(frame, Settings(**settings, scheduler=cluster.address), periods=2)
     after = cluster.client.run(lambda dask_worker: dask_worker.state.executed_count)

@@ -100,8 +100,7 @@ class Settings(
 
     def _unused(self) -> set[str]:
         """Return the settings that the others leave with no effect on the model or its gate."""
-        trained = () if self.challenger else (self.model, *self.compare)
-        is_used = {kind: kind in trained for kind in KINDS} | {
+        is_used = {kind: kind in self.built_in_kinds for kind in KINDS} | {
             "model": not self.challenger,
             "refit": not self.challenger,
             "bayes_edges": self.calibration == "bayes",
@@ -111,6 +110,11 @@ class Settings(
             "favourable": self.min_segment_ratio is not None,
         }
         return {key for key, used in is_used.items() if not used}
+
+    @property
+    def built_in_kinds(self) -> list[str]:
+        """The built-in kinds of model that a retrain fits."""
+        return [] if self.challenger else [kind for kind in dict.fromkeys([self.model, *self.compare]) if kind in KINDS]
 
     @property
     def model_name(self) -> str:

@@ -15,6 +15,7 @@ from churngate.gating.effect import Effect
 from churngate.gating.feature_change import FeatureChange
 from churngate.gating.result import CheckResult, distinct
 from churngate.gating.segments import Segment
+from churngate.training.tuning.outcome import Tuning
 
 Outcome = Literal["promoted", "passed", "unchanged", "rejected", "inconclusive", "invalid_data"]
 
@@ -42,6 +43,7 @@ class Verdict:
     method: str | None = None
     model: str | None = None
     calibrator: str | None = None
+    tuning: tuple[Tuning, ...] = ()
     report: str | None = None
     run_id: str | None = None
     checks: tuple[CheckResult, ...] = ()
@@ -138,6 +140,7 @@ class Verdict:
             yield f"next: {advice.step}" + (f" Pass {advice.keywords}." if advice.settings else "")
         if self.effect:
             yield from filter(None, [self.changes, self.effect.results(), self.effect.profit_assumes])
+        yield from (f"tuning: {one.sentence}" for one in self.tuning)
         if self.report:
             yield f"report: {self.report}"
 

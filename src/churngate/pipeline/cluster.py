@@ -7,7 +7,7 @@ from typing import Any
 
 from churngate.errors import ChurngateError, SettingsError
 from churngate.tables import describe_source
-from churngate.training.fits import Distillation, Fit, SubmitFit, TrainingData, fit
+from churngate.training.fits import Fit, SubmitFit, TrainingData, Variation, fit
 
 _CONNECT_SECONDS = 15
 
@@ -19,9 +19,9 @@ class Sealed:
         self.value = value
 
 
-def sealed_fit(data: Sealed, distillation: Sealed) -> Sealed:
+def sealed_fit(data: Sealed, variation: Sealed) -> Sealed:
     """Make one fit, on a worker."""
-    return Sealed(fit(data.value, distillation.value))
+    return Sealed(fit(data.value, variation.value))
 
 
 @contextmanager
@@ -59,10 +59,10 @@ def fits_on(client: Any) -> SubmitFit:
     # By id, with the data kept so that its id stays its own.
     shipped: dict[int, tuple[TrainingData, Any]] = {}
 
-    def submit(data: TrainingData, distillation: Distillation | None) -> Callable[[], Fit]:
+    def submit(data: TrainingData, variation: Variation) -> Callable[[], Fit]:
         if id(data) not in shipped:
             shipped[id(data)] = data, ship(client, data)
-        arguments = shipped[id(data)][1], Sealed(distillation)
+        arguments = shipped[id(data)][1], Sealed(variation)
         future = client.submit(sealed_fit, *arguments, pure=False)
         return lambda: future.result().value
 

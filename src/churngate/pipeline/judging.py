@@ -23,6 +23,7 @@ from churngate.gating.result import distinct
 from churngate.model.predictor import Predictions
 from churngate.model.reading.cells import Dialect, Floats
 from churngate.pipeline.runtime import Runtime
+from churngate.pipeline.tuning import to_remember
 from churngate.pipeline.validation import ValidTable
 from churngate.progress import say
 from churngate.training.stability.challenger import Candidate
@@ -65,6 +66,7 @@ def log_model(
     learnt = Learnt.of(dataset, table.keys, columns)
     profile |= {"memory": as_stored(memory), "learnt": as_stored(learnt), "recipe": recipe_of(table, settings)}
     profile |= {"surprises": as_stored(splits.surprises), "segments": as_stored(dataset.segments)}
+    profile["tuning"] = to_remember(settings)
     release = Release(model, None, model.contract, table.suite, profile, fingerprint_of(table, settings))
     runtime.store(release)
     return release

@@ -16,6 +16,7 @@ from churngate.config.groups.training import KINDS
 from churngate.errors import ChurngateError, SettingsError, cause_of, listing, nearest, shorten
 from churngate.model.packed import Packed
 from churngate.pipeline.runtime import Runtime
+from churngate.pipeline.tuning import require_tunable
 from churngate.progress import say
 from churngate.training.boosters import require_library
 from churngate.training.examples import FitSpec
@@ -34,6 +35,8 @@ class Models:
 
 def load_models(settings: Settings, runtime: Runtime) -> Models:
     """Load each model now, so that a broken one stops the run before the table is read."""
+    if settings.tune:
+        require_tunable(settings)
     if name := settings.challenger:
         model = pack(runtime.objects[name]) if name in runtime.objects else runtime.fetch(name)
         digest = (

@@ -23,7 +23,7 @@ from churngate.findings.finding import Finding
 from churngate.model.predictor import Predictor
 from churngate.model.reading.cells import Floats
 from churngate.model.scoring import Model
-from churngate.pipeline import steps
+from churngate.pipeline import steps, tuning
 from churngate.pipeline.models import Models
 from churngate.pipeline.replayed_spending import OpenBudget
 from churngate.pipeline.retrain import retrain
@@ -32,7 +32,7 @@ from churngate.pipeline.treatment import FindOffers
 from churngate.progress import quiet
 from churngate.tables import Table
 from churngate.training import fits
-from churngate.training.fits import Distillation, Fit, SubmitFit, TrainingData
+from churngate.training.fits import Fit, SubmitFit, TrainingData, Variation
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,10 +56,10 @@ class _Replay(Runtime):
         self.models, self._submit, self._begun = models, submit, dict[str, Callable[[], Fit]]()
         self.warnings: list[Finding] = []
 
-    def submit(self, data: TrainingData, distillation: Distillation | None) -> Callable[[], Fit]:
+    def submit(self, data: TrainingData, variation: Variation) -> Callable[[], Fit]:
         """Begin a fit, unless the same one has been begun."""
-        if (key := joblib.hash((data, distillation))) not in self._begun:
-            self._begun[key] = cache(self._submit(data, distillation))
+        if (key := joblib.hash((data, variation))) not in self._begun:
+            self._begun[key] = cache(self._submit(data, variation))
         return self._begun[key]
 
     def offers(self, settings: Settings) -> FindOffers | None:
@@ -102,6 +102,9 @@ def replay(
         population = Table(rows.frame.drop(columns=table.contract.target)) if with_population else None
         runtime = _Replay(submit, models, offers)
         first, _, *champions = (served.release if served else None for served in before)
+        if first:
+            # Only the first model is tuned. Every strategy keeps its settings, so none gains by those alone.
+            settings = tuning.inherit(settings.model_copy(update={"tune": 0}), first)
         try:
             with quiet():
                 plain = _begin_plain_retrain(past, settings, runtime) if first else None
@@ -144,7 +147,7 @@ def _begin_plain_retrain(past: Table, settings: Settings, runtime: _Replay) -> C
     dataset = steps.read(past, settings, offers=runtime.offers(settings))
     rows = divide(dataset, row_keys(dataset), settings.prior).refit
     assert rows is not None
-    data = fits.encode(runtime.models.specs[0], rows, dataset.features)
+    data = fits.encode(tuning.as_set(runtime.models.specs[0], settings), rows, dataset.features)
     fitted = runtime.submit(data, None)
     return lambda: Model.of(fits.calibrate(data, fitted()).scorer, dataset.policy, dataset.contract)
 

@@ -1,5 +1,6 @@
 """One retrain, from a table to a verdict. It registers nothing and moves no alias."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from churngate.config import Settings
@@ -15,13 +16,14 @@ from churngate.gating.assessment import Assessment
 from churngate.gating.conclusion import retrain_verdict, with_advice
 from churngate.gating.verdict import Verdict
 from churngate.model.scoring import Model
-from churngate.pipeline import judging, steps
+from churngate.pipeline import judging, steps, tuning
 from churngate.pipeline.models import Models, load_models
 from churngate.pipeline.reading import TableSource
 from churngate.pipeline.remedies import remedy
 from churngate.pipeline.runtime import Runtime
 from churngate.pipeline.validation import ValidTable, validate
 from churngate.training.stability.challenger import Candidate
+from churngate.training.tuning.outcome import Search
 
 _WHY_WAITING = {
     "older": "nobody started this run, and its table looks older than the champion's",
@@ -34,6 +36,7 @@ class Retrain:
     """A verdict, the candidate that it is about, and all that led to them.
 
     `judged` is what the gate rows' labels judged: the candidate, or in time order its rehearsal.
+    `settings` have the hyperparameters that were used, which `searches` may have chosen.
     `why_waiting` is set where only a person may promote it.
     """
 
@@ -45,6 +48,8 @@ class Retrain:
     dataset: Dataset
     splits: Splits
     validation: Validation
+    settings: Settings
+    searches: Sequence[Search]
     why_waiting: str | None = None
 
     @property
@@ -76,7 +81,8 @@ def retrain(
     nothing that the champion lacks.
     """
     runtime = runtime or Runtime()
-    step, half_life = runtime.step, None
+    step, half_life, searches = runtime.step, None, list[Search]()
+    settings = tuning.inherit(settings, champion)
     models = models or step(load_models)(settings, runtime)
     dataset = step(steps.read)(source, settings, champion, models.challenger, runtime.offers(settings))
     table = step(validate)(dataset, settings, champion, runtime)
@@ -84,8 +90,10 @@ def retrain(
     table, splits = step(steps.split)(
         table, settings, champion, settings.population if population is None else population
     )
-    catching_up = _can_catch_up(table, settings, champion)
-    if champion and champion.fingerprint == judging.fingerprint_of(table, settings) and not catching_up:
+    is_search_due = tuning.is_search_due(settings, champion)
+    catching_up = not is_search_due and _can_catch_up(table, settings, champion)
+    is_same = champion is not None and champion.fingerprint == judging.fingerprint_of(table, settings)
+    if is_same and not (catching_up or is_search_due):
         return None
     is_guarded = runtime.is_unattended and not catching_up
     found = _novelty(table, champion, models, runtime) if champion and is_guarded else "new"
@@ -100,7 +108,8 @@ def retrain(
         elif models.challenger:
             baseline = step(steps.calibrate_challenger)(table, splits.train, models.specs[0])
         else:
-            trained = step(steps.train_baseline)(table, splits, models.specs, submit)
+            trained = step(steps.train_baseline)(table, splits, models.specs, settings, submit)
+            settings, searches = tuning.with_winners(settings, trained.searches), list(trained.searches)
             baseline, half_life = step(steps.calibrate)(trained, table, splits.train), trained.half_life
         candidate = judged = step(steps.train_challenger)(table, splits, baseline, settings, submit)
         if splits.refit:
@@ -109,14 +118,15 @@ def retrain(
     assessment = step(judging.gate)(table, splits, candidate, judged, settings, champion, runtime)
     number = champion.number if champion else None
     verdict = retrain_verdict(table.dataset, splits, candidate, assessment, settings, number, half_life)
+    verdict = replace(verdict, tuning=tuple(tuning.outcomes(settings, searches, candidate.model.scorer)))
     plain = TrainedModel(table.dataset, candidate.baseline.scorer, assessment.gate, assessment.metrics["baseline"])
     warn_or_stop(in_model := detect_until_critical(settings, plain))
     verdict = replace(verdict, warnings=warnings_among([*in_model, *table.validation.findings]))
     is_tried = runtime.tries_remedies and verdict.outcome != "promoted"
     changes = step(remedy)(table, splits, candidate, judged, assessment, settings) if is_tried else {}
     verdict = with_advice(verdict, changes, table.dataset, splits, settings.max_churn)
-    waits = _WHY_WAITING.get(found)
-    return Retrain(verdict, release, candidate, judged, assessment, table.dataset, splits, table.validation, waits)
+    evidence = assessment, table.dataset, splits, table.validation, settings, searches
+    return Retrain(verdict, release, candidate, judged, *evidence, _WHY_WAITING.get(found))
 
 
 def _novelty(table: ValidTable, champion: Release, models: Models, runtime: Runtime) -> Novelty:

@@ -23,6 +23,7 @@ from churngate.model.probabilities import Scorer
 from churngate.model.reading.cells import Dialect
 from churngate.model.reading.columns import names_of
 from churngate.model.scoring import Model
+from churngate.pipeline import tuning
 from churngate.pipeline.reading import TableSource, pandas_dtypes, read_frame
 from churngate.pipeline.treatment import FindOffers, require_treated_column, with_treatment
 from churngate.pipeline.validation import ValidTable
@@ -34,14 +35,19 @@ from churngate.training.fits import Fit, SubmitFit, TrainingData
 from churngate.training.own import takes_weights
 from churngate.training.recency import age_weights, choose_half_life
 from churngate.training.stability.challenger import Baseline, Candidate, choose_candidate
+from churngate.training.tuning.outcome import Search
 
 
 @dataclass(frozen=True, repr=False)
 class Trained:
-    """The uncalibrated fit of each kind of model, and the half-life in rows by which they weigh age, if they do."""
+    """The uncalibrated fit of each kind of model, and the half-life in rows by which they weigh age, if they do.
+
+    `searches` chose their hyperparameters, where the run tunes.
+    """
 
     fits: list[tuple[TrainingData, Fit]]
     half_life: int | None
+    searches: Sequence[Search]
 
 
 def read(
@@ -109,15 +115,23 @@ def _rows_listed_from(table: ValidTable, splits: Splits) -> int:
     return whole
 
 
-def train_baseline(table: ValidTable, splits: Splits, specs: Sequence[FitSpec], submit: SubmitFit) -> Trained:
-    """Fit the plain retrain of each kind."""
+def train_baseline(
+    table: ValidTable, splits: Splits, specs: Sequence[FitSpec], settings: Settings, submit: SubmitFit
+) -> Trained:
+    """Fit the plain retrain of each kind, after tuning it if that is asked for."""
     features, train = table.dataset.features, splits.train
+    specs = [tuning.as_set(spec, settings) for spec in specs]
     half_life = choose_half_life(specs[0], train, len(splits.gate), features, submit, table.dataset.label_delay)
     # The half-life is chosen on the first kind, and is used only if every kind can take weights.
     half_life = half_life if all(map(takes_weights, specs)) else None
     encoded = [fits.encode(spec, train, features, age_weights(train.times, half_life)) for spec in specs]
+    searches = []
+    if settings.tune:
+        searches = [tuning.tune(data, table.dataset, splits, half_life, settings, submit) for data in encoded]
+        settings = tuning.with_winners(settings, searches)
+        encoded = [replace(data, spec=tuning.as_set(data.spec, settings)) for data in encoded]
     pending = [submit(data, None) for data in encoded]
-    trained = Trained([(data, result()) for data, result in zip(encoded, pending, strict=True)], half_life)
+    trained = Trained([(data, result()) for data, result in zip(encoded, pending, strict=True)], half_life, searches)
     ageing = f"; a row's weight halves with every {half_life:,} newer ones" if half_life else ""
     say(f"trained the baseline on {len(features)} columns: {', '.join(spec.kind for spec in specs)}{ageing}")
     return trained

@@ -120,7 +120,8 @@ def _own_model_server(
 
 def _handed_down(projects: list[Settings]) -> dict[str, str]:
     """Return the variables that give a child process the home and the projects' settings."""
-    settings = {project.model_name: project.model_dump() for project in projects}
+    # Tuning leaves alone a hyperparameter that was given, so a default must not come to look like one.
+    settings = {project.model_name: project.model_dump(exclude_unset=True) for project in projects}
     return {PROJECT_VARIABLE: json.dumps(settings), "CHURNGATE_HOME": str(home())}
 
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import redirect_stdout
@@ -18,12 +19,12 @@ from mlflow.exceptions import MlflowException
 
 from churngate.config import Settings
 from churngate.config.environment import mlflow_ui
-from churngate.config.groups.training import KINDS
 from churngate.errors import SettingsError
 from churngate.gating.segments import Segment
 from churngate.gating.verdict import Verdict, to_json_value
 from churngate.tracking.client import artifact_location
 from churngate.training.stability.search import Trial
+from churngate.training.tuning.outcome import Search, Tuning
 
 FLOW_RUN_TAG = "prefect.flow_run_id"
 
@@ -55,14 +56,28 @@ class Run:
         return f"{self.artifact_uri}/model"
 
     def log_settings(self, settings: Settings) -> None:
-        """Log the settings as parameters, and whole as a file."""
+        """Log the settings whole as a file, and as parameters but for the hyperparameters, which may yet be tuned."""
         values = settings.model_dump(mode="json")
-        flat = {key: value for key, value in values.items() if not isinstance(value, dict)}
-        for kind in {settings.model, *settings.compare} & set(KINDS):
-            flat |= {f"{kind}.{key}": value for key, value in values[kind].items()}
-        params = [Param(key, str(value)[:6000]) for key, value in flat.items() if value not in (None, [])]
-        self.client.log_batch(self.id, params=params)
+        self._log_params({key: one for key, one in values.items() if not isinstance(one, dict | None) and one != []})
         self.log_json("settings.json", values)
+
+    def log_hyperparameters(self, settings: Settings, tunings: Sequence[Tuning], searches: Sequence[Search]) -> None:
+        """Log those that were used as parameters, and each search's trials as a file and as steps of metrics."""
+        used = {kind: getattr(settings, kind).model_dump(exclude_none=True) for kind in settings.built_in_kinds}
+        used["best"] = next((one.hyperparameters for one in tunings if one.outcome == "own_search"), {})
+        self._log_params({f"{kind}.{key}": value for kind, values in used.items() for key, value in values.items()})
+        for search in searches:
+            steps = [trial.hyperparameters | {"brier": trial.brier} for trial in search.trials]
+            last = {"gain": search.tuning.gain, "standard_error": search.tuning.standard_error}
+            prefix = f"tuning/{search.tuning.model}/"
+            self.log_values(_under(prefix, last), [_under(prefix, step) for step in steps])
+        if searches:
+            self.log_json("tuning.json", {one.tuning.model: list(map(asdict, one.trials)) for one in searches})
+
+    def _log_params(self, values: Mapping[str, object]) -> None:
+        # A step of a user's pipeline may have any name, and MLflow takes few signs in a key.
+        params = [Param(re.sub(r"[^\w.-]", "_", key)[:250], str(value)[:6000]) for key, value in values.items()]
+        self.client.log_batch(self.id, params=params)
 
     def log_tags(self, tags: Mapping[str, object]) -> None:
         """Set tags."""
@@ -131,6 +146,10 @@ class Run:
         # MLflow prints links on stdout, which is for results only.
         with redirect_stdout(StringIO()):
             self.client.set_terminated(self.id, status)
+
+
+def _under(prefix: str, values: Mapping[str, float | None]) -> dict[str, float]:
+    return {prefix + key: value for key, value in values.items() if value is not None}
 
 
 def _experiment(client: MlflowClient, name: str) -> str:

@@ -77,9 +77,8 @@ def fit_estimator(spec: FitSpec, examples: Examples, unseen: Examples | None = N
     if spec.kind == "forest":
         # For two classes, squared error ranks splits as Gini does.
         forest = RandomForestRegressor if examples.is_soft.any() else RandomForestClassifier
-        fitted = forest(**options, max_features="sqrt", n_jobs=-1).fit(
-            examples.matrix, examples.target, examples.weights
-        )
+        options["max_features"] = options.get("max_features") or "sqrt"
+        fitted = forest(**options, n_jobs=-1).fit(examples.matrix, examples.target, examples.weights)
         # Threads would add up the trees in a changing order, and the last digit with it.
         return fitted.set_params(n_jobs=None)
     if spec.kind == "linear":

@@ -61,6 +61,22 @@ class Distillation:
 
 
 @dataclass(frozen=True, repr=False)
+class Tryout:
+    """A fit that is wanted only for its scores: with other hyperparameters, and without one `fold`.
+
+    It scores that fold, or else the matrix of some `later` rows.
+    """
+
+    hyperparameters: dict[str, Any]
+    fold: int
+    later: Any = None
+
+
+# How a fit differs from the plain one. A cluster is sent the data once, and this with each fit.
+Variation = Distillation | Tryout | None
+
+
+@dataclass(frozen=True, repr=False)
 class Fit:
     """A scorer, and the raw `scores` of the held-out `rows`. Calibrating it sets their Brier score.
 
@@ -75,12 +91,12 @@ class Fit:
 
 
 # Begins a fit, here or on a cluster, and returns a function that gives its result.
-SubmitFit = Callable[[TrainingData, Distillation | None], Callable[[], Fit]]
+SubmitFit = Callable[[TrainingData, Variation], Callable[[], Fit]]
 
 
-def submit_locally(data: TrainingData, distillation: Distillation | None) -> Callable[[], Fit]:
+def submit_locally(data: TrainingData, variation: Variation) -> Callable[[], Fit]:
     """Put off a fit until its result is asked for."""
-    return partial(fit, data, distillation)
+    return partial(fit, data, variation)
 
 
 def encode(spec: FitSpec, train: Part, features: Sequence[Column], by_age: Floats | None = None) -> TrainingData:
@@ -108,11 +124,13 @@ def _prior(spec: FitSpec, train: Part) -> float | None:
     return train.weights.mean(train.labels) if spec.prior and train.among else spec.prior
 
 
-def fit(data: TrainingData, distillation: Distillation | None) -> Fit:
+def fit(data: TrainingData, variation: Variation) -> Fit:
     """Score each held-out fold with an estimator fitted to the other folds, and make one scorer for all rows."""
+    if isinstance(variation, Tryout):
+        return _try_out(data, variation)
     examples = data.examples
-    if distillation:
-        examples = replace(examples, target=distillation.blend(examples.target), labels=examples.target)
+    if variation:
+        examples = replace(examples, target=variation.blend(examples.target), labels=examples.target)
 
     def without(fold: int) -> tuple[Indices, Floats, Any]:
         unseen = examples.take(rows := np.flatnonzero(data.folds == fold))
@@ -142,6 +160,20 @@ def calibration_for(
     """Fit the calibrator that a spec asks for."""
     options: dict[str, Any] = {"prior": spec.prior, "edges": spec.bayes_edges}
     return fit_calibration(scores, labels, spec.calibration, groups=groups, weights=weights, **options)
+
+
+def _try_out(data: TrainingData, tryout: Tryout) -> Fit:
+    """The scorer has no estimator, since storing one costs as much as a small fit, and only the quickest calibrator."""
+    calibration = "none" if data.spec.calibration == "none" else "logistic"
+    spec = replace(data.spec, hyperparameters=tryout.hyperparameters, calibration=calibration)
+    unseen = data.examples.take(rows := np.flatnonzero(data.folds == tryout.fold))
+    with threads_for(spec, data.examples):
+        estimator = fit_estimator(spec, data.examples.take(np.flatnonzero(data.folds != tryout.fold)), unseen)
+        raw = Fit(Scorer(spec.kind, data.encoder, None, Calibration()), rows, raw_scores(estimator, unseen.matrix))
+        found = calibrate(replace(data, spec=spec), raw)
+        if tryout.later is None:
+            return found
+        return Fit(found.scorer, np.arange(tryout.later.shape[0]), raw_scores(estimator, tryout.later))
 
 
 def calibrate(data: TrainingData, raw: Fit) -> Fit:

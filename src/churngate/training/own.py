@@ -93,6 +93,17 @@ def fit_own(spec: FitSpec, examples: Examples) -> Packed:
     return pack(estimator)
 
 
+def winner_of_search(fitted: Packed) -> dict[str, Any]:
+    """Return the best parameters of any search that the user's estimator is, or has among its steps, as JSON values."""
+    winner = {}
+    for part in parts_of(fitted.opened.model):
+        for key, value in getattr(part, "best_params_", {}).items():
+            plain = value.item() if isinstance(value, np.generic) else value
+            is_simple = isinstance(plain, int | float | None)
+            winner[str(key)] = plain if is_simple else shorten(" ".join(str(plain).split()), 200)
+    return winner
+
+
 def _defaults(estimator: Any, frame: pd.DataFrame, seed: int) -> dict[str, Any]:
     """Return the parameters to fill in: every seed that is not set, and a booster's defaults."""
     given, library = _parameters(estimator), library_of(estimator)

@@ -1,6 +1,6 @@
 """Weighting by age: how much less an older row should count, chosen by how well that would have done before."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -10,7 +10,7 @@ from scipy.stats import rankdata
 from churngate.data.splitting.splits import Part
 from churngate.errors import DataError
 from churngate.model.probabilities import Scorer
-from churngate.model.reading.cells import Floats
+from churngate.model.reading.cells import Floats, Indices
 from churngate.model.reading.columns import Column
 from churngate.training.examples import FitSpec
 from churngate.training.fits import SubmitFit, encode
@@ -41,30 +41,35 @@ def age_weights(times: Floats | None, half_life: float | None) -> Floats | None:
     return weights * weights.sum() / (weights**2).sum()
 
 
+def last_periods(times: Floats, share: float, delay: float) -> Iterator[tuple[Indices, Indices]]:
+    """Yield the rows before each of the last three periods, and those in it. A period has about a `share` of the rows.
+
+    The label `delay` is left out before each period. Outcomes that overlap with its own would favour the newest rows.
+    """
+    length = np.clip(share, _SHORTEST_PERIOD, _LONGEST_PERIOD)
+    edges = np.quantile(times, 1 - length * np.arange(_PERIODS, 0, -1), method="higher")
+    for start, end in pairwise(np.append(np.unique(edges), np.inf)):
+        before = np.flatnonzero((times < start) & (times <= start - delay))
+        period = np.flatnonzero((times >= start) & (times < end))
+        if min(len(before), len(period)) >= _FEWEST_ROWS:
+            yield before, period
+
+
 def choose_half_life(
     spec: FitSpec, train: Part, horizon: int, features: Sequence[Column], submit: SubmitFit, delay: float
 ) -> int | None:
     """Return the half-life, in rows, with which earlier models would best have predicted the period after them.
 
-    The periods are the last three among the training rows. Each is about `horizon` rows long, since what helps over a
-    few rows may harm over more. A shorter half-life is taken only where it beats the longer ones by a standard error,
-    and clearly loses in no period: what helps only at times is following a season.
-
-    The label `delay` is left out before each period. Outcomes that overlap with its own would favour the newest rows.
+    Each period is about `horizon` rows long, since what helps over a few rows may harm over more. A shorter half-life
+    is taken only where it beats the longer ones by a standard error, and clearly loses in no period: what helps only
+    at times is following a season.
     """
     part = train.sample
     if part.times is None:
         return None
     shares = [None, *(share for share in _SHARES if share * len(part) >= _SHORTEST)]
-    length = np.clip(horizon / len(train), _SHORTEST_PERIOD, _LONGEST_PERIOD)
-    edges = np.quantile(part.times, 1 - length * np.arange(_PERIODS, 0, -1), method="higher")
-    edges = np.append(np.unique(edges), np.inf)
     trials = []
-    for start, end in pairwise(edges) if len(shares) > 1 else ():
-        before = np.flatnonzero((part.times < start) & (part.times <= start - delay))
-        period = np.flatnonzero((part.times >= start) & (part.times < end))
-        if min(len(before), len(period)) < _FEWEST_ROWS:
-            continue
+    for before, period in last_periods(part.times, horizon / len(train), delay) if len(shares) > 1 else ():
         past, encoded = part.take(before), []
         try:
             for share in shares:

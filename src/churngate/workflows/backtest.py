@@ -92,7 +92,7 @@ def backtest(
         measure=measure_of(table.policy),
         recommendation=recommendation,
         with_population=with_population,
-        notes=(*_notes(table, len(starts), periods), *table.notes),
+        notes=(*_notes(table, len(starts), periods, settings), *table.notes),
         max_turnover=table.policy.turnover_limit(settings.max_turnover),
         warnings=tuple(without_repeats(warnings_among(findings))),
         policy_flags=table.policy.flags,
@@ -130,7 +130,9 @@ def _with_list_as_share(settings: Settings, table: Dataset, starts: Floats, *, i
     return settings.model_copy(update={table.policy.settings[0]: f"{100 * places / period:.6f}%"})
 
 
-def _notes(table: Dataset, periods: int, asked_for: int) -> Iterator[str]:
+def _notes(table: Dataset, periods: int, asked_for: int, settings: Settings) -> Iterator[str]:
+    if settings.tune:
+        yield "only the first model is tuned, on the rows before the first period, and every retrain keeps its settings"
     if table.label_delay:
         yield "the first period begins once the first model's labels are known, and no retrain sees a label early"
     if periods < asked_for:

@@ -36,6 +36,7 @@ def log_evidence(result: Retrain, table: str, budget: float, run: Run) -> dict[s
     explained = explanation(result.dataset, result.splits, result.candidate, result.assessment)
     files["explanation.json"] = json.dumps(to_json_value(explained), indent=2).encode()
     run.log_metrics(result.verdict, result.candidate.trials)
+    run.log_hyperparameters(result.settings, result.verdict.tuning, result.searches)
     run.log_files(files)
     return files
 

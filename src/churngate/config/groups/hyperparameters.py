@@ -14,6 +14,7 @@ class Trees(Strict):
     max_depth: int | None = Field(None, ge=1, description="Greatest depth of a tree.")
     min_samples_leaf: int = Field(20, ge=1, description="Fewest rows in a leaf.")
     l2_regularization: float = Field(10.0, ge=0, description="Penalty on leaf values.")
+    max_features: Share = Field(1.0, gt=0, le=1, description="Share of the columns that each split sees.")
 
 
 class Linear(Strict):
@@ -29,6 +30,9 @@ class Forest(Strict):
     n_estimators: int = Field(100, ge=1, description="Number of trees.")
     max_depth: int | None = Field(None, ge=1, description="Greatest depth of a tree.")
     min_samples_leaf: int = Field(5, ge=1, description="Fewest rows in a leaf.")
+    max_features: Share | None = Field(
+        None, gt=0, le=1, description="Share of the columns that each split sees; by default their square root."
+    )
 
 
 class Network(Strict):

@@ -24,6 +24,14 @@ class TrainingSettings(Group):
     compare: Annotated[tuple[ModelName, ...], BeforeValidator(as_list)] = setting(
         (), "Another kind to train; the best on held-out folds is used.", "MODEL"
     )
+    tune: int = setting(
+        0,
+        "Try N settings of a built-in kind, the champion's first. Later retrains keep a clear winner.",
+        "N",
+        ge=0,
+        le=10_000,
+        in_digest=False,
+    )
     calibration: CalibrationMethod = setting("auto", "The calibrator; `auto` cross-validates.")
     bayes_edges: int = setting(15, "Histogram edges of the `bayes` calibrator.", ge=3, le=1000)
     method: Method = setting("auto", "How to meet the budget; `baseline` gates the plain retrain.")
