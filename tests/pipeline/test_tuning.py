@@ -23,6 +23,7 @@ from churngate.metrics.weights import RowWeights
 from churngate.pipeline import retrain as pipeline
 from churngate.pipeline.models import fit_spec, load_models
 from churngate.pipeline.runtime import Runtime
+from churngate.report.summary import as_text
 from churngate.training.fits import Tryout, encode, fit, submit_locally
 from churngate.training.tuning.holdouts import Holdouts, by_folds, in_time
 from churngate.training.tuning.ranges import RANGES
@@ -49,7 +50,7 @@ def test_a_real_gain_is_taken_explained_and_found_again_on_unseen_rows(tuned):
     (tuning,), trials, unseen = tuned.verdict.tuning, tuned.searches[0].trials, with_twin(4000, seed=1)
     assert (tuning.outcome, len(trials), trials[0].hyperparameters) == ("changed", 12, {"C": 1.0})
     assert tuning.gain > tuning.standard_error > 0
-    assert f"best of 12 trials: C={tuning.hyperparameters['C']}." in repr(tuned.verdict)
+    assert f"best of 12 trials: C={tuning.hyperparameters['C']}." in " ".join(as_text(tuned.verdict).split())
     given = retrain(TABLE.head(1500), **LINEAR, linear=tuning.hyperparameters)
     assert (given.model.score(unseen).probability == tuned.model.score(unseen).probability).all()
     plain = retrain(TABLE.head(1500), **LINEAR)

@@ -42,6 +42,7 @@ def facts(verdict: Verdict) -> list[str]:
             line += f". A row's weight halves with every {timeline['half_life']:,} newer ones"
         lines.append(line)
     lines += [*decision_facts(verdict), *_on_ratio(verdict)]
+    lines += [f"tuning: {one.sentence}" for one in verdict.tuning]
     if backlog.get("held"):
         cost = f"{backlog['error']:+.2%} in error"
         if "profit" in backlog:
