@@ -175,7 +175,8 @@ def train_challenger(
         who = "the rehearsal" if splits.refit and baseline.train is splits.train else "the challenger"
         how = "is the baseline, and" if chosen.method == "baseline" else f"by {candidate.method}"
         say(f"{who} {how} flips {chosen.churn:.2%} of decisions; a plain retrain flips {candidate.trials[0].churn:.2%}")
-    return replace(candidate, model=candidate.model.with_cutoffs(splits.churn_rows.sample.rows))
+    model = candidate.model.with_backgrounds(baseline.train.sample.rows, baseline.train.sample.counts)
+    return replace(candidate, model=model.with_cutoffs(splits.churn_rows.sample.rows))
 
 
 def refit(
