@@ -76,6 +76,12 @@ def test_many_numbers_or_dates_are_cut_at_round_edges_and_a_few_are_not(cells, e
     assert list(found.remove_unused_categories().categories) == expected
 
 
+def test_numbers_that_cannot_be_read_are_an_error_and_not_a_segment_each():
+    frame = pd.DataFrame({"x": [f"{amount:,}" for amount in range(1000, 50_000, 1000)]})
+    with pytest.raises(DataError, match="--thousands"):
+        segment_columns(frame, ["x"], Dialect())
+
+
 def test_the_figures_are_fairlearns():
     frame = applicants(3000).assign(w=np.random.default_rng(1).uniform(0.2, 3, 3000))
     verdict = gate(frame, target="bad", weight="w", segment="age", min_segment_ratio=0.8, favourable="yes")
@@ -157,6 +163,13 @@ def test_a_few_rows_block_nothing_unless_their_gap_is_clear_and_are_named_if_the
 def test_a_ratio_that_cannot_be_computed_does_not_pass(shares):
     check, verdict = ratio_of(shares, favourable="yes")
     assert check.status == "inconclusive" and as_text(verdict) and json.dumps(verdict.to_dict(), allow_nan=False)
+
+
+def test_a_column_that_has_been_emptied_does_not_pass_on_the_strength_of_another():
+    frame, settings = applicants(3000).assign(race=None), {"min_segment_ratio": 0.8, "favourable": "no"}
+    assert gate(frame, segment="sex", **settings).outcome == "passed"
+    verdict = gate(frame, segment=["sex", "race"], **settings)
+    assert verdict.outcome == "inconclusive" and '"race"' in verdict.advice.also[0]
 
 
 def test_a_model_just_under_the_floor_seldom_passes():

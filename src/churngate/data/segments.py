@@ -111,10 +111,12 @@ def _cut(name: str, cells: pd.Series, dialect: Dialect) -> SegmentColumn | None:
     """Cut a column near its quartiles, unless it holds categories."""
     if (column := _inferred(name, cells, dialect)).kind == "category":
         return None
-    values, unreadable = parse_column(cells, column)
-    values = np.sort(values[np.isfinite(values)])
-    # Codes such as 1 to 30 and HQ are categories. Among more numbers than that, stray text is an error when it is read.
-    if len(np.unique(values)) <= (MOST_SEGMENTS if unreadable.any() else _FEW_VALUES):
+    # Codes such as 1 to 30 and HQ are categories. Any other cell that is no number or date is an error.
+    stray = cells[parse_column(cells, column)[1]].astype("str")
+    if len(stray) and stray.str.contains("[A-Za-z]").all() and cells.nunique() <= MOST_SEGMENTS:
+        return None
+    values = read_rows(cells.to_frame(), [column]).numbers(column)
+    if len(np.unique(values := np.sort(values[np.isfinite(values)]))) <= _FEW_VALUES:
         return None
     is_dated = column.kind == "date"
     edges = sorted({_edge(values, share, is_dated=is_dated) for share in (0.25, 0.5, 0.75)})

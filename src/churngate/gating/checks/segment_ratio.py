@@ -116,7 +116,9 @@ def ratio_check(
 
     def status(times: float) -> Status:
         fails = bool(failing(times).any())
-        return status_of(not fails and bool((found.bounds(times, ALPHA)[to_prove] >= limit).all()), fails)
+        # A column with one segment, as when an export has emptied it, has no ratio, and so cannot pass.
+        is_proved = pairs.any(axis=1).all() and (found.bounds(times, ALPHA)[to_prove] >= limit).all()
+        return status_of(bool(is_proved) and not fails, fails)
 
     def in_words(at: int) -> str:
         return f"{found.shares[at]:.1%} where {shorten(segments[at].name)}"
@@ -134,9 +136,9 @@ def ratio_check(
     if is_unproved.any():
         lines.append(
             f"The share of {called} is under {limit:g} times the highest in segments with too few rows to tell that "
-            f"from chance: {listing((segments[at].name for at in np.flatnonzero(is_unproved)), 4)}."
+            f"from chance: {listing((segments[at].name for at in is_unproved.nonzero()[0].tolist()), 4)}."
         )
     alone = [column for column, own in by_column(segments).items() if sum(one.is_compared for one in own) < 2]
     if alone:
-        lines.append(f"Nearly all rows have one value of {listing(alone)}, so no ratio is proved there.")
+        lines.append(f"All or nearly all rows have one value of {listing(alone)}, so no ratio is proved there.")
     return settled(CheckResult(name, status(1), estimate, bound, limit, detail="\n".join(lines)), status, weights)
