@@ -6,6 +6,7 @@ import pandas as pd
 
 from benchmarks.common import each, parser, retrain, show
 from benchmarks.generated import few_distinct_rows, noise
+from benchmarks.monotone_errors import monotone_errors
 from benchmarks.segment_errors import segment_errors
 from benchmarks.simulation import JUST, World, band_trials, pass_rates
 
@@ -50,4 +51,5 @@ if __name__ == "__main__":
     ]
     tables = {"share of trials that pass": pd.DataFrame(simulated), "whole retrains": pd.DataFrame(whole)}
     tables["segment_ratio at its floor"] = segment_errors(options.trials)
+    tables["monotone, on a model that is not"] = monotone_errors(options.trials // 10)
     show(tables, options.json)

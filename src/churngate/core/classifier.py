@@ -125,7 +125,9 @@ class ChurnConstrainedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstima
 
             if not (champion and multiplier):
                 return leaning(0.0)
-            return least_lean(leaning, policy.matching_lean(own, None, champion.decision[validation], held_weights))
+            return least_lean(
+                leaning, lambda: policy.matching_lean(own, None, champion.decision[validation], held_weights)
+            )
 
         trials = [trial(0.0)]
         if not trials[0].within_budget:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from churngate.data import monotone
 from churngate.data.challenger import challenger_scorer, score_columns
 from churngate.data.champion import columns_needed, may_decide_otherwise, stand_in, to_compare_with
 from churngate.data.dataset import Dataset
@@ -67,6 +68,8 @@ def prepare(
         y = without_young(whole[time_name], time, y, delay, notes)
         frame = whole[labelled := ~np.isnan(y)]
     policy = build_policy(policy_options, list(frame), lambda name: typer.column(name, "number").read_by(dialect))
+    if constraints := monotone.in_force(options.monotone, known.monotone if known else ()):
+        policy = policy.monotone()
     segments = segment_columns(
         frame, options.segment, dialect, options.categorical, None if options.redraft else champion
     )
@@ -91,6 +94,10 @@ def prepare(
         raise DataError(
             "no column is left to learn from", "; ".join(notes) or "the table needs a column besides the target"
         )
+    if constraints:
+        features = monotone.require_scorer(constraints, scorer).columns if scorer else screened.features
+        monotone.check_columns(constraints, options.monotone, frame, features, policy)
+        notes += monotone.notes_on(constraints, options.monotone, policy)
     contract = Contract(
         target=str(target),
         positive=labels.positive,
@@ -104,6 +111,7 @@ def prepare(
         dropped=tuple(name for name in roles if roles[name] in NOT_FEATURES) + scores,
         weight=weight_name,
         treated=in_role.get("treated"),
+        monotone=constraints,
     )
     used = {*screened.features, *others}
     roles |= screened.roles

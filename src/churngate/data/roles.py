@@ -29,6 +29,7 @@ class ColumnOptions:
     keep: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     segment: tuple[str, ...] = ()
+    monotone: tuple[str, ...] = ()
     redraft: bool = False
     champion_scores: str | None = None
     columns: tuple[str, ...] = ()

@@ -55,6 +55,7 @@ def assess(
     rehearsal: Predictor | None = None,
     alpha: float = ALPHA,
     serve: Serve | None = None,
+    monotone: Sequence[str] = (),
 ) -> Assessment:
     """Run every check on a new model. Those that need labels get the gate rows that have one, if any has.
 
@@ -69,7 +70,7 @@ def assess(
     name, rows = "challenger" if splits.gate.champion else "baseline", splits.churn_rows
     scored = [part.score(new) for part in (splits.gate, splits.population) if part]
     judged, served = scored[0], scored[0 if rows is splits.gate else 1]
-    evidence = evidence_on(splits, scored)
+    evidence = replace(evidence_on(splits, scored), model=new, monotone=monotone)
     results = _run(evidence, name, with_labels=False)
     churn = flip_rates(rows, served)
     metrics: dict[str, dict[str, float]] = {"champion": {}, name: {}}

@@ -8,7 +8,6 @@ import numpy as np
 
 from churngate.gating.assessment import Assessment, verdict_on
 from churngate.gating.checks import check_of
-from churngate.gating.checks.segment_ratio import SegmentRatio
 from churngate.gating.effect import decisions_of, with_outcomes
 from churngate.gating.feature_change import FeatureChange
 from churngate.gating.next_step import advise
@@ -37,8 +36,8 @@ def comparison_verdict(
 def _on_labels(found: Assessment) -> Iterator[str]:
     """Say what the labels of a table can show of two given models."""
     if np.isnan(found.gate.labels).all():
-        has_ratio = any(one.name == SegmentRatio.name for one in found.checks)
-        checked = "churn and the segment ratio are" if has_ratio else "churn is"
+        others = [one.name for one in found.checks if one.is_main and not check_of(one).is_budget]
+        checked = f"churn and {' and '.join(others)} are" if others else "churn is"
         yield f"with no labels only {checked} checked; --target adds calibration and quality"
         return
     yield "every row is taken to be new to both models; rows that one learnt from flatter it"

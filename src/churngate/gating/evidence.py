@@ -10,7 +10,7 @@ from churngate.data.splitting.splits import Part, Splits
 from churngate.gating.segments import Members
 from churngate.metrics.bounds import ALPHA
 from churngate.model.policies.policy import Actions, Policy
-from churngate.model.predictor import Predictions
+from churngate.model.predictor import Predictions, Predictor
 from churngate.model.reading.cells import Flags, Floats
 
 # The probabilities that the stored model gives some raw rows; None where it cannot be served.
@@ -22,6 +22,7 @@ class Evidence:
     """What a new model makes of the gate rows, and then of any population.
 
     `alpha` is lower where the model is one of many that the gate rows saw. `metrics` are any that are known already.
+    `model` is the new model itself, and `monotone` has the constraints that it must meet.
     """
 
     splits: Splits
@@ -33,6 +34,8 @@ class Evidence:
     alpha: float = ALPHA
     metrics: Mapping[str, float] = field(default_factory=dict)
     serve: Serve | None = None
+    model: Predictor | None = None
+    monotone: Sequence[str] = ()
 
     @property
     def rows(self) -> Part:

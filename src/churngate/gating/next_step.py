@@ -16,7 +16,11 @@ from churngate.metrics.bounds import round_up
 _MORE_THAN_NEEDED = 2
 # Nobody waits for a table to grow more than this.
 _LONGEST_WAIT = 20
-_METHODS = {"auto": "let churngate hold the new model to the budget", "baseline": "take the new model as it is"}
+_METHODS = {
+    "auto": "let churngate hold the new model to the budget",
+    "standalone": "train a model that has no earlier one inside it",
+    "baseline": "take the new model as it is",
+}
 
 
 def reason_for(verdict: Verdict) -> str:
@@ -104,7 +108,7 @@ def _on_unmet(
     if check.is_essential:
         return check.remedy(first, _cause(first, verdict), context), first
     if changes:
-        blamed = next((result for result in unmet if check_of(result).is_budget), None)
+        blamed = next((result for result in unmet if _is_from_holding(result)), None)
         held = f"The budget holds back so many of the new model's decisions that it no longer passes on {check.name}."
         return run_again(_cause(blamed, verdict) if blamed else held, _step_for(changes), **changes), blamed
     if verdict.stale_champion:
@@ -116,6 +120,10 @@ def _on_unmet(
     rows = round_up(more_rows(max(needed, fewest) if verdict.unmet_for(Churn.setting) else needed))
     step = f"Wait until the table has about {rows:,} more labelled rows, and run again. That is likely to settle it."
     return Advice("wait", _cause(first, verdict), step, rows=rows), first
+
+
+def _is_from_holding(result: CheckResult) -> bool:
+    return check_of(result).is_budget or check_of(result).blames_ancestors(result)
 
 
 def _urgency(result: CheckResult) -> tuple[bool, bool, bool, int, int]:

@@ -31,6 +31,7 @@ class Feature:
     category that was learnt has `levels`: how the table spells each name, a missing value and an unseen name.
     A value outside the `usual` limits, where there are any, is a placeholder and counts as missing.
     `alias` is the column's name in a DataFrame, where the estimator's library refuses its own.
+    `direction` is 1 or -1 where a built-in kind may only rise or only fall with the column.
     """
 
     column: Column
@@ -43,6 +44,7 @@ class Feature:
     levels: tuple[str | None, ...] = ()
     usual: tuple[float, ...] = ()
     alias: str | None = None
+    direction: int = 0
 
     @property
     def is_one_hot(self) -> bool:
@@ -70,7 +72,12 @@ class Feature:
         values = rows.numbers(self.column)
         if self.usual:
             values = np.where((values < self.usual[0]) | (values > self.usual[1]), np.nan, values)
-        return date_parts(values) if self.column.kind == "date" else [values.clip(-_LARGEST, _LARGEST)]
+        # A month or a weekday comes round again, so a model that is monotone in a date gets only its day number.
+        return (
+            date_parts(values)
+            if self.column.kind == "date" and not self.direction
+            else [values.clip(-_LARGEST, _LARGEST)]
+        )
 
     def typed(self, rows: Rows) -> Any:
         """Return the column as a DataFrame has it."""

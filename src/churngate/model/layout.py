@@ -24,7 +24,7 @@ INPUTS_FILE = "churngate-inputs.json"
 _KEYS: dict[type, tuple[str, ...]] = {
     Contract: (
         "target", "positive", "negative", "id", "time", "time_kind", "split_by", "header", "dropped", "weight",
-        "treated",
+        "treated", "monotone",
     ),
     Link: ("version", "band", "lean", "decides_itself", "policy", "provenance", "background"),
     Marginal: ("name", "values", "shares"),
@@ -33,7 +33,9 @@ _KEYS: dict[type, tuple[str, ...]] = {
     Policy: ("value", "cost", "success", "mistakes"),
     Amount: ("factor", "column"),
     Encoder: ("features", "layout"),
-    Feature: ("column", "names", "rates", "center", "scale", "missing_as", "dtype", "levels", "usual", "alias"),
+    Feature: (
+        "column", "names", "rates", "center", "scale", "missing_as", "dtype", "levels", "usual", "alias", "direction",
+    ),
     Column: ("name", "kind", "keeps_na", "dialect", "foreign", "duration", "input_type"),
     Dialect: ("missing", "date_order", "decimal", "thousands"),
     InputType: ("dtype", "origin", "categories", "ordered", "kept"),

@@ -88,7 +88,9 @@ def gate(
         return runtime.serve(model, as_request(frame, model.columns))
 
     rehearsal = None if judged is candidate else judged.model
-    found = assess(splits, model, settings, dataset.segments, rehearsal, candidate.alpha, serve)
+    found = assess(
+        splits, model, settings, dataset.segments, rehearsal, candidate.alpha, serve, dataset.contract.monotone
+    )
     found = with_costs(found, splits.train, candidate, judged, settings.max_churn)
     if champion and (first := _first_champion(champion, rows, dataset.contract.dialect, runtime)):
         found = replace(

@@ -4,21 +4,23 @@ import hashlib
 import pkgutil
 import runpy
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from churngate.config import Settings
 from churngate.config.groups.training import KINDS
+from churngate.data.monotone import directions
 from churngate.errors import ChurngateError, SettingsError, cause_of, listing, nearest, shorten
 from churngate.model.packed import Packed
 from churngate.pipeline.runtime import Runtime
 from churngate.pipeline.tuning import require_tunable
 from churngate.progress import say
 from churngate.training.boosters import require_library
+from churngate.training.estimators import MONOTONE_KINDS
 from churngate.training.examples import FitSpec
 from churngate.training.own import checked
 from churngate.training.pickling import digest_of, own_modules, pack
@@ -31,6 +33,16 @@ class Models:
     specs: tuple[FitSpec, ...]
     challenger: Packed | None = None
     digest: str = ""
+
+    def monotone(self, constraints: Sequence[str]) -> "Models":
+        """Give each kind the constraints, which may be the champion's. Of a user's own they reach the calibrator."""
+        unable = [spec.kind for spec in self.specs if spec.kind in KINDS and spec.kind not in MONOTONE_KINDS]
+        if constraints and unable:
+            raise SettingsError(
+                f"a {unable[0]} model cannot be made monotone, as {listing(constraints)} would need",
+                f"choose --model among {', '.join(MONOTONE_KINDS)}; or lift a constraint with --monotone COL:none",
+            )
+        return replace(self, specs=tuple(replace(spec, monotone=directions(constraints)) for spec in self.specs))
 
 
 def load_models(settings: Settings, runtime: Runtime) -> Models:

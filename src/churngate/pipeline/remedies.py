@@ -1,6 +1,7 @@
 """Find settings under which a challenger that its budget held back would pass, by trying them on the fits at hand."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from churngate.config import Settings
@@ -13,6 +14,7 @@ from churngate.pipeline import steps
 from churngate.pipeline.validation import ValidTable
 from churngate.progress import quiet
 from churngate.training.fits import submit_locally
+from churngate.training.own import takes_weights
 from churngate.training.stability.challenger import Baseline, Candidate
 
 Changes = dict[str, Any]
@@ -22,9 +24,17 @@ _STEPS = (0.1, 0.25, 0.5, 1.0)
 _MARGIN = 1.25
 
 
-def remedy(
-    table: ValidTable, splits: Splits, final: Candidate, judged: Candidate, found: Assessment, settings: Settings
-) -> Changes:
+@dataclass(frozen=True, repr=False)
+class Fitted:
+    """What a run has fitted. `judged` is made from the `baseline`, and `final` is itself or else its refit."""
+
+    baseline: Baseline
+    half_life: int | None
+    judged: Candidate
+    final: Candidate
+
+
+def remedy(table: ValidTable, splits: Splits, fitted: Fitted, found: Assessment, settings: Settings) -> Changes:
     """Return the least change of method or budgets that passes every check, or nothing.
 
     The budget is only to blame where the plain retrain passes every check that is not a budget. Asking that first
@@ -35,18 +45,21 @@ def remedy(
 
     def checks_with(changes: Changes) -> tuple[CheckResult, ...]:
         with quiet():
-            return _judge_again(table, splits, final, judged, settings.model_copy(update=changes))
+            return _judge_again(table, splits, fitted, settings.model_copy(update=changes))
 
     plain = checks_with({"method": "baseline"})
     if not all(result.passed or check_of(result).is_budget for result in plain):
         return {}
-    # Anything but holding, or taking the plain retrain as it is, would need new fits.
-    dataset = table.dataset
-    can_hold = bool(dataset.ancestors)
+    is_inherited = any(check_of(result).blames_ancestors(result) for result in found.checks)
+    can_hold = bool(table.dataset.ancestors) and not is_inherited
     method = {"method": "auto" if can_hold else "baseline"}
     if settings.method in (("auto", "hold") if can_hold else ("baseline",)):
         method = {}
-    for changes in _ladder(plain, method, _STEPS if can_hold else _STEPS[-1:]):
+    ladder = list(_ladder(plain, method, _STEPS if can_hold else _STEPS[-1:]))
+    # A standalone model takes new fits, so it is tried only where the ancestors must go.
+    if is_inherited and fitted.baseline.data and takes_weights(fitted.baseline.data.spec):
+        ladder = [*_ladder(plain, {"method": "standalone"}, _STEPS[-2:-1]), *ladder]
+    for changes in ladder:
         if outcome_of(checks_with(changes)) == "promoted":
             return changes
     return {}
@@ -67,14 +80,19 @@ def _ladder(plain: Sequence[CheckResult], method: Changes, shares: Sequence[floa
             yield method | budgets
 
 
-def _judge_again(
-    table: ValidTable, splits: Splits, final: Candidate, judged: Candidate, settings: Settings
-) -> tuple[CheckResult, ...]:
+def _judge_again(table: ValidTable, splits: Splits, fitted: Fitted, settings: Settings) -> tuple[CheckResult, ...]:
     def challenger(earlier: Candidate, floor: float) -> Candidate:
         baseline = Baseline(earlier.baseline, splits.train, None)
         return steps.train_challenger(table, splits, baseline, settings, submit_locally, floor)
 
-    rehearsal = None if judged is final else challenger(judged, 0.0)
-    served = challenger(final, steps.floor_from(rehearsal, settings) if rehearsal else 0.0)
-    rehearsed = rehearsal.model if rehearsal else None
-    return assess(splits, served.model, settings, table.dataset.segments, rehearsed, served.alpha).checks
+    if settings.method == "standalone":
+        served = judged = steps.train_challenger(table, splits, fitted.baseline, settings, submit_locally)
+        if splits.refit:
+            served = steps.refit(table, splits, fitted.baseline, judged, fitted.half_life, settings, submit_locally)
+    else:
+        served = judged = challenger(fitted.judged, 0.0)
+        if fitted.final is not fitted.judged:
+            served = challenger(fitted.final, steps.floor_from(judged, settings))
+    dataset, rehearsal = table.dataset, None if judged is served else judged.model
+    monotone = dataset.contract.monotone
+    return assess(splits, served.model, settings, dataset.segments, rehearsal, served.alpha, monotone=monotone).checks

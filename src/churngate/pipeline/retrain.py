@@ -19,7 +19,7 @@ from churngate.model.scoring import Model
 from churngate.pipeline import judging, steps, tuning
 from churngate.pipeline.models import Models, load_models
 from churngate.pipeline.reading import TableSource
-from churngate.pipeline.remedies import remedy
+from churngate.pipeline.remedies import Fitted, remedy
 from churngate.pipeline.runtime import Runtime
 from churngate.pipeline.validation import ValidTable, validate
 from churngate.training.stability.challenger import Candidate
@@ -85,6 +85,7 @@ def retrain(
     settings = tuning.inherit(settings, champion)
     models = models or step(load_models)(settings, runtime)
     dataset = step(steps.read)(source, settings, champion, models.challenger, runtime.offers(settings))
+    models = models.monotone(dataset.contract.monotone)
     table = step(validate)(dataset, settings, champion, runtime)
     table = replace(table, digest=table.digest + models.digest)
     table, splits = step(steps.split)(
@@ -123,7 +124,8 @@ def retrain(
     warn_or_stop(in_model := detect_until_critical(settings, plain))
     verdict = replace(verdict, warnings=warnings_among([*in_model, *table.validation.findings]))
     is_tried = runtime.tries_remedies and verdict.outcome != "promoted"
-    changes = step(remedy)(table, splits, candidate, judged, assessment, settings) if is_tried else {}
+    fitted = Fitted(baseline, half_life, judged, candidate)
+    changes = step(remedy)(table, splits, fitted, assessment, settings) if is_tried else {}
     verdict = with_advice(verdict, changes, table.dataset, splits, settings.max_churn)
     evidence = assessment, table.dataset, splits, table.validation, settings, searches
     return Retrain(verdict, release, candidate, judged, *evidence, _WHY_WAITING.get(found))

@@ -20,6 +20,8 @@ def require_library(kind: str) -> None:
 def fit_booster(kind: str, options: dict[str, Any], examples: Examples, unseen: Examples | None) -> Packed:
     """Fit a booster. It stops when it gains no more on the `unseen` rows, and keeps its best trees."""
     options = {key: value for key, value in options.items() if value is not None}
+    if examples.directions:
+        options["monotone_constraints"] = examples.directions
     rounds, patience = options.pop("n_estimators"), options.pop("early_stopping_rounds")
     fit = _fit_lightgbm if kind == "lightgbm" else _fit_xgboost
     content = fit(options, rounds, patience, examples, unseen if patience else None)

@@ -39,6 +39,8 @@ def fit_encoder(
         if train.rows.is_missing(column).all():
             continue
         feature = _named(column, train) if column.kind == "category" else Feature(column)
+        if layout != "frame":
+            feature = replace(feature, direction=spec.monotone.get(normalize_name(column.name), 0))
         if column.kind != "category" and layout == "scaled":
             # A tree splits a placeholder off. Here it would set the mean and the deviation, and flatten the rest.
             feature = replace(feature, usual=usual_range(train.rows.numbers(column)))
@@ -62,6 +64,12 @@ def coded_columns(encoder: Encoder) -> tuple[int, ...]:
     """Return the places in an encoder's matrix that hold a category's codes."""
     is_coded = [feature.is_one_hot for feature in encoder.features for _ in range(len(feature.center) or 1)]
     return tuple(np.flatnonzero(is_coded).tolist()) if encoder.layout == "codes" else ()
+
+
+def directions_of(encoder: Encoder) -> tuple[int, ...]:
+    """Return the direction of each column of an encoder's matrix; nothing where all are free."""
+    found = tuple(feature.direction for feature in encoder.features for _ in range(len(feature.center) or 1))
+    return found if any(found) else ()
 
 
 def _named(column: Column, train: Part) -> Feature:

@@ -32,6 +32,8 @@ from churngate.training.own import fit_own
 from churngate.training.threads import one_blas_thread, openmp_threads
 from churngate.training.weighting import fit_weighted
 
+# The built-in kinds that can be given monotone constraints.
+MONOTONE_KINDS = ("trees", *BOOSTERS)
 _CHECKED_ROWS = 500
 _SATURATED = 1e-4
 _LAYOUTS: dict[str, Layout] = {
@@ -125,7 +127,7 @@ def for_storage(
 
 
 def _fit_trees(options: dict[str, Any], examples: Examples, unseen: Examples | None) -> Any:
-    options = options | {"early_stopping": unseen is not None}
+    options = options | {"early_stopping": unseen is not None, "monotonic_cst": examples.directions or None}
     if examples.is_soft.any():
         # With the classifier's loss, the regressor takes a soft target as it is. The classifier needs each row twice.
         trees = HistGradientBoostingRegressor(HalfBinomialLoss(), **options)

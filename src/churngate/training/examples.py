@@ -1,6 +1,6 @@
 """What an estimator is fitted to, and by which settings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ class FitSpec:
     """The settings of one kind of model and of its calibrator. A user's own kind has an unfitted `estimator`.
 
     `frame_changes` say how that estimator's DataFrame differs from the usual one, once trial fits have shown it.
+    `monotone` has 1 or -1 for each constrained column, by its normalised name.
     """
 
     kind: str
@@ -24,6 +25,7 @@ class FitSpec:
     bayes_edges: int = 15
     estimator: Packed | None = None
     frame_changes: tuple[str, ...] | None = None
+    monotone: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,6 +33,7 @@ class Examples:
     """Encoded rows, a target between 0 and 1 for each, and their weights if they are not all 1.
 
     `labels` are the true ones, where the target is not. `categorical` lists the matrix's columns that hold codes.
+    `directions` has 1, -1 or 0 for each of its columns, where any is constrained.
     A user's estimator also has the rows' `times` and `groups`, where there are any.
     """
 
@@ -41,14 +44,14 @@ class Examples:
     categorical: tuple[int, ...] = ()
     times: Floats | None = None
     groups: Indices | None = None
+    directions: tuple[int, ...] = ()
 
     def take(self, rows: Indices) -> "Examples":
         """Return some of the rows."""
         weights, labels, times = (None if one is None else one[rows] for one in (self.weights, self.labels, self.times))
         groups = None if self.groups is None else self.groups[rows]
-        return Examples(
-            take_rows(self.matrix, rows), self.target[rows], weights, labels, self.categorical, times, groups
-        )
+        matrix, target = take_rows(self.matrix, rows), self.target[rows]
+        return replace(self, matrix=matrix, target=target, weights=weights, labels=labels, times=times, groups=groups)
 
     @property
     def is_soft(self) -> Flags:

@@ -17,7 +17,7 @@ from churngate.model.probabilities import Scorer, calibrated, raw_scores
 from churngate.model.reading.cells import Floats, Indices
 from churngate.model.reading.columns import Column
 from churngate.training.calibration.fit import fit_calibration
-from churngate.training.encoding import coded_columns, fit_encoder
+from churngate.training.encoding import coded_columns, directions_of, fit_encoder
 from churngate.training.estimators import fit_estimator, for_storage, is_averaged, threads_for
 from churngate.training.examples import Examples, FitSpec
 from churngate.training.folds import assign_folds, fits_to_average, folds_to_hold_out
@@ -111,7 +111,9 @@ def encode(spec: FitSpec, train: Part, features: Sequence[Column], by_age: Float
             "add rows, so that some can be held out to calibrate on",
         )
     spec, encoder, matrix = fit_encoder(replace(spec, prior=_prior(spec, train)), train, features, folds, weights)
-    examples = Examples(matrix, train.labels, weights, categorical=coded_columns(encoder))
+    examples = Examples(
+        matrix, train.labels, weights, categorical=coded_columns(encoder), directions=directions_of(encoder)
+    )
     if spec.estimator:
         examples = replace(examples, times=train.times, groups=groups)
     # A fold that is only a tenth of a large table is not worth another fit to learn from.
@@ -158,7 +160,7 @@ def calibration_for(
     spec: FitSpec, scores: Floats, labels: Floats | Indices, weights: Floats | None, groups: Indices | None = None
 ) -> Calibration:
     """Fit the calibrator that a spec asks for."""
-    options: dict[str, Any] = {"prior": spec.prior, "edges": spec.bayes_edges}
+    options: dict[str, Any] = {"prior": spec.prior, "edges": spec.bayes_edges, "rising": bool(spec.monotone)}
     return fit_calibration(scores, labels, spec.calibration, groups=groups, weights=weights, **options)
 
 

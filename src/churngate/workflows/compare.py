@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from churngate.config import Settings
+from churngate.data import monotone
 from churngate.data.inference import inherited_dialect
 from churngate.data.labels import known_labels, read_labels
 from churngate.data.policy import build_policy
@@ -104,7 +105,13 @@ def compare(old_model: Any, new_model: Any, source: TableSource, settings: Setti
     if before.policy.rule != after.policy.rule:
         notes.append(f"the old model decides by {before.policy.flags}, and the new by {after.policy.flags}")
     features = FeatureChange.between(before.scorer.columns if before.scorer else (), after)
-    return comparison_verdict(assess(Splits(rows, rows), after, settings, segments), name, priced, features, notes)
+    # Scores in a column cannot be tried at other values, so only a model that can be run inherits constraints.
+    if constraints := monotone.in_force(settings.monotone, contract.monotone if contract and after.scorer else ()):
+        own = monotone.require_scorer(constraints, after.scorer).columns
+        monotone.check_columns(constraints, settings.monotone, frame, own, after.policy)
+        notes += monotone.notes_on(constraints, settings.monotone, after.policy)
+    found = assess(Splits(rows, rows), after, settings, segments, monotone=constraints)
+    return comparison_verdict(found, name, priced, features, notes)
 
 
 def _segments(frame: pd.DataFrame, settings: Settings, version: Release) -> tuple[SegmentColumn, ...]:

@@ -1,8 +1,25 @@
 """The settings of the gate."""
 
-from typing import Literal
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator
 
 from churngate.config.strict import Group, Share, Texts, setting
+from churngate.errors import shorten
+
+
+def _constraints(given: tuple[str, ...]) -> tuple[str, ...]:
+    """Return each as COL:SIGN. A column's name may hold a comma, so one separates only after a sign."""
+    constraints = []
+    for text in (part for one in given for part in re.split(r"(?<=:[+-]),|(?<=:none),", one)):
+        name, _, sign = map(str.strip, text.rpartition(":"))
+        if not name or sign not in ("+", "-", "none"):
+            raise ValueError(
+                f'should be COL:+ if the probability may only rise with it, or COL:- (got "{shorten(text)}")'
+            )
+        constraints.append(f"{name}:{sign}")
+    return tuple(constraints)
 
 
 class GateSettings(Group):
@@ -32,6 +49,12 @@ class GateSettings(Group):
     max_ece: Share | None = setting(None, "Limit on the binned calibration error.", gt=0, le=1)
     min_auc: Share | None = setting(None, "Lower limit on the area under the ROC curve.", gt=0, lt=1)
     max_error: Share | None = setting(None, "Limit on the share of wrong decisions.", gt=0, le=1)
+    monotone: Annotated[Texts, AfterValidator(_constraints)] = setting(
+        (),
+        "A column with which the probability may only rise (COL:+) or only fall (COL:-). Later models keep it, until "
+        "COL:none.",
+        "COL:SIGN",
+    )
     segment: Texts = setting((), "A column by whose values, or ranges, to compare groups of rows.", "COL")
     gate_segments: bool = setting(False, "Make every segment pass churn and calibration too.", needs=("segment",))
     max_segment_churn: Share | None = setting(

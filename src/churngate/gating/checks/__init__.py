@@ -7,6 +7,7 @@ from churngate.gating.checks.calibration import Calibration
 from churngate.gating.checks.churn import Churn
 from churngate.gating.checks.ece import Ece
 from churngate.gating.checks.error import Error
+from churngate.gating.checks.monotone import Monotone
 from churngate.gating.checks.negative_flips import NegativeFlips
 from churngate.gating.checks.quality import Quality
 from churngate.gating.checks.segment_ratio import SegmentRatio
@@ -26,6 +27,7 @@ CHECKS: tuple[Check, ...] = (
     Auc(),
     Error(),
     SegmentRatio(),
+    Monotone(),
     AlwaysTreated(),
     NoSurprise(),
     Serving(),

@@ -128,6 +128,10 @@ class Check(ABC):
         """Tell whether the estimate, though perhaps not its bound, is on the right side of the limit."""
         return not result.estimate > result.limit
 
+    def blames_ancestors(self, result: CheckResult) -> bool:
+        """Tell whether the fault is in the earlier models whose decisions are held, so that no band can mend it."""
+        return False
+
     def remedy(self, result: CheckResult, cause: str, context: Context) -> Advice:
         """Return the advice where neither a larger budget nor more rows would make it pass."""
         return context.left_to_a_person(cause)

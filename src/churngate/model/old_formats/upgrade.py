@@ -64,15 +64,17 @@ def _from_format_1(stored: Json) -> None:
 
 
 def _from_format_2(stored: Json) -> None:
-    _add(stored["contract"], time_kind=None, treated=None)
+    _add(stored["contract"], time_kind=None, treated=None, monotone=[])
     for column in _columns(stored):
         _add(column, duration=False, input_type=None)
     for link in stored["links"]:
         _add(link["policy"], mistakes=[])
         _add(link, background=[])
+        if "bands" in link["policy"]:
+            _add(link["policy"]["bands"], stops_short=False)
         _add(link["packed"], by_name=False)
         for feature in link["encoder"]["features"]:
-            _add(feature, alias=None)
+            _add(feature, direction=0, alias=None)
 
 
 _STEPS = (_from_format_1, _from_format_2)

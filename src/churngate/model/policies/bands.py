@@ -13,7 +13,10 @@ from .policy import Actions, Policy
 
 @dataclass(frozen=True)
 class BandPolicy(Policy):
-    """A probability on one of the `edges` is in the band above it. The bands from `threshold`, an edge, are a yes."""
+    """A probability on one of the `edges` is in the band above it. The bands from `threshold`, an edge, are a yes.
+
+    With `stops_short`, a row that leaves its band goes no further than it must.
+    """
 
     kind = "bands"
     settings = ("bands", "band_names", "threshold")
@@ -24,6 +27,7 @@ class BandPolicy(Policy):
     threshold: float
     edges: tuple[float, ...]
     names: tuple[str, ...] = ()
+    stops_short: bool = False
 
     @classmethod
     def from_settings(cls, settings: Any) -> Self:
@@ -32,10 +36,12 @@ class BandPolicy(Policy):
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        return cls(stored["threshold"], tuple(stored["bands"]["edges"]), tuple(stored["bands"]["names"]))
+        bands = stored["bands"]
+        return cls(stored["threshold"], tuple(bands["edges"]), tuple(bands["names"]), bands["stops_short"])
 
     def to_json(self) -> dict[str, Any]:
-        return {"bands": {"edges": self.edges, "names": self.names}, "threshold": self.threshold}
+        bands = {"edges": self.edges, "names": self.names, "stops_short": self.stops_short}
+        return {"bands": bands, "threshold": self.threshold}
 
     @property
     def flags(self) -> str:
@@ -55,7 +61,7 @@ class BandPolicy(Policy):
 
     @property
     def rule(self) -> Self:
-        return replace(super().rule, names=())
+        return replace(super().rule, names=(), stops_short=False)
 
     def is_like(self, other: Policy) -> bool:
         bands = np.arange(self.levels)
@@ -72,7 +78,14 @@ class BandPolicy(Policy):
 
     def hold(self, probability: Floats, rows: Rows | None, width: float, previous: Actions) -> Actions:
         """A row stays in its previous band while it is within `width` of it. One that leaves goes to its own."""
+        if self.stops_short and width:
+            above = probability[..., None] - np.array(self.edges)
+            return np.clip(previous, (above >= width).sum(axis=-1), (above > -width).sum(axis=-1))
         return np.where(self._distance(probability, previous) < width, previous, self.decide(probability))
+
+    def monotone(self) -> Self:
+        """Else a row just under band 2 is held there if it was in band 2, but falls to 1 if it was in band 3."""
+        return replace(self, stops_short=True)
 
     def widths(self, probability: Floats, rows: Rows | None, previous: Actions) -> Floats:
         return np.nextafter(self._distance(probability, previous)[self.decide(probability) != previous], np.inf)

@@ -116,6 +116,10 @@ class Policy(ABC):
         """The width at which `hold` holds every decision that can be."""
         return 1.0
 
+    def monotone(self) -> Self:
+        """Return it so that `hold` gives no lower action for a higher probability, or for a higher previous action."""
+        return self
+
     def turnover_limit(self, given: float | None) -> float | None:
         """Return the limit on turnover, given the setting."""
         return given

@@ -53,6 +53,7 @@ class Contract:
     """What a model remembers of its table, so that the next one is read and split in the same way.
 
     `time_kind` says whether the `time` column held dates or numbers. Formats 1 and 2 do not know.
+    `monotone` has the constraints that later models keep, each as COL:+ or COL:-.
     """
 
     target: str
@@ -67,6 +68,7 @@ class Contract:
     weight: str | None = None
     time_kind: Kind | None = None
     treated: str | None = None
+    monotone: tuple[str, ...] = ()
 
     @property
     def split(self) -> str:

@@ -126,14 +126,16 @@ def fit_isotonic(tally: Tally) -> Calibration:
     return Calibration("isotonic", {"scores": tally.scores[corners], "probabilities": steps.x[corners]})
 
 
-def fit_bayes(tally: Tally) -> Calibration:
-    """Apply Bayes' rule to a histogram of each class's scores."""
+def fit_bayes(tally: Tally, *, rising: bool = False) -> Calibration:
+    """Apply Bayes' rule to a histogram of each class's scores. It alone can fall, unless `rising` pools such bins."""
     rows = np.histogram(tally.scores, tally.edges, weights=tally.rows)[0]
     positives = np.histogram(tally.scores, tally.edges, weights=tally.positives)[0]
     # With the observed prior, p(s|1) P(1) is the bin's positives over all rows, so the rule is a ratio of
     # counts. Each bin gets one more row, divided by the prior, so that none claims certainty.
     posterior = (positives + positives.sum() / rows.sum()) / (rows + 1)
     filled = np.flatnonzero(rows)
+    if rising:
+        posterior[filled] = isotonic_regression(posterior[filled], weights=rows[filled]).x
     probabilities = np.interp(np.arange(len(rows)), filled, posterior[filled])
     return Calibration("bayes", {"edges": tally.edges, "probabilities": probabilities})
 

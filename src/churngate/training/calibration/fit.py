@@ -10,7 +10,7 @@ from scipy.special import logit
 
 from churngate.model.calibration import FLOOR, Calibration
 from churngate.model.reading.cells import Flags, Floats, Indices
-from churngate.training.calibration.curves import FITS, Tally, tally_rows
+from churngate.training.calibration.curves import FITS, Tally, fit_bayes, tally_rows
 
 _FOLDS = 5
 # Log losses, summed over the rows, tie within this. A wider tie cost log loss on the public tables.
@@ -26,12 +26,13 @@ def fit_calibration(
     edges: int = 15,
     groups: ArrayLike | None = None,
     weights: Floats | None = None,
+    rising: bool = False,
 ) -> Calibration:
     """Fit a map from scores in [0, 1] to the probability that the label is 1.
 
     `auto` chooses by cross-validated log loss, and keeps rows with equal `groups` in one fold. `prior` is the
     real positive rate of rows that were sampled by class. `edges` counts the histogram edges of `bayes`. A row
-    counts as `weights` rows, which must be above zero.
+    counts as `weights` rows, which must be above zero. With `rising`, a higher score never gets a lower probability.
 
     >>> scores = np.repeat([0.4, 0.6], 1000)
     >>> labels = np.repeat([0, 1, 0, 1], [900, 100, 100, 900])
@@ -48,7 +49,7 @@ def fit_calibration(
     tally, cells = tally_rows(np.clip(scores, 0, 1), labels, weights, edges)
     if method == "auto":
         method = _choose(tally, cells, labels, weights, groups)
-    calibration = FITS[method](tally)
+    calibration = fit_bayes(tally, rising=rising) if method == "bayes" else FITS[method](tally)
     if prior is None:
         return calibration
     # Sampling by class leaves p(s|y) alone, so by Bayes' rule it multiplies every row's odds by one factor.

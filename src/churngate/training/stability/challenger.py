@@ -151,8 +151,11 @@ def _standalone_trials(
                 found = _trial(f"standalone ({target})", multiplier, links, own[0], decisions, budget)
                 return replace(found, loss=fit.brier)
 
-            sampled, decided = fit.scorer.probability(sample.rows), champion.decision[: len(sample)]
-            return least_lean(leaning, policy.matching_lean(sampled, sample.rows, decided, sample.counts))
+            def matching() -> float:
+                sampled, decided = fit.scorer.probability(sample.rows), champion.decision[: len(sample)]
+                return policy.matching_lean(sampled, sample.rows, decided, sample.counts)
+
+            return least_lean(leaning, matching)
 
         return search(trial, unconstrained.churn, budget.max_churn / 2, rivals)
 

@@ -51,14 +51,14 @@ def search(
     return trials
 
 
-def least_lean(trial: Callable[[float], Trial], lean: float) -> Trial:
+def least_lean(trial: Callable[[float], Trial], matching: Callable[[], float]) -> Trial:
     """Return a fit as it is or, where that misses the budget and leaning flips less, with the lean.
 
     Calibrating undoes any pull towards a champion that is itself out of calibration at the threshold. A lean that
     matches their rates of yes takes that part of the churn out, and unlike a search for one it cannot fit noise.
     """
     unshifted = trial(0.0)
-    return unshifted if unshifted.within_budget or not lean else best([unshifted, trial(lean)])
+    return unshifted if unshifted.within_budget or not (lean := matching()) else best([unshifted, trial(lean)])
 
 
 def best(trials: Sequence[Trial]) -> Trial:
