@@ -212,6 +212,11 @@ def test_a_reason_stays_text_in_a_spreadsheet_and_has_the_files_own_spelling(lin
     assert {cell.data_type for cell in cells if cell.value == "=late = 2"} == {"s"}
 
 
+def test_a_cell_in_single_precision_is_written_as_it_was_typed(linear):
+    rows = FRESH.head(1).assign(**{"=late": np.float32([2.1]), "income": 50.0})
+    assert scored(linear, rows)["reason_1"].tolist() == ["=late = 2.1"]
+
+
 def test_json_asks_for_reasons_in_its_params(linear):
     rows = json.loads(FRESH.assign(joined=FRESH["joined"].astype(str)).to_json(orient="records"))
     found = served(linear, json.dumps({"inputs": rows, "params": {"reasons": 3}}), JSON)

@@ -99,11 +99,16 @@ def _table(links: tuple[Link, ...], places: Indices, rows: Rows, frame: pd.DataF
 def _worded(name: str, cells: pd.Series, is_missing: Flags) -> Any:
     codes, values = distinct(cells)
     texts = [*map(_as_written, values), "(missing)"]
+    # A model from elsewhere is given infinity as a value, although churngate's own reading has no number for it.
+    is_missing = is_missing & ~np.array([text.lower().lstrip("+-") in ("inf", "infinity") for text in texts])[codes]
     return np.array([f"{name} = {text}" for text in texts], dtype=object)[np.where(is_missing, -1, codes)]
 
 
 def _as_written(cell: Any) -> str:
     """Write a cell the same whether it came as text or with a type: 2 for 2.0, and a date with no midnight."""
+    if isinstance(cell, float) and len(repr(cell)) > 15 and abs(cell) < 1e7 and float(np.float32(cell)) == cell:
+        # In single precision 0.1 is 0.10000000149011612.
+        return str(np.float32(cell))
     text = str(cell).strip() if isinstance(cell, str | bool) else canonical_text(cell)
     if text.endswith(".0") and text[:-2].removeprefix("-").isdecimal():
         return text[:-2]
