@@ -30,6 +30,7 @@ OTHER_PROGRAMS = (
     "--help",
     "--runs",
     "--seeds",
+    "--offers",
 )
 
 
@@ -83,9 +84,18 @@ def test_the_verdicts_that_it_quotes_are_those_that_are_printed(project):
 
 
 @pytest.mark.exhaustive
-def test_the_monthly_campaign_prints_what_it_quotes(project):
-    shutil.copy(shared("online_retail/snapshots.csv.gz"), project.folder)
-    page, path = "docs/monthly-campaign.md", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+@pytest.mark.parametrize(
+    ("page", "table", "saved_as"),
+    [
+        ("docs/monthly-campaign.md", "online_retail/snapshots.csv.gz", "snapshots.csv.gz"),
+        ("docs/lending.md", "credit_default/default of credit card clients.xlsx", "credit.xlsx"),
+    ],
+)
+def test_a_guide_prints_what_it_quotes(project, page, table, saved_as):
+    shutil.copy(shared(table), project.folder / saved_as)
+    if "churngate init" not in "".join(blocks(page, "sh")):
+        (project.folder / "churngate.toml").write_text(blocks(page, "toml")[0])
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     # The first retrain is inconclusive, so the script goes on after an exit code.
     script = ["sh", "-c", "exec 2>&1\n" + "".join(blocks(page, "sh"))]
     printed = subprocess.run(script, env=os.environ | {"PATH": path}, capture_output=True, text=True, check=True).stdout
