@@ -97,7 +97,9 @@ def assert_finds_the_planted_causes(results):
     assert not results[REASONS].isin(["=late = 0", "plan = plus"]).any(axis=None)
 
 
-@pytest.mark.parametrize("kind", ["trees", "linear", "network", "lightgbm", "xgboost"])
+@pytest.mark.parametrize(
+    "kind", ["trees", "linear", "lightgbm", "xgboost", pytest.param("network", marks=pytest.mark.exhaustive)]
+)
 def test_the_planted_cause_comes_first_alone_in_any_order_and_from_the_server(kind, linear):
     release = linear if kind == "linear" else trained(kind)
     results = scored(release)
@@ -173,7 +175,10 @@ def test_where_a_higher_score_gets_a_lower_probability_the_reasons_are_of_the_pr
     link = linear.predictor.links[0]
     falling = Calibration("bayes", {"edges": np.linspace(0, 1, 11), "probabilities": np.linspace(0.9, 0.1, 10)})
     model = replace(linear.predictor, links=(replace(link, scorer=replace(link.scorer, calibration=falling)),))
-    reasons = set(scored(Release(model))[REASONS].stack())
+    results = scored(Release(model))
+    # These are sampled, and still do not depend on the other rows.
+    assert scored(Release(model), FRESH[:50:-1])[::-1].set_axis(results.index[51:]).equals(results[51:])
+    reasons = set(results[REASONS].stack())
     assert {"=late = 0", "plan = plus"} <= reasons and not {"=late = 2", "plan = basic"} & reasons
 
 

@@ -65,7 +65,8 @@ class _Branches:
     def of(cls, splits: Splits, roots: Indices) -> "_Branches":
         """Lay out the trees with these roots."""
         zero = np.zeros(1, dtype=np.int64)
-        parts, ends, at, above = [(zero, zero, zero)], [1], roots, np.zeros_like(roots)
+        parts: list[tuple[Indices, Indices, Indices]] = [(zero, zero, zero)]
+        ends, at, above = [1], roots, np.zeros_like(roots)
         while len(at):
             parts.append((split := np.tile(at, 2), side := np.arange(2).repeat(len(at)), np.tile(above, 2)))
             inner = np.flatnonzero(~splits.ends_in_leaf[side, split])

@@ -52,7 +52,7 @@ def _boosted_tree(nodes: Any, weight: float = 1.0) -> Tree:
         right=nodes["right"],
         missing_goes_left=nodes["missing_go_to_left"] == 1,
         value=nodes["value"] * weight,
-        count=nodes["count"].astype(np.float64),
+        rows=nodes["count"].astype(np.float64),
     )
 
 
@@ -66,5 +66,5 @@ def _forest_tree(tree: Any) -> Tree:
         missing_goes_left=tree.missing_go_to_left == 1,
         # A classifier has the share of each class here, and a regressor its one mean.
         value=tree.value[:, 0, -1],
-        count=tree.weighted_n_node_samples,
+        rows=tree.weighted_n_node_samples,
     )

@@ -20,7 +20,7 @@ _LEFT_SHARES = "left_shares"
 class Tree(NamedTuple):
     """A tree's nodes, the root first. A row goes left where its `feature` is at most the `threshold`.
 
-    `count` is how many training rows reached each node.
+    `rows` is how many training rows reached each node.
     """
 
     is_leaf: Flags
@@ -30,7 +30,7 @@ class Tree(NamedTuple):
     right: Indices
     missing_goes_left: Flags
     value: Floats
-    count: Floats
+    rows: Floats
 
 
 class Splits(NamedTuple):
@@ -79,7 +79,7 @@ def _file(steps: list[Any], trees: Sequence[Tree], width: int) -> bytes:
     from onnx import TensorProto, helper, numpy_helper
 
     # Scoring has no use for these. They say what a split does with a typical row, which a row's reasons need.
-    shares = [one.count[one.left[~one.is_leaf]] / one.count[~one.is_leaf] for one in map(_with_a_split, trees)]
+    shares = [one.rows[one.left[~one.is_leaf]] / one.rows[~one.is_leaf] for one in map(_with_a_split, trees)]
     left_shares = numpy_helper.from_array(np.concatenate(shares).astype(np.float32), _LEFT_SHARES)
     features = helper.make_tensor_value_info("features", TensorProto.DOUBLE, [None, width])
     score = helper.make_tensor_value_info("score", TensorProto.DOUBLE, [None, 1])
