@@ -12,8 +12,10 @@ from sklearn.linear_model import LogisticRegression
 from churngate.model.chain import score_chain
 from churngate.model.scoring import Model
 from churngate.subscribers import subscribers
+from churngate.training import fits
 from churngate.training.estimators import fit_estimator
 from churngate.training.examples import Examples, FitSpec
+from churngate.training.folds import FOLDS
 from churngate.training.stability.hold import MOST_ANCESTORS, prune
 from churngate.training.stability.search import MULTIPLIERS, Trial, best, search
 from churngate.training.weighting import fit_weighted
@@ -61,6 +63,21 @@ def test_standalone_meets_a_budget_that_a_plain_retrain_breaks(kind, budget):
     run = retrain(table(10_000), champion, **settings, method="standalone", max_churn=budget)
     assert len(run.model.links) == 1
     assert churn(champion.model, run.model) <= budget < churn(champion.model, run.baseline)
+
+
+@pytest.mark.slow
+def test_standalone_trees_keep_much_of_the_gain_with_one_further_fit(monkeypatch):
+    settings, made = COLUMNS | {"trees": {"max_iter": 60, "learning_rate": 0.3}, "max_churn": 0.05}, []
+    champion = retrain(table(1200), **settings)
+    monkeypatch.setattr(fits, "fit_estimator", lambda *given: made.append(1) or fit_estimator(*given))
+    run = retrain(table(8000), champion, **settings, method="standalone")
+    old, plain, mixed = (
+        ((m.predict(FRESH)["probability"] - (FRESH["left"] == "yes")) ** 2).mean()
+        for m in (champion.model, run.baseline, run.model)
+    )
+    assert churn(champion.model, run.model) <= 0.05 < churn(champion.model, run.baseline)
+    assert old - mixed > 0.4 * (old - plain) > 0
+    assert len(made) == FOLDS + 1
 
 
 def test_hold_meets_a_tight_budget_and_keeps_the_gain_in_brier_score():

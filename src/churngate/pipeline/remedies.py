@@ -19,7 +19,7 @@ from churngate.training.stability.challenger import Baseline, Candidate
 
 Changes = dict[str, Any]
 # Budgets that are tried, as shares of the way from today's to one that the plain retrain meets.
-_STEPS = (0.1, 0.25, 0.5, 1.0)
+_STEPS, _STANDALONE_STEPS = (0.1, 0.25, 0.5, 1.0), (0.25, 0.5)
 # The search for a challenger may hold itself to a stricter bound than the gate's.
 _MARGIN = 1.25
 
@@ -48,21 +48,19 @@ def remedy(table: ValidTable, splits: Splits, fitted: Fitted, found: Assessment,
             return _judge_again(table, splits, fitted, settings.model_copy(update=changes))
 
     plain = checks_with({"method": "baseline"})
-    if not all(result.passed or check_of(result).is_budget for result in plain):
-        return {}
     is_inherited = any(check_of(result).blames_ancestors(result) for result in found.checks)
-    can_hold = bool(table.dataset.ancestors) and not is_inherited
-    method = {"method": "auto" if can_hold else "baseline"}
-    if settings.method in (("auto", "hold") if can_hold else ("baseline",)):
-        method = {}
-    ladder = list(_ladder(plain, method, _STEPS if can_hold else _STEPS[-1:]))
-    # A standalone model takes new fits, so it is tried only where the ancestors must go.
+    ladder: list[Changes] = []
+    # A standalone model takes new fits, so it is tried only where the ancestors must go. It is another model than the
+    # plain retrain, and may pass where that does not.
     if is_inherited and fitted.baseline.data and takes_weights(fitted.baseline.data.spec):
-        ladder = [*_ladder(plain, {"method": "standalone"}, _STEPS[-2:-1]), *ladder]
-    for changes in ladder:
-        if outcome_of(checks_with(changes)) == "promoted":
-            return changes
-    return {}
+        ladder += _ladder(plain, {"method": "standalone"}, _STANDALONE_STEPS)
+    if all(result.passed or check_of(result).is_budget for result in plain):
+        can_hold = bool(table.dataset.ancestors) and not is_inherited
+        method = {"method": "auto" if can_hold else "baseline"}
+        if settings.method in (("auto", "hold") if can_hold else ("baseline",)):
+            method = {}
+        ladder += _ladder(plain, method, _STEPS if can_hold else _STEPS[-1:])
+    return next((changes for changes in ladder if outcome_of(checks_with(changes)) == "promoted"), {})
 
 
 def _ladder(plain: Sequence[CheckResult], method: Changes, shares: Sequence[float]) -> Iterator[Changes]:

@@ -24,6 +24,8 @@ from churngate.training.fits import Fit, SubmitFit, TrainingData, calibration_fo
 PENALTIES = {"trees": "l2_regularization", "lightgbm": "reg_lambda", "xgboost": "reg_lambda"}
 # A penalty and small steps guard against noise in the labels, and a student's target has none.
 _PENALTY_SHARE, _LEAST_RATE = 0.1, 0.25
+# With such steps, more rounds of a booster would add little but time.
+_MOST_ROUNDS = 300
 _MADE_UP_FOR_EACH_ROW, _MOST_MADE_UP = 2, 50_000
 # A row is a close call where noise of this deviation, in its log odds, changes its action in some of so many draws.
 _NOISE, _DRAWS = 0.5, 10
@@ -46,6 +48,8 @@ class Mixer:
             penalty: options[penalty] * _PENALTY_SHARE,
             "learning_rate": max(options["learning_rate"], _LEAST_RATE),
         }
+        if "n_estimators" in options:
+            bolder["n_estimators"] = min(options["n_estimators"], _MOST_ROUNDS)
         lessons = _lessons(data, train, teacher)
         # It cannot learn the champion too well, so no fold is held out to stop it early.
         spec = replace(data.spec, hyperparameters=options | bolder)

@@ -8,7 +8,7 @@ import numpy as np
 from churngate.data.monotone import decides_by, directions
 from churngate.data.splitting.splits import Splits
 from churngate.errors import shorten
-from churngate.gating.advice import Advice
+from churngate.gating.advice import Advice, run_again
 from churngate.gating.checks.base import Check, Context
 from churngate.gating.evidence import Evidence
 from churngate.gating.result import CheckResult, exact_check
@@ -67,9 +67,14 @@ class Monotone(Check):
     def remedy(self, result: CheckResult, cause: str, context: Context) -> Advice:
         if result.status != "fail":
             return Advice("fix_data", cause, "Add rows with other values in that column, and run again.")
+        if self.blames_ancestors(result) and not context.can_approve:
+            return context.left_to_a_person(cause)
         if self.blames_ancestors(result):
-            step = context.left_to_a_person(cause).step
-            return Advice("decide", cause, f"{step} Only a model that holds no such decisions can pass this check.")
+            step = (
+                "Run again without holding, which passes this check, and decide on that model. If you approve this "
+                "one, later models will hold those decisions too."
+            )
+            return run_again(cause, step, method="baseline")
         step = (
             "Give the model that constraint itself, as with monotonic_cst or monotone_constraints, and run again. The "
             "built-in trees, lightgbm and xgboost are given it for you."
