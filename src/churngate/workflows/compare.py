@@ -110,8 +110,8 @@ def compare(old_model: Any, new_model: Any, source: TableSource, settings: Setti
         own = monotone.require_scorer(constraints, after.scorer).columns
         monotone.check_columns(constraints, settings.monotone, frame, own, after.policy)
         notes += monotone.notes_on(constraints, settings.monotone, after.policy)
-    found = assess(Splits(rows, rows), after, settings, segments, monotone=constraints)
-    return comparison_verdict(found, name, priced, features, notes)
+    assessed = assess(Splits(rows, rows), after, settings, segments, monotone=constraints)
+    return comparison_verdict(assessed, name, priced, features, notes)
 
 
 def _segments(frame: pd.DataFrame, settings: Settings, version: Release) -> tuple[SegmentColumn, ...]:
