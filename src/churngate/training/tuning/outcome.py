@@ -43,8 +43,8 @@ class Tuning:
     def _evidence(self) -> str:
         assert self.gain is not None
         return (
-            f"{'lowers' if self.gain >= 0 else 'raises'} the Brier score by {abs(self.gain):.2%}, with a standard "
-            f"error of {self.standard_error:.2%}, on {self.rows:,} training rows that did not choose it"
+            f"{'lowers' if self.gain >= 0 else 'raises'} a single fit's Brier score by {abs(self.gain):.2%}, with a "
+            f"standard error of {self.standard_error:.2%}, on {self.rows:,} training rows that did not choose it"
         )
 
 
