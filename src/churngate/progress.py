@@ -1,9 +1,14 @@
 """Progress lines. They go to the logger `churngate`, and inside a Prefect task to its log too."""
 
 import logging
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TypeVar
+
+T = TypeVar("T")
+_SECONDS = 5
 
 log = logging.getLogger("churngate")
 _listener: ContextVar[Callable[[int, str], None] | None] = ContextVar("listener", default=None)
@@ -22,6 +27,17 @@ def say(message: str, level: int = logging.INFO) -> None:
 def warn(message: str) -> None:
     """Report something that looks wrong, but does not stop the run."""
     say(f"warning: {message}", logging.WARNING)
+
+
+def counted(items: Iterable[T], doing: str, size: Callable[[T], int], total: int | None = None) -> Iterator[T]:
+    """Yield the items, and say every few seconds how many rows they have come to."""
+    done, spoke = 0, time.monotonic()
+    for item in items:
+        yield item
+        done += size(item)
+        if time.monotonic() - spoke > _SECONDS:
+            say(f"{doing}: {done:,}{f' of {total:,}' if total else ''} rows so far")
+            spoke = time.monotonic()
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import pandas as pd
 
 from churngate.data.segments import SegmentColumn
 from churngate.data.treatment import Treatment
+from churngate.data.whole import WholeTable
 from churngate.model.chain import Link
 from churngate.model.policies.policy import Policy
 from churngate.model.predictor import Predictor
@@ -32,7 +33,7 @@ class Dataset:
     `unlabelled` has the raw rows with no label, or too young for one. `counts` are the rows' weights.
     `challenger` is a model trained elsewhere, and `unseen` marks rows new to it.
     `new_columns` are the table's own that were typed from their cells, and not as the champion had them.
-    `treatment` is None unless some row was acted on.
+    `treatment` is None unless some row was acted on, and `whole` unless the rows are a sample of their table.
     `table` has every raw row, and `dtypes` the types that pandas gives its columns, where the source has types.
     """
 
@@ -59,6 +60,7 @@ class Dataset:
     served_champion: Predictor | None = None
     dtypes: Mapping[str, Any] = field(default_factory=dict)
     treatment: Treatment | None = None
+    whole: WholeTable | None = None
 
     @property
     def scored_columns(self) -> list[Column]:
@@ -70,6 +72,16 @@ class Dataset:
     def treated(self) -> Flags | None:
         """Which rows were acted on, if any was."""
         return self.treatment.treated if self.treatment else None
+
+    @property
+    def labelled_rows(self) -> int:
+        """How many rows of the table have a label, whether or not these are all of them."""
+        return self.whole.labelled if self.whole else len(self.labels)
+
+    @property
+    def sampling_weights(self) -> Floats | None:
+        """The part of `counts` that undoes a sample's uneven chances."""
+        return self.whole.weights if self.whole else None
 
     @property
     def stands_for(self) -> tuple[int | None, Floats | None]:
@@ -104,6 +116,7 @@ class Dataset:
         marks: dict[str, Any] = {
             "counts": counts,
             "unseen": unseen,
+            "whole": None,
             "treatment": self.treatment and self.treatment.take(at),
         }
         return replace(self, table=frame, frame=frame, rows=rows, labels=labels, **marks)

@@ -13,8 +13,8 @@ from churngate.model.reading.columns import Column, cells_of, examples, parse_co
 _HEAVIEST = 1e12
 
 
-def read_weights(frame: pd.DataFrame, name: str, dialect: Dialect) -> Floats:
-    """Read each row's weight: a number, zero or more."""
+def read_weights(frame: pd.DataFrame, name: str, dialect: Dialect, *, may_be_zero: bool = False) -> Floats:
+    """Read each row's weight: a number, zero or more. Only in a part of a table `may_be_zero` all of them."""
     cells = cells_of(frame, name, "check --weight")
     column = Column(name, "number").read_by(replace(dialect, missing=dialect.missing_words))
     values = parse_column(cells, column)[0]
@@ -24,7 +24,7 @@ def read_weights(frame: pd.DataFrame, name: str, dialect: Dialect) -> Floats:
             f"but {wrong.sum():,} are not: {examples(cells, wrong)}",
             "correct them; a weight of 0 leaves a row out",
         )
-    if len(values) and not values.any():
+    if len(values) and not (may_be_zero or values.any()):
         raise DataError(f'the weight "{shorten(name)}" is 0 in every row', "check --weight")
     return values
 

@@ -42,8 +42,9 @@ def recipe_of(table: ValidTable, settings: Settings) -> str:
 
 
 def _settings_digest(table: ValidTable, settings: Settings, *leave_out: str) -> str:
-    # The time column may be the champion's, so only the table knows whether there is a refit.
-    return settings.digest(*leave_out) if table.dataset.time else settings.digest("refit", *leave_out)
+    # The time column may be the champion's, so only the table knows whether there is a refit; or a sample.
+    is_used = {"refit": table.dataset.time, "max_rows": table.dataset.whole}
+    return settings.digest(*leave_out, *(key for key, used in is_used.items() if not used))
 
 
 def log_model(

@@ -1,7 +1,8 @@
 """Read a table with what a version remembers of its own."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
@@ -11,7 +12,7 @@ import pyarrow.parquet as pq
 from churngate.config import Reading
 from churngate.data.release import Release
 from churngate.progress import say
-from churngate.tables import NoHeaderError, Table, read_table
+from churngate.tables import NoHeaderError, Table, read_batches, read_table
 
 T = TypeVar("T")
 # A path or a URL, a user's DataFrame, or rows that have been read from one of those.
@@ -19,13 +20,29 @@ TableSource: TypeAlias = str | pd.DataFrame | Table
 
 
 def read_frame(
-    source: TableSource, reading: Reading, release: Release | None = None, names: Iterable[str | None] = ()
+    source: TableSource,
+    reading: Reading,
+    release: Release | None = None,
+    names: Iterable[str | None] = (),
+    most_rows: Callable[[int], int] | None = None,
 ) -> pd.DataFrame:
     """Read a whole table. The version's columns, and these `names`, help to find its header."""
-    table = with_header(partial(read_table, source), reading, release, names)
+    table = with_header(partial(read_table, source, most_rows=most_rows), reading, release, names)
     for note in table.notes:
         say(f"note: {note}")
     return table.frame
+
+
+def batches_of(
+    source: str | pd.DataFrame, reading: Reading, release: Release | None, names: Iterable[str | None]
+) -> Iterator[Table]:
+    """Read a table in batches, with the same help in finding its header."""
+
+    def opened(reading: Reading, expected: list[str]) -> Iterator[Table]:
+        batches = read_batches(source, reading, expected)
+        return chain([next(batches)], batches)
+
+    return with_header(opened, reading, release, names)
 
 
 def pandas_dtypes(source: TableSource) -> dict[str, Any]:

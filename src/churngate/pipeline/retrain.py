@@ -22,6 +22,7 @@ from churngate.pipeline.reading import TableSource
 from churngate.pipeline.remedies import Fitted, remedy
 from churngate.pipeline.runtime import Runtime
 from churngate.pipeline.validation import ValidTable, validate
+from churngate.tables import Table
 from churngate.training.stability.challenger import Candidate
 from churngate.training.tuning.outcome import Search
 
@@ -84,7 +85,8 @@ def retrain(
     step, half_life, searches = runtime.step, None, list[Search]()
     settings = tuning.inherit(settings, champion)
     models = models or step(load_models)(settings, runtime)
-    dataset = step(steps.read)(source, settings, champion, models.challenger, runtime.offers(settings))
+    scan = None if isinstance(source, Table) else runtime.scan(source, settings, champion)
+    dataset = step(steps.read)(source, settings, champion, models.challenger, runtime.offers(settings), scan)
     models = models.monotone(dataset.contract.monotone)
     table = step(validate)(dataset, settings, champion, runtime)
     table = replace(table, digest=table.digest + models.digest)

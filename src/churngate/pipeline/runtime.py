@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, ParamSpec, TypeVar
@@ -16,8 +17,10 @@ from churngate.model import store
 from churngate.model.packed import Packed
 from churngate.model.reading.cells import Floats
 from churngate.model.scoring import Model
+from churngate.pipeline.reading import batches_of
 from churngate.pipeline.sources import open_local
 from churngate.pipeline.treatment import FindOffers
+from churngate.tables.scan import Scan
 from churngate.training.fits import SubmitFit, submit_locally
 
 P = ParamSpec("P")
@@ -50,6 +53,10 @@ class Runtime:
     def offers(self, settings: Settings) -> FindOffers | None:
         """Return what looks up who was treated in the ledger, where there may be one."""
         return None
+
+    def scan(self, source: str | pd.DataFrame, settings: Settings, champion: Release | None) -> Scan:
+        """Return a way to go through a table that is too large to hold."""
+        return Scan(partial(batches_of, source, settings, champion, [settings.target]))
 
     def step(self, function: Callable[P, R]) -> Callable[P, R]:
         """Return a step as it should be called."""

@@ -25,10 +25,12 @@ from churngate.model.reading.columns import names_of
 from churngate.model.scoring import Model
 from churngate.pipeline import tuning
 from churngate.pipeline.reading import TableSource, pandas_dtypes, read_frame
+from churngate.pipeline.sampling import as_sample, draw_sample
 from churngate.pipeline.treatment import FindOffers, require_treated_column, with_treatment
 from churngate.pipeline.validation import ValidTable
 from churngate.progress import say
-from churngate.tables import describe_source
+from churngate.tables import TooManyRowsError, describe_source
+from churngate.tables.scan import Scan
 from churngate.training import fits
 from churngate.training.examples import FitSpec
 from churngate.training.fits import Fit, SubmitFit, TrainingData
@@ -56,15 +58,23 @@ def read(
     champion: Release | None = None,
     challenger: Packed | None = None,
     offers: FindOffers | None = None,
+    scan: Scan | None = None,
 ) -> Dataset:
-    """Read the table, give each column its kind, and find who was treated."""
-    frame = read_frame(source, settings, champion, [settings.require("target")])
-    say(f"read {len(frame):,} rows and {frame.shape[1]} columns from {describe_source(source)}")
+    """Read the table, give each column its kind, and find who was treated. A large one is sampled by its `scan`."""
+    most_rows, sampler = settings.most_rows if scan else None, None
+    try:
+        frame = read_frame(source, settings, champion, [settings.require("target")], most_rows)
+    except TooManyRowsError as large:
+        assert scan is not None
+        frame, sampler = draw_sample(scan, large.header, settings, champion)
+    rows, kept = (scan.rows, f", and kept a sample of {len(frame):,}") if scan and sampler else (len(frame), "")
+    say(f"read {rows:,} rows and {frame.shape[1]} columns from {describe_source(source)}{kept}")
     if champion and not (settings.treated or settings.redraft):
         require_treated_column(frame, champion.contract)
     options = settings.select(ColumnOptions), settings, settings.select(Dialect)
     dataset = replace(prepare(frame, *options, champion, challenger), dtypes=pandas_dtypes(source))
-    return with_treatment(dataset, offers)
+    dataset = with_treatment(dataset, offers)
+    return as_sample(dataset, scan, sampler) if scan and sampler else dataset
 
 
 def split(
@@ -104,15 +114,26 @@ def split(
 
 def _rows_listed_from(table: ValidTable, splits: Splits) -> int:
     """Return how many rows a list will be taken from: the population's, or else as many as the table's ids count as."""
-    whole = len(splits.population or (pd.unique(table.keys.unit) if table.dataset.contract.id else table.keys.unit))
-    if not splits.population and table.dataset.counts is not None:
-        whole = round(whole * table.dataset.counts.mean())
+    if splits.population:
+        whole = len(splits.population)
+    else:
+        whole = round(_ids_of(table) * (1 if table.dataset.counts is None else table.dataset.counts.mean()))
     if ((policy := table.dataset.policy).places or 0) >= whole:
         raise SettingsError(
             f"{policy.flags} would take all {whole:,} rows that it is taken from",
             "give a smaller list or a share, as in 5%; or name the rows that you will score with --population",
         )
     return whole
+
+
+def _ids_of(table: ValidTable) -> float:
+    """Return how many ids the table has, or with none how many rows. Each in a sample stands for several."""
+    dataset, units = table.dataset, table.keys.unit
+    if dataset.whole is None:
+        return len(pd.unique(units) if dataset.contract.id else units)
+    if not dataset.contract.id:
+        return dataset.whole.labelled
+    return float((1 / pd.Series(dataset.whole.chances).groupby(units, sort=False).max()).sum())
 
 
 def train_baseline(

@@ -2,13 +2,14 @@
 
 from churngate.model.tabular.header import NoHeaderError
 from churngate.tables.parquet import parquet_parts, read_part
-from churngate.tables.read import read_batches, read_table
+from churngate.tables.read import TooManyRowsError, read_batches, read_table
 from churngate.tables.sources import Table, describe_source
 from churngate.tables.write import write_table
 
 __all__ = [
     "NoHeaderError",
     "Table",
+    "TooManyRowsError",
     "describe_source",
     "parquet_parts",
     "read_batches",

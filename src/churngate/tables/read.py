@@ -1,6 +1,7 @@
 """Any source as a table, whole or in batches."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -23,13 +24,34 @@ from churngate.tables.values import concat_batches, is_kept, split_batches, type
 READERS = {"text": read_delimited, "jsonl": read_jsonl, "parquet": read_parquet, "xls": read_excel, "zip": read_excel}
 
 
-def read_table(source: Source | Table, reading: Reading, expected: Sequence[str] = ()) -> Table:
-    """Read a whole table. `expected` column names help to find the header row; the table need not have them."""
+class TooManyRowsError(Exception):
+    """A table with this `header` has more rows than its reader would hold."""
+
+    def __init__(self, header: list[str]) -> None:
+        self.header = header
+
+
+def read_table(
+    source: Source | Table,
+    reading: Reading,
+    expected: Sequence[str] = (),
+    most_rows: Callable[[int], int] | None = None,
+) -> Table:
+    """Read a whole table. `expected` column names help to find the header row; the table need not have them.
+
+    `most_rows` says how many rows to hold of so many columns.
+    """
     if isinstance(source, Table):
         return source
     notes: list[str] = []
-    frame = concat_batches(list(_frames(source, reading, expected, notes)))
-    return Table(without_empty_unnamed(frame, expected), tuple(notes))
+    frames: list[pd.DataFrame] = []
+    with closing(_frames(source, reading, expected, notes)) as batches:
+        for frame in batches:
+            frames.append(frame)
+            if most_rows and sum(map(len, frames)) > most_rows(frame.shape[1]):
+                frames.clear()
+                raise TooManyRowsError(list(frame))
+    return Table(without_empty_unnamed(concat_batches(frames), expected), tuple(notes))
 
 
 def read_batches(source: Source, reading: Reading, expected: Sequence[str] = ()) -> Iterator[Table]:
@@ -41,7 +63,7 @@ def read_batches(source: Source, reading: Reading, expected: Sequence[str] = ())
             notes.clear()
 
 
-def _frames(source: Source, reading: Reading, expected: Sequence[str], notes: list[str]) -> Iterator[pd.DataFrame]:
+def _frames(source: Source, reading: Reading, expected: Sequence[str], notes: list[str]) -> Generator[pd.DataFrame]:
     """Yield at least one row. Each reader adds to `notes` before it yields the rows that they are about."""
     hint = "check the export: a header alone is not enough"
     if isinstance(source, pd.DataFrame):

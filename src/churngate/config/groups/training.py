@@ -11,6 +11,7 @@ KINDS: tuple[str, ...] = get_args(ModelKind)
 Method = Literal["auto", "standalone", "hold", "baseline"]
 CalibrationMethod = Literal["auto", "none", "logistic", "beta", "spline", "isotonic", "bayes"]
 
+_MOST_ROWS, _MOST_CELLS = 2_000_000, 100_000_000
 _MODELS = f"{', '.join(KINDS)}, or your own as FILE.py:NAME or MODULE:NAME"
 ModelName = Annotated[str, matching("|".join([*KINDS, r"(.+\.py|[\w.]+):[\w.]+"]), f'should be {_MODELS} (got "{{}}")')]
 
@@ -40,4 +41,15 @@ class TrainingSettings(Group):
     )
     seed: int = setting(0, "Seed of the fits. The splits do not depend on it.", ge=0, lt=2**32)
     refit: bool = setting(True, "With `time`, fit the judged recipe again on every row, and serve that.")
+    max_rows: int | None = setting(
+        None,
+        f"The most rows to hold and fit; a larger table is sampled. Default: {_MOST_ROWS:,}, or "
+        f"{_MOST_CELLS // 10**6} million cells if that is fewer.",
+        "N",
+        ge=1000,
+    )
     scheduler: str | None = setting(None, "Address of a Dask scheduler to fit and score on.", in_digest=False)
+
+    def most_rows(self, columns: int) -> int:
+        """Return `max_rows` for a table of so many columns."""
+        return self.max_rows or min(_MOST_ROWS, _MOST_CELLS // max(columns, 1))
