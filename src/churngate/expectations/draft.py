@@ -23,24 +23,24 @@ Expectation = dict[str, Any]
 
 def draft(dataset: Dataset) -> Suite:
     """Return the suite that later tables are held to."""
-    rows = len(dataset.labels)
+    rows = dataset.labelled_rows
     expectations = [
         _expect("table_row_count_to_be_between", "the export may be cut short", min_value=int(0.45 * rows)),
         _expect("table_row_count_to_be_between", "the table has shrunk", min_value=int(0.8 * rows)),
-        *_labels(positive_column(dataset), dataset.labels),
+        *_labels(positive_column(dataset), dataset.labels[dataset.whole.even] if dataset.whole else dataset.labels),
     ]
     for column in dataset.features:
         # Any expectation on a column also stops a table that lacks it.
         exists = _expect("column_to_exist", "the model was trained on it", column=column.name)
-        expectations += list(_column(column, dataset.rows)) or [exists]
+        expectations += list(_column(column, dataset.rows, is_sample=dataset.whole is not None)) or [exists]
     return new_suite(expectations)
 
 
-def _column(column: Column, rows: Rows) -> Iterator[Expectation]:
+def _column(column: Column, rows: Rows, *, is_sample: bool) -> Iterator[Expectation]:
     missing = rows.is_missing(column)
     yield from _presence(column.name, 1 - missing.mean(), len(rows))
     if column.kind == "category":
-        yield from _names(column.name, rows.categories(column))
+        yield from _names(column.name, rows.categories(column), is_sample=is_sample)
     elif column.kind == "number" and len(values := rows.numbers(column)[~missing]):
         yield from _range(column.name, values)
         yield from _unit(column.name, values)
@@ -86,13 +86,13 @@ def _presence(name: str, share: float, rows: int) -> Iterator[Expectation]:
         yield _expect("column_values_to_not_be_null", "more values are missing", column=name, mostly=round(floor, 2))
 
 
-def _names(name: str, cells: Categories) -> Iterator[Expectation]:
+def _names(name: str, cells: Categories, *, is_sample: bool) -> Iterator[Expectation]:
     counts = cells.counts()
     known = sorted(cells.names[at] for at in np.flatnonzero(counts >= 2))
     if 0 < len(known) <= _MOST_NAMES:
         # Names seen once or twice show how much of a new sample will be names that are not listed.
         rare = counts[counts <= 2].sum()
-        mostly = math.floor(1e4 * max(0.0, 1 - (3 * rare + 10) / counts.sum())) / 1e4 if rare else 1.0
+        mostly = math.floor(1e4 * max(0.0, 1 - (3 * rare + 10) / counts.sum())) / 1e4 if rare or is_sample else 1.0
         yield _expect(
             "column_values_to_be_in_set", "there are new categories", column=name, value_set=known, mostly=mostly
         )

@@ -19,12 +19,16 @@ from churngate.expectations.rule import Rule
 
 @dataclass(frozen=True)
 class Outcome:
-    """What a rule came to. `rows` are the positions that it applied to, and `error` is what it raised."""
+    """What a rule came to. `rows` are the positions that it applied to, and `error` is what it raised.
+
+    Of those rows, a rule about values has `judged` the ones that have a value.
+    """
 
     success: bool
     rows: pd.Index
     found: dict[str, Any]
     error: str | None = None
+    judged: int = 0
 
     @property
     def was_checked(self) -> bool:
@@ -46,14 +50,21 @@ def run_rules(rules: Sequence[Rule], frame: pd.DataFrame) -> dict[Rule, Outcome]
     passed = {result.expectation_config.meta["place"] for result in results if result.success}
     for at, rule in enumerate(rules):
         if at in passed:
-            outcomes[rule] = Outcome(True, _selected(rule, frame), {})
+            outcomes[rule] = Outcome(True, rows := _selected(rule, frame), {}, None, _judged(rule, frame, rows))
             continue
         # Finding the rows at fault is the slow part, so it is done for the failures alone.
         result = batch.validate(expectations[at], result_format="SUMMARY")
         error = _error(result)
         rows = frame.index if error else _selected(rule, frame)
-        outcomes[rule] = Outcome(bool(result.success), rows, result.result, error)
+        outcomes[rule] = Outcome(bool(result.success), rows, result.result, error, _judged(rule, frame, rows))
     return outcomes
+
+
+def _judged(rule: Rule, frame: pd.DataFrame, rows: pd.Index) -> int:
+    if not (rule.is_about_rows and "column" in rule.kwargs) or rule.expectation.expectation_type.endswith("be_null"):
+        return len(rows)
+    cells = frame[rule.kwargs["column"]]
+    return int((cells if len(rows) == len(cells) else cells.loc[rows]).count())
 
 
 def _batch(frame: pd.DataFrame) -> Any:

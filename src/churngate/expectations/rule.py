@@ -1,7 +1,7 @@
 """One expectation of a suite, and what it needs of a table."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +18,8 @@ _MEASURES = (
     "column_values_to_be_between", "_min_", "_max_", "_mean_", "_median_", "_sum_", "_stdev_", "_quantile_",
     "_z_scores_", "_outliers", "_increasing", "_decreasing", "_greater_than_b",
 )  # fmt: skip
+# Words in the names of those about values that look at other rows too, or at the column's type.
+_ACROSS_ROWS = ("_to_be_unique", "_z_scores_", "_outliers", "_increasing", "_decreasing", "_of_type", "_type_list")
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +58,16 @@ class Rule:
         lists_numbers = isinstance(listed, list) and {type(value) for value in listed} in ({int}, {float}, {int, float})
         is_measure = any(word in self.expectation.expectation_type for word in _MEASURES)
         return self.columns if lists_numbers or is_measure else []
+
+    @property
+    def is_about_rows(self) -> bool:
+        """Whether each row meets it or not, whatever the other rows hold."""
+        kind = self.expectation.expectation_type
+        return hasattr(self.expectation, "mostly") and not any(word in kind for word in _ACROSS_ROWS)
+
+    def for_every_row(self) -> "Rule":
+        """Return a rule about rows that no row may break."""
+        return replace(self, expectation=self.expectation.copy(update={"mostly": 1.0}))
 
     def mentions(self, name: str) -> bool:
         """Tell whether a column's name is anywhere in its arguments, as it is in a condition written as a query."""

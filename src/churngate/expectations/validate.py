@@ -14,8 +14,8 @@ from churngate.expectations.rule import Rule
 
 
 @dataclass(frozen=True, repr=False)
-class Failure:
-    """A rule that failed or checked nothing, and the raw `cells` that it ran on."""
+class RuleResult:
+    """A rule's outcome, and the raw `cells` that it ran on."""
 
     rule: Rule
     outcome: Outcome
@@ -23,20 +23,25 @@ class Failure:
     holds_as_read: bool = False
 
 
-def failures(dataset: Dataset, rules: list[Rule]) -> Iterator[Failure]:
-    """Run rules whose columns the table has."""
+def failures(dataset: Dataset, rules: list[Rule]) -> Iterator[RuleResult]:
+    """Run rules whose columns the table has, and yield those that fail or check nothing."""
+    return (one for one in results(dataset, rules) if not _holds(one.outcome))
+
+
+def results(dataset: Dataset, rules: list[Rule]) -> Iterator[RuleResult]:
+    """Yield each rule's outcome, in the view of the table that it was meant for."""
     in_pandas = _run_in_pandas(dataset, [rule for rule in rules if not rule.as_read])
     unsettled = [rule for rule in rules if rule.as_read or not _holds(in_pandas[rule])]
     as_read = run_rules(unsettled, as_read_view(dataset, rules)) if unsettled else {}
+    yield from (RuleResult(rule, outcome, dataset.table) for rule, outcome in in_pandas.items() if _holds(outcome))
     for rule, outcome in as_read.items():
         first = in_pandas.get(rule)
         # A rule that checks nothing with pandas' types may have been written for churngate's.
         if first is None or (outcome.was_checked and not first.was_checked):
-            if not _holds(outcome):
-                yield Failure(rule, outcome, dataset.frame)
+            yield RuleResult(rule, outcome, dataset.frame)
         else:
             holds_as_read = _holds(outcome) and _has_same_rows(dataset, first.rows, outcome.rows)
-            yield Failure(rule, first, dataset.table, holds_as_read)
+            yield RuleResult(rule, first, dataset.table, holds_as_read)
 
 
 def _run_in_pandas(dataset: Dataset, rules: list[Rule]) -> dict[Rule, Outcome]:

@@ -11,9 +11,10 @@ from churngate.data.dataset import Dataset
 from churngate.data.profile.growth import Growth
 from churngate.errors import listing, shorten
 from churngate.expectations.engine import Outcome
+from churngate.expectations.every_row import Tally, failures_in_whole
 from churngate.expectations.rule import COLUMN_KEYS, Rule
 from churngate.expectations.suite import DRAFTED, positive_column
-from churngate.expectations.validate import Failure, failures
+from churngate.expectations.validate import RuleResult, failures
 from churngate.findings.evidence import TableWithSuite
 from churngate.findings.finding import Finding
 from churngate.findings.new_rows import NewRows
@@ -29,7 +30,7 @@ _ROWS_FOR_A_SHARE = 300
 
 def find_broken_expectations(table: TableWithSuite, _: Settings) -> Iterator[Finding]:
     """Yield a finding for each rule that fails or checks nothing. Users settle those of their own suite in it."""
-    for finding in _broken(table.dataset, table.rules, table.growing):
+    for finding in _broken(table.dataset, table.rules, table.growing, table.counted):
         if table.is_users_suite:
             remedy = f"{finding.remedy}; if the change is real, edit the suite"
             yield replace(finding, remedy=remedy, can_accept=False)
@@ -42,16 +43,19 @@ def find_broken_shares(new: NewRows, _: Settings) -> Iterator[Finding]:
     shares = [rule for rule in new.users_rules if 0.5 <= float(rule.kwargs.get("mostly", 1)) < 1]
     critical, rows = [rule for rule in shares if rule.expectation.severity.value == "critical"], new.sets[0]
     if critical and rows.name != "rows" and len(rows.part) >= _ROWS_FOR_A_SHARE:
-        for finding in _broken(new.dataset.take(rows.part.positions), critical, {}):
+        for finding in _broken(new.dataset.take(rows.part.positions), critical, {}, {}):
             if finding.severity == "critical":
                 yield replace(finding, message=f"in {len(rows.part):,} {rows.name}, {finding.message}")
 
 
-def _broken(dataset: Dataset, rules: list[Rule], growing: Mapping[Column, Growth]) -> list[Finding]:
+def _broken(
+    dataset: Dataset, rules: list[Rule], growing: Mapping[Column, Growth], counted: Mapping[Rule, Tally]
+) -> list[Finding]:
     # Great Expectations reports a missing column at each expectation's own severity, where a warning would hide it.
     absent = {name for rule in rules for name in rule.columns} - {*dataset.frame, positive_column(dataset)}
     findings = [_finding(name, f'column "{shorten(name)}" is missing', "critical", "absent") for name in absent]
-    for failure in failures(dataset, [rule for rule in rules if absent.isdisjoint(rule.columns)]):
+    rules = [rule for rule in rules if absent.isdisjoint(rule.columns)]
+    for failure in failures_in_whole(dataset, rules, counted) if dataset.whole else failures(dataset, rules):
         findings.append(_outgrown(failure.rule, dataset, growing) or _described(failure))
     return sorted(findings, key=lambda finding: (finding.severity != "critical", finding.message))
 
@@ -77,7 +81,7 @@ def _finding(column: str | None, message: str, severity: str, sign: str) -> Find
     return Finding("expectation", columns, message, severity, sign, "the table breaks its expectations")
 
 
-def _described(failure: Failure) -> Finding:
+def _described(failure: RuleResult) -> Finding:
     rule, outcome = failure.rule, failure.outcome
     expectation, column = rule.expectation, next(iter(rule.columns), None)
     severity = expectation.severity.value

@@ -12,17 +12,22 @@ from churngate.model.probabilities import Scorer
 from churngate.model.reading.columns import Column, Rows
 
 if TYPE_CHECKING:
+    from churngate.expectations.every_row import Tally
     from churngate.expectations.rule import Rule
 
 
 @dataclass(frozen=True, repr=False)
 class TableWithSuite:
-    """A table, the rules of the suite that it is held to, and those of its columns that are `growing` with time."""
+    """A table, the rules of the suite that it is held to, and those of its columns that are `growing` with time.
+
+    Where the dataset is a sample, some rules have been `counted` on every row.
+    """
 
     dataset: Dataset
     rules: "list[Rule]"
     is_users_suite: bool
     growing: Mapping[Column, Growth] = field(default_factory=dict)
+    counted: "Mapping[Rule, Tally]" = field(default_factory=dict)
 
 
 @dataclass(frozen=True, repr=False)

@@ -62,8 +62,9 @@ class NewRows:
         columns, all_ids, sets = dataset.champion_features, len(pd.unique(keys.unit)), []
         profile = Profile.from_dict(stored, columns) if stored and columns else None
         memory = Memory.from_dict(stored["memory"]) if stored and "memory" in stored else None
+        sampling = dataset.sampling_weights
         for name, at in _positions(dataset, keys, memory).items():
-            part = replace(Part.of(dataset, keys, at), counts=None)
+            part = replace(Part.of(dataset, keys, at), counts=None if sampling is None else sampling[at])
             sets.append(RowSet(name, part, _independent_rows(keys.unit[at], all_ids)))
         growing = growing_columns(dataset, keys, profile.features if profile else ())
         return cls(dataset, sets, profile, memory, rules, growing)

@@ -22,6 +22,8 @@ from churngate.gating.verdict import Verdict
 from churngate.training.stability.budget import rows_for_budget
 from churngate.training.stability.challenger import Candidate
 
+_WORTH_MORE_ROWS = 0.005
+
 
 def retrain_verdict(
     dataset: Dataset,
@@ -65,6 +67,23 @@ def retrain_verdict(
     )
 
 
+def with_sample(verdict: Verdict, dataset: Dataset, splits: Splits, quarter: float | None) -> Verdict:
+    """Say how many rows of a sampled table taught. With a `quarter` of them the Brier score is higher by that share.
+
+    The excess error of a fit falls at least as the square root of its rows. So all the rows that could still be added
+    gain no more than the last fourfold did.
+    """
+    taught, rows = 0 if quarter is None else len(splits.refit or splits.train), dataset.labelled_rows
+    note = f"the checks on outcomes saw a sample of the table's {rows:,} labelled rows"
+    if quarter is not None:
+        note = f"{taught:,} of the table's {rows:,} labelled rows taught the model. With a quarter as many, "
+        if quarter < _WORTH_MORE_ROWS:
+            note += f"its Brier score changes by {quarter:+.2%}, so more rows would add little"
+        else:
+            note += f"its Brier score is {quarter:.2%} higher, so more rows may gain up to as much: raise --max-rows"
+    return replace(verdict, rows=verdict.rows | {"table": rows, "taught": taught}, notes=(note, *verdict.notes))
+
+
 def with_advice(
     verdict: Verdict, changes: dict[str, Any], dataset: Dataset, splits: Splits, max_churn: float
 ) -> Verdict:
@@ -78,6 +97,9 @@ def with_advice(
 
     fewest = (rows_for_budget(max_churn) or 0) if splits.churn_rows is splits.gate else 0
     advice = advise(verdict, changes, more_rows, fewest)
+    if advice.action == "wait" and dataset.whole and advice.rows:
+        step = "Take a larger sample of the table, and run again. That is likely to settle it."
+        advice = replace(run_again(advice.cause, step, max_rows=len(dataset.table) + advice.rows), also=advice.also)
     if advice.action == "decide":
         # Unless this is a dry run, `numbered` goes on to name the version to approve.
         command, form = "run again with --no-dry-run, then approve", 'run again with "Dry run" off, then approve'

@@ -61,7 +61,8 @@ def log_model(
     scores = Histogram.of(SCORE, score_rows(on_gate.probability))
     rate = float(np.average(dataset.labels, weights=dataset.counts))
     profile = as_stored(Profile(features, scores, references, rate, settings.prior, trends_of(dataset, table.keys)))
-    memory = Memory.of(hashes := row_hashes(dataset, table.keys, columns), gate, on_gate.calibrated)
+    hashes = row_hashes(dataset, table.keys, columns)
+    memory = Memory.of(hashes, gate, on_gate.calibrated, dataset.sampling_weights)
     if not splits.in_time:
         profile["gate_memory"] = as_stored(Memory.of(hashes[splits.gate.positions], gate, on_gate.calibrated))
     learnt = Learnt.of(dataset, table.keys, columns)

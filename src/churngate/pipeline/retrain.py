@@ -13,7 +13,7 @@ from churngate.findings.evidence import TrainedModel
 from churngate.findings.finding import Validation
 from churngate.findings.surprises import find_surprises
 from churngate.gating.assessment import Assessment
-from churngate.gating.conclusion import retrain_verdict, with_advice
+from churngate.gating.conclusion import retrain_verdict, with_advice, with_sample
 from churngate.gating.verdict import Verdict
 from churngate.model.scoring import Model
 from churngate.pipeline import judging, steps, tuning
@@ -114,6 +114,7 @@ def retrain(
             trained = step(steps.train_baseline)(table, splits, models.specs, settings, submit)
             settings, searches = tuning.with_winners(settings, trained.searches), list(trained.searches)
             baseline, half_life = step(steps.calibrate)(trained, table, splits.train), trained.half_life
+        quarter = step(steps.try_fewer_rows)(baseline, submit) if dataset.whole else None
         candidate = judged = step(steps.train_challenger)(table, splits, baseline, settings, submit)
         if splits.refit:
             candidate = step(steps.refit)(table, splits, baseline, judged, half_life, settings, submit)
@@ -122,6 +123,8 @@ def retrain(
     number = champion.number if champion else None
     verdict = retrain_verdict(table.dataset, splits, candidate, assessment, settings, number, half_life)
     verdict = replace(verdict, tuning=tuple(tuning.outcomes(settings, searches, candidate.model.scorer)))
+    if dataset.whole:
+        verdict = with_sample(verdict, table.dataset, splits, quarter)
     plain = TrainedModel(table.dataset, candidate.baseline.scorer, assessment.gate, assessment.metrics["baseline"])
     warn_or_stop(in_model := detect_until_critical(settings, plain))
     verdict = replace(verdict, warnings=warnings_among([*in_model, *table.validation.findings]))

@@ -34,6 +34,7 @@ from churngate.tables.scan import Scan
 from churngate.training import fits
 from churngate.training.examples import FitSpec
 from churngate.training.fits import Fit, SubmitFit, TrainingData
+from churngate.training.learning_curve import loss_with_a_quarter
 from churngate.training.own import takes_weights
 from churngate.training.recency import age_weights, choose_half_life
 from churngate.training.stability.challenger import Baseline, Candidate, choose_candidate
@@ -165,6 +166,11 @@ def calibrate(trained: Trained, table: ValidTable, train: Part) -> Baseline:
         f"calibrated {'the best, ' + fit.scorer.kind if len(trained.fits) > 1 else 'it'}: {fit.scorer.calibration.kind}"
     )
     return replace(_as_baseline(table, train, data, fit.scorer), fit=fit)
+
+
+def try_fewer_rows(baseline: Baseline, submit: SubmitFit) -> float | None:
+    """Return what the baseline would lose with a quarter of its rows, which shows whether more would help."""
+    return loss_with_a_quarter(baseline.data, baseline.fit, submit) if baseline.data and baseline.fit else None
 
 
 def calibrate_challenger(table: ValidTable, train: Part, spec: FitSpec) -> Baseline:

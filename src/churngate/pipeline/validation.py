@@ -1,6 +1,7 @@
 """The step that decides whether a table may be trained on."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from churngate.config import Settings
 from churngate.data.dataset import Dataset
@@ -38,6 +39,7 @@ def validate(dataset: Dataset, settings: Settings, champion: Release | None, run
     """Hold the table to the user's suite, or else to the champion's or its own draft. Then run the other detectors."""
     # Importing Great Expectations takes seconds, which `init` need not wait for.
     from churngate.expectations.rule import load_rules
+    from churngate.pipeline.every_row import check_every_row
 
     own, drafted, keys = runtime.users_suite(settings), draft(dataset), row_keys(dataset)
     inherited = champion.suite if champion and not settings.redraft else None
@@ -46,15 +48,18 @@ def validate(dataset: Dataset, settings: Settings, champion: Release | None, run
         # What the champion's suite says of a column that is no longer used must not hold the project back.
         used = set(map(normalize_name, [*names_of(dataset.features), positive_column(dataset)]))
         rules = [rule for rule in rules if used.issuperset(map(normalize_name, rule.columns))]
-    new = None
+    new, counted = None, dict[Any, Any]()
+    if dataset.whole:
+        dataset, digest, counted = check_every_row(dataset, rules)
+    else:
+        digest = fingerprint(dataset, keys)
     if dataset.champion and not (settings.redraft or settings.retarget):
         new = NewRows.of(dataset, keys, champion.profile if champion else None, rules if own else [])
-    evidence = dataset, TableWithSuite(dataset, rules, bool(own), new.growing if new else {}), new
+    evidence = dataset, TableWithSuite(dataset, rules, bool(own), new.growing if new else {}, counted), new
     validation = Validation(len(rules), tuple(detect_until_critical(settings, *evidence)))
     runtime.record_validation(validation)
     warn_or_stop(validation.findings)
-    digest = fingerprint(dataset, keys)
-    runtime.record_table(digest, len(dataset.labels))
+    runtime.record_table(digest, dataset.labelled_rows)
     origin = "your suite" if own else "the champion's suite" if inherited else "a suite drafted from it"
     say(
         f"validated it against {origin} ({validation.expectations} expectations); "

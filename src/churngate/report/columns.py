@@ -21,7 +21,7 @@ def _describe(dataset: Dataset, name: str) -> list[str]:
             *row,
             "",
             f'"{shorten(dataset.contract.positive, 30)}" is positive in '
-            f"{dataset.labels.mean():.1%} of {len(dataset.labels):,} rows",
+            f"{np.average(dataset.labels, weights=dataset.sampling_weights):.1%} of {dataset.labelled_rows:,} rows",
         ]
     column = next((column for column in dataset.features if normalize_name(column.name) == normalize_name(name)), None)
     if column is None:

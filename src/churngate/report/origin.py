@@ -31,7 +31,7 @@ class Origin:
         if dataset.time:
             times = dataset.rows.numbers(dataset.time)
             first, last = time_text(times.min(), dataset.time), time_text(times.max(), dataset.time)
-        return cls(table, len(dataset.labels), first, last, churngate=version("churngate"), commit=_commit())
+        return cls(table, dataset.labelled_rows, first, last, churngate=version("churngate"), commit=_commit())
 
     @property
     def period(self) -> str:

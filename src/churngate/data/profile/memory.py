@@ -54,11 +54,15 @@ class Memory:
     auc: float
 
     @classmethod
-    def of(cls, hashes: Hashes, gate: Part, probability: Floats) -> "Memory":
-        """Remember a table. The AUC is a standard error below its estimate, since a later one is held to it."""
+    def of(cls, hashes: Hashes, gate: Part, probability: Floats, sampling: Floats | None = None) -> "Memory":
+        """Remember a table, whose rows may have `sampling` weights.
+
+        The AUC is a standard error below its estimate, since a later one is held to it.
+        """
         highest = sample_limit(hashes)
         auc, error = auc_with_error(gate.labels, probability, gate.label_weights)
-        rate = np.average(gate.labels, weights=gate.treatment.weights if gate.treatment else None)
+        weights = np.ones(len(gate)) if sampling is None else sampling[gate.positions]
+        rate = np.average(gate.labels, weights=weights * gate.treatment.weights if gate.treatment else weights)
         sure = float(np.nan_to_num(auc - error, nan=0.5))
         return cls(np.unique(hashes[hashes <= highest]), highest, float(rate), sure)
 

@@ -77,6 +77,11 @@ def separate_coincident(units: Keys, content: Keys, labels: Floats) -> tuple[Key
 
 def fingerprint(dataset: Dataset, keys: RowKeys) -> str:
     """Return a digest of the rows as they are used: the same for every order and file format."""
+    return hashlib.sha256(np.sort(row_fingerprints(dataset, keys)).tobytes()).hexdigest()[:32]
+
+
+def row_fingerprints(dataset: Dataset, keys: RowKeys) -> Keys:
+    """Hash all that is used of each row."""
     segments = [one.column for one in dataset.segments]
     others = [column for column in (*dataset.policy.columns, *segments, dataset.time) if column]
     others += dataset.challenger.columns if dataset.challenger else ()
@@ -88,7 +93,7 @@ def fingerprint(dataset: Dataset, keys: RowKeys) -> str:
     for column in dataset.features:
         if column.kind != "category":
             rows = mix(rows + np.nan_to_num(dataset.rows.numbers(column) + 0.0).view(np.uint64))
-    return hashlib.sha256(np.sort(rows).tobytes()).hexdigest()[:32]
+    return rows
 
 
 def checked_ids(cells: pd.Series) -> pd.Series:
