@@ -139,6 +139,31 @@ services:
       <<: *check
       test: [CMD, python, /etc/churngate/healthy.py, "http://model:8000/ping", ""]
 
+  # An optional Dask cluster: `--profile cluster`. It has no login and runs any code that it is sent, so it publishes no port.
+  scheduler:
+    <<: *service
+    profiles: [cluster]
+    command: dask scheduler --host scheduler --port 8786 --no-dashboard --dashboard-address 127.0.0.1:0
+    environment: *no-telemetry
+    healthcheck:
+      <<: *check
+      test: [CMD, python, -c, "import sys, distributed; distributed.Client(sys.argv[1], timeout=10).close()", "scheduler:8786"]
+
+  worker:
+    <<: *service
+    profiles: [cluster]
+    command: >-
+      dask worker scheduler:8786 --nthreads ${CHURNGATE_WORKER_THREADS:-2} --memory-limit ${CHURNGATE_WORKER_MEMORY:-4GB}
+      --no-dashboard --dashboard-address 127.0.0.1:0
+    environment: *no-telemetry
+    deploy:
+      replicas: ${CHURNGATE_WORKERS:-2}
+    # At the same path as in `deployments`, since workers read their own parts of a table.
+    volumes:
+      - ${CHURNGATE_FOLDER:?set it in docker/.env}:/project:ro
+    depends_on:
+      scheduler: {condition: service_healthy}
+
 volumes:
   postgres:
   mlflow:

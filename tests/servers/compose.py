@@ -21,11 +21,11 @@ SECRETS = (*NEEDED, "CHURNGATE_SERVE_TOKEN")
 _PORTS = {"mlflow": "5000", "prefect": "4200", "model": "8000"}
 
 
-def config(values):
+def config(values, *flags):
     """Run `docker-compose config` on the example's variables, with these filled in."""
     command = [program("docker-compose"), "--file", DOCKER / "compose.yaml", "--env-file", DOCKER / "example.env"]
     return subprocess.run(
-        [*command, "config", "--format", "json"], env=values, capture_output=True, text=True, timeout=PATIENCE
+        [*command, *flags, "config", "--format", "json"], env=values, capture_output=True, text=True, timeout=PATIENCE
     )
 
 

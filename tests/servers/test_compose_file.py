@@ -27,6 +27,17 @@ def test_ports_are_on_loopback_state_is_in_volumes_and_no_command_holds_a_passwo
         assert name == "model" or any(volume["type"] == "volume" for volume in service["volumes"])
 
 
+def test_the_cluster_is_optional_publishes_no_port_and_sees_the_tables_where_a_run_does(tmp_path):
+    values = filled(tmp_path, "subs") | {"CHURNGATE_WORKERS": "3"}
+    services = json.loads(config(values, "--profile", "cluster").stdout)["services"]
+    cluster = [services["scheduler"], services["worker"]]
+    assert not any("ports" in service or "network_mode" in service for service in cluster)
+    assert not any(values[secret] in json.dumps(cluster) for secret in SECRETS)
+    (tables,) = services["worker"]["volumes"]
+    assert tables.pop("read_only") and tables in services["deployments"]["volumes"]
+    assert services["worker"]["deploy"]["replicas"] == 3
+
+
 def test_the_image_is_built_from_files_that_exist_and_reach_the_engine():
     lines = [line.split() for line in (DOCKER / "Dockerfile").read_text().splitlines()]
     copied = {source for line in lines if line[:1] == ["COPY"] for source in line[1:-1]}
