@@ -8,7 +8,7 @@ import sys
 import tempfile
 import traceback
 import warnings
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import NoReturn
 
 from churngate.cli.parser import parse
@@ -17,8 +17,11 @@ from churngate.config.environment import collect_seldom, home, prefect_server, p
 from churngate.config.file import build_settings, load_settings
 from churngate.config.profiles import unused_profile
 from churngate.errors import ChurngateError, shorten
+from churngate.progress import running
 
 _WITH_PREFECT = ("run", "monitor", "audit", "approve", "rollback", "adopt", "up")
+# Silence is no cause for worry in a server, and the demo has its own lines.
+_WITHOUT_HEARTBEAT = ("serve", "up", "demo")
 
 
 def console() -> NoReturn:
@@ -54,7 +57,8 @@ def main(arguments: list[str]) -> int:
                 print(f"note: {note}", file=sys.stderr)
             os.environ["PREFECT_HOME"] = str(home() / "prefect")
         _show_progress()
-        with warnings.catch_warnings():
+        heartbeat = nullcontext() if options.command in _WITHOUT_HEARTBEAT else running(options.command)
+        with warnings.catch_warnings(), heartbeat:
             if not verbose:
                 warnings.showwarning = lambda *_, **__: None
             from churngate.cli import commands

@@ -8,7 +8,7 @@ from uuid import UUID
 from filelock import FileLock, Timeout
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
-from prefect import get_client
+from prefect import get_client, get_run_logger
 from prefect.artifacts import create_link_artifact
 from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
 from prefect.exceptions import ObjectNotFound
@@ -17,6 +17,7 @@ from prefect.states import Crashed
 
 from churngate.config import Settings
 from churngate.config.environment import home, prefect_ui
+from churngate.progress import heard_by, running
 from churngate.tasks.step import step
 from churngate.tracking.client import connect
 from churngate.tracking.moves import current_user
@@ -26,11 +27,14 @@ from churngate.tracking.runs import FLOW_RUN_TAG, Run
 
 @contextmanager
 def alive() -> Iterator[None]:
-    """Mark this flow run as alive with a file lock, which the system drops if the process dies."""
+    """Mark this flow run as alive with a file lock, which the system drops if the process dies.
+
+    Between its tasks, the heartbeat goes to its own log.
+    """
     close_dead_flow_runs()
     marker = home(create=True) / "running" / str(flow_run.id)
     lock = marker.with_suffix(".lock")
-    with FileLock(lock):
+    with FileLock(lock), heard_by(get_run_logger().log), running(str(flow_run.flow_name)):
         marker.touch()
         yield
         # After an error the marker stays, since the run may be unable to report how it ended.

@@ -2,8 +2,6 @@
 
 import functools
 import re
-import threading
-import time
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
@@ -16,13 +14,12 @@ from prefect.utilities.annotations import opaque
 from sqlalchemy.exc import OperationalError
 
 from churngate.errors import DataError, SettingsError
-from churngate.progress import heard_by, log
+from churngate.progress import heard_by, log, running
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 _BACK_OFF_SECONDS: list[float] = [1, 4, 10]
-_PULSE_SECONDS = 10
 _TRANSIENT = (
     ConnectionError,
     httpx.TransportError,
@@ -63,7 +60,7 @@ def step(function: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(function)
     def tracked(*args: P.args, **kwargs: P.kwargs) -> R:
         last_task_run[:] = [TaskRunContext.get().task_run.id]  # type: ignore[union-attr]
-        with heard_by(get_run_logger().log):
+        with heard_by(get_run_logger().log), running(name):
             return function(*args, **kwargs)
 
     as_task: Any = task(
@@ -77,17 +74,7 @@ def step(function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        done, started = threading.Event(), time.monotonic()
-
-        def pulse() -> None:
-            while not done.wait(_PULSE_SECONDS):
-                log.info("  %s is still running (%.0f s)", name, time.monotonic() - started)
-
-        threading.Thread(target=pulse, daemon=True).start()
-        try:
-            # Prefect would otherwise walk through every list inside the arguments, looking for futures.
-            return as_task(*map(opaque, args), **{key: opaque(value) for key, value in kwargs.items()})
-        finally:
-            done.set()
+        # Prefect would otherwise walk through every list inside the arguments, looking for futures.
+        return as_task(*map(opaque, args), **{key: opaque(value) for key, value in kwargs.items()})
 
     return call

@@ -27,12 +27,13 @@ from churngate.pipeline import cluster, steps
 from churngate.pipeline.models import load_models
 from churngate.pipeline.replay import Replayed, replay
 from churngate.pipeline.runtime import Runtime
-from churngate.progress import say
+from churngate.progress import running, say
 from churngate.report.backtest import BacktestResult, as_page
 from churngate.training.fits import SubmitFit, submit_locally
 from churngate.workflows.offers import RecordedOffers
 
 
+@running("backtest")
 def backtest(
     source: str | pd.DataFrame,
     settings: Settings,

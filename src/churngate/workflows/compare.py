@@ -35,9 +35,11 @@ from churngate.model.reading.columns import Column, Contract, cells_of, has_colu
 from churngate.pipeline.reading import TableSource, read_frame
 from churngate.pipeline.sources import column_in
 from churngate.pipeline.treatment import Cases, treatment_of
+from churngate.progress import running
 from churngate.tables import describe_source
 
 
+@running("gate")
 def compare(old_model: Any, new_model: Any, source: TableSource, settings: Settings) -> Verdict:
     """Return the verdict on putting one model in another's place. Each is a model's name, or a fitted classifier.
 

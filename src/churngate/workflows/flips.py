@@ -13,13 +13,14 @@ from churngate.model.reading.cells import Dialect, read_ids
 from churngate.model.reading.columns import cells_of, has_columns
 from churngate.model.tabular.stray_rows import check_rows
 from churngate.pipeline.reading import TableSource, read_frame
-from churngate.progress import say, warn
+from churngate.progress import running, say, warn
 from churngate.tracking.client import connect
 from churngate.tracking.loading import load_version
 from churngate.tracking.moves import moves_of
 from churngate.tracking.registry import Registry, Version
 
 
+@running("flips")
 def flips(source: TableSource, settings: Settings, old: int | None, new: int | None, *, held: bool) -> pd.DataFrame:
     """Return a line for each flip. By default `new` is the champion, and `old` the version that it replaced."""
     registry = Registry(connect(create=False), settings.model_name)

@@ -1,18 +1,16 @@
 """`predict`: score a table with a registered version, a batch at a time, here or on a cluster."""
 
-import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, replace
 from functools import cache
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from churngate.config import Reading, Settings
+from churngate.config import Settings
 from churngate.config.outputs import resolved
 from churngate.data.profile.profile import Profile
 from churngate.data.release import Release
@@ -28,11 +26,11 @@ from churngate.model.reading.cells import Dialect, normalize_name, read_ids
 from churngate.model.reading.columns import cells_of, has_columns, read_rows
 from churngate.model.scoring import Model
 from churngate.model.tabular.stray_rows import check_rows
-from churngate.pipeline.reading import with_header
-from churngate.progress import gathered_warnings, say, warn
+from churngate.pipeline.reading import batches_of
+from churngate.progress import counted, gathered_warnings, running, say, warn
 from churngate.report import changes as report
 from churngate.report.summary import as_paragraphs, as_sentences
-from churngate.tables import Table, parquet_parts, read_batches, read_part, write_table
+from churngate.tables import parquet_parts, read_part, write_table
 from churngate.tracking.client import connect
 from churngate.tracking.loading import load_version
 from churngate.tracking.moves import held_back, moves_of
@@ -53,6 +51,7 @@ def predict(settings: Settings, output: str, version: int | None, orchestrator: 
     return orchestrator.step(score)(release, settings, output, orchestrator)
 
 
+@running("predict")
 def predict_frame(source: str | pd.DataFrame, settings: Settings, version: int | None) -> pd.DataFrame:
     """Score a table into memory."""
     settings = _for_version(settings, version)
@@ -106,7 +105,7 @@ def score(release: Release, settings: Settings, output: str, orchestrator: Orche
         batches = _scored(scorer, release, data, settings)
     with gathered_warnings() as warnings, closing(batches), ExitStack() as stack:
         recorder = scorer.recorder(release, resolved(output), stack)
-        rows = write_table(scorer.finished(batches, recorder), output)
+        rows = write_table(counted(scorer.finished(batches, recorder), "writing the scores", len), output)
     done = f"scored {rows:,} rows with version {release.number} into {resolved(output)}"
     lines = [f"{done}, with {pluralize(len(warnings), 'warning')}" if warnings else done]
     lines += recorder.remarks if recorder else []
@@ -234,21 +233,12 @@ def scored_batches(release: Release, source: str | pd.DataFrame, settings: Setti
 def _scored(
     scorer: BatchScorer, release: Release, source: str | pd.DataFrame, settings: Settings
 ) -> Generator[pd.DataFrame]:
-    done, spoke, warnings = 0, time.monotonic(), BatchWarnings()
-
-    def opened(reading: Reading, expected: list[str]) -> Iterator[Table]:
-        batches = read_batches(source, reading, expected)
-        return chain([next(batches)], batches)
-
-    for table in with_header(opened, settings, release, [settings.target]):
+    warnings, batches = BatchWarnings(), batches_of(source, settings, release, [settings.target])
+    for table in counted(batches, "scoring", lambda table: len(table.frame)):
         results, findings = scorer.score(table.frame)
         for note in table.notes:
             say(f"note: {note}")
         warnings.add(findings, len(results))
-        done += len(results)
-        if time.monotonic() - spoke > 5:
-            say(f"scored {done:,} rows so far")
-            spoke = time.monotonic()
         yield results
 
 
