@@ -25,8 +25,13 @@ def read_weights(frame: pd.DataFrame, name: str, dialect: Dialect, *, may_be_zer
             "correct them; a weight of 0 leaves a row out",
         )
     if len(values) and not (may_be_zero or values.any()):
-        raise DataError(f'the weight "{shorten(name)}" is 0 in every row', "check --weight")
+        raise weightless(name)
     return values
+
+
+def weightless(name: str) -> DataError:
+    """Return the error for a table in which no row counts."""
+    return DataError(f'the weight "{shorten(name)}" is 0 in every row', "check --weight")
 
 
 def as_counts(weights: Floats) -> Floats:

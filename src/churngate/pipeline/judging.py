@@ -110,7 +110,7 @@ def _first_champion(champion: Release, rows: Part, dialect: Dialect, runtime: Ru
     if (first := runtime.first_champion()) is None or first.number == champion.number:
         return rows.champion if first else None
     try:
-        return rows.score(first.predictor.for_table(rows.frame, dialect))
+        return rows.score(first.predictor.for_table(rows.in_memory.frame, dialect))
     except ChurngateError:
         say(
             f"note: churn against version {first.number}, the first champion, is not reported: it cannot read the table"

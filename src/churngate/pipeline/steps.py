@@ -12,18 +12,17 @@ from churngate.data.preparation import prepare
 from churngate.data.profile.memory import new_in_gate
 from churngate.data.release import Release
 from churngate.data.roles import ColumnOptions
-from churngate.data.splitting.population import as_population, population_digest, waiting_rows
 from churngate.data.splitting.provenance import overlap_notes, provenance_of
 from churngate.data.splitting.splits import Part, Splits, divide
-from churngate.errors import ChurngateError, DataError, SettingsError
+from churngate.errors import SettingsError
 from churngate.gating.budget import GateBudget, has_budget_with_labels
 from churngate.gating.segments import segments_of
 from churngate.model.packed import Packed
 from churngate.model.probabilities import Scorer
 from churngate.model.reading.cells import Dialect
-from churngate.model.reading.columns import names_of
 from churngate.model.scoring import Model
 from churngate.pipeline import tuning
+from churngate.pipeline.population import named_population, with_waiting_rows
 from churngate.pipeline.reading import TableSource, pandas_dtypes, read_frame
 from churngate.pipeline.sampling import as_sample, draw_sample
 from churngate.pipeline.treatment import FindOffers, require_treated_column, with_treatment
@@ -89,22 +88,10 @@ def split(
     # A first model has no churn to count, but its list still needs to know how many rows it is taken from.
     needs_population = dataset.champion is not None or dataset.policy.ranks_rows
     if population is not None:
-        try:
-            frame = read_frame(population, settings, champion, names_of(dataset.scored_columns))
-            splits = replace(splits, population=(rows := as_population(frame, dataset)))
-            table = replace(table, population_digest=population_digest(rows, dataset))
-        except ChurngateError as error:
-            what = f"the rows to be scored, {describe_source(population)}, cannot be read"
-            raise type(error)(f"{what}: {error.message}", error.hint) from error
-    elif needs_population and (waiting := waiting_rows(dataset, splits.gate)) is not None:
-        try:
-            splits = replace(
-                splits, population=as_population(waiting, dataset), population_is_past=dataset.label_delay > 0
-            )
-            what = "churn is counted" if dataset.champion else "the list is sized"
-            notes.append(f"{what} on the {len(waiting):,} rows that have no label yet")
-        except DataError as error:
-            notes.append(f"the rows with no label do not serve as the population: {error.message}")
+        rows, digest = named_population(population, dataset, settings, champion)
+        splits, table = replace(splits, population=rows), replace(table, population_digest=digest)
+    elif needs_population:
+        splits = with_waiting_rows(splits, dataset, settings, notes)
     if splits.population:
         say(f"the population has {len(splits.population):,} rows")
     if champion and champion.profile and not splits.in_time and dataset.is_split_as_before:

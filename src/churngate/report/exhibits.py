@@ -53,11 +53,11 @@ def exhibits(assessment: Assessment, candidate: Candidate, budget: float) -> dic
 
 def explanation(dataset: Dataset, splits: Splits, candidate: Candidate, assessment: Assessment) -> dict[str, Any]:
     """Return the columns that the challenger and the champion rely on, and the groups in which the flips are."""
-    scorer, rows = candidate.model.scorer, splits.churn_rows
+    scorer, rows, at_hand = candidate.model.scorer, splits.churn_rows, splits.churn_rows.in_memory
     flips = assessment.served.differs_from(rows.champion) if rows.champion else None
     return {
         "reliance": reliance_table(scorer, dataset.champion.scorer if dataset.champion else None, splits.gate.rows),
-        "concentrations": [] if flips is None else concentrations(rows, scorer.columns, flips),
+        "concentrations": [] if flips is None else concentrations(at_hand, scorer.columns, flips[: len(at_hand)]),
     }
 
 

@@ -6,20 +6,20 @@ import numpy as np
 import pandas as pd
 
 from churngate.data.dataset import Dataset
-from churngate.data.row_marks import as_counts, read_weights
-from churngate.data.splitting.keys import keys_of_rows, mix
-from churngate.data.splitting.splits import SMALLEST_POPULATION, Part
+from churngate.data.row_marks import as_counts, read_weights, weightless
+from churngate.data.splitting.keys import Keys, keys_of_rows, mix
+from churngate.data.splitting.splits import Part
 from churngate.metrics.weights import RowWeights
-from churngate.model.reading.columns import cells_of, has_columns, parse_column, read_rows
+from churngate.model.reading.cells import Floats
+from churngate.model.reading.columns import Rows, cells_of, has_columns, parse_column, read_rows
 
 
 def as_population(frame: pd.DataFrame, dataset: Dataset) -> Part:
-    """Read raw rows as a population. They are weighted where they have the table's weight column."""
+    """Read raw rows as a population."""
     frame = frame.iloc[dataset.policy.tie_order(frame, dataset.contract.id, dataset.contract.target)]
-    weight, counts = dataset.contract.weight, None
-    # `predict` gives each row one place on a list, whatever its weight.
-    if weight and has_columns(frame, [weight]) and not dataset.policy.ranks_rows:
-        counts = read_weights(frame, weight, dataset.contract.dialect)
+    if (counts := population_weights(frame, dataset)) is not None:
+        if not counts.any():
+            raise weightless(dataset.contract.weight or "")
         frame, counts = frame[counts > 0], as_counts(counts[counts > 0])
     rows, labels = read_rows(frame, dataset.scored_columns), np.full(len(frame), np.nan)
     weights = RowWeights.of(labels, counts=counts)
@@ -29,21 +29,36 @@ def as_population(frame: pd.DataFrame, dataset: Dataset) -> Part:
     return part
 
 
+def population_weights(frame: pd.DataFrame, dataset: Dataset) -> Floats | None:
+    """Return the weights of some of a population's rows, where they have the table's weight column."""
+    weight = dataset.contract.weight
+    # `predict` gives each row one place on a list, whatever its weight.
+    if weight and has_columns(frame, [weight]) and not dataset.policy.ranks_rows:
+        return read_weights(frame, weight, dataset.contract.dialect, may_be_zero=True)
+    return None
+
+
 def population_digest(population: Part, dataset: Dataset) -> str:
     """Return a digest of what today's model reads of a population: the same for every order and file format."""
-    columns = [*(dataset.challenger.columns if dataset.challenger else dataset.features), *dataset.policy.columns]
-    keys = keys_of_rows(population.rows, columns)
-    if population.counts is not None:
-        keys = mix(keys + population.counts.astype(np.float32).view(np.uint32))
-    return hashlib.sha256(np.sort(keys).tobytes()).hexdigest()[:16]
+    return digest_of_keys(population_keys(population.rows, dataset), population.counts)
 
 
-def waiting_rows(dataset: Dataset, gate: Part) -> pd.DataFrame | None:
-    """Return the table's own rows that have no label yet, if there are enough to be a population.
+def population_keys(rows: Rows, dataset: Dataset) -> Keys:
+    """Hash what today's model reads of each row."""
+    columns = dataset.challenger.columns if dataset.challenger else dataset.features
+    return keys_of_rows(rows, [*columns, *dataset.policy.columns])
 
-    In time order, an old row without a label is not waiting for one.
-    """
+
+def digest_of_keys(keys: Keys, counts: Floats | None) -> str:
+    """Return a digest of rows by their hashes and any weights."""
+    if counts is not None:
+        keys = mix(keys + counts.astype(np.float32).view(np.uint32))
+    return hashlib.sha256(np.sort(keys).data).hexdigest()[:16]
+
+
+def waiting_rows(dataset: Dataset, since: float | None) -> pd.DataFrame:
+    """Return the raw rows that have no label yet. In time order, one from before `since` is not waiting for one."""
     frame = dataset.unlabelled
-    if dataset.time and gate.times is not None and len(frame):
-        frame = frame[parse_column(cells_of(frame, dataset.time.name), dataset.time)[0] >= gate.times.min()]
-    return frame if len(frame) >= SMALLEST_POPULATION else None
+    if dataset.time and since is not None and len(frame):
+        return frame[parse_column(cells_of(frame, dataset.time.name), dataset.time)[0] >= since]
+    return frame

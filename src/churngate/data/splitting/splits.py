@@ -1,5 +1,6 @@
 """Divide a dataset into the rows that train and the rows that judge."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,8 +15,11 @@ from churngate.data.time_column import time_text
 from churngate.data.treatment import Treatment
 from churngate.errors import DataError
 from churngate.metrics.weights import RowWeights
+from churngate.model.chain import Link, score_chain
+from churngate.model.policies.policy import Actions
 from churngate.model.policies.ties import order_by_hash
 from churngate.model.predictor import Predictions, Predictor
+from churngate.model.probabilities import Scorer
 from churngate.model.reading.cells import Flags, Floats, Indices
 from churngate.model.reading.columns import Rows
 
@@ -81,6 +85,14 @@ class Part:
             return self.among[0].score(predictor).take(self.among[1])
         return predictor.score(self.frame, self.rows.whole, self.rows.counts)
 
+    def probability(self, scorer: Scorer) -> Floats:
+        """Return a scorer's probability for each row."""
+        return scorer.probability(self.rows)
+
+    def actions(self, links: Sequence[Link]) -> Actions:
+        """Return what a chain of links does with each row."""
+        return score_chain(links, self.rows).action
+
     @cached_property
     def untreated(self) -> "Part":
         """The rows whose labels show the risk if left alone, each counted as the rows that it stands for."""
@@ -109,9 +121,14 @@ class Part:
         """At most 50,000 of the rows. A split is in order of hash, so its first rows are a random sample."""
         return self if len(self) <= _SAMPLE_ROWS else self._head
 
+    @property
+    def in_memory(self) -> "Part":
+        """The rows whose cells are at hand: all of them or, of a population that is too large to hold, the first."""
+        return self
+
     @cached_property
     def _head(self) -> "Part":
-        head = self.take(np.arange(_SAMPLE_ROWS))
+        head = self.take(np.arange(min(len(self), _SAMPLE_ROWS)))
         return replace(head, rows=replace(head.rows, whole=self.rows.whole or len(self)))
 
     def take(self, at: Indices) -> "Part":

@@ -36,7 +36,7 @@ class Serving(Check):
         assert evidence.serve is not None
         rows = evidence.splits.churn_rows
         gated = evidence.probabilities[0 if rows is evidence.rows else 1][:_SERVED_ROWS]
-        served = evidence.serve(rows.table.iloc[rows.positions[:_SERVED_ROWS]])
+        served = evidence.serve(rows.sample.frame.iloc[:_SERVED_ROWS])
         gap = float(np.max(np.abs(gated - served))) if served is not None and gated.shape == served.shape else math.nan
         return exact_check(self.name, gap, limit)
 

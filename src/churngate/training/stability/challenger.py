@@ -63,7 +63,7 @@ def choose_candidate(
         # Unlike bands, these fits are not nested, so each gets only its share of the chance of a wrong pass.
         budget = replace(budget, alpha=ALPHA / _STANDALONE_CHOICES)
     link = baseline.model.links[0]
-    own = [link.scorer.probability(part.rows) for part in budget.parts]
+    own = [part.probability(link.scorer) for part in budget.parts]
     budget = replace(budget, plain=own)
     decisions = [link.policy.decide(p, part.rows) for p, part in zip(own, budget.parts, strict=True)]
     chosen = unconstrained = _trial("baseline", 0.0, (link,), own[0], decisions, budget)
@@ -143,7 +143,7 @@ def _standalone_trials(
 
         def trial(multiplier: float) -> Trial:
             fit = pulled(multiplier)
-            own = [fit.scorer.probability(part.rows) for part in budget.parts]
+            own = [part.probability(fit.scorer) for part in budget.parts]
 
             def leaning(lean: float) -> Trial:
                 decisions = [policy.lean(p, part.rows, lean) for p, part in zip(own, budget.parts, strict=True)]

@@ -63,8 +63,7 @@ class Bands:
     ) -> "Bands":
         """Ask the ancestors, unless they are the champion itself, whose decisions are known."""
         inherited = [
-            part.champion.action if part.champion and not pruned else score_chain(ancestors, part.rows).action
-            for part in budget.parts
+            part.champion.action if part.champion and not pruned else part.actions(ancestors) for part in budget.parts
         ]
         return cls(budget, policy, own, inherited)
 
