@@ -1,6 +1,6 @@
 """Retrains on tables that are larger than memory: their peak, their time, and what the sample costs in Brier score.
 
-The tables are generated Parquet folders with an id, 17 numbers and 3 categories. Each is the one before with more files.
+The tables are generated Parquet folders with an id, 17 numbers and 3 categories. A larger one adds files.
 """
 
 import json

@@ -121,7 +121,8 @@ def _ids_of(table: ValidTable) -> float:
         return len(pd.unique(units) if dataset.contract.id else units)
     if not dataset.contract.id:
         return dataset.whole.labelled
-    return float((1 / pd.Series(dataset.whole.chances).groupby(units, sort=False).max()).sum())
+    weights = pd.Series(1 / dataset.whole.chances)
+    return float(dataset.whole.labelled * weights.groupby(units, sort=False).min().sum() / weights.sum())
 
 
 def train_baseline(
