@@ -6,6 +6,7 @@ from itertools import combinations
 from math import comb
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import openpyxl
@@ -85,8 +86,9 @@ def scored(release, source=FRESH, **values):
 
 def served(release, body, media_type, **options):
     loaded = Loaded(SimpleNamespace(number=1), release)
-    rows = json.loads(answer(loaded, body.encode(), media_type, **options), parse_constant=pytest.fail)["predictions"]
-    return pd.DataFrame(rows)
+    with patch("churngate.servers.serving.answers._PART_ROWS", 50):
+        content = answer(loaded, body.encode(), media_type, **options).content
+    return pd.DataFrame(json.loads(content, parse_constant=pytest.fail)["predictions"])
 
 
 def assert_finds_the_planted_causes(results):

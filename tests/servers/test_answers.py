@@ -34,7 +34,9 @@ def loaded():
 
 
 def predictions(loaded, content):
-    return json.loads(answer(loaded, json.dumps(content).encode(), JSON), parse_constant=pytest.fail)["predictions"]
+    return json.loads(answer(loaded, json.dumps(content).encode(), JSON).content, parse_constant=pytest.fail)[
+        "predictions"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -48,7 +50,7 @@ def predictions(loaded, content):
     ],
 )
 def test_each_form_of_json_is_scored_as_csv_is_with_long_ids_beside_nulls(loaded, content):
-    expected = json.loads(answer(loaded, ROWS.to_csv(index=False).encode(), CSV))["predictions"]
+    expected = json.loads(answer(loaded, ROWS.to_csv(index=False).encode(), CSV).content)["predictions"]
     assert predictions(loaded, content) == expected
     assert [row["probability"] for row in expected] == loaded.predictor.predict(ROWS)["probability"].tolist()
     assert {row["band"] for row in expected} <= {"low", "middle", "high"}
@@ -58,7 +60,7 @@ def test_a_long_id_keeps_its_last_digit_even_with_a_decimal_point(loaded):
     first, second = (predictions(loaded, {"inputs": RECORDS[0] | {"shop": shop}}) for shop in SHOPS)
     assert first != second
     body = json.dumps({"inputs": RECORDS[0] | {"shop": SHOPS[1]}}).replace(str(SHOPS[1]), f"{SHOPS[1]}.0")
-    assert json.loads(answer(loaded, body.encode(), JSON))["predictions"] == second
+    assert json.loads(answer(loaded, body.encode(), JSON).content)["predictions"] == second
 
 
 def test_a_json_number_is_not_read_by_the_tables_notation(loaded):

@@ -65,7 +65,7 @@ def probabilities(text):
 
 
 def serve(champion, body, media_type):
-    return probabilities(answer(Loaded(SimpleNamespace(number=1), champion), body.encode(), media_type))
+    return probabilities(answer(Loaded(SimpleNamespace(number=1), champion), body.encode(), media_type).content)
 
 
 @pytest.fixture(scope="module", params=["predict", "serve", "mlflow models serve", "mlflow models predict"])

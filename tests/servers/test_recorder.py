@@ -13,6 +13,7 @@ from churngate.errors import SettingsError
 from churngate.ledger import Layout, Ledger
 from churngate.model.reading.dates import today
 from churngate.servers.serving.answers import CSV, JSON, answer
+from churngate.servers.serving.board import Board
 from churngate.servers.serving.follower import Loaded
 from churngate.servers.serving.recorder import Recorder
 from churngate.servers.up import check_crons
@@ -33,14 +34,18 @@ def model():
 class Server:
     def __init__(self, model, folder, control=None, **options):
         settings = Settings(name="subs", record=True, control=control, ledger=str(folder / "ledger"))
-        self.recorder, self.ledger = Recorder(settings, **options), Ledger.of(settings)
+        self.recorder, self.ledger = Recorder(settings, Board.alone(), **options), Ledger.of(settings)
         self.loaded = Loaded(
             SimpleNamespace(number=7), Release(model, 7, SimpleNamespace(**vars(model.contract) | {"time": "day"}))
         )
 
     def ask(self, *records):
-        body = json.dumps({"inputs": records}).encode()
-        return json.loads(answer(self.loaded, body, JSON, self.recorder))["predictions"]
+        return self.post(json.dumps({"inputs": records}).encode(), JSON)
+
+    def post(self, body, media_type):
+        made = answer(self.loaded, body, media_type, self.recorder)
+        self.recorder.add(made.scored)
+        return json.loads(made.content)["predictions"]
 
     def written(self):
         self.recorder.write()
@@ -57,7 +62,7 @@ def test_the_ledger_has_each_answer_and_cells_that_score_the_same_again(server, 
     with server.recorder.running():
         answers = [server.ask(one)[0] for one in RECORDS[:20]]
         body = ROWS.tail(10).rename(columns=str.upper).to_csv(index=False).encode()
-        answers += json.loads(answer(server.loaded, body, CSV, server.recorder))["predictions"]
+        answers += server.post(body, CSV)
     assert answers == model.predict(ROWS).to_dict("records")
     entries = server.ledger.read()
     assert entries["id"].tolist() == ROWS["subscriber"].astype(str).tolist()
@@ -143,6 +148,23 @@ def test_it_answers_while_the_ledger_cannot_be_written_keeps_what_fits_and_recov
     server.ask(RECORDS[0])
     assert len(server.written()) == waiting + 1
     assert server.recorder.health() == {"recording": "ok", "waiting_rows": 0, "lost_rows": lost}
+
+
+def test_nothing_is_lost_while_the_ledger_is_only_behind(model, tmp_path):
+    server = Server(model, tmp_path, most_bytes=30_000)
+    for _ in range(5):
+        server.ask(*RECORDS)
+    assert server.recorder.is_behind
+    assert (len(server.written()), server.recorder.is_behind) == (150, False)
+
+
+def test_of_two_workers_answers_the_later_stands_whichever_is_written_first(model, tmp_path):
+    early, late = Server(model, tmp_path), Server(model, tmp_path)
+    first, last = (
+        server.ask(RECORDS[0] | {"day": "2025-03-01", "tenure_months": months})[0]["probability"]
+        for server, months in [(early, 1), (late, 60)]
+    )
+    assert late.written()["probability"].tolist() == early.written()["probability"].tolist() == [last] != [first]
 
 
 def test_the_last_day_is_that_of_the_latest_entry(server):

@@ -196,7 +196,7 @@ def serve(options: Namespace, settings: Settings) -> int:
         print(f"loading the champion of {name}. Ctrl-C stops the server.", file=sys.stderr)
         from churngate.servers.serving import server
 
-        server.serve([settings], listener, settings.max_request_mb)
+        server.serve([settings], listener, settings.max_request_mb, settings.workers)
     print("stopped", file=sys.stderr)
     return 0
 

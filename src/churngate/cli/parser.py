@@ -40,7 +40,7 @@ _SETTINGS: dict[str, tuple[str | type[Group], ...]] = {
     "approve": ("name",),
     "rollback": ("name",),
     "adopt": ("name", "positive", "threshold"),
-    "serve": ("name", "reasons", "record", "control", "ledger", "id", "max_request_mb"),
+    "serve": ("name", "reasons", "record", "control", "ledger", "id", "max_request_mb", "workers"),
     "up": ("name", "record", "control", "ledger", ServerSettings),
 }
 

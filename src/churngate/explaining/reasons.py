@@ -1,6 +1,6 @@
 """A row's reasons: the columns that most raise its probability, with its cells as the table has them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -59,13 +59,25 @@ class Explainer:
 
     def reasons(self, frame: pd.DataFrame, count: int, served: Predictions | None = None) -> pd.DataFrame:
         """Return so many reasons for each row. Those that `served` holds get an ancestor's."""
+        return _table(*self._deciding(frame, served), frame, count)
+
+    def reasons_in_parts(
+        self, frame: pd.DataFrame, count: int, served: Predictions, size: int
+    ) -> Iterator[pd.DataFrame]:
+        """Yield the same, for `size` rows at a time."""
+        links, places, rows = self._deciding(frame, served)
+        for at in np.split(np.arange(len(frame)), range(size, len(frame), size)):
+            yield _table(links, places[at], rows.take(at), frame.iloc[at], count)
+
+    def _deciding(self, frame: pd.DataFrame, served: Predictions | None) -> tuple[tuple[Link, ...], Indices, Rows]:
+        """Return the chain, the place in it of the model that decides each row, and the rows as they are read."""
         links, rows = self._read(frame)
 
         def own_actions(place: int, at: Indices) -> Actions:
             return links[place].policy.decide(links[place].scorer.probability(some := rows.take(at)), some)
 
         places = deciding_links(served, len(links), own_actions) if served else np.zeros(len(frame), dtype=np.int64)
-        return _table(links, places, rows, frame, count)
+        return links, places, rows
 
     def reasons_by(self, places: Indices, frame: pd.DataFrame, count: int) -> pd.DataFrame:
         """Return each row's reasons by the model at its place in the chain."""

@@ -179,7 +179,7 @@ def as_stored(times: Any) -> Any:
     return np.round(times * _MICROSECONDS_A_DAY) / _MICROSECONDS_A_DAY
 
 
-def to_arrow(entries: pd.DataFrame, layout: Layout, source: str, recorded: float) -> pa.Table:
+def to_arrow(entries: pd.DataFrame, layout: Layout, source: str, recorded: Floats | float) -> pa.Table:
     """Return entries in the types of a file."""
     same = np.zeros(len(entries), np.int32)
     arrays = {

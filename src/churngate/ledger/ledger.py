@@ -200,11 +200,16 @@ class Ledger:
             recording.finish()
 
     def append(self, entries: pd.DataFrame, layout: Layout = Layout()) -> None:  # noqa: B008
-        """Add a server's entries as one file, without waiting for any other writer. Now and then, merge such files."""
+        """Add a server's entries as one file, without waiting for any other writer. Now and then, merge such files.
+
+        They count as `recorded` now, unless they have that column.
+        """
+        entries = entries.assign(recorded=entries.get("recorded", today())).sort_values("recorded", kind="stable")
+        entries = entries.drop_duplicates(rewriting.IDENTITY, keep="last")
         with failing_clearly(self.folder, "write"), Draft(self.folder, layout, "serve") as draft:
             self.folder.make()
             _check_kind_of_time(files := self.folder.files(), layout, self.place)
-            draft.add(to_arrow(entries.drop_duplicates(rewriting.IDENTITY, keep="last"), layout, "serve", today()))
+            draft.add(to_arrow(entries, layout, "serve", entries["recorded"].to_numpy()))
             draft.publish()
         if rewriting.files_to_merge(files):
             # The entries are safe. If the lock is taken or merging fails, the next call tries again.

@@ -45,7 +45,7 @@ def up(projects: list[Settings], on_ready: Callable[[dict[str, str], list[str]],
             names = [project.model_name for project in served]
             listener = stack.enter_context(model_port(settings))
             endpoints = {f"model {name}": f"{url_of(listener)}/models/{name}/invocations" for name in names}
-            children.append(stack.enter_context(_own_model_server(listener, served, settings.max_request_mb)))
+            children.append(stack.enter_context(_own_model_server(listener, served, settings)))
         servers = _start_servers(stack, settings)
         own = {server.name: f"http://{HOST}:{port}" for server, port in servers}
         addresses.with_suffix(".new").write_text(json.dumps(own))
@@ -110,12 +110,13 @@ def _own_mlflow_server(listener: socket.socket) -> AbstractContextManager[Child]
 
 
 def _own_model_server(
-    listener: socket.socket, projects: list[Settings], megabytes: float
+    listener: socket.socket, projects: list[Settings], first: Settings
 ) -> AbstractContextManager[Child]:
-    """Start one server for all the champions."""
+    """Start one server for all the champions, with the limit and the workers of the `first` project."""
     # A token that cannot be used is explained here, and not in the server's log.
     token()
-    return server_on(listener, "model", "serving.server", [str(megabytes)], _handed_down(projects))
+    arguments = [str(first.max_request_mb), str(first.workers)]
+    return server_on(listener, "model", "serving.server", arguments, _handed_down(projects))
 
 
 def _handed_down(projects: list[Settings]) -> dict[str, str]:

@@ -45,6 +45,9 @@ class ServerSettings(Group):
     serve: bool = setting(True, "Under `churngate up`, answer for the champion over HTTP.")
     serve_port: int = setting(8400, "Port of the model server that `up` starts.", ge=1, le=65535)
     max_request_mb: float = setting(16.0, "The largest request to the model server, in MB.", gt=0, le=2000)
+    workers: int = setting(
+        1, "Processes of the model server. Each loads the model, and uses about a core.", ge=1, le=256
+    )
 
     @field_validator(*SCHEDULED_FILES)
     @classmethod

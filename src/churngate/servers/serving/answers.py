@@ -1,6 +1,8 @@
 """From the body of a request to the body of its answer."""
 
 import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from churngate.model.predictor import Predictor
 from churngate.model.reading.columns import names_of
 from churngate.model.requests import decode_json, read_csv, read_decoded
 from churngate.model.scoring import Model
+from churngate.servers.serving.caller import CallerGoneError
 from churngate.servers.serving.follower import Loaded
 from churngate.servers.serving.recorder import Recorder
 from churngate.servers.serving.scored import Scored
@@ -20,35 +23,87 @@ from churngate.tables.values import typed_frame
 
 CSV, JSON = "text/csv", "application/json"
 _COUNTS = frozenset(map(str, range(MOST_REASONS + 1)))
+# An answer may be as large as the greater of these. A row of it has a probability, a decision and `held` at the least.
+_MOST_BYTES, _TIMES_THE_REQUEST, _LEAST_BYTES_A_ROW = 128_000_000, 8, 48
+# Writing JSON holds Python's lock throughout, and takes many times the memory of its text.
+_PART_ROWS = 2000
 
 
-def answer(loaded: Loaded, body: bytes, media_type: str, recorder: Recorder | None = None, reasons: int = 0) -> bytes:
-    """Score a request's rows, and return them as MLflow's server would, with the version.
+class AnswerTooLargeError(DataError):
+    """A request is within its limit, but its answer would take too much memory."""
 
-    Each row gets so many `reasons`, unless the body's `params` ask for another number.
+
+@dataclass(frozen=True, repr=False)
+class Answer:
+    """The body to send, and what to record once it has been sent."""
+
+    content: bytearray
+    scored: Scored | None
+
+
+def answer(
+    loaded: Loaded,
+    body: bytes,
+    media_type: str,
+    recorder: Recorder | None = None,
+    reasons: int = 0,
+    max_request_bytes: int = 0,
+    is_wanted: Callable[[], bool] = lambda: True,
+) -> Answer:
+    """Score a request's rows, and write them as MLflow's server would, with the version.
+
+    Each row gets so many `reasons`, unless the body's `params` ask for another number. Between its steps, this raises
+    `CallerGoneError` unless the answer still `is_wanted`.
     """
+    most_bytes = max(_MOST_BYTES, _TIMES_THE_REQUEST * max_request_bytes)
+
+    def check(expected_bytes: float) -> None:
+        if not is_wanted():
+            raise CallerGoneError
+        if expected_bytes > most_bytes:
+            raise AnswerTooLargeError(f"the answer would be over {most_bytes / 1e6:g} MB; send fewer rows at a time")
+
+    content, scored, done = bytearray(b'{"predictions": ['), None, 0
     try:
         frame, params = _read(loaded.predictor, body, media_type)
         reasons = count_of_reasons(params.get("reasons", reasons))
-        if not len(frame):
-            predictions = []
-        elif recorder or reasons:
-            scored, is_drawn = Scored.of(loaded, frame), bool(recorder and recorder.group.share)
-            if recorder and is_drawn:
-                scored = scored.drawn(recorder.group, recorder.stamper(loaded))
-            results = scored.draw.served.to_frame(frame.index)
-            if is_drawn:
-                results["control"] = scored.draw.control.astype(np.int64)
-            if reasons:
-                results = pd.concat([results, loaded.explainer.reasons(frame, reasons, scored.predictions)], axis=1)
-            predictions = _records(results)
-            if recorder:
-                recorder.add(scored, len(body))
-        else:
-            predictions = _records(loaded.predictor.predict(frame))
+        check(_LEAST_BYTES_A_ROW * len(frame))
+        if len(frame):
+            parts, scored = _results(loaded, frame, len(body), recorder, reasons)
+            for part in parts:
+                content += b", " if done else b""
+                content += json.dumps(_records(part), allow_nan=False)[1:-1].encode()
+                done += len(part)
+                check(len(content) * len(frame) / done)
     except UnicodeError:
         raise DataError("the request is not valid UTF-8") from None
-    return json.dumps({"predictions": predictions, "version": loaded.version.number}, allow_nan=False).encode()
+    content += f'], "version": {loaded.version.number}}}'.encode()
+    return Answer(content, scored)
+
+
+def _results(
+    loaded: Loaded, frame: pd.DataFrame, body_bytes: int, recorder: Recorder | None, reasons: int
+) -> tuple[Iterator[pd.DataFrame], Scored | None]:
+    """Return the results in parts, whose reasons are found only as each is taken; and what to record."""
+    if not (recorder or reasons):
+        return _parts(loaded.predictor.predict(frame)), None
+    scored, is_drawn = Scored.of(loaded, frame, body_bytes), bool(recorder and recorder.group.share)
+    if recorder and is_drawn:
+        scored = scored.drawn(recorder.group, recorder.stamper(loaded))
+    results = scored.draw.served.to_frame(frame.index)
+    if is_drawn:
+        results["control"] = scored.draw.control.astype(np.int64)
+    parts = _parts(results)
+    if reasons:
+        explained = loaded.explainer.reasons_in_parts(frame, reasons, scored.predictions, _PART_ROWS)
+        parts = (pd.concat(pair, axis=1) for pair in zip(parts, explained, strict=True))
+    return parts, scored if recorder else None
+
+
+def _parts(results: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    if len(results) <= _PART_ROWS:
+        return iter([results])
+    return (results.iloc[start : start + _PART_ROWS] for start in range(0, len(results), _PART_ROWS))
 
 
 def count_of_reasons(asked: object) -> int:

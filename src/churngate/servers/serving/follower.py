@@ -10,6 +10,7 @@ from churngate.errors import ChurngateError, cause_of
 from churngate.explaining.reasons import Explainer
 from churngate.model.predictor import Predictor
 from churngate.progress import say, warn
+from churngate.servers.serving.board import Board
 from churngate.tracking.client import connect
 from churngate.tracking.loading import load_version
 from churngate.tracking.registry import Registry, Version
@@ -39,14 +40,18 @@ class Loaded:
 class Follower:
     """Holds the last champion that could be loaded. It `is_current` if the last look at the alias found that one."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, board: Board) -> None:
+        self.name, self._board = name, board
         self.loaded: Loaded | None = None
         self.is_current = False
         self.has_looked = threading.Event()
         self._problem: str | None = None
         self._tried: Version | None = None
         self._pause, self._next_try = 0.0, 0.0
+
+    def is_current_everywhere(self) -> bool:
+        """Tell whether it is current, and every other worker has the same version."""
+        return self.is_current and len({status.version for status in self._board.living()}) == 1
 
     def follow(self) -> None:
         """Look at the alias for as long as the process lives."""
@@ -88,5 +93,6 @@ class Follower:
     def _load(self, registry: Registry, champion: Version) -> None:
         release = load_version(registry.client, champion)
         self.loaded = Loaded(champion, replace(release, predictor=release.predictor.for_server()))
+        self._board.own.version = champion.number
         self.is_current, self._tried, self._problem = True, None, None
         say(f"{self.name}: serving version {champion.number}")

@@ -16,6 +16,7 @@ from churngate.ledger import Layout, Ledger
 from churngate.ledger.control import ControlGroup
 from churngate.ledger.stamps import Stamper, id_name_of
 from churngate.progress import say, warn
+from churngate.servers.serving.board import Board, Status
 from churngate.servers.serving.follower import Loaded
 from churngate.servers.serving.scored import Scored, entries_for
 
@@ -23,8 +24,6 @@ _WRITE_SECONDS = 5
 # A write that takes longer counts as failing, and a server that is stopping waits no longer for its last one.
 _PATIENCE_SECONDS = 30
 _MOST_BYTES = 100_000_000
-# Roughly what a request keeps in memory, besides its text.
-_BYTES_A_COLUMN, _BYTES_A_CELL = 500, 80
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,17 +37,16 @@ class _Batch:
 
 
 class Recorder:
-    """One model's answers on their way to its ledger. Once `most_bytes` of them wait, further ones are lost."""
+    """One model's answers on their way to its ledger. While it cannot be written, any past `most_bytes` are lost."""
 
-    def __init__(self, settings: Settings, most_bytes: int = _MOST_BYTES) -> None:
+    def __init__(self, settings: Settings, board: Board, most_bytes: int = _MOST_BYTES) -> None:
         self._settings, self._ledger, self._most_bytes = settings, Ledger.of(settings), most_bytes
         self.group = ControlGroup.of(settings)
-        self._requests = deque[tuple[Scored, int]]()
+        self._requests = deque[Scored]()
         self._batches = deque[_Batch]()
         self._counting, self._due = threading.Lock(), threading.Event()
-        self._bytes = self._waiting = self._lost = 0
-        self._is_stopping = self._was_full = self._has_said_no_id = False
-        self._writing_since: float | None = None
+        self._board, self._status, self._bytes = board, board.own, 0
+        self._is_stopping = self._was_full = self._was_refused = self._has_said_no_id = False
         self._problem: str | None = None
 
     def stamper(self, loaded: Loaded) -> Stamper:
@@ -56,25 +54,34 @@ class Recorder:
         id_name = id_name_of(loaded.release, self._settings) or Layout().id
         return Stamper.of(loaded.release, self._settings.model_copy(update={"id": id_name, "at": None}))
 
-    def add(self, scored: Scored, body_bytes: int) -> None:
-        """Take a request that is about to be answered."""
-        rows = len(scored.rows)
-        size = body_bytes + scored.frame.shape[1] * (_BYTES_A_COLUMN + _BYTES_A_CELL * rows)
-        with self._counting:
-            if self._bytes >= self._most_bytes:
-                self._lost, self._was_full = self._lost + rows, True
-                return
-            self._bytes, self._waiting = self._bytes + size, self._waiting + rows
-            self._requests.append((scored, size))
-        if self._bytes > self._most_bytes / 2 and not self._problem:
+    @property
+    def is_behind(self) -> bool:
+        """Whether much waits, which the ledger is about to take."""
+        return self._bytes > self._most_bytes / 2 and not self._is_blocked
+
+    @property
+    def _is_blocked(self) -> bool:
+        return self._was_refused or _is_stuck(self._status)
+
+    def add(self, scored: Scored) -> None:
+        """Take a request that has been answered."""
+        if self._bytes >= self._most_bytes and self._is_blocked:
+            self._count(0, 0, len(scored.rows))
+            self._was_full = True
+            return
+        self._count(scored.size, len(scored.rows), 0)
+        self._requests.append(scored)
+        if self.is_behind:
             self._due.set()
 
     def health(self) -> dict[str, object]:
-        """Return what a health check tells. It needs no token, so the cause of a failure is only in the log."""
-        since = self._writing_since
-        is_stuck = since is not None and time.monotonic() - since > _PATIENCE_SECONDS
-        state = "failing" if self._problem or is_stuck else "ok"
-        return {"recording": state, "waiting_rows": self._waiting, "lost_rows": self._lost}
+        """Return what a health check tells of all the workers. It needs no token, so a cause is only in the log."""
+        living, dead = self._board.living(), self._board.dead()
+        return {
+            "recording": "failing" if any(one.is_failing or _is_stuck(one) for one in living) else "ok",
+            "waiting_rows": sum(one.waiting_rows for one in living),
+            "lost_rows": sum(one.lost_rows for one in living) + sum(one.lost_rows + one.waiting_rows for one in dead),
+        }
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -88,7 +95,7 @@ class Recorder:
             self._is_stopping = True
             self._due.set()
             writer.join(_PATIENCE_SECONDS)
-            if missed := self._waiting + self._lost:
+            if missed := self._status.waiting_rows + self._status.lost_rows:
                 warn(f"the ledger of {name} lacks {pluralize(missed, 'row')} that the server answered")
 
     def _keep_writing(self) -> None:
@@ -102,23 +109,24 @@ class Recorder:
         """Write all that waits. What the ledger cannot take now stays for the next time."""
         if not (self._requests or self._batches):
             return
-        self._writing_since, problem = time.monotonic(), None
+        self._status.writing_since, problem = time.monotonic(), None
         taken = [self._requests.popleft() for _ in range(len(self._requests))]
-        for _, alike in groupby(taken, lambda one: (one[0].loaded.version.number, list(one[0].rows.values))):
-            requests, sizes = zip(*alike, strict=True)
-            problem = self._batch(list(requests), sum(sizes)) or problem
+        for _, alike in groupby(taken, lambda one: (one.loaded.version.number, list(one.rows.values))):
+            problem = self._batch(list(alike)) or problem
         problem = self._append() or problem
+        self._was_refused = bool(self._batches)
         if self._was_full:
             problem = f"loses rows, since {self._most_bytes / 1e6:g} MB of them wait already" + (
                 f"; it {problem}" if problem else ""
             )
             self._was_full = self._bytes >= self._most_bytes
         self._report(problem)
-        self._writing_since = None
+        self._status.writing_since = 0
 
-    def _batch(self, requests: list[Scored], size: int) -> str | None:
+    def _batch(self, requests: list[Scored]) -> str | None:
         """Turn requests into entries, which take far less memory. Return why any could not be."""
-        rows, loaded = sum(len(one.rows) for one in requests), requests[0].loaded
+        rows, size = sum(len(one.rows) for one in requests), sum(one.size for one in requests)
+        loaded = requests[0].loaded
         try:
             entries, layout = entries_for(requests, self.stamper(loaded))
         except Exception as error:
@@ -152,15 +160,22 @@ class Recorder:
 
     def _count(self, size: int, waiting: int, lost: int) -> None:
         with self._counting:
-            self._bytes, self._waiting, self._lost = self._bytes + size, self._waiting + waiting, self._lost + lost
+            self._bytes += size
+            self._status.waiting_rows += waiting
+            self._status.lost_rows += lost
 
     def _report(self, problem: str | None) -> None:
         name = self._settings.model_name
         if problem and problem != self._problem:
             warn(f"the server of {name} {problem}")
         elif self._problem and not problem:
-            say(f"{name}: recording again, with {pluralize(self._lost, 'row')} lost since the server started")
-        self._problem = problem
+            lost = pluralize(self._status.lost_rows, "row")
+            say(f"{name}: recording again, with {lost} lost since the server started")
+        self._problem, self._status.is_failing = problem, problem is not None
+
+
+def _is_stuck(status: Status) -> bool:
+    return bool((since := status.writing_since) and time.monotonic() - since > _PATIENCE_SECONDS)
 
 
 def _cause(error: Exception) -> str:

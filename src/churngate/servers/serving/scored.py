@@ -24,11 +24,16 @@ from churngate.servers.serving.follower import Loaded
 # A caller's date from so far ahead is a placeholder, and would stay the ledger's newest for good.
 _MOST_DAYS_AHEAD = 3650
 _LARGEST_TIME = 2.0**63
+# Roughly what a request keeps in memory, besides its text.
+_BYTES_A_COLUMN, _BYTES_A_CELL = 500, 80
 
 
 @dataclass(frozen=True, repr=False)
 class Scored:
-    """One request: its raw rows, what the version read of them and decided, the `draw` that is served, and when."""
+    """One request: its raw rows, what the version read of them and decided, the `draw` that is served, and when.
+
+    `size` is about how many bytes it takes.
+    """
 
     loaded: Loaded
     frame: pd.DataFrame
@@ -36,9 +41,10 @@ class Scored:
     predictions: Predictions
     draw: Draw
     at: float
+    size: int
 
     @classmethod
-    def of(cls, loaded: Loaded, frame: pd.DataFrame) -> Self:
+    def of(cls, loaded: Loaded, frame: pd.DataFrame, body_bytes: int) -> Self:
         """Score a request, and keep its cells as they were read."""
         if isinstance(predictor := loaded.predictor, Model):
             rows = predictor.read(frame)
@@ -47,7 +53,8 @@ class Scored:
             predictions = predictor.score(frame)
             rows = read_rows(frame, predictor.for_table(frame, Dialect()).columns)
         draw = Draw.of_nobody(predictions, is_offer=predictor.policy.cost is not None)
-        return cls(loaded, frame, rows, predictions, draw, today())
+        size = body_bytes + frame.shape[1] * (_BYTES_A_COLUMN + _BYTES_A_CELL * len(frame))
+        return cls(loaded, frame, rows, predictions, draw, today(), size)
 
     def drawn(self, group: ControlGroup, stamper: Stamper) -> Self:
         """Return it with a control group drawn from its yeses. A row with no id cannot be followed up, so is not."""
@@ -76,13 +83,15 @@ def entries_for(requests: Sequence[Scored], stamper: Stamper) -> tuple[pd.DataFr
     unheld = loaded.predictor.policy.decide(predictions.calibrated, rows) if predictions.held.any() else None
     texts = _texts(requests, [stamper.id, *filter(None, [stamper.time]), *names_of(cleaned_columns(rows))])
     ids, rows = read_ids(cells_of(texts, stamper.id)), as_written(rows, texts)
-    times, dated = _times(texts, stamper, np.repeat([one.at for one in requests], sizes))
+    answered = np.repeat([one.at for one in requests], sizes)
+    times, dated = _times(texts, stamper, answered)
     entries = entries_of(
         ids.mask(ids.isin(MISSING_IDS)), times, loaded.version.number, predictions, rows, unheld=unheld
     )
     draws = [one.draw.columns() for one in requests]
     entries = entries.assign(**{name: np.concatenate([draw[name] for draw in draws]) for name in draws[0]})
-    return entries, Layout(stamper.id, stamper.time, dated)
+    # Workers write at different moments, and of two answers for one id and time the later must stand.
+    return entries.assign(recorded=answered), Layout(stamper.id, stamper.time, dated)
 
 
 def _times(texts: pd.DataFrame, stamper: Stamper, now: Floats) -> tuple[Floats, bool]:
