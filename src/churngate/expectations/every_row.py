@@ -13,7 +13,7 @@ from churngate.expectations.rule import Rule
 from churngate.expectations.validate import RuleResult, failures, results
 from churngate.model.reading.cells import Flags
 
-_EXAMPLES = 3
+_EXAMPLES, _NO_CELLS = 3, pd.DataFrame()
 # Words in the names of expectations whose figure grows with the rows, so that a sample says nothing of it.
 _GROWS_WITH_ROWS = ("_sum_to_be_between", "unique_value_count", "proportion_of_unique")
 
@@ -38,12 +38,12 @@ def tallies(batch: Dataset, rules: Sequence[Rule]) -> list[Tally]:
     view = as_read_view(batch, drafted)
     for rule in drafted:
         judged, broken = _by_pandas(rule, view[rule.columns[0]])
-        found[rule] = _tally(rule, batch.frame, judged, int(broken.sum()), np.flatnonzero(broken))
+        found[rule] = _tally(rule, batch.frame, judged, len(places := np.flatnonzero(broken)), places)
     strict = {rule.for_every_row(): rule for rule in rules if rule not in found}
     for one in results(batch, list(strict)):
-        broken, places = (one.outcome.found.get(key) for key in ("unexpected_count", "partial_unexpected_index_list"))
+        count, first = (one.outcome.found.get(key) for key in ("unexpected_count", "partial_unexpected_index_list"))
         judged = 0 if one.outcome.error else one.outcome.judged
-        found[strict[one.rule]] = _tally(one.rule, one.cells, judged, broken or 0, places or [])
+        found[strict[one.rule]] = _tally(one.rule, one.cells, judged, count or 0, first or [])
     return [found[rule] for rule in rules]
 
 
@@ -59,20 +59,20 @@ def _is_as_drafted(rule: Rule) -> bool:
 
 
 def _by_pandas(rule: Rule, cells: pd.Series) -> tuple[int, Flags]:
-    present = cells.notna().to_numpy()
+    values = cells.to_numpy() if cells.dtype.kind == "f" else None
+    present = cells.notna().to_numpy() if values is None else ~np.isnan(values)
     if "value_set" in rule.kwargs:
-        return int(present.sum()), present & ~cells.isin(rule.kwargs["value_set"]).to_numpy()
+        return np.count_nonzero(present), present & ~cells.isin(rule.kwargs["value_set"]).to_numpy()
     if "min_value" not in rule.kwargs:
         return len(cells), ~present
-    if cells.dtype.kind != "f":
+    if values is None:
         return 0, np.zeros(len(cells), dtype=bool)
-    values = cells.to_numpy()
-    return int(present.sum()), (values < rule.kwargs["min_value"]) | (values > rule.kwargs["max_value"])
+    return np.count_nonzero(present), (values < rule.kwargs["min_value"]) | (values > rule.kwargs["max_value"])
 
 
 def _tally(rule: Rule, cells: pd.DataFrame, judged: int, broken: int, places: Sequence[int] | np.ndarray) -> Tally:
     if not broken:
-        return Tally(judged, 0, pd.DataFrame())
+        return Tally(judged, 0, _NO_CELLS)
     examples = cells[[name for name in rule.columns if name in cells]].iloc[list(places[:_EXAMPLES])].astype(object)
     examples.attrs = {}
     return Tally(judged, broken, examples)
@@ -93,9 +93,9 @@ def failures_in_whole(sample: Dataset, rules: Sequence[Rule], counted: Mapping[R
             rows = sample.whole.labelled if rule.as_read else sample.whole.rows
             low, high = (rule.kwargs.get(key, rule.kwargs.get("value")) for key in ("min_value", "max_value"))
             if rows < (low or 0) or (high is not None and rows > high):
-                yield RuleResult(rule, Outcome(False, some_rows, {"observed_value": rows}), pd.DataFrame())
+                yield RuleResult(rule, Outcome(False, some_rows, {"observed_value": rows}), _NO_CELLS)
         elif "row_count" in kind or any(word in kind for word in _GROWS_WITH_ROWS):
-            yield RuleResult(rule, Outcome(True, some_rows, {}, "only a sample of the table is held"), pd.DataFrame())
+            yield RuleResult(rule, Outcome(True, some_rows, {}, "only a sample of the table is held"), _NO_CELLS)
         else:
             others.append(rule)
     if others:
