@@ -13,6 +13,7 @@ from churngate.config import Reading
 from churngate.data.release import Release
 from churngate.progress import say
 from churngate.tables import NoHeaderError, Table, read_batches, read_table
+from churngate.tables.unused import InUse
 
 T = TypeVar("T")
 # A path or a URL, a user's DataFrame, or rows that have been read from one of those.
@@ -34,12 +35,16 @@ def read_frame(
 
 
 def batches_of(
-    source: str | pd.DataFrame, reading: Reading, release: Release | None, names: Iterable[str | None]
+    source: str | pd.DataFrame,
+    reading: Reading,
+    release: Release | None,
+    names: Iterable[str | None],
+    in_use: InUse | None = None,
 ) -> Iterator[Table]:
     """Read a table in batches, with the same help in finding its header."""
 
     def opened(reading: Reading, expected: list[str]) -> Iterator[Table]:
-        batches = read_batches(source, reading, expected)
+        batches = read_batches(source, reading, expected, in_use)
         return chain([next(batches)], batches)
 
     return with_header(opened, reading, release, names)

@@ -2,24 +2,26 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from churngate.config import Reading
 from churngate.errors import DataError, cause_of, listing
 from churngate.model.reading.cells import normalize_name
 from churngate.model.reading.typed import mark_typed
 from churngate.model.tabular import limits
 from churngate.model.tabular.names import column_names, without_empty_unnamed
+from churngate.tables.parquet_batches import bounded_batches, open_parquet
 from churngate.tables.sources import PARQUET_SUFFIXES, Table, row_numbers
 from churngate.tables.stores import unchanged
-from churngate.tables.values import concat_batches, is_kept, typed_frame
+from churngate.tables.unused import InUse, to_read, without_unused
+from churngate.tables.values import concat_batches, is_kept, typed_frame, with_cells_checked
 
 # The files by which each format that keeps a table's history is known.
 _TABLE_FORMATS = {
@@ -74,20 +76,27 @@ def _is_parquet(path: Path) -> bool:
         return file.read(4) == b"PAR1"
 
 
-def read_part(folder: str | Path, part: str | Path) -> Table:
+def read_part(folder: str | Path, part: str | Path, in_use: InUse | None = None) -> Table:
     """Return one file's rows, numbered from 1, with the partition columns that its path gives."""
     with unchanged(str(part)):
-        return Table(without_empty_unnamed(concat_batches(list(_frames(Path(folder), Path(part), 1)))))
+        frames = _frames(Path(folder), Path(part), 1, partial(to_read, in_use=in_use))
+        return Table(without_empty_unnamed(concat_batches([without_unused(frame, in_use) for frame in frames])))
 
 
-def read_parquet(path: Path, _: Reading, __: Sequence[str], notes: list[str]) -> Iterator[pd.DataFrame]:
+def read_parquet(path: Path, notes: list[str], in_use: InUse | None) -> Iterator[pd.DataFrame]:
+    """Yield the rows of a file or a folder. A column that need not be read comes as blanks."""
     parts = parquet_parts(path)
     if others := sorted(str(other.relative_to(path)) for other in set(_visible_files(path)) - set(parts)):
         notes.append(f"left out files that are not Parquet: {listing(others, 3)}")
     names: list[str] = []
     rows = 0
+
+    def choose(own: Sequence[str]) -> set[str]:
+        # The first file sets the order of the columns.
+        return to_read(names or own, in_use)
+
     for part in parts:
-        for frame in (frame for frame in _frames(path, part, rows + 1) if not frame.empty):
+        for frame in (frame for frame in _frames(path, part, rows + 1, choose) if not frame.empty):
             names = names or list(frame)
             if odd := sorted(set(names) ^ set(frame)):
                 message = f"{part} and the files before it differ in their columns: {listing(odd)}"
@@ -96,31 +105,36 @@ def read_parquet(path: Path, _: Reading, __: Sequence[str], notes: list[str]) ->
             yield frame[names]
 
 
-def _frames(folder: Path, part: Path, first: int) -> Iterator[pd.DataFrame]:
+def _frames(
+    folder: Path, part: Path, first: int, choose: Callable[[Sequence[str]], set[str]]
+) -> Iterator[pd.DataFrame]:
     """Yield a file's batches, at least one. Arrow's datasets would read the partition zip=007 as the number 7."""
     pairs = (map(unquote, name.split("=", 1)) for name in part.relative_to(folder).parts[:-1] if "=" in name)
     partitions = {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
     try:
-        # In nanoseconds, the default, the INT96 times of Spark and Hive wrap round after the year 2262.
-        with pq.ParquetFile(part, pre_buffer=False, coerce_int96_timestamp_unit="us") as file:
+        with open_parquet(part) as file:
             schema, total, rows = file.schema_arrow, file.metadata.num_rows, 0
-            unnamed = [name for name in schema.names if re.fullmatch(r"__index_level_\d+__", name)]
+            fields = [name for name in schema.names if not re.fullmatch(r"__index_level_\d+__", name)]
             ids = _range_index(schema, total)
-            empty = schema.empty_table().drop_columns(unnamed)
-            dtypes = _as_pandas(empty, range(empty.num_columns)).dtypes
-            changed = [at for at, dtype in enumerate(dtypes) if not is_kept(dtype)]
             stored = set(map(normalize_name, [*ids, *schema.names]))
             partitions = {key: value for key, value in partitions.items() if normalize_name(key) not in stored}
-            for batch in file.iter_batches(limits.batch_rows(len(schema))) if total else [schema.empty_table()]:
-                batch, count = batch.drop_columns(unnamed), len(batch)
-                columns = [values[rows : rows + count] for values in ids.values()] + batch.columns
+            names = column_names([*ids, *fields, *partitions])
+            name_of, wanted = dict(zip(fields, names[len(ids) :], strict=False)), choose(names)
+            empty = schema.empty_table().select([field for field in fields if name_of[field] in wanted])
+            read, dtypes = empty.column_names, _as_pandas(empty, range(empty.num_columns)).dtypes
+            changed = [at for at, dtype in enumerate(dtypes) if not is_kept(dtype)]
+            for batch in bounded_batches(part, file, read, limits.batch_rows(len(schema))) if total else [empty]:
+                count, cells_of = len(batch), dict(zip(read, batch.columns, strict=True))
+                blank = pd.Series(np.full(count, np.nan, np.float32))
+                columns = [values[rows : rows + count] for values in ids.values()]
+                columns += [cells_of.get(field, blank) for field in fields]
                 columns += [pa.repeat(pa.scalar(value, pa.string()), count) for value in partitions.values()]
-                names = column_names([*ids, *batch.schema.names, *partitions])
                 originals = {
-                    names[len(ids) + at]: cells
+                    name_of[read[at]]: cells
                     for at, (_, cells) in zip(changed, _as_pandas(batch, changed).items(), strict=True)
                 }
-                yield mark_typed(typed_frame(names, columns, row_numbers(first + rows, count)), originals)
+                frame = typed_frame(names, columns, row_numbers(first + rows, count))
+                yield mark_typed(with_cells_checked(frame), originals)
                 rows += count
     except MemoryError:
         raise

@@ -18,10 +18,11 @@ from churngate.tables.excel.read import read_excel
 from churngate.tables.parquet import read_parquet
 from churngate.tables.sources import Source, Table, describe_source, detect_format, row_numbers, unzipped
 from churngate.tables.text import read_delimited, read_jsonl
+from churngate.tables.unused import InUse, without_unused
 from churngate.tables.values import concat_batches, is_kept, split_batches, typed_frame
 
 # A zip that is left once archives are unpacked is an .xlsx workbook.
-READERS = {"text": read_delimited, "jsonl": read_jsonl, "parquet": read_parquet, "xls": read_excel, "zip": read_excel}
+READERS = {"text": read_delimited, "jsonl": read_jsonl, "xls": read_excel, "zip": read_excel}
 
 
 class TooManyRowsError(Exception):
@@ -54,26 +55,34 @@ def read_table(
     return Table(without_empty_unnamed(concat_batches(frames), expected), tuple(notes))
 
 
-def read_batches(source: Source, reading: Reading, expected: Sequence[str] = ()) -> Iterator[Table]:
-    """Yield the rows of `read_table` in batches. Each note comes once, and a bad row raises when it is reached."""
+def read_batches(
+    source: Source, reading: Reading, expected: Sequence[str] = (), in_use: InUse | None = None
+) -> Iterator[Table]:
+    """Yield the rows of `read_table` in batches. Each note comes once, and a bad row raises when it is reached.
+
+    Only the columns that are `in_use` are sure to have their cells.
+    """
     notes: list[str] = []
-    for frame in _frames(source, reading, expected, notes):
+    for frame in _frames(source, reading, expected, notes, in_use):
         for batch in split_batches(frame):
             yield Table(without_empty_unnamed(batch, expected), tuple(notes))
             notes.clear()
 
 
-def _frames(source: Source, reading: Reading, expected: Sequence[str], notes: list[str]) -> Generator[pd.DataFrame]:
+def _frames(
+    source: Source, reading: Reading, expected: Sequence[str], notes: list[str], in_use: InUse | None = None
+) -> Generator[pd.DataFrame]:
     """Yield at least one row. Each reader adds to `notes` before it yields the rows that they are about."""
     hint = "check the export: a header alone is not enough"
     if isinstance(source, pd.DataFrame):
-        frames = rebatch([_read_frame(source)], concat_batches)
+        frames = iter([_read_frame(source)])
     elif is_database(str(source)):
         from churngate.tables.sql import read_sql
 
-        frames, hint = rebatch(read_sql(str(source), reading.query or "", notes), concat_batches), "check --query"
+        frames, hint = read_sql(str(source), reading.query or "", notes), "check --query"
     else:
-        frames = _read_stored(str(source), reading, expected, notes)
+        frames = _read_stored(str(source), reading, expected, notes, in_use)
+    frames = rebatch((without_unused(frame, in_use) for frame in frames), concat_batches)
     if (first := next(frames, None)) is None:
         raise DataError(f"{describe_source(source)} has no rows", hint)
     yield first
@@ -91,14 +100,19 @@ def _read_frame(source: pd.DataFrame) -> pd.DataFrame:
     return mark_typed(typed_frame(names, columns, row_numbers(1, len(source))), originals)
 
 
-def _read_stored(source: str, reading: Reading, expected: Sequence[str], notes: list[str]) -> Iterator[pd.DataFrame]:
+def _read_stored(
+    source: str, reading: Reading, expected: Sequence[str], notes: list[str], in_use: InUse | None
+) -> Iterator[pd.DataFrame]:
     """Read a file or a folder. One that is remote or zipped is first copied to a temporary folder."""
     with TemporaryDirectory(prefix="churngate-") as scratch:
         copy, unpacked = Path(scratch, f"copy-{Path(source).name}"), Path(scratch, "zip")
         try:
             with stores.unchanged(source):
                 path = unzipped(stores.local_path(source, copy), unpacked)
-                yield from rebatch(READERS[detect_format(path)](path, reading, expected, notes), concat_batches)
+                if (form := detect_format(path)) == "parquet":
+                    yield from read_parquet(path, notes, in_use)
+                else:
+                    yield from READERS[form](path, reading, expected, notes)
         except OSError as error:
             hint = stores.HINT if is_store(source) else "check the path and its permissions"
             raise DataError(f"cannot read {describe_source(source)}: {error.strerror or error}", hint) from None

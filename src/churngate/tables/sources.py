@@ -12,6 +12,7 @@ import pandas as pd
 from churngate.config import Reading
 from churngate.config.urls import public_url
 from churngate.errors import DataError, cause_of, listing, nearest
+from churngate.model.tabular import limits
 from churngate.model.tabular.header import TableOptions
 
 Source: TypeAlias = str | Path | pd.DataFrame
@@ -59,7 +60,10 @@ def unzipped(path: Path, folder: Path) -> Path:
             if len(names) != 1:
                 found = f"{len(names)} files: {listing(names)}" if names else "no table"
                 raise DataError(f"{path} holds {found}", "a zip must hold one table; unpack it, and name the one")
-            return Path(archive.extract(names[0], folder))
+            # No more is unpacked than the size that the archive states.
+            member = archive.getinfo(names[0])
+            limits.check_expansion(str(path), path.stat().st_size, member.file_size)
+            return Path(archive.extract(member, folder))
     except (BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         message = f"{path} cannot be read as an Excel workbook or a zip archive: {cause_of(error)}"
         raise DataError(message, "copy it again, or unpack it yourself") from None

@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +16,15 @@ from churngate.model.reading.typed import mark_typed
 from churngate.model.tabular import limits
 from churngate.model.tabular.names import column_names
 from churngate.tables.sources import describe_source, row_numbers
-from churngate.tables.values import typed_frame
+from churngate.tables.values import typed_frame, with_cells_checked
 
 PASSWORD_VARIABLE = "CHURNGATE_DB_PASSWORD"
 CONNECT_SECONDS = 20
-FETCH_ROWS = 16_384
+FRAME_ROWS = 16_384
+# Nothing says how long a row is before it comes. So fetches start with one row, and grow to this while rows are short.
+FETCH_ROWS = 2_048
+# Only every so many rows are measured. A prime is unlikely to keep step with a pattern in them.
+_MEASURED_EVERY = 17
 NOT_READ_ONLY = "is not opened read-only. Nothing is committed, but use an account that can only read"
 
 
@@ -113,9 +117,26 @@ def _frames(connection: sa.Connection, query: str) -> Iterator[pd.DataFrame]:
     with result:
         names = column_names(result.keys(), "the query", "give each its own name with AS")
         first = 1
-        for rows in result.partitions(min(limits.batch_rows(len(names)), FETCH_ROWS)):
+        for rows in _fetched(result, min(limits.batch_rows(len(names)), FRAME_ROWS)):
             frame = typed_frame(names, zip(*rows, strict=True), row_numbers(first, len(rows)))
             # `pandas.read_sql` gives decimals as floats.
             decimals = [name for name in names if pd.api.types.infer_dtype(frame[name]) == "decimal"]
-            yield mark_typed(frame, {name: frame[name].astype(float) for name in decimals})
+            yield mark_typed(with_cells_checked(frame), {name: frame[name].astype(float) for name in decimals})
             first += len(rows)
+
+
+def _fetched(result: sa.CursorResult[Any], most_rows: int) -> Iterator[list[Sequence[Any]]]:
+    """Yield the rows, at most so many at a time, and fewer where they hold much text."""
+    rows: list[Sequence[Any]] = []
+    step, size = 1, 0.0
+    while fetched := result.fetchmany(min(step, most_rows - len(rows))):
+        measured = fetched[::_MEASURED_EVERY]
+        length = sum(len(str(cell)) + 1 for row in measured for cell in row) / len(measured)
+        step = max(min(4 * step, FETCH_ROWS, int(limits.BATCH_TEXT_BYTES / length / 2)), 1)
+        rows += fetched
+        size += length * len(fetched)
+        if len(rows) == most_rows or 2 * size >= limits.BATCH_TEXT_BYTES:
+            yield rows
+            rows, size = [], 0.0
+    if rows:
+        yield rows

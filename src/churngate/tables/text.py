@@ -1,17 +1,19 @@
 """Text files, gzipped or not: CSV and its relatives, and JSON Lines."""
 
 import gzip
+import io
 import json
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pandas as pd
 
 from churngate.config import Reading
 from churngate.errors import DataError
+from churngate.model.tabular import limits
 from churngate.model.tabular.delimited import delimited_frames
 from churngate.model.tabular.names import column_names, without_repeated_keys
 from churngate.model.tabular.records import ENCODING_HINT, MARK_UNDECODED, Lines
@@ -22,12 +24,37 @@ BLOCK_CHARACTERS = 2**21
 HINT = 'write one object a line, as in {"age": 41}; from pandas, to_json(orient="records", lines=True)'
 
 
+class _Gunzipped(gzip.GzipFile):
+    """A gzip file that is refused once it has expanded too far. It does not say its size, so it is measured."""
+
+    def __init__(self, packed: BinaryIO) -> None:
+        super().__init__(fileobj=packed, mode="rb")
+        self._packed, self._unpacked = packed, 0
+
+    def read1(self, size: int = -1) -> bytes:
+        block = super().read1(size)
+        self._unpacked += len(block)
+        limits.check_expansion(self._packed.name, self._packed.tell(), self._unpacked)
+        return block
+
+
+def _unpacked(file: BinaryIO) -> Any:
+    """Return a file's bytes. A gzip file's start is tried first, since unpacking takes a fraction of parsing's time."""
+    is_gzip = file.read(2) == b"\x1f\x8b"
+    file.seek(0)
+    if not is_gzip:
+        return file
+    with _Gunzipped(file) as ahead:
+        while file.tell() * limits.MAX_EXPANSION < limits.MAX_UNPACKED_BYTES and ahead.read1(2**18):
+            pass
+    file.seek(0)
+    return _Gunzipped(file)
+
+
 @contextmanager
 def _open_lines(path: Path, encoding: str) -> Iterator[Lines]:
-    with path.open("rb") as file:
-        opener = gzip.open if file.read(2) == b"\x1f\x8b" else open
     try:
-        with opener(path, "rt", encoding=encoding, errors=MARK_UNDECODED) as text:
+        with path.open("rb") as file, io.TextIOWrapper(_unpacked(file), encoding, MARK_UNDECODED) as text:
             yield Lines(text, str(path))
     except UnicodeError:
         raise DataError(f"{path} is not {encoding.upper()} text", f"{ENCODING_HINT}-le") from None
@@ -62,5 +89,9 @@ def read_jsonl(path: Path, reading: Reading, _: Sequence[str], __: list[str]) ->
             records = {number: _record(line, number) for number, line in numbered if line.strip()}
             for record in records.values():
                 keys |= record
-            columns = ([record.get(key) for record in records.values()] for key in keys)
-            yield typed_frame(column_names(keys), columns, pd.Index(list(records), dtype="int64", name="line"))
+            # Each row gets a cell for every key, however few it has itself.
+            names, numbers, most_rows = column_names(keys), list(records), limits.batch_rows(len(keys))
+            for some in (numbers[start : start + most_rows] for start in range(0, len(numbers), most_rows)):
+                rows = [records[number] for number in some]
+                columns = ([row.get(key) for row in rows] for key in keys)
+                yield typed_frame(names, columns, pd.Index(some, dtype="int64", name="line"))

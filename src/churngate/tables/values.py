@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from churngate.model.reading.typed import EXACT_IN_FLOAT, mark_stacked
 from churngate.model.tabular import limits
@@ -116,8 +117,17 @@ def is_kept(dtype: Any) -> bool:
     )
 
 
+def with_cells_checked(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return rows, unless one of their cells is too long."""
+    for name, cells in frame.items():
+        if cells.dtype == TEXT and cells.array.nbytes > limits.MAX_LINE_LENGTH:
+            limits.check_cell(str(name), pc.max(pc.binary_length(pa.array(cells))).as_py() or 0)
+    return frame
+
+
 def split_batches(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    count = max(len(frame) // limits.batch_rows(frame.shape[1]), 1)
+    by_text = min(limits.text_bytes(frame) // limits.BATCH_TEXT_BYTES, len(frame))
+    count = max(len(frame) // limits.batch_rows(frame.shape[1]), by_text, 1)
     for at in range(count):
         yield frame.iloc[len(frame) * at // count : len(frame) * (at + 1) // count]
 

@@ -1,7 +1,7 @@
 """`predict`: score a table with a registered version, a batch at a time, here or on a cluster."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, replace
 from functools import cache
@@ -20,6 +20,8 @@ from churngate.findings.detectors import detect
 from churngate.findings.evidence import Batch
 from churngate.findings.finding import Finding, without_repeats
 from churngate.ledger.stamps import Stamper, id_name_of
+from churngate.model.foreign import Foreign
+from churngate.model.opening import without_spaces
 from churngate.model.policies.ties import tie_keys
 from churngate.model.predictor import Predictor
 from churngate.model.reading.cells import Dialect, normalize_name, read_ids
@@ -142,6 +144,21 @@ class BatchScorer:
         explainer = Explainer.of(predictor, release.profile) if settings.reasons else None
         return cls(predictor, profile, id_name_of(release, settings), settings, stamper, explainer)
 
+    def in_use(self, names: Sequence[str]) -> list[str]:
+        """Return those of a table's columns that scoring reads."""
+        predictor, time = self.predictor, self.stamper.time if self.stamper else None
+        has_id = self.id is not None and normalize_name(self.id) in map(normalize_name, names)
+        if predictor.policy.ranks_rows and not has_id:
+            # A list then breaks ties by all of a row's cells.
+            return list(names)
+        needed = [self.id, time, *(column.name for column in (*predictor.columns, *predictor.policy.columns))]
+        if isinstance(predictor, Foreign):
+            opened = predictor.estimator.opened
+            needed += [*opened.inputs, *opened.signature, *(predictor.inputs or ())]
+        # LightGBM has underscores for the spaces in a name.
+        keys = {without_spaces(normalize_name(name)) for name in needed if name}
+        return [name for name in names if without_spaces(normalize_name(name)) in keys]
+
     def score(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[Finding]]:
         """Return the id, where there is one, and the results; and what looks wrong with the rows."""
         sparse = [] if self.settings.skip_footer == 0 else check_rows(frame, self.id)
@@ -233,7 +250,7 @@ def scored_batches(release: Release, source: str | pd.DataFrame, settings: Setti
 def _scored(
     scorer: BatchScorer, release: Release, source: str | pd.DataFrame, settings: Settings
 ) -> Generator[pd.DataFrame]:
-    warnings, batches = BatchWarnings(), batches_of(source, settings, release, [settings.target])
+    warnings, batches = BatchWarnings(), batches_of(source, settings, release, [settings.target], scorer.in_use)
     for table in counted(batches, "scoring", lambda table: len(table.frame)):
         results, findings = scorer.score(table.frame)
         for note in table.notes:
@@ -264,7 +281,7 @@ def _scored_on_cluster(
 def _score_part(scorer: Any, folder: Path, part: Path) -> Any:
     from churngate.pipeline.cluster import Sealed
 
-    frame = read_part(folder, part).frame
+    frame = read_part(folder, part, scorer.value.in_use).frame
     try:
         return Sealed(scorer.value.score(frame) if len(frame) else None)
     except DataError as error:

@@ -4,7 +4,7 @@ Reading gives every source the same few types. A model that was trained elsewher
 as `category`, so those columns travel with the rows in `attrs`, which pandas hands on to any selection from a frame.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
@@ -30,6 +30,13 @@ def mark_typed(frame: pd.DataFrame, originals: Mapping[str, pd.Series]) -> pd.Da
     """Say that rows are from a source with types. `originals` are the columns whose type reading may have changed."""
     frame.attrs[_KEY] = _Originals({name: cells.set_axis(frame.index) for name, cells in originals.items()})
     return frame
+
+
+def with_originals_of(frame: pd.DataFrame, source: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
+    """Give rows the originals that some of their columns have in the `source` that they were made from."""
+    if _KEY not in source.attrs:
+        return frame
+    return mark_typed(frame, {name: cells for name, cells in source.attrs[_KEY].items() if name in names})
 
 
 def mark_stacked(stacked: pd.DataFrame, batches: Sequence[pd.DataFrame]) -> pd.DataFrame:

@@ -34,7 +34,7 @@ def data_rows(frames: Iterable[pd.DataFrame], options: TableOptions, notes: list
         _refuse_repeated_header(frame)
         if pending.empty:
             pending = frame
-        elif len(frame) < footer + min(CONTEXT_ROWS, limits.batch_rows(frame.shape[1]) // 2):
+        elif len(frame) <= footer or _is_short(frame, footer):
             pending = pd.concat([pending, frame])
         else:
             yield pending
@@ -53,6 +53,11 @@ def data_rows(frames: Iterable[pd.DataFrame], options: TableOptions, notes: list
             f"left off the last {pluralize(footer, 'row')}, from {pending.index.name} {pending.index[-footer]:,}"
         )
     yield pending.iloc[: len(pending) - footer]
+
+
+def _is_short(frame: pd.DataFrame, footer: int) -> bool:
+    has_few_rows = len(frame) < footer + min(CONTEXT_ROWS, limits.batch_rows(frame.shape[1]) // 2)
+    return has_few_rows and 2 * limits.text_bytes(frame) < limits.BATCH_TEXT_BYTES
 
 
 def _rows_where(frame: pd.DataFrame, test: Callable[[str, pd.Series], np.ndarray]) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...errors import DataError, pluralize
+from . import limits
 from .body import data_rows
 from .header import Header, TableOptions, find_header
-from .limits import rebatch
 from .preview import PREVIEW_ROWS, Row
 from .records import Lines, Records, blocks
 from .separator import find_separator, single_spaced_width
@@ -34,7 +34,7 @@ def delimited_frames(
     top: list[list[Records]] = []
     header = find_header(_first_rows(rest, top), options, expected, "line", notes)
     frames = (_frame(block, header, ragged).loc[header.above + 1 :] for block in chain(top, rest) if block)
-    for frame in data_rows(rebatch(frames), options, notes):
+    for frame in data_rows(limits.rebatch(frames), options, notes):
         if line := min((line for line in ragged if header.above < line <= frame.index[-1]), default=0):
             raise _ragged_error(line, ragged[line], header, int((frame.index >= line).sum()))
         if doubts and doubts[0] in frame.index:
@@ -48,11 +48,16 @@ def _start(lines: Lines, skip: int) -> tuple[str, str | None]:
     declared = re.fullmatch(r'"?sep=((?!")[\t -~])"?[,;\t ]*\n', line, re.IGNORECASE | re.ASCII)
     while line and (lines.count <= max(skip, bool(declared)) or line.isspace()):
         line = lines.read()
-    return line + "".join(islice(iter(lines.read, ""), 2 * PREVIEW_ROWS)), declared[1] if declared else None
+    start, size = [line], len(line)
+    while len(start) <= 2 * PREVIEW_ROWS and size < limits.MAX_LINE_LENGTH and (line := lines.read()):
+        start.append(line)
+        size += len(line)
+    return "".join(start), declared[1] if declared else None
 
 
 def _first_rows(unread: Iterator[list[Records]], read: list[list[Records]]) -> Iterator[Row]:
-    """Yield the first filled rows of each block, and move the block to `read`."""
+    """Yield the first filled rows of each block, up to a batch's text, and move the block to `read`."""
+    size = 0
     for block in unread:
         read.append(block)
         rows: list[Row] = []
@@ -61,6 +66,8 @@ def _first_rows(unread: Iterator[list[Records]], read: list[list[Records]]) -> I
             texts = (list(row.values()) for row in cells.take(kept).to_pylist())
             rows += map(Row, lines[kept].tolist(), texts)
         yield from sorted(rows)
+        if (size := size + sum(len(cell) for row in rows for cell in row.cells)) >= limits.BATCH_TEXT_BYTES:
+            return
 
 
 def _joined(columns: list[pa.ChunkedArray]) -> pa.ChunkedArray:

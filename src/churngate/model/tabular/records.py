@@ -20,7 +20,6 @@ UNDECODED = "\ud800"
 MARK_UNDECODED = "churngate-mark"
 codecs.register_error(MARK_UNDECODED, lambda error: (UNDECODED, error.end))
 BLOCK_CHARACTERS = 2**23
-MAX_QUOTED_CHARACTERS = 2**23
 QUOTED = r'"(?:[^"]++|"")*+"'
 
 
@@ -33,11 +32,13 @@ class Lines:
             UNDECODED: f"of {name} is not {text.encoding.upper()} text",
             "\0": "holds a zero byte, so the file is damaged, not text, or in another encoding",
         }
-        self.count = 0
+        self.count = self._blanks = 0
 
     def read(self, size: int = 0) -> str:
         """Return `size` characters and the rest of the line that they end in; "" at the end of the file."""
-        block = self._text.read(size) + self._text.readline()
+        block = self._text.read(size)
+        last_line = block.rfind("\n") + 1
+        block += self._text.readline(max(limits.MAX_LINE_LENGTH - (len(block) - last_line), 0) + 1)
         if not self.count:
             block = block.removeprefix("\ufeff")
         if block and not block.endswith("\n"):
@@ -47,7 +48,23 @@ class Lines:
                 line = self.count + block.count("\n", 0, block.index(mark)) + 1
                 raise DataError(f"line {line:,} {fault}", ENCODING_HINT)
         self.count += block.count("\n")
+        self._refuse_endless(block, last_line)
         return block
+
+    def _refuse_endless(self, block: str, last_line: int) -> None:
+        if len(block) - last_line - 1 > limits.MAX_LINE_LENGTH:
+            raise DataError(
+                f"line {self.count:,} is longer than the limit of {limits.MAX_LINE_LENGTH:,} characters",
+                "write each row on a line of its own, and leave out any column that holds whole documents",
+            )
+        filled = len(block.rstrip())
+        self._blanks = block.count("\n", filled) + (-1 if filled else self._blanks)
+        if self._blanks > limits.MAX_BLANK_LINES:
+            raise DataError(
+                f"more than {limits.MAX_BLANK_LINES:,} lines in a row are blank, from line "
+                f"{self.count - self._blanks + 1:,}",
+                "remove them",
+            )
 
 
 class Records(NamedTuple):
@@ -75,7 +92,7 @@ def blocks(text: str, more: Lines, separator: str, spaced_width: int, doubts: li
             doubts += _check_quotes(lines[starts[at] : starts[at + 1]], first + starts[at], separator)
         unfinished = "\n".join(lines[starts[-1] : -1])
         text = more.read(BLOCK_CHARACTERS)
-        if unfinished and (not text or len(unfinished) > MAX_QUOTED_CHARACTERS):
+        if unfinished and (not text or len(unfinished) > limits.MAX_LINE_LENGTH):
             raise _open_quote(first + starts[-1])
         text = unfinished + text
         width = max(groups, key=lambda group: len(group[0]))[1].num_columns

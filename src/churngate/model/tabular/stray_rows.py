@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ...errors import DataError, shorten
-from ..reading.cells import Flags, canonical_text
+from ..reading.cells import Flags, Indices, canonical_text
 from ..reading.columns import cells_of, examples, has_columns
 from .names import is_blank
 
@@ -39,10 +39,14 @@ def check_rows(frame: pd.DataFrame, id_name: str | None) -> list[str]:
     )
 
 
+def watched_places(columns: int) -> Indices:
+    """Return the places of the columns that `check_rows` looks at, beside the id."""
+    return np.unique(np.linspace(0, columns - 1, _COLUMNS).astype(int))
+
+
 def _nearly_empty(frame: pd.DataFrame) -> Flags:
     """Tell which rows are blank in most of the columns that other rows fill."""
-    places = np.unique(np.linspace(0, frame.shape[1] - 1, _COLUMNS).astype(int))
-    blanks = [is_blank(frame.iloc[:, at]) for at in places]
+    blanks = [is_blank(frame.iloc[:, at]) for at in watched_places(frame.shape[1])]
     filled = [blank for blank in blanks if blank.sum() <= max(1, len(frame) / 3)]
     return np.sum(filled, axis=0) > len(filled) / 2 if filled else np.zeros(len(frame), dtype=bool)
 
