@@ -3,6 +3,7 @@
 import gzip
 import json
 import sqlite3
+import sys
 import zipfile
 from contextlib import closing
 
@@ -11,11 +12,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import xlsxwriter
 
 from churngate.config import Reading
 from churngate.errors import DataError
 from churngate.model.tabular import limits, records
 from churngate.tables import parquet_batches, read_batches, read_table, sql, text
+from churngate.tables.excel import read as excel
 
 BATCH = 100_000
 # The long notes come late, so the first rows are no guide to them.
@@ -109,3 +112,46 @@ def test_only_a_file_that_expands_both_far_and_fast_is_refused(tmp_path, monkeyp
     assert len(read("a,b\n" + f"1,{'x' * 98}\n" * 4_000)) == 4_000
     with pytest.raises(DataError, match=r"unpacks to over .* times its size; the limit is 300 times"):
         read("a,b\n" + "1,x\n" * 500_000)
+
+
+def workbook(path, strays=(), **options):
+    with xlsxwriter.Workbook(path, options) as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate([["id", "note"], [1, "x" * 1_000], [2, " "], [3, "x" * 1_000]]):
+            sheet.write_row(number, 0, row)
+        for address, value in strays:
+            sheet.write(address, value, *([None, " "] if value.startswith("=") else []))
+    return path
+
+
+@pytest.mark.parametrize("inline", [False, True], ids=["shared text", "inline text"])
+def test_stray_blanks_in_a_sheet_change_nothing(tmp_path, inline):
+    strays = [("XFD9", "\xa0"), ("A500000", '=IF(1>2,"a"," ")'), ("AS1048576", " ")]
+    frame = read_table(workbook(tmp_path / "t.xlsx", strays, constant_memory=inline), Reading()).frame
+    assert frame.to_dict("list") == {"id": [1, 2, 3], "note": ["x" * 1_000, " ", "x" * 1_000]}
+
+
+@pytest.mark.parametrize(
+    ("limit", "strays", "message"),
+    [
+        ("MAX_STRAY_CELLS", [("A900", "x"), ("C2", "x")], "cell A900 is so far out"),
+        ("MAX_STRAY_CELLS", [("A5", "x"), ("ZZ2", "x"), ("A900", " ")], "cell ZZ2 is so far out"),
+        ("MAX_SHEET_CELLS", [], "reaches row 4 and column 2; the limit is 7 cells"),
+        ("MAX_SHEET_TEXT_BYTES", [], "the sheet's text unpacks to"),
+        ("MAX_WORKBOOK_BYTES", [], r"t\.xlsx unpacks to"),
+    ],
+)
+def test_a_sheet_past_a_limit_is_refused_before_it_is_opened(tmp_path, monkeypatch, limit, strays, message):
+    # The text is past this only because two cells share it.
+    monkeypatch.setattr(limits, limit, 7 if limit == "MAX_SHEET_CELLS" else 1_900)
+    monkeypatch.delattr(excel, "_sheets")
+    with pytest.raises(DataError, match=message):
+        read_table(workbook(tmp_path / "t.xlsx", strays), Reading())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a limit on a process's memory")
+def test_a_workbook_that_calamine_has_no_memory_for_is_an_error(tmp_path, monkeypatch):
+    monkeypatch.setattr(excel, "prepared_sheet", lambda xml, _: xml)
+    monkeypatch.setattr(excel, "_CHILD_BYTES", 10**9)
+    with pytest.raises(DataError, match="expands to more than there is memory for"):
+        read_table(workbook(tmp_path / "t.xlsx", [("BZ1000000", "x")]), Reading())

@@ -249,7 +249,7 @@ def test_bad_workbooks_are_refused(tmp_path):
         sheet = book.add_worksheet()
         sheet.write_column(0, 0, ["a", 1])
         sheet.write(1_000_000, 16_000, "stray")
-    with pytest.raises(DataError, match="row 1,000,001 and column 16,001"):
+    with pytest.raises(DataError, match=r"cell WQK1000001 .* row 1,000,001 and column 16,001"):
         read(path)
     path.write_bytes(path.read_bytes()[:500])
     with pytest.raises(DataError, match="cannot be read as an Excel workbook"):

@@ -7,11 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..errors import SettingsError
 from .reading.cells import Flags, Floats, Indices
 
 # These fix what the file means, whichever version of the libraries writes or reads it.
 _FILE_VERSION, _OPERATORS = 10, {"": 21, "ai.onnx.ml": 5}
 _AVERAGE, _SUM, _AT_MOST = 0, 1, 0
+# A file holds under 2 GiB, and a leaf with its split takes up to 42 bytes.
+MAX_LEAVES = 50_000_000
 # Small enough that a few thousand gate rows are shared among the cores.
 _BLOCK_ROWS = 1_024
 _LEFT_SHARES = "left_shares"
@@ -94,6 +97,11 @@ def _ensemble(trees: Sequence[Tree], source: str, result: str, aggregate: int) -
 
     trees = list(map(_with_a_split, trees))
     sizes = [len(tree.value) for tree in trees]
+    if (count := (sum(sizes) + len(trees)) // 2) > MAX_LEAVES:
+        raise SettingsError(
+            f"the model has {count:,} leaves; the limit is {MAX_LEAVES:,}, which fill an ONNX file",
+            "use --set to lower its number of trees, or to raise its min_samples_leaf",
+        )
     roots = np.cumsum(sizes) - sizes
     nodes = Tree(*map(np.concatenate, zip(*trees, strict=True)))
     leaves, splits = nodes.is_leaf, ~nodes.is_leaf

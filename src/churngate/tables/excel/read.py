@@ -1,15 +1,17 @@
 """One sheet of an Excel workbook, by calamine."""
 
+import pickle
 import re
+import subprocess
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from io import BytesIO
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
 import pandas as pd
-from python_calamine import CalamineWorkbook, PasswordError
 
 from churngate.config import Reading
 from churngate.errors import ChurngateError, DataError, SettingsError, cause_of, listing, shorten
@@ -20,18 +22,15 @@ from churngate.model.tabular.body import data_rows
 from churngate.model.tabular.header import find_header
 from churngate.model.tabular.names import is_blank
 from churngate.model.tabular.preview import Row
-from churngate.tables.sources import ZIP_MAGIC, row_numbers, table_options
+from churngate.tables.excel.sheet_xml import SAVE_AGAIN, SAVE_AS_CSV, prepared_sheet
+from churngate.tables.sources import detect_format, row_numbers, table_options
 from churngate.tables.values import typed_frame
 
-SAVE_AGAIN = "open it in a spreadsheet program and save it again, as .xlsx or CSV"
-# These search a sheet's XML, which takes a fraction of the time of parsing it. A cell is <c r="B7" t="type">, round its
-# formula <f> and its value <v>. One that closes at once holds only a style.
-FILLED = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]+)(\d+)["'][^<>]*+(?<!/)>(?!</)""")
-ERROR_TYPE = re.compile(rb"""t=(?<=\st=)["']e["'](?=[^<>]*>\s*<(?:\w+:)?[fv]\b)""")
-UNCALCULATED = re.compile(
-    rb"""<(?:\w+:)?c\s(?![^<>]*\bt=["']str["'])[^<>]*>\s*<(?:\w+:)?f\b[^<>]*+(?:(?<=/)>|>[^<]*</[^<>]*>)"""
-    rb"\s*(?:<v\s*/>|<v></v>)?\s*</(?:\w+:)?c>"
-)
+# The parts of a workbook that its cells need, beside the sheet. Pictures and the caches of pivot tables lie deeper.
+_COMMON_PART = re.compile(r"[^/]+(/(_rels/)?(?!calcChain)[^/]+)?")
+# What calamine may take, beside 20 bytes for each of the file's. A sheet within the limits needs less.
+_CHILD_BYTES = 4_000_000_000
+_OLD_FORMAT_CHILD_BYTES = 1_000_000_000
 
 
 def read_excel(path: Path, reading: Reading, expected: Sequence[str], notes: list[str]) -> Iterator[pd.DataFrame]:
@@ -60,20 +59,31 @@ def _value(cell: Any) -> Any:
 def _cells(path: Path, sheet: str | None, notes: list[str]) -> list[list[Any]]:
     """Return a sheet's rows, from A1, with "" for an empty cell."""
     try:
-        source: BinaryIO = BytesIO(content := path.read_bytes())
-        if content.startswith(ZIP_MAGIC):
-            source, sheet = _prepared_xlsx(path, sheet)
-        else:
-            notes.append("in an .xls file, error cells such as #REF! are read as blank; .xlsx shows them")
-        book = CalamineWorkbook.from_filelike(source)
-        name = _choose(path, book.sheet_names, sheet, lambda name: book.get_sheet_by_name(name).height)
-        return book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        if detect_format(path) == "zip":
+            content, name = _prepared_xlsx(path, sheet)
+            return _sheets(path, content, _CHILD_BYTES, name)[name]
+        notes.append("in an .xls file, error cells such as #REF! are read as blank; .xlsx shows them")
+        sheets = _sheets(path, path.read_bytes(), _OLD_FORMAT_CHILD_BYTES)
+        return sheets[_choose(path, sheets, sheet, sheets.get)]
     except (ChurngateError, MemoryError):
         raise
-    except PasswordError:
-        raise DataError(f"{path} is protected by a password", "save a copy without one") from None
-    except Exception as error:  # The archive, its XML and calamine each have their own errors.
+    except Exception as error:  # The archive and its XML each have their own errors.
         raise DataError(f"{path} cannot be read as an Excel workbook: {cause_of(error)}", SAVE_AGAIN) from None
+
+
+def _sheets(path: Path, content: bytes, most_bytes: int, *names: str) -> dict[str, list[list[Any]]]:
+    """Return the rows of some sheets, or of all."""
+    command = [sys.executable, "-P", str(Path(__file__).with_name("child.py")), str(most_bytes + 20 * len(content))]
+    done = subprocess.run([*command, *names], input=content, capture_output=True, check=False)
+    if done.returncode == 0:
+        return pickle.loads(done.stdout)
+    said = done.stderr.decode(errors="replace").strip()
+    if done.returncode < 0 or re.search("MemoryError|memory allocation", said):
+        raise DataError(f"{path} expands to more than there is memory for", f"delete any stray cell, or {SAVE_AS_CSV}")
+    if "PasswordError" in said:
+        raise DataError(f"{path} is protected by a password", "save a copy without one")
+    cause = shorten(said.rpartition("\n")[2].removeprefix("python_calamine."), 300)
+    raise DataError(f"{path} cannot be read as an Excel workbook: {cause}", SAVE_AGAIN)
 
 
 def _choose(path: Path, names: Iterable[str], sheet: str | None, is_filled: Callable[[str], object]) -> str:
@@ -89,35 +99,31 @@ def _choose(path: Path, names: Iterable[str], sheet: str | None, is_filled: Call
     return filled[0]
 
 
-def _prepared_xlsx(path: Path, sheet: str | None) -> tuple[BinaryIO, str]:
-    """Return a copy whose error cells, which calamine would give as blanks, are text; and the sheet's name."""
+def _prepared_xlsx(path: Path, sheet: str | None) -> tuple[bytes, str]:
+    """Return a copy with only the sheet to read, once that is found to be within the limits; and the sheet's name."""
     copy = BytesIO()
     with ZipFile(path) as archive, ZipFile(copy, "w") as prepared:
-        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+        common = set(filter(_COMMON_PART.fullmatch, archive.namelist()))
+
+        def read(part: str) -> bytes:
+            # No more is unpacked than the sizes that the archive states.
+            _check_size(path, sum(archive.getinfo(name).file_size for name in common | {part}))
+            return archive.read(part)
+
+        links = ElementTree.fromstring(read("xl/_rels/workbook.xml.rels"))
         targets = {link.get("Id"): re.sub("^/?(xl/)?", "xl/", link.attrib["Target"]) for link in links}
-        sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+        sheets = ElementTree.fromstring(read("xl/workbook.xml")).iterfind(".//{*}sheet")
         parts = {s.attrib["name"]: targets[to] for s in sheets for key, to in s.items() if key.endswith("}id") and to}
-        name = _choose(path, parts, sheet, lambda name: re.search(rb"[<:](v|is|f)[\s>]", archive.read(parts[name])))
-        xml = archive.read(parts[name])
-        _check_sheet(xml)
-        prepared.writestr(parts[name], ERROR_TYPE.sub(b't="str"', xml))
-        for part in set(archive.namelist()) - set(parts.values()):
-            prepared.writestr(part, archive.read(part))
-    copy.seek(0)
-    return copy, name
+        name = _choose(path, parts, sheet, lambda name: re.search(rb"[<:](v|is|f)[\s>]", read(parts[name])))
+        others = {part: read(part) for part in common - set(parts.values())}
+        shared = next((xml for part, xml in others.items() if part.lower() == "xl/sharedstrings.xml"), b"")
+        for part, xml in (others | {parts[name]: prepared_sheet(read(parts[name]), shared)}).items():
+            prepared.writestr(part, xml)
+    return copy.getvalue(), name
 
 
-def _check_sheet(xml: bytes) -> None:
-    """Refuse a sheet so large that calamine would end the process, or a formula that it would give as a blank."""
-    last_rows = {cell[1]: cell[2] for cell in FILLED.finditer(xml)}
-    rows = max(map(int, last_rows.values()), default=0)
-    columns = max((sum(c % 32 * 26**at for at, c in enumerate(letters[::-1])) for letters in last_rows), default=0)
-    if rows * columns > limits.MAX_SHEET_CELLS:
-        raise DataError(
-            f"the sheet reaches row {rows:,} and column {columns:,}; "
-            f"the limit is {limits.MAX_SHEET_CELLS:,} cells, empty ones included",
-            "delete any stray cell far from the table (Ctrl+End finds it), or save the table as CSV",
-        )
-    if b"f>" in xml and (found := UNCALCULATED.search(xml)):
-        place = f"cell {(cell[1] + cell[2]).decode()}" if (cell := FILLED.match(found[0])) else "a cell"
-        raise DataError(f"{place} has a formula but no result", SAVE_AGAIN)
+def _check_size(path: Path, size: int) -> None:
+    if size > limits.MAX_WORKBOOK_BYTES:
+        message = f"{path} unpacks to {size / 1e9:.1f} GB; the limit is {limits.MAX_WORKBOOK_BYTES / 1e9:g} GB"
+        raise DataError(message, SAVE_AS_CSV)
+    limits.check_expansion(str(path), path.stat().st_size, size)
