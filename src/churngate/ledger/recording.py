@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 import numpy as np
 import pandas as pd
 
+from churngate.config.disk import blaming_temporary_folder
 from churngate.errors import ChurngateError
 from churngate.ledger.entries import Layout, numbers_of, to_arrow
 from churngate.ledger.files import UNFINISHED, Draft, File, Folder
@@ -23,7 +24,9 @@ _STALE_SECONDS = 3600
 def failing_clearly(folder: Folder, verb: str) -> Iterator[None]:
     """Turn a failure of the disk or of the store into an error that names the ledger."""
     try:
-        yield
+        # A store's files are drafted in the temporary folder.
+        with blaming_temporary_folder() if folder.is_remote else nullcontext():
+            yield
     except OSError as error:
         hint = stores.HINT if folder.is_remote else "check the folder's permissions and the disk's free space"
         raise ChurngateError(f"cannot {verb} the ledger at {folder.place}: {error.strerror or error}", hint) from None

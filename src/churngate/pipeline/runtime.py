@@ -3,13 +3,12 @@
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, ParamSpec, TypeVar
 
 import pandas as pd
 
 from churngate.config import Settings
+from churngate.config.disk import temporary_folder
 from churngate.data.release import Release
 from churngate.expectations.suite import Suite, users_suite
 from churngate.findings.finding import Validation
@@ -81,9 +80,9 @@ class Runtime:
 
     def serve(self, model: Model, request: pd.DataFrame) -> Floats | None:
         """Return the probabilities of the stored candidate, loaded back; None where it cannot be served."""
-        with TemporaryDirectory() as folder:
-            store.save(model, Path(folder))
-            return store.load(Path(folder)).score(request).probability
+        with temporary_folder() as folder:
+            store.save(model, folder)
+            return store.load(folder).score(request).probability
 
     def first_champion(self) -> Release | None:
         """Return the name's first champion, where it is known and can be loaded."""

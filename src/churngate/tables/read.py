@@ -3,11 +3,11 @@
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pandas as pd
 
 from churngate.config import Reading
+from churngate.config.disk import temporary_folder
 from churngate.config.urls import is_database, is_store
 from churngate.errors import ChurngateError, DataError
 from churngate.model.reading.typed import mark_typed
@@ -104,7 +104,7 @@ def _read_stored(
     source: str, reading: Reading, expected: Sequence[str], notes: list[str], in_use: InUse | None
 ) -> Iterator[pd.DataFrame]:
     """Read a file or a folder. One that is remote or zipped is first copied to a temporary folder."""
-    with TemporaryDirectory(prefix="churngate-") as scratch:
+    with temporary_folder() as scratch:
         copy, unpacked = Path(scratch, f"copy-{Path(source).name}"), Path(scratch, "zip")
         try:
             with stores.unchanged(source):

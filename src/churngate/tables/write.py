@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
+from churngate.config.disk import temporary_folder
 from churngate.config.urls import is_store
 from churngate.errors import ChurngateError, DataError, SettingsError, cause_of, listing
 from churngate.tables import stores
@@ -46,7 +47,7 @@ def write_table(frames: Iterable[pd.DataFrame], path: str | Path) -> int:
             raise SettingsError(f"{path} is not a regular file", "name a file with --output")
         write = _writer(str(path))
         # The draft is written beside the target, because a rename is atomic only within one file system.
-        scratch = TemporaryDirectory(prefix=".churngate-", dir=None if remote else target.parent)
+        scratch = temporary_folder() if remote else TemporaryDirectory(prefix=".churngate-", dir=target.parent)
     except OSError as error:
         hint = stores.HINT if remote else "choose another --output"
         raise SettingsError(f"cannot write {path}: {error.strerror or error}", hint) from None

@@ -37,12 +37,14 @@ def connect(*, create: bool = True) -> MlflowClient:
     return MlflowClient(server) if server else MlflowClient(sqlite_uri(database()), sqlite_uri(database()))
 
 
-def download(client: MlflowClient | None, uri: str, folder: str) -> Path:
+def download(client: MlflowClient | None, uri: str, folder: Path) -> Path:
     """Copy artifacts into a folder, through this client's servers. A URI of a file or a bucket needs none."""
     tracking = client.tracking_uri if client else mlflow_server()
     registry = (mlflow_server() and os.environ.get("MLFLOW_REGISTRY_URI")) or tracking
     with _as_default_store(tracking, uri):
-        found = mlflow.artifacts.download_artifacts(uri, dst_path=folder, tracking_uri=tracking, registry_uri=registry)
+        found = mlflow.artifacts.download_artifacts(
+            uri, dst_path=str(folder), tracking_uri=tracking, registry_uri=registry
+        )
     return Path(found)
 
 

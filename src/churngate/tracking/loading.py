@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
+from churngate.config.disk import temporary_folder
 from churngate.config.urls import public_url
 from churngate.data.release import Release, logged_scores
 from churngate.errors import SettingsError, StoredModelError, shorten
@@ -73,7 +73,7 @@ def fetched(name: str, client: MlflowClient | None = None) -> Iterator[Path]:
     if not is_uri(name):
         yield Path(name).expanduser()
         return
-    with TemporaryDirectory() as scratch:
+    with temporary_folder() as scratch:
         try:
             client = client or (store_of(name) if name.startswith(("models:", "runs:")) else None)
             folder = download(client, files_named(client, name) if client else name, scratch)
@@ -88,7 +88,7 @@ def fetched(name: str, client: MlflowClient | None = None) -> Iterator[Path]:
 @contextmanager
 def _files_of(client: MlflowClient, version: Version) -> Iterator[Path]:
     """Yield a copy of the folder that a version is loaded from, and explain any file that is missing or damaged."""
-    with TemporaryDirectory() as scratch:
+    with temporary_folder() as scratch:
         try:
             folder = download(client, _folder_uri(version), scratch)
         except (MlflowException, OSError) as error:

@@ -9,7 +9,6 @@ from contextlib import redirect_stdout
 from dataclasses import asdict, dataclass
 from io import StringIO
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
@@ -18,6 +17,7 @@ from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
 from churngate.config import Settings
+from churngate.config.disk import temporary_folder
 from churngate.config.environment import mlflow_ui
 from churngate.errors import SettingsError
 from churngate.gating.segments import Segment
@@ -93,10 +93,10 @@ class Run:
 
     def log_files(self, files: Mapping[str, bytes]) -> None:
         """Log files by name and content."""
-        with TemporaryDirectory() as scratch:
+        with temporary_folder() as scratch:
             for name, content in files.items():
                 Path(scratch, name).write_bytes(content)
-            self.log_folder(Path(scratch))
+            self.log_folder(scratch)
 
     def log_values(self, values: Mapping[str, float], steps: Iterable[Mapping[str, float]] = (), at: int = 0) -> None:
         """Log metrics `at` one step, and others that take a value at each step."""

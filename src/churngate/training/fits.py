@@ -21,6 +21,7 @@ from churngate.training.encoding import coded_columns, directions_of, fit_encode
 from churngate.training.estimators import fit_estimator, for_storage, is_averaged, threads_for
 from churngate.training.examples import Examples, FitSpec
 from churngate.training.folds import assign_folds, fits_to_average, folds_to_hold_out
+from churngate.training.forest_size import check_forest_size
 from churngate.training.threads import fits_at_once
 
 Target = Literal["hard", "soft"]
@@ -133,6 +134,10 @@ def fit(data: TrainingData, variation: Variation) -> Fit:
     examples = data.examples
     if variation:
         examples = replace(examples, target=variation.blend(examples.target), labels=examples.target)
+    if data.spec.kind == "forest" and not data.spec.estimator:
+        # The forest that is stored learns from all the rows, or else is that of the first fold.
+        left_out = () if data.refit else data.held_out[:1]
+        check_forest_size(data.spec, examples.take(np.flatnonzero(~np.isin(data.folds, left_out))))
 
     def without(fold: int) -> tuple[Indices, Floats, Any]:
         unseen = examples.take(rows := np.flatnonzero(data.folds == fold))

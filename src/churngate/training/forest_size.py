@@ -20,8 +20,6 @@ _FAR_OVER = 3
 
 def check_forest_size(spec: FitSpec, examples: Examples) -> None:
     """Rows and settings bound a forest's leaves, but easy labels need far fewer, so past that bound try some trees."""
-    if spec.kind != "forest" or spec.estimator:
-        return
     options, rows = spec.hyperparameters, len(examples.target)
     count, depth = options["n_estimators"], options.get("max_depth")
     most = min(max(_DRAWN * rows / options["min_samples_leaf"], 1), 2 ** min(depth or 64, 64))

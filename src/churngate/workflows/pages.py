@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
+from churngate.config.disk import temporary_folder
 from churngate.errors import cause_of
 from churngate.progress import warn
 from churngate.report.since import since_then, with_box
@@ -46,6 +46,6 @@ def _update_report(registry: Registry, version: Version, moves: list[Move]) -> N
         rewrite(report_path(version.name, version.number))
     client, run = registry.client, version.run_id
     if run and any(file.path == REPORT for file in client.list_artifacts(run)):
-        with TemporaryDirectory() as scratch:
-            if rewrite(copy := Path(client.download_artifacts(run, REPORT, scratch))):
+        with temporary_folder() as scratch:
+            if rewrite(copy := Path(client.download_artifacts(run, REPORT, str(scratch)))):
                 client.log_artifact(run, str(copy))

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from churngate.config.disk import temporary_folder
 from churngate.model.policies.ties import order_by_hash
 from churngate.model.predictor import Predictions, Predictor
 from churngate.model.reading.cells import Indices
@@ -109,7 +109,7 @@ class WholeTable:
 @contextmanager
 def whole_table(batches: Iterable[pd.DataFrame]) -> Iterator[WholeTable]:
     """Take all the batches, and keep them for a while."""
-    with TemporaryDirectory() as scratch:
+    with temporary_folder() as scratch:
         files, has_ties = [], False
         for number, batch in enumerate(batches):
             files.append(Path(scratch, str(number)))

@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
 
 from churngate.config import Settings
+from churngate.config.disk import temporary_folder
 from churngate.data.release import Release
 from churngate.errors import shorten
 from churngate.findings.finding import Validation
@@ -83,12 +82,12 @@ class TrackedRuntime(Runtime):
 
     def store(self, release: Release) -> None:
         assert release.trained_model
-        with TemporaryDirectory() as scratch:
+        with temporary_folder() as scratch:
             extras = {"suite": release.suite, "profile": release.profile}
-            self.run.log_folder(package(release.trained_model, extras, Path(scratch)), "model")
+            self.run.log_folder(package(release.trained_model, extras, scratch), "model")
 
     def serve(self, model: Model, request: pd.DataFrame) -> Floats | None:
-        with TemporaryDirectory() as scratch:
+        with temporary_folder() as scratch:
             folder = download(self.run.client, self.run.model_uri, scratch)
             try:
                 return serve_once(folder, request)

@@ -46,15 +46,23 @@ def _write(sheet: Worksheet, row: int, column: int, value: Any) -> None:
         sheet.write_string(row, column, text)
 
 
+def _within_a_sheet(frames: Iterable[pd.DataFrame]) -> list[pd.DataFrame]:
+    taken: list[pd.DataFrame] = []
+    for frame in frames:
+        taken.append(frame)
+        if sum(map(len, taken)) > EXCEL_ROWS:
+            raise SettingsError(f"the table has more than the {EXCEL_ROWS:,} rows that a sheet holds", HINT)
+    return taken
+
+
 def write_xlsx(frames: Iterable[pd.DataFrame], path: Path) -> None:
     options = {"constant_memory": True, "tmpdir": path.parent, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
-    rows = 0
+    # Writing takes far longer than scoring, so the rows are counted first.
+    frames, rows = _within_a_sheet(frames), 0
     try:
         with Workbook(path, options | {"use_zip64": True}) as workbook:
             sheet = workbook.add_worksheet()
             for frame in frames:
-                if rows + len(frame) > EXCEL_ROWS:
-                    raise SettingsError(f"the table has more than the {EXCEL_ROWS:,} rows that a sheet holds", HINT)
                 for column, name in enumerate(frame if rows == 0 else ()):
                     _write(sheet, 0, column, str(name))
                 for values in zip(*(column.tolist() for _, column in frame.items()), strict=True):
