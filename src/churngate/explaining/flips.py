@@ -33,7 +33,7 @@ def explain_change_of_model(
     old: Predictor, new: Predictor, frame: pd.DataFrame, at: Indices, rose: Flags
 ) -> pd.DataFrame:
     """Return the reasons why two versions differ on some of a table's rows."""
-    rows = Rows(_read(old, frame).values | _read(new, frame).values, len(frame))
+    rows = Rows({**_read(old, frame).values, **_read(new, frame).values}, len(frame))
     assert old.scorer and new.scorer
     return _reasons(shapley_of_change(old.scorer, new.scorer, rows, at), rose, value=frame.iloc[at])
 

@@ -1,5 +1,6 @@
 """Turn rows into the matrix that an estimator takes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -19,6 +20,7 @@ Layout = Literal["rates", "scaled", "codes", "frame"]
 _LARGEST = 1e30
 # A wild value must not swamp a linear model or a network: it counts as this many deviations at most.
 _FARTHEST = 50.0
+_BATCH_ROWS = 65_536
 
 
 @dataclass(frozen=True)
@@ -108,8 +110,24 @@ class Encoder:
     features: tuple[Feature, ...]
     layout: Layout
 
+    @property
+    def is_dense(self) -> bool:
+        """Whether its matrix is a plain array."""
+        return self.layout in ("rates", "codes")
+
+    @cached_property
+    def width(self) -> int:
+        """The number of columns of a dense matrix."""
+        return sum(len(feature.center) or 1 for feature in self.features)
+
     def batches(self, rows: Rows) -> list[Indices]:
-        """Divide rows so that one's gap does not turn another's integers into floats, which could change its score."""
+        """Divide rows into those that are scored together.
+
+        A dense matrix is made a piece at a time. In a DataFrame, one row's gap must not turn another's integers into
+        floats, which could change its score.
+        """
+        if self.is_dense:
+            return [np.arange(at, min(at + _BATCH_ROWS, len(rows))) for at in range(0, len(rows), _BATCH_ROWS)]
         marks = (feature.needs_floats(rows) for feature in self.features if feature.dtype in ("whole", "bool"))
         if not (mixed := [mark for mark in marks if mark.any()]):
             return [np.arange(len(rows))]
@@ -124,8 +142,8 @@ class Encoder:
 
         if self.layout == "frame":
             return pd.DataFrame({one.alias or one.column.name: one.typed(rows) for one in self.features})
-        if self.layout != "scaled":
-            return np.column_stack([part for feature in self.features for part in parts(feature)])
+        if self.is_dense:
+            return _side_by_side((part for one in self.features for part in parts(one)), len(rows), self.width)
         # Every row has the same number of entries, so the sparse matrix can be laid out directly.
         entries: list[Floats] = []
         places: list[Indices] = []
@@ -144,3 +162,11 @@ class Encoder:
         starts = np.arange(len(rows) + 1) * len(entries)
         layout = (np.column_stack(entries).ravel(), np.column_stack(places).ravel(), starts)
         return sparse.csr_matrix(layout, shape=(len(rows), width))
+
+
+def _side_by_side(columns: Iterable[Floats], height: int, width: int) -> Floats:
+    """Fill a matrix a column at a time, where `np.column_stack` would hold every column twice."""
+    matrix = np.empty((height, width))
+    for place, column in zip(matrix.T, columns, strict=True):
+        place[:] = column
+    return matrix

@@ -22,6 +22,7 @@ from churngate.model.probabilities import Scorer
 from churngate.model.reading.cells import Dialect
 from churngate.model.scoring import Model
 from churngate.pipeline import tuning
+from churngate.pipeline.memory import release_freed_memory
 from churngate.pipeline.population import named_population, with_waiting_rows
 from churngate.pipeline.reading import TableSource, pandas_dtypes, read_frame
 from churngate.pipeline.sampling import as_sample, draw_sample
@@ -29,6 +30,7 @@ from churngate.pipeline.treatment import FindOffers, require_treated_column, wit
 from churngate.pipeline.validation import ValidTable
 from churngate.progress import say
 from churngate.tables import TooManyRowsError, describe_source
+from churngate.tables.compact import compact
 from churngate.tables.scan import Scan
 from churngate.training import fits
 from churngate.training.examples import FitSpec
@@ -67,6 +69,8 @@ def read(
     except TooManyRowsError as large:
         assert scan is not None
         frame, sampler = draw_sample(scan, large.header, settings, champion)
+    frame = compact(frame)
+    release_freed_memory()
     rows, kept = (scan.rows, f", and kept a sample of {len(frame):,}") if scan and sampler else (len(frame), "")
     say(f"read {rows:,} rows and {frame.shape[1]} columns from {describe_source(source)}{kept}")
     if champion and not (settings.treated or settings.redraft):
@@ -140,6 +144,7 @@ def train_baseline(
         searches = [tuning.tune(data, table.dataset, splits, half_life, settings, submit) for data in encoded]
         settings = tuning.with_winners(settings, searches)
         encoded = [replace(data, spec=tuning.as_set(data.spec, settings)) for data in encoded]
+    release_freed_memory()
     pending = [submit(data, None) for data in encoded]
     trained = Trained([(data, result()) for data, result in zip(encoded, pending, strict=True)], half_life, searches)
     ageing = f"; a row's weight halves with every {half_life:,} newer ones" if half_life else ""

@@ -14,6 +14,7 @@ from prefect.utilities.annotations import opaque
 from sqlalchemy.exc import OperationalError
 
 from churngate.errors import DataError, SettingsError
+from churngate.pipeline.memory import release_freed_memory
 from churngate.progress import heard_by, log, running
 
 P = ParamSpec("P")
@@ -60,6 +61,7 @@ def step(function: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(function)
     def tracked(*args: P.args, **kwargs: P.kwargs) -> R:
         last_task_run[:] = [TaskRunContext.get().task_run.id]  # type: ignore[union-attr]
+        release_freed_memory()
         with heard_by(get_run_logger().log), running(name):
             return function(*args, **kwargs)
 

@@ -13,7 +13,7 @@ from churngate.model.encoder import Encoder, Feature
 from churngate.model.reading.cells import Floats, Indices, normalize_name
 from churngate.model.reading.columns import Column
 from churngate.training.estimators import layout_of
-from churngate.training.examples import FitSpec
+from churngate.training.examples import DeferredMatrix, FitSpec
 from churngate.training.folds import FOLDS
 from churngate.training.frame_types import choose_changes, typed_features
 
@@ -57,7 +57,8 @@ def fit_encoder(
         changes = choose_changes(features, train, spec, folds) if spec.frame_changes is None else spec.frame_changes
         spec, features = replace(spec, frame_changes=changes), list(typed_features(features, train, spec, changes))
     encoder = Encoder(tuple(features), layout)
-    return spec, encoder, encoder.matrix(train.rows, given)
+    matrix = DeferredMatrix(encoder, train.rows, given) if encoder.is_dense else encoder.matrix(train.rows, given)
+    return spec, encoder, matrix
 
 
 def coded_columns(encoder: Encoder) -> tuple[int, ...]:

@@ -71,7 +71,7 @@ def fit_estimator(spec: FitSpec, examples: Examples, unseen: Examples | None = N
     """Fit a model of one kind. Boosting stops when it gains no more on the `unseen` rows."""
     if spec.estimator:
         return fit_own(spec, examples)
-    options = spec.hyperparameters | {"random_state": spec.seed}
+    options, examples = spec.hyperparameters | {"random_state": spec.seed}, examples.encoded()
     if spec.kind in BOOSTERS:
         return fit_booster(spec.kind, options, examples, unseen)
     if spec.kind == "trees":

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from churngate.model.encoder import Encoder
 from churngate.model.packed import Packed
 from churngate.model.reading.cells import Flags, Floats, Indices
+from churngate.model.reading.columns import Column, Rows
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,34 @@ class FitSpec:
     estimator: Packed | None = None
     frame_changes: tuple[str, ...] | None = None
     monotone: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, repr=False)
+class DeferredMatrix:
+    """A dense matrix whose rows are encoded when they are taken. `given` is as for `Encoder.matrix`.
+
+    Each fit needs its own copy of the rows that it learns from, so one of all the rows would double the memory.
+    """
+
+    encoder: Encoder
+    rows: Rows
+    given: dict[Column, Floats]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows), self.encoder.width
+
+    @property
+    def size(self) -> int:
+        return len(self.rows) * self.encoder.width
+
+    def __getitem__(self, rows: Indices | slice) -> Floats:
+        at = np.arange(len(self.rows))[rows]
+        return self.encoder.matrix(self.rows.view(at), {column: rates[at] for column, rates in self.given.items()})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Go to a worker as the matrix itself, without the table's other rows and columns."""
+        return np.asarray, (self[:],)
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,6 +82,10 @@ class Examples:
         groups = None if self.groups is None else self.groups[rows]
         matrix, target = take_rows(self.matrix, rows), self.target[rows]
         return replace(self, matrix=matrix, target=target, weights=weights, labels=labels, times=times, groups=groups)
+
+    def encoded(self) -> "Examples":
+        """Return them with a matrix that an estimator can take."""
+        return replace(self, matrix=self.matrix[:]) if isinstance(self.matrix, DeferredMatrix) else self
 
     @property
     def is_soft(self) -> Flags:

@@ -94,7 +94,7 @@ def treatment_for(frame: pd.DataFrame, release: Release, settings: Settings) -> 
     rows, time = model.read(frame), None
     if contract.time and contract.time_kind and has_columns(frame, [contract.time]):
         time = Column(contract.time, contract.time_kind).read_by(contract.dialect)
-        rows = Rows(rows.values | {time: parse_column(cells_of(frame, time.name), time)[0]}, len(rows))
+        rows = Rows({**rows.values, time: parse_column(cells_of(frame, time.name), time)[0]}, len(rows))
     delay = parse_delay(settings.label_delay, time) if time else 0.0
     cases = Cases(frame, contract, rows, model.scorer.columns, time, delay, model)
     return treatment_of(cases, RecordedOffers(settings)(cases))

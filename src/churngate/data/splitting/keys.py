@@ -116,8 +116,8 @@ def groups_of(keys: Keys) -> Indices | None:
 def keys_of_ids(ids: pd.Series) -> Keys:
     """Hash each id."""
     text = id_keys(ids)
-    # In pieces, since ten million Python strings at once would take most of a gigabyte.
-    return np.concatenate([_hash_text(text.iloc[at : at + 500_000]) for at in range(0, len(text), 500_000)])
+    # In pieces, since each id becomes a Python string of over a hundred bytes.
+    return np.concatenate([_hash_text(text.iloc[at : at + 50_000]) for at in range(0, len(text), 50_000)])
 
 
 def keys_of_rows(rows: Rows, columns: Iterable[Column]) -> Keys:

@@ -56,7 +56,7 @@ class Part:
         labels, counts = dataset.labels[at], None if dataset.counts is None else dataset.counts[at]
         units = keys.unit[at]
         weights = RowWeights.of(labels, prior, groups_of(units), counts)
-        rows, treatment = dataset.rows.take(at), dataset.treatment and dataset.treatment.take(at)
+        rows, treatment = dataset.rows.view(at), dataset.treatment and dataset.treatment.take(at)
         return cls(dataset.frame, at, rows, labels, weights, dataset.champion, None, counts, units, treatment)
 
     def __len__(self) -> int:
@@ -136,7 +136,7 @@ class Part:
         return replace(
             self,
             positions=self.positions[at],
-            rows=self.rows.take(at),
+            rows=self.rows.view(at),
             labels=self.labels[at],
             weights=self.weights.where(at),
             times=None if self.times is None else self.times[at],

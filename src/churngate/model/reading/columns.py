@@ -1,6 +1,6 @@
 """The column contract: which columns a model needs, and a table's rows read by it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol
 
@@ -89,6 +89,25 @@ class Given:
         return Given(self.cells.iloc[rows].reset_index(drop=True), self.read[rows])
 
 
+class _Selected(Mapping[Column, Any]):
+    """Columns at some positions. Each is copied out when it is asked for, and not kept."""
+
+    def __init__(self, columns: Mapping[Column, Any], positions: Indices) -> None:
+        self.columns, self.positions = columns, positions
+
+    def __getitem__(self, column: Column) -> Any:
+        return self.columns[column][self.positions]
+
+    def __contains__(self, column: object) -> bool:
+        return column in self.columns
+
+    def __iter__(self) -> Iterator[Column]:
+        return iter(self.columns)
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+
 @dataclass(frozen=True, repr=False)
 class Rows:
     """Rows read by a contract. The key is the column, so two versions can read one name in two ways.
@@ -97,7 +116,7 @@ class Rows:
     Any `counts` say how many of those each stands for, so that it takes as much of a list.
     """
 
-    values: dict[Column, Any]
+    values: Mapping[Column, Any]
     count: int
     whole: int | None = None
     counts: Floats | None = None
@@ -122,7 +141,15 @@ class Rows:
 
     def take(self, positions: Indices) -> "Rows":
         """Return the rows at these positions."""
-        values = {column: values[positions] for column, values in self.values.items()}
+        view = self.view(positions)
+        return replace(view, values=dict(view.values))
+
+    def view(self, positions: Indices) -> "Rows":
+        """Return the same as `take`, but with no copy of its own, for most of a table's rows."""
+        if isinstance(self.values, _Selected):
+            values = _Selected(self.values.columns, self.values.positions[positions])
+        else:
+            values = _Selected(self.values, positions)
         return Rows(values, len(positions), self.whole, None if self.counts is None else self.counts[positions])
 
 
