@@ -21,21 +21,21 @@ _COMPARING = (RowSettings, GateSettings, PolicySettings, Reading)
 _RETRAINING = (*_COMPARING, ColumnSettings, TrainingSettings, ValidationSettings, Hyperparameters)
 # The settings that each command takes as flags: single keys, and whole groups.
 _SETTINGS: dict[str, tuple[str | type[Group], ...]] = {
-    "init": ("name", RowSettings, ColumnSettings, Reading),
+    "init": ("name", "max_rows", RowSettings, ColumnSettings, Reading),
     "run": ("name", "record", "ledger", *_RETRAINING, ReleaseSettings),
     "backtest": ("name", "max_changes", "cooldown", "record", *_RETRAINING),
-    "gate": (*_COMPARING, "categorical"),
+    "gate": (*_COMPARING, "categorical", "max_rows"),
     "predict": ("name", "id", "reasons", "scheduler", LedgerSettings, Reading),
-    "flips": ("name", "id", "ledger", Reading),
+    "flips": ("name", "id", "ledger", "max_rows", Reading),
     "erase": ("name", "ledger"),
     "history": ("name",),
     "monitor": (
         *("name", "ledger", "treated", "label_delay", "max_calibration_error", "prior", "segment", "categorical"),
-        *(MonitorSettings, Reading),
+        *("max_rows", MonitorSettings, Reading),
     ),
     "audit": (
         *("name", "ledger", "target", "id", "time", "label_delay", "prior", "max_calibration_error"),
-        *("treated", "segment", "categorical", "value", "offer_cost", "offer_success", Reading),
+        *("treated", "segment", "categorical", "value", "offer_cost", "offer_success", "max_rows", Reading),
     ),
     "approve": ("name",),
     "rollback": ("name",),

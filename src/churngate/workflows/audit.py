@@ -28,7 +28,7 @@ from churngate.ledger.entries import as_scored
 from churngate.model.reading.cells import Dialect
 from churngate.model.reading.columns import Column, Contract, cells_of, has_columns
 from churngate.model.reading.dates import today
-from churngate.pipeline.reading import read_frame
+from churngate.pipeline.row_limit import read_whole
 from churngate.progress import say
 from churngate.report.audit import AuditResult, audit_page
 from churngate.tables import describe_source
@@ -64,7 +64,7 @@ def examine(settings: Settings, given: InMemory) -> Audit:
     served = versions.served(np.unique(scorings.pop("version")).tolist())
     release = next((one.release for one in served.values() if one.release and one.release.contract), None)
     settings = versions.with_inherited(settings, needs_table=given.data is None)
-    frame = read_frame(source := given.source(settings), settings, release, [settings.target, layout.id])
+    frame = read_whole(source := given.source(settings), settings, release, [settings.target, layout.id])
     contract, notes = _contract(frame, settings, release, layout), versions.notes
     if (remembered := contract.treated) and not (settings.treated or has_columns(frame, [remembered])):
         notes.append(f'the outcomes have no column "{shorten(remembered)}", so the ledger says who was treated')

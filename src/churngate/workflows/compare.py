@@ -32,7 +32,8 @@ from churngate.model.policies.threshold import ThresholdPolicy
 from churngate.model.predictor import Predictor
 from churngate.model.reading.cells import Dialect, Floats
 from churngate.model.reading.columns import Column, Contract, cells_of, has_columns, read_rows
-from churngate.pipeline.reading import TableSource, read_frame
+from churngate.pipeline.reading import TableSource
+from churngate.pipeline.row_limit import read_whole
 from churngate.pipeline.sources import column_in
 from churngate.pipeline.treatment import Cases, treatment_of
 from churngate.progress import running
@@ -52,7 +53,7 @@ def compare(old_model: Any, new_model: Any, source: TableSource, settings: Setti
     if limit and not settings.target:
         raise SettingsError(f"{limit} needs labels", "add --target COL")
     contract, dialect = new.contract or old.contract, settings.select(Dialect)
-    frame = read_frame(source, settings, new if new.contract else old, [settings.target])
+    frame = read_whole(source, settings, new if new.contract else old, [settings.target])
     counts = read_weights(frame, settings.weight, dialect) if settings.weight else None
     if counts is not None:
         frame, counts = frame[counts > 0], as_counts(counts[counts > 0])

@@ -12,7 +12,8 @@ from churngate.model.predictor import Predictor
 from churngate.model.reading.cells import Dialect, read_ids
 from churngate.model.reading.columns import cells_of, has_columns
 from churngate.model.tabular.stray_rows import check_rows
-from churngate.pipeline.reading import TableSource, read_frame
+from churngate.pipeline.reading import TableSource
+from churngate.pipeline.row_limit import read_whole
 from churngate.progress import running, say, warn
 from churngate.tracking.client import connect
 from churngate.tracking.loading import load_version
@@ -29,7 +30,7 @@ def flips(source: TableSource, settings: Settings, old: int | None, new: int | N
     if earlier.number == later.number:
         raise SettingsError(f"the old and the new are both version {later.number}", "name two versions")
     releases = [load_version(registry.client, version) for version in (earlier, later)]
-    frame = read_frame(source, settings, releases[1], [settings.target])
+    frame = read_whole(source, settings, releases[1], [settings.target])
     say(f"comparing version {earlier.number} with version {later.number} on {len(frame):,} rows")
     if (rules := [one.predictor.policy.flags for one in releases])[0] != rules[1]:
         say(f"note: the policy changed from {rules[0]} to {rules[1]}, and the reasons do not explain those flips")

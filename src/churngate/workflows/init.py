@@ -12,6 +12,7 @@ from churngate.errors import SettingsError, listing
 from churngate.expectations.draft import draft
 from churngate.expectations.suite import default_path, suite_text
 from churngate.findings.detectors import detect
+from churngate.pipeline.runtime import Runtime
 from churngate.pipeline.steps import read
 from churngate.report.columns import columns_text
 from churngate.report.text import wrapped
@@ -22,7 +23,7 @@ def init(settings: Settings, file: Path, *, force: bool) -> str:
     data, suite = settings.require("data"), default_path(settings.model_name)
     if not force and (existing := [path for path in (file, suite) if path.exists()]):
         raise SettingsError(f"{existing[0]} exists already", "add --force to overwrite it")
-    dataset = read(data, settings)
+    dataset = read(data, settings, scan=Runtime().scan(data, settings, None))
     dates = [] if dataset.time else [column.name for column in dataset.features if column.kind == "date"]
 
     def from_file(path: str | Path) -> str:

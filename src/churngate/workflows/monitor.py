@@ -13,7 +13,8 @@ from churngate.model.reading.columns import has_columns, names_of
 from churngate.monitoring.health import examine
 from churngate.monitoring.labels_and_weights import Marks
 from churngate.monitoring.past_checks import PastCheck
-from churngate.pipeline.reading import TableSource, read_frame
+from churngate.pipeline.reading import TableSource
+from churngate.pipeline.row_limit import read_whole
 from churngate.progress import say
 from churngate.report.monitor import MonitorResult, health_page
 from churngate.tables import describe_source
@@ -72,7 +73,7 @@ def check_champion(
         raise SettingsError(
             "an adopted champion has no profile of its training rows to compare with", "retrain once first"
         )
-    frame = read_frame(source, settings, release, [settings.target])
+    frame = read_whole(source, settings, release, [settings.target])
     model = release.trained_model.with_flags(settings.select(Dialect))
     # Only labels need to know who was treated, and rows that are waiting for theirs may not say yet.
     has_labels = Marks.read(frame, model.contract, settings.missing).known.any()

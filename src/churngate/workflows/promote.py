@@ -18,7 +18,7 @@ from churngate.model.layout import INPUTS_FILE, inputs_to_json
 from churngate.model.packed import Packed, UnfitModelError
 from churngate.model.policies.ties import tie_order
 from churngate.model.reading.cells import Dialect
-from churngate.pipeline.reading import read_frame
+from churngate.pipeline.row_limit import read_whole
 from churngate.pipeline.sources import pack_folder
 from churngate.progress import say, warn
 from churngate.report.blocks import Shown
@@ -186,7 +186,7 @@ def _inputs_fixed(model: Packed, folder: Path, settings: Settings, given: InMemo
     if settings.data or given.data is not None:
         source = given.source(settings)
         try:
-            fixed = take_in(model, frame := read_frame(source, settings, names=inputs_of(model)), dialect)
+            fixed = take_in(model, frame := read_whole(source, settings, names=inputs_of(model)), dialect)
             return fixed, background_in(frame, fixed, dialect)
         except UnfitModelError:
             raise
@@ -216,7 +216,7 @@ def _measure(
         if not has_table:
             settings = settings_of(registry, current)
         old, new = (load_version(registry.client, version) for version in (current, target))
-        frame = read_frame(given.source(settings), settings, old, [settings.target])
+        frame = read_whole(given.source(settings), settings, old, [settings.target])
         contract, flags = old.contract or new.contract, settings.select(Dialect)
         frame = frame.iloc[tie_order(frame, contract.id, contract.target)] if contract else frame
         before, after = (release.predictor.with_flags(flags).score(frame) for release in (old, new))

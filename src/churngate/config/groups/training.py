@@ -43,8 +43,9 @@ class TrainingSettings(Group):
     refit: bool = setting(True, "With `time`, fit the judged recipe again on every row, and serve that.")
     max_rows: int | None = setting(
         None,
-        f"The most rows to hold and fit; a larger table is sampled. Default: {_MOST_ROWS:,}, or "
-        f"{_MOST_CELLS // 10**6} million cells if that is fewer.",
+        f"The most rows to hold and fit; `run` samples a larger table. Default: {_MOST_ROWS:,}, or "
+        f"{_MOST_CELLS // 10**6} million cells if that is fewer. A command that cannot sample takes three times that."
+        " A higher value raises its limit too.",
         "N",
         ge=1000,
     )
