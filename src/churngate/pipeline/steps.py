@@ -25,6 +25,7 @@ from churngate.pipeline import tuning
 from churngate.pipeline.memory import release_freed_memory
 from churngate.pipeline.population import named_population, with_waiting_rows
 from churngate.pipeline.reading import TableSource, pandas_dtypes, read_frame
+from churngate.pipeline.row_limit import read_whole
 from churngate.pipeline.sampling import as_sample, draw_sample
 from churngate.pipeline.treatment import FindOffers, require_treated_column, with_treatment
 from churngate.pipeline.validation import ValidTable
@@ -63,9 +64,12 @@ def read(
     scan: Scan | None = None,
 ) -> Dataset:
     """Read the table, give each column its kind, and find who was treated. A large one is sampled by its `scan`."""
-    most_rows, sampler = settings.most_rows if scan else None, None
+    names, sampler = [settings.require("target")], None
     try:
-        frame = read_frame(source, settings, champion, [settings.require("target")], most_rows)
+        if scan:
+            frame = read_frame(source, settings, champion, names, settings.most_rows)
+        else:
+            frame = read_whole(source, settings, champion, names)
     except TooManyRowsError as large:
         assert scan is not None
         frame, sampler = draw_sample(scan, large.header, settings, champion)
