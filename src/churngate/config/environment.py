@@ -34,6 +34,8 @@ _DEFAULTS = {
     # The tasks retry too, and MLflow's own default would wait four minutes on each of their tries.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    # Arrow's allocator would set 1 GiB of addresses aside at once, and nothing would start under `ulimit -v` of 2 GB.
+    "MIMALLOC_ARENA_RESERVE": "128MiB",
 }
 _QUIET = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL", "MLFLOW_LOGGING_LEVEL": "CRITICAL"}
 

@@ -4,9 +4,9 @@ import json
 import shutil
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from churngate.config import Reading, Settings
+from churngate.config.disk import temporary_folder
 from churngate.config.file import build_settings
 from churngate.data.labels import choose_positive
 from churngate.errors import ChurngateError, SettingsError, listing
@@ -150,7 +150,7 @@ def plan_adoption(
         inputs_of(model := pack_folder(folder))
         positive = choose_positive(model.classes, settings.positive) if model.classes else settings.positive or "1"
         inputs, background = _inputs_fixed(replace(model, positive=positive), folder, settings, given)
-        with TemporaryDirectory() as scratch:
+        with temporary_folder() as scratch:
             copy = shutil.copytree(folder, Path(scratch, "model"), copy_function=shutil.copyfile)
             copy.chmod(0o700)
             (copy / INPUTS_FILE).write_text(json.dumps(inputs_to_json(inputs, background)), encoding="utf-8")
@@ -228,7 +228,7 @@ def _measure(
 
 def settings_of(registry: Registry, version: Version) -> Settings:
     """Return the settings that name a version's table, and say how to read it."""
-    with TemporaryDirectory() as scratch, checksums.reading("settings.json"):
-        file = registry.client.download_artifacts(str(version.run_id), "settings.json", scratch)
+    with temporary_folder() as scratch, checksums.reading("settings.json"):
+        file = registry.client.download_artifacts(str(version.run_id), "settings.json", str(scratch))
         stored = json.loads(Path(file).read_text(encoding="utf-8"))
     return build_settings({key: stored[key] for key in ("data", "target", *Reading.model_fields) if key in stored})
