@@ -13,6 +13,7 @@ from churngate.errors import ChurngateError, DataError
 from churngate.model.reading.typed import mark_typed
 from churngate.model.tabular.limits import rebatch
 from churngate.model.tabular.names import column_names, without_empty_unnamed
+from churngate.progress import counted
 from churngate.tables import stores
 from churngate.tables.excel.read import read_excel
 from churngate.tables.parquet import read_parquet
@@ -47,7 +48,7 @@ def read_table(
     notes: list[str] = []
     frames: list[pd.DataFrame] = []
     with closing(_frames(source, reading, expected, notes)) as batches:
-        for frame in batches:
+        for frame in counted(batches, "reading the table", len):
             frames.append(frame)
             if most_rows and sum(map(len, frames)) > most_rows(frame.shape[1]):
                 frames.clear()
