@@ -92,6 +92,8 @@ class Model(Predictor):
 
     def with_backgrounds(self, rows: Rows, weights: Floats | None) -> Self:
         """Return it with a summary of these rows as the background of each link that has none."""
+        if all(link.background for link in self.links):
+            return self
         links = (
             replace(link, background=link.background or background_of(link.scorer.columns, rows, weights))
             for link in self.links
