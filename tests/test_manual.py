@@ -109,6 +109,6 @@ def test_the_python_examples_run(project):
     names = {}
     for block in blocks("docs/python-api.md", "python"):
         exec(block, names)
-    assert list(names["scores"]) == ["probability", "decision", "held"]
+    assert list(names["scores"]) == ["probability", "decision", "held", "reason_1", "reason_2", "reason_3"]
     assert names["challenger"].multiplier_ > 0, "the example needs no constraint"
     assert names["challenger"].within_budget_
