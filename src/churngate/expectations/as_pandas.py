@@ -41,11 +41,12 @@ class PandasView:
         parsed = [name for name in (*rule.measured, *bounded) if name in table and self._parse(name) is not None]
         return frozenset([*parsed, *filter(rule.mentions, [positive_column(self.dataset)])])
 
-    def frame(self, rules: Collection[Rule], changes: Collection[str]) -> pd.DataFrame:
-        """Return the table for some rules that need the same changes."""
-        columns = {name: cells.array for name, cells in self.dataset.table.items()}
+    def frame(self, rules: Collection[Rule], changes: Collection[str], names: Collection[str] | None) -> pd.DataFrame:
+        """Return the table for some rules that need the same changes: the columns with these `names`, or else all."""
+        table = self.dataset.table
+        columns = {name: table[name].array for name in table if names is None or name in names}
         columns |= {name: self._type(name) for name in columns if any(rule.mentions(name) for rule in rules)}
-        columns |= {name: self._parse(name) if name in columns else self._positive for name in changes}
+        columns |= {name: self._parse(name) if name in table else self._positive for name in changes}
         return pd.DataFrame(columns, copy=False)
 
     @cached_property

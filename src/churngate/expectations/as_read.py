@@ -1,6 +1,6 @@
 """The table as a drafted expectation sees it: numbers, dates and categories as churngate read them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,25 +16,28 @@ from churngate.model.reading.columns import Column, read_column
 from churngate.model.reading.dates import as_times
 
 
-def as_read_view(dataset: Dataset, rules: Sequence[Rule]) -> pd.DataFrame:
-    """Return the labelled rows with the rules' columns typed, and categories spelt as their value sets spell them."""
+def as_read_view(dataset: Dataset, rules: Sequence[Rule], names: Collection[str] | None = None) -> pd.DataFrame:
+    """Return the labelled rows with the rules' columns typed, and categories spelt as their value sets spell them.
+
+    It has the columns with these `names`, or else all.
+    """
     typed = _model_columns(dataset)
     listed: dict[str, list[Any]] = {name: [] for rule in rules for name in rule.columns}
     for rule in rules:
         if isinstance(values := getattr(rule.expectation, "value_set", None), list):
             listed[rule.columns[0]] += values
     columns: dict[str, Any] = {}
-    for name in dataset.frame:
-        cells, spellings = dataset.frame[name], list(dict.fromkeys(listed.get(name, ())))
+    for name in (name for name in dataset.frame if names is None or name in names):
+        spellings = list(dict.fromkeys(listed.get(name, ())))
         if column := typed.get(normalize_name(name)):
             columns[name] = _as_pandas(column, dataset.rows.values[column], spellings)
         elif name not in listed:
-            columns[name] = cells.array
+            columns[name] = dataset.frame[name].array
         elif name == dataset.contract.id:
-            columns[name] = read_ids(cells).array
+            columns[name] = read_ids(dataset.frame[name]).array
         else:
             column = column_of(name, dataset)
-            columns[name] = _as_pandas(column, read_column(cells, column), spellings)
+            columns[name] = _as_pandas(column, read_column(dataset.frame[name], column), spellings)
     return pd.DataFrame(columns | {positive_column(dataset): dataset.labels}, copy=False)
 
 

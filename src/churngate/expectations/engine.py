@@ -1,6 +1,7 @@
 """Run rules on a frame in Great Expectations."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
@@ -38,14 +39,17 @@ class Outcome:
 
 def run_rules(rules: Sequence[Rule], frame: pd.DataFrame) -> dict[Rule, Outcome]:
     """Return each rule's outcome."""
-    if not rules:
-        return {}
+    with _batch(frame) as batch:
+        return _outcomes(rules, frame, batch)
+
+
+def _outcomes(rules: Sequence[Rule], frame: pd.DataFrame, batch: Any) -> dict[Rule, Outcome]:
     # Results come back in another order, so each expectation carries its place.
     expectations = [
         rule.expectation.copy(update={"meta": {"place": at}, **_date_bounds(rule, frame)})
         for at, rule in enumerate(rules)
     ]
-    batch, outcomes = _batch(frame), {}
+    outcomes = {}
     results = batch.validate(gx.ExpectationSuite("churngate", expectations), result_format="BOOLEAN_ONLY").results
     passed = {result.expectation_config.meta["place"] for result in results if result.success}
     for at, rule in enumerate(rules):
@@ -67,16 +71,18 @@ def _judged(rule: Rule, frame: pd.DataFrame, rows: pd.Index) -> int:
     return int((cells if len(rows) == len(cells) else cells.loc[rows]).count())
 
 
-def _batch(frame: pd.DataFrame) -> Any:
+@contextmanager
+def _batch(frame: pd.DataFrame) -> Iterator[Any]:
     config = DataContextConfig(
         store_backend_defaults=InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
         progress_bars=ProgressBarsConfig(globally=False),
         analytics_enabled=False,
     )
-    source = gx.get_context(project_config=config, mode="ephemeral").data_sources.add_pandas("table")
-    return (
-        source.add_dataframe_asset("rows").add_batch_definition_whole_dataframe("all").get_batch({"dataframe": frame})
-    )
+    sources = gx.get_context(project_config=config, mode="ephemeral").data_sources
+    whole = sources.add_pandas("table").add_dataframe_asset("rows").add_batch_definition_whole_dataframe("all")
+    yield whole.get_batch({"dataframe": frame})
+    # The latest context is a global, and its source would keep the frame and all that was worked out from it.
+    sources.delete("table")
 
 
 def _date_bounds(rule: Rule, frame: pd.DataFrame) -> dict[str, datetime]:

@@ -65,6 +65,12 @@ class Rule:
         kind = self.expectation.expectation_type
         return hasattr(self.expectation, "mostly") and not any(word in kind for word in _ACROSS_ROWS)
 
+    @property
+    def needs_other_columns(self) -> bool:
+        """Whether its outcome may depend on more than its own `columns`."""
+        is_about_header = not self.columns and "row_count" not in self.expectation.expectation_type
+        return bool(self.condition) or is_about_header or self.kwargs.get("column_index") is not None
+
     def for_every_row(self) -> "Rule":
         """Return a rule about rows that no row may break."""
         return replace(self, expectation=self.expectation.copy(update={"mostly": 1.0}))

@@ -41,7 +41,8 @@ class Assessment:
     churn: dict[str, float]
     segments: tuple[Segment, ...]
     bands: dict[str, Any]
-    # Only a retrain has these.
+    # Only a retrain has these. `plain` is what the plain retrain would serve on the `churn_rows`.
+    plain: Predictions | None = None
     backlog: dict[str, float] = field(default_factory=dict)
     profit: dict[str, dict[str, float]] = field(default_factory=dict)
     policy_change: dict[str, float] = field(default_factory=dict)

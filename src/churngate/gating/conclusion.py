@@ -139,7 +139,8 @@ def _effect(dataset: Dataset, splits: Splits, candidate: Candidate, found: Asses
     policy, rows, gate = found.policy, splits.population or splits.gate, found.gate
     new = found.served if rows is found.churn_rows else rows.score(candidate.model)
     is_held = rows.champion and candidate.model is not candidate.baseline
-    plain = rows.score(candidate.baseline) if is_held else None
+    known = found.plain if rows is found.churn_rows else None
+    plain = (known or rows.score(candidate.baseline)) if is_held else None
     is_sample = not splits.population and (policy.ranks_rows or not splits.in_time)
     served = (is_sample and gate.rows.whole) or len(rows)
     effect = decisions_of(policy, rows, new, plain, served=served, on_population=rows is splits.population)

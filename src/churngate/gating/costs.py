@@ -46,7 +46,7 @@ def with_costs(found: Assessment, train: Part, final: Candidate, judged: Candida
             "churn_violation_train": churn_train - max_churn,
             "turnover": rates["turnover"],
         }
-    return replace(found, metrics=metrics)
+    return replace(found, metrics=metrics, plain=plain)
 
 
 def _backlog(part: Part, served: Predictions, policy: Policy) -> dict[str, float]:

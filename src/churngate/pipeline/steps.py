@@ -31,7 +31,7 @@ from churngate.pipeline.treatment import FindOffers, require_treated_column, wit
 from churngate.pipeline.validation import ValidTable
 from churngate.progress import say
 from churngate.tables import TooManyRowsError, describe_source
-from churngate.tables.compact import compact
+from churngate.tables.compact import compact, compact_rows
 from churngate.tables.scan import Scan
 from churngate.training import fits
 from churngate.training.examples import FitSpec
@@ -81,7 +81,7 @@ def read(
         require_treated_column(frame, champion.contract)
     options = settings.select(ColumnOptions), settings, settings.select(Dialect)
     dataset = replace(prepare(frame, *options, champion, challenger), dtypes=pandas_dtypes(source))
-    dataset = with_treatment(dataset, offers)
+    dataset = with_treatment(replace(dataset, rows=compact_rows(dataset.rows)), offers)
     return as_sample(dataset, scan, sampler) if scan and sampler else dataset
 
 

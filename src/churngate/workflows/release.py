@@ -11,9 +11,7 @@ from churngate.gating.conclusion import not_promoted, numbered
 from churngate.gating.verdict import Verdict, to_json_value
 from churngate.pipeline.retrain import Retrain
 from churngate.progress import say
-from churngate.report.exhibits import exhibits, explanation
 from churngate.report.origin import Origin
-from churngate.report.page import page
 from churngate.report.summary import as_markdown
 from churngate.tracking.lineage import lineage_tags, origin_of
 from churngate.tracking.moves import ChampionChangedError, Move, current_user, move_alias, moves_of
@@ -31,6 +29,9 @@ _UNCONFIRMED = (
 
 def log_evidence(result: Retrain, table: str, budget: float, run: Run) -> dict[str, bytes]:
     """Log the metrics, the figures and their tables, and which table and code they come from."""
+    # The figures need Matplotlib, whose memory would otherwise add to that of the fits.
+    from churngate.report.exhibits import exhibits, explanation
+
     run.log_tags(lineage_tags(origin=Origin.of(table, result.dataset)))
     files = exhibits(result.assessment, result.judged, budget)
     explained = explanation(result.dataset, result.splits, result.candidate, result.assessment)
@@ -132,6 +133,8 @@ def report(
 
 
 def _page(verdict: Verdict, files: dict[str, bytes], result: Retrain, settings: Settings, run: Run) -> str:
+    from churngate.report.page import page
+
     logged = run.client.get_run(run.id).data
     links = {"MLflow": run.url, "Prefect": logged.tags["prefect.url"]}
     return page(verdict, files, result.validation, result.dataset, settings, origin_of(logged), links)

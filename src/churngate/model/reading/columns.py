@@ -1,6 +1,6 @@
 """The column contract: which columns a model needs, and a table's rows read by it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol
 
@@ -11,6 +11,7 @@ from ...errors import DataError, listing, nearest, shorten
 from .cells import Categories, Dialect, Flags, Floats, Indices, normalize_name, read_categories, read_verbatim
 from .dates import possible_orders, read_dates, read_durations
 from .numbers import number_hint, read_numbers
+from .selected import Selected
 
 Kind = Literal["number", "category", "date"]
 
@@ -89,25 +90,6 @@ class Given:
         return Given(self.cells.iloc[rows].reset_index(drop=True), self.read[rows])
 
 
-class _Selected(Mapping[Column, Any]):
-    """Columns at some positions. Each is copied out when it is asked for, and not kept."""
-
-    def __init__(self, columns: Mapping[Column, Any], positions: Indices) -> None:
-        self.columns, self.positions = columns, positions
-
-    def __getitem__(self, column: Column) -> Any:
-        return self.columns[column][self.positions]
-
-    def __contains__(self, column: object) -> bool:
-        return column in self.columns
-
-    def __iter__(self) -> Iterator[Column]:
-        return iter(self.columns)
-
-    def __len__(self) -> int:
-        return len(self.columns)
-
-
 @dataclass(frozen=True, repr=False)
 class Rows:
     """Rows read by a contract. The key is the column, so two versions can read one name in two ways.
@@ -146,10 +128,7 @@ class Rows:
 
     def view(self, positions: Indices) -> "Rows":
         """Return the same as `take`, but with no copy of its own, for most of a table's rows."""
-        if isinstance(self.values, _Selected):
-            values = _Selected(self.values.columns, self.values.positions[positions])
-        else:
-            values = _Selected(self.values, positions)
+        values = Selected(self.values, positions)
         return Rows(values, len(positions), self.whole, None if self.counts is None else self.counts[positions])
 
 

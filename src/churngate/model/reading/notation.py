@@ -22,10 +22,11 @@ def is_plain_table(frame: pd.DataFrame, columns: Iterable[Column]) -> bool:
 
     Where they do, a cell that fits both with two values, such as 7.317, is an error.
     """
-    cells = {normalize_name(label): column for label, column in frame.items()}
+    labels = {normalize_name(label): label for label in frame}
     needs_plain, ambiguous = False, None
     for column in columns:
-        if column.dialect.has_notation and (found := cells.get(normalize_name(column.name))) is not None:
+        if column.dialect.has_notation and normalize_name(column.name) in labels:
+            found = frame[labels[normalize_name(column.name)]]
             (values, unfit), (plain, not_plain) = (parse_column(found, c) for c in (column, in_plain_notation(column)))
             if not_plain.any():
                 return False
