@@ -62,12 +62,12 @@ def _by_pandas(rule: Rule, cells: pd.Series) -> tuple[int, Flags]:
     values = cells.to_numpy() if cells.dtype.kind == "f" else None
     present = cells.notna().to_numpy() if values is None else ~np.isnan(values)
     if "value_set" in rule.kwargs:
-        return np.count_nonzero(present), present & ~cells.isin(rule.kwargs["value_set"]).to_numpy()
+        return int(np.count_nonzero(present)), present & ~cells.isin(rule.kwargs["value_set"]).to_numpy()
     if "min_value" not in rule.kwargs:
         return len(cells), ~present
     if values is None:
         return 0, np.zeros(len(cells), dtype=bool)
-    return np.count_nonzero(present), (values < rule.kwargs["min_value"]) | (values > rule.kwargs["max_value"])
+    return int(np.count_nonzero(present)), (values < rule.kwargs["min_value"]) | (values > rule.kwargs["max_value"])
 
 
 def _tally(rule: Rule, cells: pd.DataFrame, judged: int, broken: int, places: Sequence[int] | np.ndarray) -> Tally:
