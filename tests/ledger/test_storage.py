@@ -12,6 +12,7 @@ from churngate.config import Settings
 from churngate.config.outputs import check_output, project_inputs
 from churngate.errors import ChurngateError, SettingsError
 from churngate.ledger import Layout, Ledger, rewriting
+from churngate.ledger.files import File
 from churngate.workflows.erase import erase
 from tests.support.ledger import entries, keys, record
 
@@ -64,6 +65,11 @@ def test_a_servers_small_files_are_merged_and_never_replace_a_tables_entry(ledge
     assert len(ledger.folder.files()) <= 4 and ledger.last_before(keys("a"), 2)["decision"].tolist() == [1]
     for found in (ledger.read(), pd.read_parquet(ledger.place)):
         assert (len(found), found["decision"].sum()) == (14, 1)
+
+
+def test_a_merge_takes_only_the_oldest_files_that_make_a_large_one():
+    files = [File(f"day {day}", day, day + 1, True, "serve", 1_500_000) for day in range(40, 0, -1)]
+    assert [file.start for file in rewriting.files_to_merge(files)] == [1, 2, 3]
 
 
 def test_two_writers_take_turns(ledger):

@@ -121,7 +121,7 @@ def test_beyond_so_many_requests_it_answers_503_and_the_connection_serves_again(
     waiting = [server.hold(), server.send(body_of("second"))]
     server.has_waiting(2, 0, 0)
     refusal = (connection := server.send(body_of("third"))).getresponse()
-    assert (refusal.status, refusal.headers["Retry-After"]) == (503, "1")
+    assert refusal.status == 503 and 1 <= int(refusal.headers["Retry-After"]) <= 5
     assert json.load(refusal)["error_code"] == "SERVICE_UNAVAILABLE"
     connection.request("GET", "/health")
     assert connection.getresponse().status == 200
@@ -173,7 +173,7 @@ def test_an_unread_answer_holds_up_its_lane_only_for_a_time_and_is_not_recorded(
 
 def test_a_long_answer_arrives_whole_and_one_too_long_is_refused(server):
     assert json.load(server.ask(body_of("long", rows=2001)))["predictions"] == [{"name": "x" * 4000}] * 2001
-    refusal = server.ask(body_of("long", rows=40_000))
+    refusal = server.ask(body_of("long", rows=33_000))
     assert (refusal.status, "the answer would be over 128 MB" in json.load(refusal)["message"]) == (413, True)
 
 

@@ -82,9 +82,14 @@ def remove_replaced(folder: Folder, new: File) -> None:
 
 
 def files_to_merge(files: list[File]) -> list[File]:
-    """Return a server's small files, once there are enough of them to slow reading."""
-    small = [file for file in files if file.source == "serve" and file.size < _SMALL_BYTES]
-    return small if len(small) >= _MOST_SMALL_FILES else []
+    """Return a server's oldest small files, once there are enough of them to slow reading.
+
+    They are merged in the server's memory, so no more are taken than make one file that is not small.
+    """
+    small = [file for file in reversed(files) if file.source == "serve" and file.size < _SMALL_BYTES]
+    if len(small) < _MOST_SMALL_FILES:
+        return []
+    return small[: int(np.searchsorted(np.cumsum([file.size for file in small]), _SMALL_BYTES)) + 1]
 
 
 def merge(folder: Folder, files: list[File]) -> None:

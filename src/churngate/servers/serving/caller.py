@@ -29,14 +29,9 @@ class Caller:
         self._hanging_up: asyncio.Future[None] | None = None
 
     async def body(self) -> AsyncIterator[bytes]:
-        """Yield what is left of the request's body, as it arrives."""
+        """Yield the request's body as it arrives."""
         while self._has_more:
-            message = await self._patiently(self._receive())
-            if message["type"] == "http.disconnect":
-                raise CallerGoneError
-            self._has_more = message.get("more_body", False)
-            self._moved(len(piece := message.get("body", b"")))
-            yield piece
+            yield await self._next_piece()
 
     async def waits_for(self, result: asyncio.Future[T | None]) -> T:
         """Return a result, unless the caller hangs up first. None is the result of work that was dropped."""
@@ -68,12 +63,22 @@ class Caller:
         await self._begin(response)
         await self._patiently(self._send(_piece(bytes(response.body), more=True)))
         with suppress(TimeoutError, asyncio.CancelledError):
-            async for _ in self.body():
+            while self._has_more:
+                await self._next_piece()
                 if self._has_more:
                     # Only a few read in each round of the event loop, so that the round stays short for the others.
                     async with turns:
                         await asyncio.sleep(0)
         await self._patiently(self._send(_piece(b"", more=False)))
+
+    async def _next_piece(self) -> bytes:
+        message = await self._patiently(self._receive())
+        if message["type"] == "http.disconnect":
+            raise CallerGoneError
+        piece: bytes = message.get("body", b"")
+        self._has_more = message.get("more_body", False)
+        self._moved(len(piece))
+        return piece
 
     async def _begin(self, response: Response) -> None:
         self._is_answered = True

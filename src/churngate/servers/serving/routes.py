@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 import json
+import random
 import time
 from contextlib import suppress
 from http import HTTPStatus
@@ -27,7 +28,7 @@ from churngate.servers.serving.scored import Scored
 
 VERSION_HEADER = "X-Model-Version"
 _SOON = {"Retry-After": "1"}
-_WARNING_SECONDS = 60
+_LONGEST_RETRY_SECONDS, _WARNING_SECONDS = 5, 60
 _DISCARDED_AT_ONCE = 8
 
 
@@ -104,7 +105,9 @@ class ServedModel:
             return _error(400, error.message, self._loaded())
         except BusyError:
             self._warn_of_overload()
-            return _error(503, "too many requests are waiting; send this one again soon", headers=_SOON)
+            # Callers that are refused together must not all come back together.
+            later = {"Retry-After": str(random.randint(1, _LONGEST_RETRY_SECONDS))}
+            return _error(503, "too many requests are waiting; send this one again soon", headers=later)
         except TimeoutError:
             return _error(408, "the request's body came too slowly", headers={"Connection": "close"})
         # uvicorn cancels what is still under way some seconds into a stop.
