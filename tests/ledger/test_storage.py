@@ -68,7 +68,7 @@ def test_a_servers_small_files_are_merged_and_never_replace_a_tables_entry(ledge
 
 
 def test_a_merge_takes_only_the_oldest_files_that_make_a_large_one():
-    files = [File(f"day {day}", day, day + 1, True, "serve", 1_500_000) for day in range(40, 0, -1)]
+    files = [File(f"day {day}", day, day + 1, True, "serve", 750_000) for day in range(40, 0, -1)]
     assert [file.start for file in rewriting.files_to_merge(files)] == [1, 2, 3]
 
 

@@ -1,4 +1,4 @@
-"""`churngate serve` as a process, on a real registry. The tests share one server, in order; the last stops it."""
+"""`churngate serve` with two workers, on a real registry. The tests share it, in order; the last stops it."""
 
 import json
 import re
@@ -41,6 +41,7 @@ BODY = ROWS.to_csv(index=False)
 def server(shared_home, tmp_path_factory):
     folder = tmp_path_factory.mktemp("serve")
     command = ["churngate", "serve", "--name", NAME, "--port", "0", "--max-request-mb", "1", "--record"]
+    command += ["--workers", "2"]
     environment = {"CHURNGATE_HOME": str(shared_home[0]), "CHURNGATE_SERVE_TOKEN": TOKEN}
     with service(command, environment, folder, folder / "serve.log") as server:
         server.url = server.wait_for(lambda: re.search(r"(http://\S+)/invocations", server.output), "its address")[1]

@@ -1,4 +1,4 @@
-"""`churngate serve --workers 2` as processes, on a real registry."""
+"""Workers that stall, die or lose their parent. `test_serve.py` has their usual work."""
 
 import json
 import os
@@ -12,7 +12,9 @@ import pytest
 
 from churngate.config import Settings
 from churngate.ledger import Ledger
-from tests.servers.processes import PATIENCE, eventually, service, wait_until_gone
+from churngate.servers.process import listen
+from churngate.servers.up import _own_model_server
+from tests.servers.processes import PATIENCE, command_lines, descendants, eventually, service, wait_until_gone
 from tests.servers.truths import easy_promotion
 from tests.support.project import table
 
@@ -97,16 +99,24 @@ def test_each_follows_and_records_health_tells_of_all_and_none_outlives_a_killed
     assert "Traceback" not in server.output
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_a_stop_ends_them_all_quietly(project, number):
+def test_ctrl_c_ends_them_all_quietly(project):
     with serving(project) as server:
         server.wait_for(lambda: server.output.count("recording in") == 2, "both workers")
         family = server.family
         # Ctrl-C reaches every process of the terminal's job.
-        (os.killpg if number == signal.SIGINT else os.kill)(server.process.pid, number)
+        os.killpg(server.process.pid, signal.SIGINT)
         assert server.process.wait(PATIENCE) == 0
-        wait_until_gone(family)
+        assert command_lines(family) == []
     assert server.output.endswith("stopped\n") and "Traceback" not in server.output
+
+
+def test_up_starts_as_many_and_stops_them(project):
+    settings = Settings(name=project.name, workers=2)
+    with _own_model_server(listen(0), [settings], settings) as server:
+        lines = [f"worker {number}: warning: {project.name} waits for a champion" for number in (1, 2)]
+        eventually(lambda: all(line in server.log.read_text() for line in lines), lines)
+        family = descendants(server.process.pid)
+    assert command_lines(family) == []
 
 
 def test_workers_that_cannot_start_end_the_server_with_their_error(project):

@@ -16,7 +16,7 @@ from churngate.model.reading.cells import Flags, Indices
 
 # What makes two entries the same, and what says which of them stands.
 IDENTITY, STAMPED = ["key", "time"], ["key", "time", "source", "recorded"]
-_SMALL_BYTES, _MOST_SMALL_FILES = 4_000_000, 32
+_SMALL_BYTES, _MOST_SMALL_FILES = 2_000_000, 32
 
 
 def standing_last(entries: pd.DataFrame) -> Indices:

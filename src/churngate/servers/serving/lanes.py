@@ -57,6 +57,11 @@ class Place:
         """Whether it is in the first lane."""
         return self._lane is self._lanes[0]
 
+    @property
+    def is_large(self) -> bool:
+        """Whether it is in the last lane."""
+        return self._lane is self._lanes[-1]
+
     def reserve(self, size: int, *, has_reasons: bool) -> None:
         """Take room for a body in its lane, in place of any taken before. Reasons are slow, so go a lane further."""
         at = next(at for at, lane in enumerate(self._lanes) if size <= lane.largest)

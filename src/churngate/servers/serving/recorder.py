@@ -15,6 +15,7 @@ from churngate.errors import ChurngateError, DataError, cause_of, pluralize, sho
 from churngate.ledger import Layout, Ledger
 from churngate.ledger.control import ControlGroup
 from churngate.ledger.stamps import Stamper, id_name_of
+from churngate.pipeline.memory import release_freed_memory
 from churngate.progress import say, warn
 from churngate.servers.serving.board import Board, Status
 from churngate.servers.serving.follower import Loaded
@@ -110,10 +111,11 @@ class Recorder:
         if not (self._requests or self._batches):
             return
         self._status.writing_since, problem = time.monotonic(), None
-        taken = [self._requests.popleft() for _ in range(len(self._requests))]
+        taken = (self._requests.popleft() for _ in range(len(self._requests)))
         for _, alike in groupby(taken, lambda one: (one.loaded.version.number, list(one.rows.values))):
             problem = self._batch(list(alike)) or problem
         problem = self._append() or problem
+        release_freed_memory()
         self._was_refused = bool(self._batches)
         if self._was_full:
             problem = f"loses rows, since {self._most_bytes / 1e6:g} MB of them wait already" + (

@@ -18,6 +18,7 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.types import Lifespan, Receive, Scope, Send
 
 from churngate.errors import DataError, cause_of
+from churngate.pipeline.memory import release_freed_memory
 from churngate.progress import warn
 from churngate.servers.serving.answers import CSV, JSON, AnswerTooLargeError, answer, count_of_reasons
 from churngate.servers.serving.caller import Caller, CallerGoneError
@@ -146,6 +147,9 @@ class ServedModel:
         except Exception as error:
             warn(f"version {loaded.version.number} of {self.follower.name} failed on a request: {cause_of(error)}")
             return _error(500, "the model failed on these rows; the server's log has the cause", loaded), None
+        finally:
+            if place.is_large:
+                release_freed_memory()
         place.hold_answer(len(made.content) + (made.scored.size if made.scored else 0))
         return Response(memoryview(made.content), 200, {VERSION_HEADER: str(loaded.version.number)}, JSON), made.scored
 

@@ -7,6 +7,7 @@ import resource
 import signal
 import socket
 import sys
+from multiprocessing import resource_tracker
 from tempfile import TemporaryDirectory
 
 import uvicorn
@@ -25,7 +26,7 @@ _LAST_REQUESTS_SECONDS = 10
 # Longer than a proxy or a client usually keeps an idle connection, so that none is closed as a request sets out on it.
 _KEEP_ALIVE_SECONDS = 75
 # A worker that is silent for so long is replaced. One that starts on a busy machine can be slow to speak.
-_SILENT_SECONDS = 60
+_SILENT_SECONDS = 20
 # Each connection is an open file, and the usual limit is 1,024 or fewer.
 _OPEN_FILES = 10_000
 _RECEIVE_BYTES = 65_536
@@ -84,6 +85,8 @@ def _supervise(config: uvicorn.Config, listener: socket.socket) -> None:
         # A new interpreter would import a user's `random.py` from the current folder.
         os.environ.update(TMPDIR=scratch, PYTHONSAFEPATH="1")
         supervisor.run()
+    # `multiprocessing` starts this process beside the workers. It would outlive the server by a moment.
+    resource_tracker._resource_tracker._stop()  # type: ignore[attr-defined]
     if any(process.exitcode == STARTUP_FAILURE for process in supervisor.processes):
         raise ChurngateError("a worker of the model server could not start", "its own error is above")
 

@@ -22,8 +22,8 @@ from churngate.progress import log, warn
 from churngate.servers.serving.board import Board
 
 _FIRST_LOAD_SECONDS = 20
-# After each call to the system, the event loop waits this long for Python's lock while a thread scores. At the usual
-# 5 ms, a round of a few hundred connections takes seconds.
+# After each call to the system, the event loop may wait this long for Python's lock while a thread scores.
+# The usual 5 ms would add up over hundreds of connections.
 _SWITCH_SECONDS = 0.0002
 
 
