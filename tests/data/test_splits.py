@@ -5,7 +5,7 @@ import pytest
 from benchmarks.generated import few_distinct_rows
 from churngate.data.splitting.keys import fingerprint, keys_of_ids, keys_of_rows, row_keys
 from churngate.data.splitting.splits import divide, is_gate_key
-from churngate.data.splitting.timeline import period_starts, split_by_time
+from churngate.data.splitting.timeline import boundary_in_time, period_starts
 from churngate.errors import DataError
 from churngate.model.reading.columns import Column, read_rows
 from tests.support.pipeline import dataset, retrain
@@ -69,6 +69,10 @@ def test_a_new_column_moves_no_row_and_a_lost_one_is_said_to():
     narrower = wider.drop(columns="region").assign(old=0.5)
     notes = retrain(narrower, champion, target="left", model="linear", champion_scores="old").verdict.notes
     assert any("Rows have moved between splits" in note for note in notes)
+
+
+def split_by_time(times, draws, cutoff=None, delay=0.0):
+    return boundary_in_time(times, draws, cutoff, delay).divide(times, draws)
 
 
 @pytest.mark.parametrize("moments", [2, 3, 12, 500])

@@ -16,7 +16,7 @@ import xlsxwriter
 
 from churngate.config import Reading
 from churngate.errors import DataError, SettingsError
-from churngate.tables import parquet_parts, read_batches, read_part, read_table
+from churngate.tables import parquet_parts, read_batches, read_table
 from churngate.tables import text as text_files
 
 BIG = 9_223_372_036_854_775_807
@@ -96,7 +96,6 @@ def test_a_partitioned_folder_is_its_parts_in_order(tmp_path):
     assert table.frame.index.tolist() == [1, 2, 3, 4]
     assert "more.csv" in table.notes[0]
     assert parquet_parts(tmp_path) == [tmp_path / name for name in parts]
-    assert values(read_part(tmp_path, tmp_path / parts[0]).frame) == {"id": [BIG], "zip": ["007"]}
     pq.write_table(pa.table({"other": [1]}), tmp_path / "zip=007/part-11.parquet")
     with pytest.raises(DataError, match=r"part-11.* differ in their columns"):
         read(tmp_path)

@@ -25,7 +25,7 @@ _SETTINGS: dict[str, tuple[str | type[Group], ...]] = {
     "run": ("name", "record", "ledger", *_RETRAINING, ReleaseSettings),
     "backtest": ("name", "max_changes", "cooldown", "record", *_RETRAINING),
     "gate": (*_COMPARING, "categorical", "max_rows"),
-    "predict": ("name", "id", "reasons", "scheduler", LedgerSettings, Reading),
+    "predict": ("name", "id", "reasons", "scheduler", "max_rows", LedgerSettings, Reading),
     "flips": ("name", "id", "ledger", "max_rows", Reading),
     "erase": ("name", "ledger"),
     "history": ("name",),

@@ -1,5 +1,6 @@
 """Run rules on a frame in Great Expectations."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,6 +17,9 @@ from great_expectations.data_context.types.base import (
 from great_expectations.execution_engine import PandasExecutionEngine
 
 from churngate.expectations.rule import Rule
+
+# Great Expectations keeps its current context in a global, and a Dask worker checks batches in several threads.
+_ONE_AT_A_TIME = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ class Outcome:
 
 def run_rules(rules: Sequence[Rule], frame: pd.DataFrame) -> dict[Rule, Outcome]:
     """Return each rule's outcome."""
-    with _batch(frame) as batch:
+    with _ONE_AT_A_TIME, _batch(frame) as batch:
         return _outcomes(rules, frame, batch)
 
 

@@ -67,16 +67,20 @@ def retrain_verdict(
     )
 
 
-def with_sample(verdict: Verdict, dataset: Dataset, splits: Splits, quarter: float | None) -> Verdict:
+def with_sample(verdict: Verdict, dataset: Dataset, taught: int, quarter: float | None) -> Verdict:
     """Say how many rows of a sampled table taught. With a `quarter` of them the Brier score is higher by that share.
 
     The excess error of a fit falls at least as the square root of its rows. So all the rows that could still be added
     gain no more than the last fourfold did.
     """
-    taught, rows = 0 if quarter is None else len(splits.refit or splits.train), dataset.labelled_rows
+    rows = dataset.labelled_rows
     note = f"the checks on outcomes saw a sample of the table's {rows:,} labelled rows"
-    if quarter is not None:
-        note = f"{taught:,} of the table's {rows:,} labelled rows taught the model. With a quarter as many, "
+    if taught:
+        note = f"{taught:,} of the table's {rows:,} labelled rows taught the model"
+    if taught > len(dataset.labels) and quarter is None:
+        note += ", on the cluster: all but those that are kept apart to calibrate it or to judge it"
+    elif quarter is not None:
+        note += ". With a quarter as many, "
         if quarter < _WORTH_MORE_ROWS:
             note += f"its Brier score changes by {quarter:+.2%}, so more rows would add little"
         else:

@@ -17,11 +17,13 @@ from churngate.gating.conclusion import retrain_verdict, with_advice, with_sampl
 from churngate.gating.verdict import Verdict
 from churngate.model.scoring import Model
 from churngate.pipeline import judging, steps, tuning
+from churngate.pipeline.cluster.whole_fit import WholeFit
 from churngate.pipeline.models import Models, load_models
 from churngate.pipeline.reading import TableSource
 from churngate.pipeline.remedies import Fitted, remedy
 from churngate.pipeline.runtime import Runtime
 from churngate.pipeline.validation import ValidTable, validate
+from churngate.progress import warn
 from churngate.tables import Table
 from churngate.training.stability.challenger import Candidate
 from churngate.training.tuning.outcome import Search
@@ -89,6 +91,10 @@ def retrain(
     dataset = step(steps.read)(source, settings, champion, models.challenger, runtime.offers(settings), scan)
     models = models.monotone(dataset.contract.monotone)
     table = step(validate)(dataset, settings, champion, runtime)
+    table, whole = _with_whole_fit(table, models, settings, runtime)
+    if whole:
+        # The same settings give another model on a cluster.
+        models = replace(models, digest=f"{models.digest}-whole")
     table = replace(table, digest=table.digest + models.digest)
     table, splits = step(steps.split)(
         table, settings, champion, settings.population if population is None else population
@@ -111,20 +117,20 @@ def retrain(
         elif models.challenger:
             baseline = step(steps.calibrate_challenger)(table, splits.train, models.specs[0])
         else:
-            trained = step(steps.train_baseline)(table, splits, models.specs, settings, submit)
+            trained = step(steps.train_baseline)(table, splits, models.specs, settings, submit, whole)
             settings, searches = tuning.with_winners(settings, trained.searches), list(trained.searches)
             baseline, half_life = step(steps.calibrate)(trained, table, splits.train), trained.half_life
-        quarter = step(steps.try_fewer_rows)(baseline, submit) if dataset.whole else None
+        quarter = step(steps.try_fewer_rows)(baseline, submit, whole) if dataset.whole else None
         candidate = judged = step(steps.train_challenger)(table, splits, baseline, settings, submit)
         if splits.refit:
-            candidate = step(steps.refit)(table, splits, baseline, judged, half_life, settings, submit)
+            candidate = step(steps.refit)(table, splits, baseline, judged, half_life, settings, submit, whole)
     release = step(judging.log_model)(table, splits, candidate, judged, settings, runtime)
     assessment = step(judging.gate)(table, splits, candidate, judged, settings, champion, runtime)
     number = champion.number if champion else None
     verdict = retrain_verdict(table.dataset, splits, candidate, assessment, settings, number, half_life)
     verdict = replace(verdict, tuning=tuple(tuning.outcomes(settings, searches, candidate.model.scorer)))
     if dataset.whole:
-        verdict = with_sample(verdict, table.dataset, splits, quarter)
+        verdict = with_sample(verdict, table.dataset, candidate.taught, quarter)
     plain = TrainedModel(table.dataset, candidate.baseline.scorer, assessment.gate, assessment.metrics["baseline"])
     warn_or_stop(in_model := detect_until_critical(settings, plain))
     verdict = replace(verdict, warnings=warnings_among([*in_model, *table.validation.findings]))
@@ -134,6 +140,22 @@ def retrain(
     verdict = with_advice(verdict, changes, table.dataset, splits, settings.max_churn)
     evidence = assessment, table.dataset, splits, table.validation, settings, searches
     return Retrain(verdict, release, candidate, judged, *evidence, _WHY_WAITING.get(found))
+
+
+def _with_whole_fit(
+    table: ValidTable, models: Models, settings: Settings, runtime: Runtime
+) -> tuple[ValidTable, WholeFit | None]:
+    """Return what fits XGBoost to every row, where the table was sampled and there is a cluster; or note why not."""
+    dataset = table.dataset
+    if not (runtime.cluster and dataset.whole and any(spec.kind == WholeFit.kind for spec in models.specs)):
+        return table, None
+    if dataset.contract.id and runtime.has_offers(settings):
+        note = (
+            "XGBoost learns from the sample alone, since the ledger's offers can be matched only to rows that are held"
+        )
+        warn(note)
+        return replace(table, dataset=replace(dataset, notes=(note, *dataset.notes))), None
+    return table, WholeFit(runtime.cluster, dataset, table.keys)
 
 
 def _novelty(table: ValidTable, champion: Release, models: Models, runtime: Runtime) -> Novelty:

@@ -16,9 +16,13 @@ from churngate.model import store
 from churngate.model.packed import Packed
 from churngate.model.reading.cells import Floats
 from churngate.model.scoring import Model
+from churngate.pipeline.cluster.connection import Cluster
+from churngate.pipeline.cluster.fits import fits_on
+from churngate.pipeline.cluster.scan import ClusterScan
 from churngate.pipeline.reading import batches_of
 from churngate.pipeline.sources import open_local
 from churngate.pipeline.treatment import FindOffers
+from churngate.tables.parts import ParquetTable
 from churngate.tables.scan import Scan
 from churngate.training.fits import SubmitFit, submit_locally
 
@@ -32,9 +36,10 @@ class Runtime:
     # Whether to try other budgets for the advice on a challenger that is held back, which takes several more gates.
     tries_remedies = True
 
-    def __init__(self, objects: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, objects: Mapping[str, Any] | None = None, cluster: Cluster | None = None) -> None:
         # Models that were given as Python objects, under the names that the settings have for them.
         self.objects = objects or {}
+        self.cluster = cluster
 
     @property
     def is_unattended(self) -> bool:
@@ -53,8 +58,14 @@ class Runtime:
         """Return what looks up who was treated in the ledger, where there may be one."""
         return None
 
+    def has_offers(self, settings: Settings) -> bool:
+        """Tell whether the ledger records any offer."""
+        return False
+
     def scan(self, source: str | pd.DataFrame, settings: Settings, champion: Release | None) -> Scan:
-        """Return a way to go through a table that is too large to hold."""
+        """Return a way to go through a table that is too large to hold. Any cluster reads a Parquet table itself."""
+        if self.cluster and (table := ParquetTable.at(source)) and table.is_larger_than(settings.most_rows):
+            return ClusterScan(self.cluster, table)
         return Scan(partial(batches_of, source, settings, champion, [settings.target]))
 
     def step(self, function: Callable[P, R]) -> Callable[P, R]:
@@ -63,7 +74,7 @@ class Runtime:
 
     def fits(self) -> AbstractContextManager[SubmitFit]:
         """Open the place where fits run."""
-        return nullcontext(submit_locally)
+        return nullcontext(fits_on(self.cluster) if self.cluster else submit_locally)
 
     def users_suite(self, settings: Settings) -> Suite | None:
         """Return the suite that the user keeps, if there is one."""

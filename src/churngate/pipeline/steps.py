@@ -19,9 +19,10 @@ from churngate.gating.budget import GateBudget, has_budget_with_labels
 from churngate.gating.segments import segments_of
 from churngate.model.packed import Packed
 from churngate.model.probabilities import Scorer
-from churngate.model.reading.cells import Dialect
+from churngate.model.reading.cells import Dialect, Floats
 from churngate.model.scoring import Model
 from churngate.pipeline import tuning
+from churngate.pipeline.cluster.whole_fit import WholeFit
 from churngate.pipeline.memory import release_freed_memory
 from churngate.pipeline.population import named_population, with_waiting_rows
 from churngate.pipeline.reading import TableSource, pandas_dtypes, read_frame
@@ -66,7 +67,9 @@ def read(
     """Read the table, give each column its kind, and find who was treated. A large one is sampled by its `scan`."""
     names, sampler = [settings.require("target")], None
     try:
-        if scan:
+        if scan and scan.header is not None:
+            frame, sampler = draw_sample(scan, scan.header, settings, champion)
+        elif scan:
             frame = read_frame(source, settings, champion, names, settings.most_rows)
         else:
             frame = read_whole(source, settings, champion, names)
@@ -134,7 +137,12 @@ def _ids_of(table: ValidTable) -> float:
 
 
 def train_baseline(
-    table: ValidTable, splits: Splits, specs: Sequence[FitSpec], settings: Settings, submit: SubmitFit
+    table: ValidTable,
+    splits: Splits,
+    specs: Sequence[FitSpec],
+    settings: Settings,
+    submit: SubmitFit,
+    whole: WholeFit | None = None,
 ) -> Trained:
     """Fit the plain retrain of each kind, after tuning it if that is asked for."""
     features, train = table.dataset.features, splits.train
@@ -142,18 +150,40 @@ def train_baseline(
     half_life = choose_half_life(specs[0], train, len(splits.gate), features, submit, table.dataset.label_delay)
     # The half-life is chosen on the first kind, and is used only if every kind can take weights.
     half_life = half_life if all(map(takes_weights, specs)) else None
-    encoded = [fits.encode(spec, train, features, age_weights(train.times, half_life)) for spec in specs]
+    by_age = age_weights(train.times, half_life)
+    encoded = [fits.encode(spec, train, features, by_age) for spec in specs]
     searches = []
     if settings.tune:
         searches = [tuning.tune(data, table.dataset, splits, half_life, settings, submit) for data in encoded]
         settings = tuning.with_winners(settings, searches)
         encoded = [replace(data, spec=tuning.as_set(data.spec, settings)) for data in encoded]
     release_freed_memory()
-    pending = [submit(data, None) for data in encoded]
-    trained = Trained([(data, result()) for data, result in zip(encoded, pending, strict=True)], half_life, searches)
+    trained = Trained(_fitted(encoded, splits, train, by_age, submit, whole), half_life, searches)
     ageing = f"; a row's weight halves with every {half_life:,} newer ones" if half_life else ""
     say(f"trained the baseline on {len(features)} columns: {', '.join(spec.kind for spec in specs)}{ageing}")
     return trained
+
+
+def _fitted(
+    encoded: Sequence[TrainingData],
+    splits: Splits,
+    rows: Part,
+    by_age: Floats | None,
+    submit: SubmitFit,
+    whole: WholeFit | None,
+) -> list[tuple[TrainingData, Fit]]:
+    """Fit each kind to the encoded rows, or where it can to all the table's rows that are like them."""
+    if whole and any(map(whole.takes, encoded)):
+        # One fit can hold out only one fold, and kinds must be compared on the same rows.
+        encoded = [replace(data, held_out=data.held_out[:1]) for data in encoded]
+        boundary = None if rows is splits.refit else splits.boundary
+        # One after another, since XGBoost needs all the workers at once.
+        return [
+            (data, whole.fit(data, rows, boundary, by_age) if whole.takes(data) else submit(data, None)())
+            for data in encoded
+        ]
+    pending = [submit(data, None) for data in encoded]
+    return [(data, result()) for data, result in zip(encoded, pending, strict=True)]
 
 
 def calibrate(trained: Trained, table: ValidTable, train: Part) -> Baseline:
@@ -162,12 +192,14 @@ def calibrate(trained: Trained, table: ValidTable, train: Part) -> Baseline:
     say(
         f"calibrated {'the best, ' + fit.scorer.kind if len(trained.fits) > 1 else 'it'}: {fit.scorer.calibration.kind}"
     )
-    return replace(_as_baseline(table, train, data, fit.scorer), fit=fit)
+    return _as_baseline(table, train, fit.scorer, data, fit)
 
 
-def try_fewer_rows(baseline: Baseline, submit: SubmitFit) -> float | None:
-    """Return what the baseline would lose with a quarter of its rows, which shows whether more would help."""
-    return loss_with_a_quarter(baseline.data, baseline.fit, submit) if baseline.data and baseline.fit else None
+def try_fewer_rows(baseline: Baseline, submit: SubmitFit, whole: WholeFit | None) -> float | None:
+    """Return what the baseline would lose with a quarter of its rows, where the table has more to give it."""
+    if not (baseline.data and baseline.fit) or (whole and whole.takes(baseline.data)):
+        return None
+    return loss_with_a_quarter(baseline.data, baseline.fit, submit)
 
 
 def calibrate_challenger(table: ValidTable, train: Part, spec: FitSpec) -> Baseline:
@@ -177,7 +209,7 @@ def calibrate_challenger(table: ValidTable, train: Part, spec: FitSpec) -> Basel
     refuse_shared_scores(dataset.challenger, dataset.champion.scorers if dataset.champion else ())
     scorer = fits.calibrate_foreign(spec, dataset.challenger, train)
     say(f"calibrated the model that was given, on {len(train):,} rows: {scorer.calibration.kind}")
-    return _as_baseline(table, train, None, scorer)
+    return _as_baseline(table, train, scorer)
 
 
 def reuse_champion(table: ValidTable, train: Part) -> Baseline:
@@ -211,14 +243,17 @@ def refit(
     half_life: int | None,
     settings: Settings,
     submit: SubmitFit,
+    whole: WholeFit | None = None,
 ) -> Candidate:
     """Fit the rehearsal's recipe again, on every row."""
     rows = splits.refit
     assert rows is not None and baseline.data is not None
-    data = fits.encode(baseline.data.spec, rows, table.dataset.features, age_weights(rows.times, half_life))
-    fit = fits.calibrate(data, submit(data, None)())
-    final = replace(_as_baseline(table, rows, data, fit.scorer), fit=fit)
-    say(f"fitted it again on all {len(rows):,} rows")
+    by_age = age_weights(rows.times, half_life)
+    data = fits.encode(baseline.data.spec, rows, table.dataset.features, by_age)
+    data, fit = _fitted([data], splits, rows, by_age, submit, whole)[0]
+    fit = fits.calibrate(data, fit)
+    final = _as_baseline(table, rows, fit.scorer, data, fit)
+    say(f"fitted it again on all {max(len(rows), fit.taught):,} rows")
     return train_challenger(table, splits, final, settings, submit, floor_from(rehearsal, settings))
 
 
@@ -227,7 +262,11 @@ def floor_from(rehearsal: Candidate, settings: Settings) -> float:
     return rehearsal.chosen.strength if rehearsal.chosen and has_budget_with_labels(settings) else 0.0
 
 
-def _as_baseline(table: ValidTable, train: Part, data: TrainingData | None, scorer: Scorer) -> Baseline:
+def _as_baseline(
+    table: ValidTable, train: Part, scorer: Scorer, data: TrainingData | None = None, fit: Fit | None = None
+) -> Baseline:
     dataset = table.dataset
     provenance = provenance_of(dataset, table.keys, train, scorer.columns)
-    return Baseline(Model.of(scorer, dataset.policy, dataset.contract, provenance), train, data)
+    if fit and fit.until is not None:
+        provenance = replace(provenance, until=max(fit.until, provenance.until or fit.until))
+    return Baseline(Model.of(scorer, dataset.policy, dataset.contract, provenance), train, data, fit)

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -16,12 +16,11 @@ from churngate.errors import DataError, cause_of, listing
 from churngate.model.reading.cells import normalize_name
 from churngate.model.reading.typed import mark_typed
 from churngate.model.tabular import limits
-from churngate.model.tabular.names import column_names, without_empty_unnamed
-from churngate.tables.parquet_batches import bounded_batches, open_parquet
-from churngate.tables.sources import PARQUET_SUFFIXES, Table, row_numbers
-from churngate.tables.stores import unchanged
-from churngate.tables.unused import InUse, to_read, without_unused
-from churngate.tables.values import concat_batches, is_kept, typed_frame, with_cells_checked
+from churngate.model.tabular.names import column_names
+from churngate.tables.parquet_batches import batches_within, open_parquet
+from churngate.tables.sources import PARQUET_SUFFIXES, row_numbers
+from churngate.tables.unused import InUse, to_read
+from churngate.tables.values import is_kept, typed_frame, with_cells_checked
 
 # The files by which each format that keeps a table's history is known.
 _TABLE_FORMATS = {
@@ -76,70 +75,74 @@ def _is_parquet(path: Path) -> bool:
         return file.read(4) == b"PAR1"
 
 
-def read_part(folder: str | Path, part: str | Path, in_use: InUse | None = None) -> Table:
-    """Return one file's rows, numbered from 1, with the partition columns that its path gives."""
-    with unchanged(str(part)):
-        frames = _frames(Path(folder), Path(part), 1, partial(to_read, in_use=in_use))
-        return Table(without_empty_unnamed(concat_batches([without_unused(frame, in_use) for frame in frames])))
+def left_out(path: Path, parts: Sequence[Path]) -> list[str]:
+    """Return a note on any files of a folder that are not among its parts."""
+    others = sorted(str(other.relative_to(path)) for other in set(_visible_files(path)) - set(parts))
+    return [f"left out files that are not Parquet: {listing(others, 3)}"] if others else []
 
 
 def read_parquet(path: Path, notes: list[str], in_use: InUse | None) -> Iterator[pd.DataFrame]:
     """Yield the rows of a file or a folder. A column that need not be read comes as blanks."""
-    parts = parquet_parts(path)
-    if others := sorted(str(other.relative_to(path)) for other in set(_visible_files(path)) - set(parts)):
-        notes.append(f"left out files that are not Parquet: {listing(others, 3)}")
-    names: list[str] = []
-    rows = 0
-
-    def choose(own: Sequence[str]) -> set[str]:
-        # The first file sets the order of the columns.
-        return to_read(names or own, in_use)
-
+    parts, header, rows = parquet_parts(path), list[str](), 0
+    notes += left_out(path, parts)
     for part in parts:
-        for frame in (frame for frame in _frames(path, part, rows + 1, choose) if not frame.empty):
-            names = names or list(frame)
-            if odd := sorted(set(names) ^ set(frame)):
+        for frame in file_frames(path, part, rows + 1, header, in_use):
+            header, rows = list(frame), rows + len(frame)
+            yield frame
+
+
+def file_frames(
+    folder: Path, part: Path, first: int, header: Sequence[str], in_use: InUse | None, span: range | None = None
+) -> Iterator[pd.DataFrame]:
+    """Yield a file's rows, or a `span` of them. Its rows are numbered from `first`; any `header` is the table's."""
+    with reading_parquet(part):
+        for frame in _frames(folder, part, first, lambda own: to_read(header or own, in_use), span):
+            if odd := header and sorted(set(header) ^ set(frame)):
                 message = f"{part} and the files before it differ in their columns: {listing(odd)}"
                 raise DataError(message, "give every file in the folder the same columns")
-            rows += len(frame)
-            yield frame[names]
+            yield frame[list(header or frame)]
 
 
-def _frames(
-    folder: Path, part: Path, first: int, choose: Callable[[Sequence[str]], set[str]]
-) -> Iterator[pd.DataFrame]:
-    """Yield a file's batches, at least one. Arrow's datasets would read the partition zip=007 as the number 7."""
-    pairs = (map(unquote, name.split("=", 1)) for name in part.relative_to(folder).parts[:-1] if "=" in name)
-    partitions = {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
+@contextmanager
+def reading_parquet(path: Path) -> Iterator[None]:
+    """Name a file in any error from reading it."""
     try:
-        with open_parquet(part) as file:
-            schema, total, rows = file.schema_arrow, file.metadata.num_rows, 0
-            fields = [name for name in schema.names if not re.fullmatch(r"__index_level_\d+__", name)]
-            ids = _range_index(schema, total)
-            stored = set(map(normalize_name, [*ids, *schema.names]))
-            partitions = {key: value for key, value in partitions.items() if normalize_name(key) not in stored}
-            names = column_names([*ids, *fields, *partitions])
-            name_of, wanted = dict(zip(fields, names[len(ids) :], strict=False)), choose(names)
-            empty = schema.empty_table().select([field for field in fields if name_of[field] in wanted])
-            read, dtypes = empty.column_names, _as_pandas(empty, range(empty.num_columns)).dtypes
-            changed = [at for at, dtype in enumerate(dtypes) if not is_kept(dtype)]
-            for batch in bounded_batches(part, file, read, limits.batch_rows(len(schema))) if total else [empty]:
-                count, cells_of = len(batch), dict(zip(read, batch.columns, strict=True))
-                blank = pd.Series(np.full(count, np.nan, np.float32))
-                columns = [values[rows : rows + count] for values in ids.values()]
-                columns += [cells_of.get(field, blank) for field in fields]
-                columns += [pa.repeat(pa.scalar(value, pa.string()), count) for value in partitions.values()]
-                originals = {
-                    name_of[read[at]]: cells
-                    for at, (_, cells) in zip(changed, _as_pandas(batch, changed).items(), strict=True)
-                }
-                frame = typed_frame(names, columns, row_numbers(first + rows, count))
-                yield mark_typed(with_cells_checked(frame), originals)
-                rows += count
+        yield
     except MemoryError:
         raise
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
-        raise DataError(f"{part} cannot be read as Parquet: {cause_of(error)}", "copy or export it again") from None
+        raise DataError(f"{path} cannot be read as Parquet: {cause_of(error)}", "copy or export it again") from None
+
+
+def _frames(
+    folder: Path, part: Path, first: int, choose: Callable[[Sequence[str]], set[str]], span: range | None
+) -> Iterator[pd.DataFrame]:
+    """Yield a file's batches. Arrow's datasets would read the partition zip=007 as the number 7."""
+    pairs = (map(unquote, name.split("=", 1)) for name in part.relative_to(folder).parts[:-1] if "=" in name)
+    partitions = {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
+    with open_parquet(part) as file:
+        schema, total = file.schema_arrow, file.metadata.num_rows
+        fields = [name for name in schema.names if not re.fullmatch(r"__index_level_\d+__", name)]
+        ids = _range_index(schema, total)
+        stored = set(map(normalize_name, [*ids, *schema.names]))
+        partitions = {key: value for key, value in partitions.items() if normalize_name(key) not in stored}
+        names = column_names([*ids, *fields, *partitions])
+        name_of, wanted = dict(zip(fields, names[len(ids) :], strict=False)), choose(names)
+        empty = schema.empty_table().select([field for field in fields if name_of[field] in wanted])
+        read, dtypes = empty.column_names, _as_pandas(empty, range(empty.num_columns)).dtypes
+        changed = [at for at, dtype in enumerate(dtypes) if not is_kept(dtype)]
+        for rows, batch in batches_within(span or range(total), part, file, read, limits.batch_rows(len(schema))):
+            count, cells_of = len(batch), dict(zip(read, batch.columns, strict=True))
+            blank = pd.Series(np.full(count, np.nan, np.float32))
+            columns = [values[rows : rows + count] for values in ids.values()]
+            columns += [cells_of.get(field, blank) for field in fields]
+            columns += [pa.repeat(pa.scalar(value, pa.string()), count) for value in partitions.values()]
+            originals = {
+                name_of[read[at]]: cells
+                for at, (_, cells) in zip(changed, _as_pandas(batch, changed).items(), strict=True)
+            }
+            frame = typed_frame(names, columns, row_numbers(first + rows, count))
+            yield mark_typed(with_cells_checked(frame), originals)
 
 
 def _as_pandas(batch: Any, changed: Sequence[int]) -> pd.DataFrame:

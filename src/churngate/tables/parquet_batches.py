@@ -1,6 +1,7 @@
 """A Parquet file's rows in batches of a bounded size. A few bytes of a file can stand for gigabytes of text."""
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +21,28 @@ def open_parquet(part: Path, **options: Any) -> pq.ParquetFile:
     return pq.ParquetFile(part, pre_buffer=False, buffer_size=2**16, coerce_int96_timestamp_unit="us", **options)
 
 
-def bounded_batches(part: Path, file: pq.ParquetFile, columns: Sequence[str], rows: int) -> Iterator[pa.Table]:
+def batches_within(
+    span: range, part: Path, file: pq.ParquetFile, columns: Sequence[str], rows: int
+) -> Iterator[tuple[int, pa.Table]]:
+    """Yield the batches of a span of a file's rows, each with the place of its first. None is empty."""
+    starts = list(accumulate((file.metadata.row_group(at).num_rows for at in range(file.num_row_groups)), initial=0))
+    groups = [at for at, (start, end) in enumerate(pairwise(starts)) if max(start, span.start) < min(end, span.stop)]
+    if not groups:
+        return
+    # A row group can be decoded only from its start.
+    at = starts[groups[0]]
+    for batch in _bounded_batches(part, file, groups, columns, rows):
+        start, end = max(at, span.start), min(at + len(batch), span.stop)
+        if start < end:
+            yield start, batch.slice(start - at, end - start)
+        if (at := at + len(batch)) >= span.stop:
+            return
+
+
+def _bounded_batches(
+    part: Path, file: pq.ParquetFile, groups: Sequence[int], columns: Sequence[str], rows: int
+) -> Iterator[pa.Table]:
     """Yield some columns, at most so many rows at a time, and fewer where they hold much text."""
-    groups = [group for group in range(file.num_row_groups) if file.metadata.row_group(group).num_rows]
     texts = [field.name for field in map(file.schema_arrow.field, columns) if not pa.types.is_primitive(field.type)]
     step, safe = rows, min(_safe_rows(part, file, groups, texts), default=rows)
     while step > max(safe, 1):

@@ -13,7 +13,12 @@ T = TypeVar("T")
 
 
 class Scan:
-    """Reads the `batches` anew for each pass. `rows` is their number, once a pass has ended."""
+    """Reads the `batches` anew for each pass. `rows` is their number, once a pass has ended.
+
+    It has a `header` where the table is known to be large, so that nobody need try to hold it.
+    """
+
+    header: list[str] | None = None
 
     def __init__(self, batches: Callable[[], Iterator[Table]]) -> None:
         self._batches, self.notes = batches, list[str]()

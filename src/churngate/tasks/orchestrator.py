@@ -7,7 +7,7 @@ from prefect import task
 from prefect.artifacts import create_link_artifact, create_markdown_artifact, create_table_artifact
 from prefect.cache_policies import NO_CACHE
 
-from churngate.pipeline.cluster import Sealed
+from churngate.pipeline.cluster.connection import Sealed
 from churngate.tasks import events
 from churngate.tasks.step import is_transient, step
 from churngate.workflows.orchestrator import Orchestrator

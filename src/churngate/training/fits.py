@@ -81,7 +81,8 @@ Variation = Distillation | Tryout | None
 class Fit:
     """A scorer, and the raw `scores` of the held-out `rows`. Calibrating it sets their Brier score.
 
-    `members` are the fitted estimators whose mean the scorer has.
+    `members` are the fitted estimators whose mean the scorer has. So many rows `taught` any of them. Where those are
+    more than the training data has, `until` is the time of the newest.
     """
 
     scorer: Scorer
@@ -89,6 +90,8 @@ class Fit:
     scores: Floats
     brier: float = np.nan
     members: Sequence[Any] = ()
+    taught: int = 0
+    until: float | None = None
 
 
 # Begins a fit, here or on a cluster, and returns a function that gives its result.
@@ -149,16 +152,16 @@ def fit(data: TrainingData, variation: Variation) -> Fit:
     at_once = fits_at_once(examples.matrix.size) if data.spec.kind == "trees" else 1
     with ThreadPoolExecutor(at_once) as pool:
         folds = list((pool.map if at_once > 1 else map)(without, data.held_out))
-    estimators = [estimator for _, _, estimator in folds]
+    estimators, taught = [estimator for _, _, estimator in folds], len(data.folds)
     with threads_for(data.spec, examples):
         if data.refit or not folds:
             estimators = [fit_estimator(data.spec, examples)]
-        elif not is_averaged(data.spec):
-            estimators = estimators[:1]
+        elif len(folds) == 1 or not is_averaged(data.spec):
+            estimators, taught = estimators[:1], taught - len(folds[0][0])
         scorer = Scorer(data.spec.kind, data.encoder, for_storage(data.spec, estimators, examples), Calibration())
     rows = np.concatenate([np.empty(0, np.intp), *(rows for rows, _, _ in folds)])
     scores = np.concatenate([np.empty(0), *(scores for _, scores, _ in folds)])
-    return Fit(scorer, rows, scores, members=estimators if is_averaged(data.spec) else ())
+    return Fit(scorer, rows, scores, members=estimators if is_averaged(data.spec) else (), taught=taught)
 
 
 def calibration_for(

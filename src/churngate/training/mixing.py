@@ -71,7 +71,8 @@ class Mixer:
         calibration = calibration_for(spec, *Examples(scores, truth, weights).as_labels())
         gaps = calibrated(replace(calibration, shift=0.0), scores) - truth
         brier = plain.brier + float(np.average(gaps**2, weights=weights))
-        return Fit(replace(plain.scorer, estimator=estimator, calibration=calibration), plain.rows, scores, brier)
+        scorer = replace(plain.scorer, estimator=estimator, calibration=calibration)
+        return Fit(scorer, plain.rows, scores, brier, taught=plain.taught)
 
 
 def _lessons(data: TrainingData, train: Part, teacher: Link | None) -> Examples:

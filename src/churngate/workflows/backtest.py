@@ -1,7 +1,6 @@
 """Replay a dated table period by period through the real pipeline and gate. Nothing is stored or registered."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,7 +22,9 @@ from churngate.findings.finding import without_repeats
 from churngate.metrics.gain import measure_of, profit_assumption
 from churngate.model.reading.cells import Floats
 from churngate.model.steadiness import Steadiness
-from churngate.pipeline import cluster, steps
+from churngate.pipeline import steps
+from churngate.pipeline.cluster.connection import cluster_at
+from churngate.pipeline.cluster.fits import fits_on
 from churngate.pipeline.models import load_models
 from churngate.pipeline.replay import Replayed, replay
 from churngate.pipeline.runtime import Runtime
@@ -68,8 +69,8 @@ def backtest(
     if not with_population:
         settings = _with_list_as_share(settings, table, starts, is_panel=is_panel)
     found, results, decisions = list[Period](), list[list[Result]](), list[Decided]()
-    with cluster.connect(settings.scheduler) if settings.scheduler else nullcontext() as client:
-        submit = cluster.fits_on(client) if client else submit
+    with cluster_at(settings.scheduler) as cluster:
+        submit = fits_on(cluster) if cluster else submit
         replayed = replay(
             table, settings, models, budgets, starts, submit, with_population=with_population, offers=offers
         )

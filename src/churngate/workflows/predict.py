@@ -1,11 +1,9 @@
 """`predict`: score a table with a registered version, a batch at a time, here or on a cluster."""
 
-from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, replace
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -14,7 +12,7 @@ from churngate.config import Settings
 from churngate.config.outputs import resolved
 from churngate.data.profile.profile import Profile
 from churngate.data.release import Release
-from churngate.errors import DataError, SettingsError, pluralize
+from churngate.errors import SettingsError, pluralize
 from churngate.explaining.reasons import Explainer, reason_names
 from churngate.findings.detectors import detect
 from churngate.findings.evidence import Batch
@@ -28,11 +26,14 @@ from churngate.model.reading.cells import Dialect, normalize_name, read_ids
 from churngate.model.reading.columns import cells_of, has_columns, read_rows
 from churngate.model.scoring import Model
 from churngate.model.tabular.stray_rows import check_rows
+from churngate.pipeline.cluster.connection import Cluster, cluster_at
+from churngate.pipeline.cluster.scan import ClusterScan
 from churngate.pipeline.reading import batches_of
 from churngate.progress import counted, gathered_warnings, running, say, warn
 from churngate.report import changes as report
 from churngate.report.summary import as_paragraphs, as_sentences
-from churngate.tables import parquet_parts, read_part, write_table
+from churngate.tables import write_table
+from churngate.tables.parts import ParquetTable
 from churngate.tracking.client import connect
 from churngate.tracking.loading import load_version
 from churngate.tracking.moves import held_back, moves_of
@@ -98,14 +99,17 @@ def earlier_versions(settings: Settings) -> Callable[[int], Predictor]:
 
 
 def score(release: Release, settings: Settings, output: str, orchestrator: Orchestrator) -> tuple[int, str]:
-    """Write the scores. A Parquet folder is scored on the cluster, where there is one."""
+    """Write the scores. A Parquet folder, or a large file, is scored on the cluster, where there is one."""
     data = settings.require("data")
     scorer = BatchScorer.of(release, settings)
-    if settings.scheduler and Path(data).is_dir():
-        batches = _scored_on_cluster(scorer, Path(data).resolve(), settings.scheduler, orchestrator)
-    else:
-        batches = _scored(scorer, release, data, settings)
-    with gathered_warnings() as warnings, closing(batches), ExitStack() as stack:
+    with gathered_warnings() as warnings, ExitStack() as stack:
+        cluster = stack.enter_context(cluster_at(settings.scheduler, orchestrator.wait))
+        table = ParquetTable.at(data) if cluster else None
+        if cluster and table and (table.path.is_dir() or table.is_larger_than(settings.most_rows)):
+            batches = _scored_on_cluster(scorer, table, cluster)
+        else:
+            batches = _scored(scorer, release, data, settings)
+        stack.enter_context(closing(batches))
         recorder = scorer.recorder(release, resolved(output), stack)
         rows = write_table(counted(scorer.finished(batches, recorder), "writing the scores", len), output)
     done = f"scored {rows:,} rows with version {release.number} into {resolved(output)}"
@@ -259,30 +263,10 @@ def _scored(
         yield results
 
 
-def _scored_on_cluster(
-    scorer: BatchScorer, folder: Path, scheduler: str, orchestrator: Orchestrator
-) -> Generator[pd.DataFrame]:
-    """Score each file of a Parquet folder on a worker, which must see the folder at the same path."""
-    # Imported late, since it loads scikit-learn, which scoring does not need.
-    from churngate.pipeline import cluster
-
-    with cluster.connect(scheduler) as client:
-        shipped, parts, warnings = cluster.ship(client, scorer), deque(parquet_parts(folder)), BatchWarnings()
-        # Results are written in order, so only so many may wait in the workers' memory.
-        window, pending = 2 * max(1, sum(client.nthreads().values())), deque[Any]()
-        while parts or pending:
-            while parts and len(pending) < window:
-                pending.append(client.submit(_score_part, shipped, folder, parts.popleft(), pure=False))
-            if scored := orchestrator.wait("score-part", pending.popleft().result).value:
-                warnings.add(scored[1], len(scored[0]))
-                yield scored[0]
-
-
-def _score_part(scorer: Any, folder: Path, part: Path) -> Any:
-    from churngate.pipeline.cluster import Sealed
-
-    frame = read_part(folder, part, scorer.value.in_use).frame
-    try:
-        return Sealed(scorer.value.score(frame) if len(frame) else None)
-    except DataError as error:
-        raise DataError(f"in {part.relative_to(folder)}, {error.message}", error.hint) from None
+def _scored_on_cluster(scorer: BatchScorer, table: ParquetTable, cluster: Cluster) -> Generator[pd.DataFrame]:
+    scan, warnings = ClusterScan(cluster, table, scorer.in_use, "score-part"), BatchWarnings()
+    for note in scan.notes:
+        say(f"note: {note}")
+    for results, findings in scan.map(scorer.score, "scoring"):
+        warnings.add(findings, len(results))
+        yield results

@@ -6,6 +6,7 @@ from churngate.errors import DataError
 from churngate.gating.conclusion import not_promoted
 from churngate.gating.verdict import Verdict
 from churngate.pipeline import retrain as pipeline
+from churngate.pipeline.cluster.connection import cluster_at
 from churngate.tables import describe_source
 from churngate.tracking.loading import load_for_retrain
 from churngate.tracking.registry import Registry
@@ -22,10 +23,12 @@ def retrain(settings: Settings, given: InMemory, run: Run, orchestrator: Orchest
     settings = settings.model_copy(update={"population": settings.population or settings.score_data})
     step, registry = orchestrator.step, Registry(run.client, settings.model_name)
     champion = step(find_champion)(registry, settings.champion_scores)
-    runtime = TrackedRuntime(registry, run, champion, orchestrator, settings.scheduler, given.models)
     source = given.source(settings)
     try:
-        if result := pipeline.retrain(source, settings, champion, runtime, given.population):
+        with cluster_at(settings.scheduler, orchestrator.wait) as cluster:
+            runtime = TrackedRuntime(registry, run, champion, orchestrator, cluster, given.models)
+            result = pipeline.retrain(source, settings, champion, runtime, given.population)
+        if result:
             verdict = _register_and_promote(result, describe_source(source), settings, runtime)
         elif rest := find_rest(settings, registry, is_unattended=runtime.is_unattended):
             verdict = release_rest(rest, registry, run, orchestrator)

@@ -1,9 +1,7 @@
 """The pipeline's surroundings in a retrain: the orchestrator runs each step, and what it makes is logged to MLflow."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -13,10 +11,11 @@ from churngate.config.disk import temporary_folder
 from churngate.data.release import Release
 from churngate.errors import shorten
 from churngate.findings.finding import Validation
+from churngate.ledger import Ledger
 from churngate.model.packed import Packed
 from churngate.model.reading.cells import Floats
 from churngate.model.scoring import Model
-from churngate.pipeline import cluster
+from churngate.pipeline.cluster.connection import Cluster
 from churngate.pipeline.runtime import P, R, Runtime
 from churngate.pipeline.sources import is_uri, pack_folder
 from churngate.pipeline.treatment import FindOffers
@@ -27,7 +26,6 @@ from churngate.tracking.moves import lineage, moves_of
 from churngate.tracking.packaging import package, serve_once
 from churngate.tracking.registry import Registry
 from churngate.tracking.runs import Run
-from churngate.training.fits import SubmitFit, submit_locally
 from churngate.workflows.offers import RecordedOffers
 from churngate.workflows.orchestrator import Orchestrator
 
@@ -40,7 +38,7 @@ class TrackedRuntime(Runtime):
     run: Run
     champion: Release | None
     orchestrator: Orchestrator
-    scheduler: str | None
+    cluster: Cluster | None
     objects: Mapping[str, Any]
 
     @property
@@ -61,18 +59,12 @@ class TrackedRuntime(Runtime):
     def offers(self, settings: Settings) -> FindOffers:
         return RecordedOffers(settings)
 
+    def has_offers(self, settings: Settings) -> bool:
+        ledger = Ledger.of(settings)
+        return ledger.layout() is not None and bool((ledger.read(["chance"])["chance"] > 0).any())
+
     def step(self, function: Callable[P, R]) -> Callable[P, R]:
         return self.orchestrator.step(function)
-
-    @contextmanager
-    def fits(self) -> Iterator[SubmitFit]:
-        # Closing the client drops any fits that a failed run leaves behind.
-        with cluster.connect(self.scheduler) if self.scheduler else nullcontext() as client:
-            if client is None:
-                yield submit_locally
-            else:
-                begin = cluster.fits_on(client)
-                yield lambda data, distillation: partial(self.orchestrator.wait, "fit", begin(data, distillation))
 
     def record_validation(self, validation: Validation) -> None:
         self.run.log_json("validation.json", validation.to_dict())

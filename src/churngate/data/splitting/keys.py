@@ -52,6 +52,13 @@ def row_keys(dataset: Dataset) -> RowKeys:
     return RowKeys(content, unit, identity, loose_id, coincident)
 
 
+def shared_units(dataset: Dataset) -> Keys:
+    """Return the rows' units, before any that are equal by chance are set apart. These depend on no other row."""
+    if dataset.contract.id:
+        return keys_of_ids(checked_ids(cells_of(dataset.frame, dataset.contract.id)))
+    return keys_of_rows(dataset.rows, dataset.contract.split_by or dataset.features)
+
+
 def content_keys(dataset: Dataset, keys: RowKeys, columns: Sequence[Column]) -> Keys:
     """Hash the rows' values in some columns, which are usually the features."""
     return keys.content if tuple(columns) == dataset.features else keys_of_rows(dataset.rows, columns)

@@ -10,7 +10,7 @@ import pandas as pd
 from churngate.data.dataset import Dataset
 from churngate.data.groups import Surprise
 from churngate.data.splitting.keys import Keys, RowKeys, groups_of, uniform
-from churngate.data.splitting.timeline import split_by_time
+from churngate.data.splitting.timeline import Boundary, boundary_in_time
 from churngate.data.time_column import time_text
 from churngate.data.treatment import Treatment
 from churngate.errors import DataError
@@ -24,6 +24,7 @@ from churngate.model.reading.cells import Flags, Floats, Indices
 from churngate.model.reading.columns import Rows
 
 _GATE_START = 0.8
+_BY_HASH = Boundary(least_draw=_GATE_START)
 _SAMPLE_ROWS = 50_000
 # A population smaller than this says too little of a model to take the gate rows' place.
 SMALLEST_POPULATION = 500
@@ -165,6 +166,7 @@ class Splits:
     population_is_past: bool = False
     # Groups of rows whose outcomes the champion did not foresee.
     surprises: tuple[Surprise, ...] = ()
+    boundary: Boundary = _BY_HASH
 
     @property
     def in_time(self) -> bool:
@@ -194,9 +196,11 @@ def divide(dataset: Dataset, keys: RowKeys, prior: float | None, *, refit: bool 
     # A challenger is too sure of the rows that it learnt from, so they neither calibrate nor judge it.
     usable = np.ones(len(dataset.labels), dtype=bool) if dataset.unseen is None else dataset.unseen
     train, gate = usable & ~is_gate_key(keys.unit), usable & is_gate_key(keys.unit)
+    boundary = _BY_HASH
     if times is not None:
         draws = uniform(keys.unit[usable])
-        train[usable], gate[usable] = split_by_time(times[usable], draws, dataset.cutoff, dataset.label_delay)
+        boundary = boundary_in_time(times[usable], draws, dataset.cutoff, dataset.label_delay)
+        train[usable], gate[usable] = boundary.divide(times[usable], draws)
         if gate.any() and _can_teach(dataset.labels[usable & ~gate]) and not _can_teach(dataset.labels[train]):
             raise _delay_too_long(dataset, times[usable], float(times[gate].min()))
     counted = usable if dataset.treatment is None else dataset.treatment.weights > 0
@@ -211,7 +215,7 @@ def divide(dataset: Dataset, keys: RowKeys, prior: float | None, *, refit: bool 
         return replace(Part.of(dataset, keys, at, prior), times=None if times is None else times[at])
 
     every_row = part(np.ones_like(gate)).untreated if refit and dataset.time and not dataset.challenger else None
-    return Splits(part(train).untreated, part(gate), every_row)
+    return Splits(part(train).untreated, part(gate), every_row, boundary=boundary)
 
 
 def is_gate_key(keys: Keys) -> Flags:

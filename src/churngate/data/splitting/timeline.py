@@ -1,5 +1,7 @@
 """Splitting in time: the newest rows judge, and older ones teach."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from churngate.model.reading.cells import Flags, Floats
@@ -11,28 +13,45 @@ _ENOUGH_ROWS, _MOST_OF_FRESH = 1_500, 0.75
 _FEWEST_TAUGHT = 0.1
 
 
-def split_by_time(times: Floats, draws: Floats, cutoff: float | None = None, delay: float = 0.0) -> tuple[Flags, Flags]:
-    """Return which rows train the rehearsal, and which are the gate's.
+@dataclass(frozen=True)
+class Boundary:
+    """The gate has the rows from the time `start` whose draw is at least `least_draw`. Others train, `until` a time.
+
+    It is found on a sample, and then holds for any row of the table.
+    """
+
+    start: float = -np.inf
+    least_draw: float = 0.0
+    until: float = np.inf
+
+    def divide(self, times: Floats, draws: Floats) -> tuple[Flags, Flags]:
+        """Return which rows train, and which are the gate's."""
+        gate = (times >= self.start) & (draws >= self.least_draw)
+        return ~gate & (times <= self.until), gate
+
+
+def boundary_in_time(times: Floats, draws: Floats, cutoff: float | None = None, delay: float = 0.0) -> Boundary:
+    """Return what divides the rows that train the rehearsal from the gate's.
 
     The gate gets the `newest_rows`. Rows within `delay` of its first are in neither, because their labels were not yet
     known then. But the rehearsal must learn from some fresh rows, those after the champion's `cutoff`. Where they are
     too close in time for that, they are dealt by `draws`: random numbers, which are the same for all rows of an id.
 
-    >>> train, gate = split_by_time(np.arange(10.0), np.zeros(10), delay=3)
-    >>> np.flatnonzero(train).tolist(), np.flatnonzero(gate).tolist()
-    ([0, 1, 2, 3, 4, 5], [8, 9])
-    >>> split_by_time(np.array([1, 1, 2, 2.0]), np.array([0.9, 0.1, 0.9, 0.1]), cutoff=1)[1].tolist()
+    >>> boundary_in_time(np.arange(10.0), np.zeros(10), delay=3)
+    Boundary(start=8.0, least_draw=0.0, until=5.0)
+    >>> rows = np.array([1, 1, 2, 2.0]), np.array([0.9, 0.1, 0.9, 0.1])
+    >>> boundary_in_time(*rows, cutoff=1).divide(*rows)[1].tolist()
     [False, False, True, False]
     """
-    gate = newest_rows(times, cutoff)
-    train = ~gate & (times <= times[gate].min(initial=np.inf) - delay)
+    start = float(times[newest_rows(times, cutoff)].min(initial=np.inf))
+    newest = Boundary(start, until=start - delay)
+    train, gate = newest.divide(times, draws)
     if cutoff is None or not gate.any() or not (fresh := times > cutoff).any():
-        return train, gate
+        return newest
     wanted = _gate_size(len(times), int(fresh.sum()))
     if train[fresh].mean() >= _FEWEST_TAUGHT and gate.sum() >= wanted / 2:
-        return train, gate
-    gate = fresh & (draws >= np.sort(draws[fresh])[-max(1, int(wanted))])
-    return ~gate, gate
+        return newest
+    return Boundary(float(np.nextafter(cutoff, np.inf)), float(np.sort(draws[fresh])[-max(1, int(wanted))]))
 
 
 def newest_rows(times: Floats, cutoff: float | None = None) -> Flags:

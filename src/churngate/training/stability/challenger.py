@@ -37,7 +37,10 @@ class Baseline:
 
 @dataclass(frozen=True, repr=False)
 class Candidate:
-    """The model to be gated, how it came about, and every trial made on the way. The first trial is the baseline."""
+    """The model to be gated, how it came about, and every trial made on the way. The first trial is the baseline.
+
+    So many rows `taught` it, which is 0 where this run fitted nothing.
+    """
 
     model: Model
     baseline: Model
@@ -45,6 +48,7 @@ class Candidate:
     alpha: float = ALPHA
     trials: tuple[Trial, ...] = ()
     chosen: Trial | None = None
+    taught: int = 0
 
 
 def choose_candidate(
@@ -54,8 +58,9 @@ def choose_candidate(
 
     `auto` holds where it can. Holding loses the least for any number of flips, so no fit could do better.
     """
+    taught = baseline.fit.taught if baseline.fit else 0
     if budget.splits.gate.champion is None:
-        return Candidate(baseline.model, baseline.model)
+        return Candidate(baseline.model, baseline.model, taught=taught)
     if method == "hold" and not ancestors:
         raise SettingsError("a champion that cannot be run cannot be held inside another model", "use --method auto")
     way = method if method != "auto" else "hold" if ancestors else "standalone" if baseline.data else "baseline"
@@ -81,6 +86,7 @@ def choose_candidate(
         budget.alpha,
         tuple(replace(trial, model=None) for trial in (unconstrained, *trials)),
         replace(chosen, model=None),
+        chosen.taught or taught,
     )
 
 
@@ -149,7 +155,7 @@ def _standalone_trials(
                 decisions = [policy.lean(p, part.rows, lean) for p, part in zip(own, budget.parts, strict=True)]
                 links = (replace(link, scorer=fit.scorer, lean=lean),)
                 found = _trial(f"standalone ({target})", multiplier, links, own[0], decisions, budget)
-                return replace(found, loss=fit.brier)
+                return replace(found, loss=fit.brier, taught=fit.taught)
 
             def matching() -> float:
                 sampled, decided = fit.scorer.probability(sample.rows), champion.decision[: len(sample)]

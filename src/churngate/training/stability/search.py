@@ -11,7 +11,8 @@ MULTIPLIERS = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 9.0, 19.0, 49.0)
 class Trial:
     """One way of meeting the budget. `strength` is its multiplier or its band.
 
-    `loss` is the Brier score by which trials are chosen, on rows that are not the gate's.
+    `loss` is the Brier score by which trials are chosen, on rows that are not the gate's. So many rows `taught` a fit
+    that was made for it.
     """
 
     method: str
@@ -22,6 +23,7 @@ class Trial:
     within_budget: bool
     model: Any = None
     loss: float = 0.0
+    taught: int = 0
 
 
 def search(
