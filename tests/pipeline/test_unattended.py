@@ -26,6 +26,7 @@ class Scheduled(Runtime):
     tries_remedies = False
 
     def __init__(self, earlier):
+        super().__init__()
         self.earlier = earlier
 
     def earlier_fingerprints(self):

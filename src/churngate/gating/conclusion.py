@@ -78,7 +78,7 @@ def with_sample(verdict: Verdict, dataset: Dataset, taught: int, quarter: float 
     if taught:
         note = f"{taught:,} of the table's {rows:,} labelled rows taught the model"
     if taught > len(dataset.labels) and quarter is None:
-        note += ", on the cluster: all but those that are kept apart to calibrate it or to judge it"
+        note += ", on the cluster. The rest are kept from it, such as those that calibrate or judge it"
     elif quarter is not None:
         note += ". With a quarter as many, "
         if quarter < _WORTH_MORE_ROWS:

@@ -83,7 +83,9 @@ def fit_across(cluster: Cluster, options: dict[str, Any], held: list[HeldRows], 
     try:
         _follow(cluster, fitting, holders, reporter.topic, rounds)
     finally:
-        fitting.cancel()
+        if fitting.cancel():
+            # It unlocks the workers as it ends, for which the client must stay connected.
+            time.sleep(_NOTICE_SECONDS)
     return packed_xgboost(fitting.result()["booster"])
 
 
