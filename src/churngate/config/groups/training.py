@@ -49,7 +49,7 @@ class TrainingSettings(Group):
         "N",
         ge=1000,
     )
-    scheduler: str | None = setting(None, "Address of a Dask scheduler to fit and score on.", in_digest=False)
+    scheduler: str | None = setting(None, "Address of a Dask scheduler to read, fit and score on.", in_digest=False)
 
     def most_rows(self, columns: int) -> int:
         """Return `max_rows` for a table of so many columns."""
