@@ -51,8 +51,8 @@ def blaming_temporary_folder() -> Iterator[None]:
 
 
 def _is_for_lack_of_room(error: BaseException | None) -> bool:
-    # MLflow and `shutil.copytree` keep only the words of the system's error.
-    words = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT))
+    # MLflow and `shutil.copytree` keep only the system's words, and NumPy says "8 requested and 0 written".
+    words = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), " requested and ")
     while error and not any(some in str(error) for some in words):
         error = error.__context__
     return error is not None

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from churngate.config.disk import blaming_temporary_folder
 from churngate.data.dataset import Dataset
 from churngate.data.row_marks import as_counts
 from churngate.data.splitting.population import digest_of_keys, population_keys, population_weights
@@ -41,6 +42,7 @@ class StoredRows:
     Their source is read only once, since a database need not give its rows in the same order twice.
     """
 
+    @blaming_temporary_folder()
     def __init__(self, batches: Iterable[pd.DataFrame]) -> None:
         self._folder, self._sizes = Path(mkdtemp(prefix="churngate-")), list[int]()
         self._kept: dict[Hashable, tuple[Path, OfBatch]] = {}
@@ -61,6 +63,7 @@ class StoredRows:
         """Return a function's value for each row."""
         return np.concatenate(list(map(of_batch, self.batches(doing))))
 
+    @blaming_temporary_folder()
     def kept(self, key: Hashable, of_batch: OfBatch, order: Indices) -> Any:
         """Return such a column in some order. It is worked out once for each key, and then waits on disk."""
         if key not in self._kept:
