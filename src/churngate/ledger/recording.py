@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext, suppress
 import numpy as np
 import pandas as pd
 
-from churngate.config.disk import blaming_temporary_folder
+from churngate.config.temporary import blaming_temporary_folder
 from churngate.errors import ChurngateError
 from churngate.ledger.entries import Layout, numbers_of, to_arrow
 from churngate.ledger.files import UNFINISHED, Draft, File, Folder

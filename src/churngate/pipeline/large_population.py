@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from churngate.config.disk import blaming_temporary_folder
+from churngate.config.temporary import blaming_temporary_folder
 from churngate.data.dataset import Dataset
 from churngate.data.row_marks import as_counts
 from churngate.data.splitting.population import digest_of_keys, population_keys, population_weights

@@ -8,7 +8,7 @@ from typing import Any, ParamSpec, TypeVar
 import pandas as pd
 
 from churngate.config import Settings
-from churngate.config.disk import temporary_folder
+from churngate.config.temporary import temporary_folder
 from churngate.data.release import Release
 from churngate.expectations.suite import Suite, users_suite
 from churngate.findings.finding import Validation

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from churngate.config import Reading
-from churngate.config.disk import temporary_folder
+from churngate.config.temporary import temporary_folder
 from churngate.config.urls import is_database, is_store
 from churngate.errors import ChurngateError, DataError
 from churngate.model.reading.typed import mark_typed

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from churngate.config.disk import temporary_folder
+from churngate.config.temporary import temporary_folder
 from churngate.config.urls import is_store
 from churngate.errors import ChurngateError, DataError, SettingsError, cause_of, listing
 from churngate.tables import stores

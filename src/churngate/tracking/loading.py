@@ -9,7 +9,7 @@ from pathlib import Path
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
-from churngate.config.disk import temporary_folder
+from churngate.config.temporary import temporary_folder
 from churngate.config.urls import public_url
 from churngate.data.release import Release, logged_scores
 from churngate.errors import SettingsError, StoredModelError, shorten

@@ -17,8 +17,8 @@ from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
 from churngate.config import Settings
-from churngate.config.disk import temporary_folder
 from churngate.config.environment import mlflow_ui
+from churngate.config.temporary import temporary_folder
 from churngate.errors import SettingsError
 from churngate.gating.segments import Segment
 from churngate.gating.verdict import Verdict, to_json_value

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from churngate.config.disk import temporary_folder
+from churngate.config.temporary import temporary_folder
 from churngate.errors import cause_of
 from churngate.progress import warn
 from churngate.report.since import since_then, with_box

@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from churngate.config import Reading, Settings
-from churngate.config.disk import temporary_folder
 from churngate.config.file import build_settings
+from churngate.config.temporary import temporary_folder
 from churngate.data.labels import choose_positive
 from churngate.errors import ChurngateError, SettingsError, listing
 from churngate.gating.checks import CHECKS

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from churngate.config.disk import temporary_folder
+from churngate.config.temporary import temporary_folder
 from churngate.model.policies.ties import order_by_hash
 from churngate.model.predictor import Predictions, Predictor
 from churngate.model.reading.cells import Indices

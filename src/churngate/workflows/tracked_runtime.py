@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from churngate.config import Settings
-from churngate.config.disk import temporary_folder
+from churngate.config.temporary import temporary_folder
 from churngate.data.release import Release
 from churngate.errors import shorten
 from churngate.findings.finding import Validation

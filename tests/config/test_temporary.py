@@ -8,7 +8,7 @@ from zipfile import ZipFile
 import pandas as pd
 import pytest
 
-from churngate.config import Reading, disk
+from churngate.config import Reading, temporary
 from churngate.errors import ChurngateError
 from churngate.tables import read_table
 from churngate.workflows.ranking import whole_table
@@ -35,5 +35,5 @@ def test_only_a_full_temporary_folder_is_blamed(tmp_path, monkeypatch):
     assert caught.value.exit_code == 1
     with pytest.raises(ChurngateError, match=full), whole_table([pd.DataFrame({"a": [1]})]):
         pass
-    with pytest.raises(KeyError), disk.temporary_folder():
+    with pytest.raises(KeyError), temporary.temporary_folder():
         raise KeyError("another fault")
