@@ -1,6 +1,6 @@
 """Any source as a table, whole or in batches."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -76,18 +76,22 @@ def _frames(
     """Yield at least one row. Each reader adds to `notes` before it yields the rows that they are about."""
     hint = "check the export: a header alone is not enough"
     if isinstance(source, pd.DataFrame):
-        frames = iter([_read_frame(source)])
+        frames = _joined([_read_frame(source)], in_use)
     elif is_database(str(source)):
         from churngate.tables.sql import read_sql
 
-        frames, hint = read_sql(str(source), reading.query or "", notes), "check --query"
+        frames, hint = _joined(read_sql(str(source), reading.query or "", notes), in_use), "check --query"
     else:
         frames = _read_stored(str(source), reading, expected, notes, in_use)
-    frames = rebatch((without_unused(frame, in_use) for frame in frames), concat_batches)
     if (first := next(frames, None)) is None:
         raise DataError(f"{describe_source(source)} has no rows", hint)
     yield first
     yield from frames
+
+
+def _joined(frames: Iterable[pd.DataFrame], in_use: InUse | None) -> Iterator[pd.DataFrame]:
+    """Make batches of what a reader yields. Unused text goes first, so that it does not end a batch early."""
+    return rebatch((without_unused(frame, in_use) for frame in frames), concat_batches)
 
 
 def _read_frame(source: pd.DataFrame) -> pd.DataFrame:
@@ -111,9 +115,9 @@ def _read_stored(
             with stores.unchanged(source):
                 path = unzipped(stores.local_path(source, copy), unpacked)
                 if (form := detect_format(path)) == "parquet":
-                    yield from read_parquet(path, notes, in_use)
+                    yield from _joined(read_parquet(path, notes, in_use), in_use)
                 else:
-                    yield from READERS[form](path, reading, expected, notes)
+                    yield from _joined(READERS[form](path, reading, expected, notes), in_use)
         except OSError as error:
             hint = stores.HINT if is_store(source) else "check the path and its permissions"
             raise DataError(f"cannot read {describe_source(source)}: {error.strerror or error}", hint) from None
