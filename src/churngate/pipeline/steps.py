@@ -269,4 +269,5 @@ def _as_baseline(
     provenance = provenance_of(dataset, table.keys, train, scorer.columns)
     if fit and fit.until is not None:
         provenance = replace(provenance, until=max(fit.until, provenance.until or fit.until))
-    return Baseline(Model.of(scorer, dataset.policy, dataset.contract, provenance), train, data, fit)
+    model, sample = Model.of(scorer, dataset.policy, dataset.contract, provenance), train.sample
+    return Baseline(model.with_backgrounds(sample.rows, sample.counts), train, data, fit)
