@@ -140,7 +140,7 @@ def scores(predictor, source):
 
 def served(predictor, body, media_type):
     loaded = SimpleNamespace(predictor=predictor, version=SimpleNamespace(number=1))
-    return [row["probability"] for row in json.loads(answer(loaded, body.encode(), media_type))["predictions"]]
+    return [row["probability"] for row in json.loads(answer(loaded, body.encode(), media_type).content)["predictions"]]
 
 
 def as_json(frame):

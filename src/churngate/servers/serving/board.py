@@ -59,7 +59,7 @@ class Board:
         return [row for pid, row in self._taken() if not _runs(pid)]
 
     def _taken(self) -> Iterator[tuple[int, Status]]:
-        for number in np.flatnonzero(np.frombuffer(self._pids, np.int64)).tolist():
+        for number in np.flatnonzero(np.asarray(self._pids)).tolist():
             yield self._pids[number], self._rows[number]
 
 

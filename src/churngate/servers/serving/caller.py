@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from starlette.responses import Response
 from starlette.types import Message, Receive, Send
@@ -36,7 +36,8 @@ class Caller:
     async def waits_for(self, result: asyncio.Future[T | None]) -> T:
         """Return a result, unless the caller hangs up first. None is the result of work that was dropped."""
         self._hanging_up = asyncio.ensure_future(self._hang_up())
-        await asyncio.wait([result, self._hanging_up], return_when=asyncio.FIRST_COMPLETED)
+        either: list[asyncio.Future[Any]] = [result, self._hanging_up]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         self._require_present()
         if (value := result.result()) is None:
             raise CallerGoneError
