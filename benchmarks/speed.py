@@ -119,7 +119,7 @@ def large(ten_million):
         "the floor, a read and a fit",
         rival("floor")[0] + float(rival("bare", "fit", "1m.csv", "bare.pickle", trees)[2]),
     )
-    yield row("retrain on 1M rows, GB", memory, "2 GB", 2)
+    yield row("retrain on 1M rows, GB", memory, "1 GB", 1)
 
     rounds = [(predict("1m.csv")[0], rival("bare", "predict", "1m.csv", "bare.pickle", "out.csv")[0]) for _ in range(3)]
     predicting, bare = map(median, zip(*rounds, strict=True))
