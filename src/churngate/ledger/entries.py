@@ -147,7 +147,7 @@ def as_written(rows: Rows, frame: pd.DataFrame) -> Rows:
 def cells_read(rows: Rows) -> dict[str, Any]:
     """Return the cells as they were read, in types that any version reads again with no flags."""
     # Where an ancestor reads a column in another way, the version's own reading comes first.
-    columns = {normalize_name(column.name): column for column in reversed(rows.values)}
+    columns = {normalize_name(column.name): column for column in reversed(list(rows.values))}
     return {CELL + column.name: _cells(rows, column) for column in rows.values if column in columns.values()}
 
 

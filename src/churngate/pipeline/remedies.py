@@ -16,6 +16,7 @@ from churngate.progress import quiet
 from churngate.training.fits import submit_locally
 from churngate.training.own import takes_weights
 from churngate.training.stability.challenger import Baseline, Candidate
+from churngate.training.tuning.outcome import Search
 
 Changes = dict[str, Any]
 # Budgets that are tried, as shares of the way from today's to one that the plain retrain meets.
@@ -26,12 +27,17 @@ _MARGIN = 1.25
 
 @dataclass(frozen=True, repr=False)
 class Fitted:
-    """What a run has fitted. `judged` is made from the `baseline`, and `final` is itself or else its refit."""
+    """What a run has fitted. `judged` is made from the `baseline`, and `final` is itself or else its refit.
+
+    `searches` are those of tuning. Where the table was sampled, the baseline was also tried on a quarter of its rows.
+    """
 
     baseline: Baseline
     half_life: int | None
     judged: Candidate
     final: Candidate
+    searches: Sequence[Search]
+    loss_with_a_quarter: float | None
 
 
 def remedy(table: ValidTable, splits: Splits, fitted: Fitted, found: Assessment, settings: Settings) -> Changes:

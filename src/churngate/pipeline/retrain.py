@@ -84,8 +84,7 @@ def retrain(
     nothing that the champion lacks.
     """
     runtime = runtime or Runtime()
-    step, half_life, searches = runtime.step, None, list[Search]()
-    settings = tuning.inherit(settings, champion)
+    step, settings = runtime.step, tuning.inherit(settings, champion)
     models = models or step(load_models)(settings, runtime)
     scan = None if isinstance(source, Table) else runtime.scan(source, settings, champion)
     dataset = step(steps.read)(source, settings, champion, models.challenger, runtime.offers(settings), scan)
@@ -111,35 +110,64 @@ def retrain(
     # Logged scores and adopted models may never have been calibrated, so only our own champions can be surprised.
     if champion and champion.profile and table.dataset.ancestors and not (settings.redraft or settings.retarget):
         splits = replace(splits, surprises=find_surprises(table.dataset, table.keys, splits.gate, champion.profile))
+    if catching_up:
+        splits = replace(splits, refit=None)
+    fitted = _fit(table, splits, None if catching_up else models, settings, runtime, whole)
+    settings = tuning.with_winners(settings, fitted.searches)
+    release = step(judging.log_model)(table, splits, fitted.final, fitted.judged, settings, runtime)
+    assessment = step(judging.gate)(table, splits, fitted.final, fitted.judged, settings, champion, runtime)
+    verdict = _verdict(table, splits, fitted, assessment, settings, champion.number if champion else None, runtime)
+    evidence = assessment, table.dataset, splits, table.validation, settings, fitted.searches
+    return Retrain(verdict, release, fitted.final, fitted.judged, *evidence, _WHY_WAITING.get(found))
+
+
+def _fit(
+    table: ValidTable,
+    splits: Splits,
+    models: Models | None,
+    settings: Settings,
+    runtime: Runtime,
+    whole: WholeFit | None,
+) -> Fitted:
+    """Make the baseline, meet the budget, and in time order refit. With no `models`, the champion's fit is reused."""
+    step, half_life, searches = runtime.step, None, list[Search]()
     with runtime.fits() as submit:
-        if catching_up:
-            splits, baseline = replace(splits, refit=None), steps.reuse_champion(table, splits.train)
+        if models is None:
+            baseline = steps.reuse_champion(table, splits.train)
         elif models.challenger:
             baseline = step(steps.calibrate_challenger)(table, splits.train, models.specs[0])
         else:
             trained = step(steps.train_baseline)(table, splits, models.specs, settings, submit, whole)
             settings, searches = tuning.with_winners(settings, trained.searches), list(trained.searches)
             baseline, half_life = step(steps.calibrate)(trained, table, splits.train), trained.half_life
-        quarter = step(steps.try_fewer_rows)(baseline, submit, whole) if dataset.whole else None
-        candidate = judged = step(steps.train_challenger)(table, splits, baseline, settings, submit)
+        quarter = step(steps.try_fewer_rows)(baseline, submit, whole) if table.dataset.whole else None
+        final = judged = step(steps.train_challenger)(table, splits, baseline, settings, submit)
         if splits.refit:
-            candidate = step(steps.refit)(table, splits, baseline, judged, half_life, settings, submit, whole)
-    release = step(judging.log_model)(table, splits, candidate, judged, settings, runtime)
-    assessment = step(judging.gate)(table, splits, candidate, judged, settings, champion, runtime)
-    number = champion.number if champion else None
-    verdict = retrain_verdict(table.dataset, splits, candidate, assessment, settings, number, half_life)
-    verdict = replace(verdict, tuning=tuple(tuning.outcomes(settings, searches, candidate.model.scorer)))
+            final = step(steps.refit)(table, splits, baseline, judged, half_life, settings, submit, whole)
+    return Fitted(baseline, half_life, judged, final, searches, quarter)
+
+
+def _verdict(
+    table: ValidTable,
+    splits: Splits,
+    fitted: Fitted,
+    assessment: Assessment,
+    settings: Settings,
+    champion: int | None,
+    runtime: Runtime,
+) -> Verdict:
+    """Return what the gate found, with the warnings about the table and the model, and a next step."""
+    dataset, final = table.dataset, fitted.final
+    verdict = retrain_verdict(dataset, splits, final, assessment, settings, champion, fitted.half_life)
+    verdict = replace(verdict, tuning=tuple(tuning.outcomes(settings, fitted.searches, final.model.scorer)))
     if dataset.whole:
-        verdict = with_sample(verdict, table.dataset, candidate.taught, quarter)
-    plain = TrainedModel(table.dataset, candidate.baseline.scorer, assessment.gate, assessment.metrics["baseline"])
+        verdict = with_sample(verdict, dataset, final.taught, fitted.loss_with_a_quarter)
+    plain = TrainedModel(dataset, final.baseline.scorer, assessment.gate, assessment.metrics["baseline"])
     warn_or_stop(in_model := detect_until_critical(settings, plain))
     verdict = replace(verdict, warnings=warnings_among([*in_model, *table.validation.findings]))
     is_tried = runtime.tries_remedies and verdict.outcome != "promoted"
-    fitted = Fitted(baseline, half_life, judged, candidate)
-    changes = step(remedy)(table, splits, fitted, assessment, settings) if is_tried else {}
-    verdict = with_advice(verdict, changes, table.dataset, splits, settings.max_churn)
-    evidence = assessment, table.dataset, splits, table.validation, settings, searches
-    return Retrain(verdict, release, candidate, judged, *evidence, _WHY_WAITING.get(found))
+    changes = runtime.step(remedy)(table, splits, fitted, assessment, settings) if is_tried else {}
+    return with_advice(verdict, changes, dataset, splits, settings.max_churn)
 
 
 def _with_whole_fit(
