@@ -391,3 +391,29 @@ def test_other_kinds_fit_the_sample_as_they_do_locally_and_any_way_to_the_budget
     best = on_cluster(cluster, file, local, compare=["linear"], method="standalone", max_churn=0.12)
     assert best.candidate.method == "standalone" and best.model.scorer.kind == "xgboost"
     assert (best.verdict.rows["taught"] > 20_000) == (best.candidate.chosen.method != "standalone (hard)")
+
+
+@pytest.mark.exhaustive
+def test_offers_in_a_real_ledger_keep_xgboost_to_the_sample(project, cluster):
+    library("xgboost")
+    flags = ("--target", "y", "--id", "id", "--set", "xgboost.n_estimators=10", "--json")
+    assert project.command("run", saved(shops(5000), project.folder), *flags, "--model", "linear").code == 0
+    project.predict(shops(500), "--record", "--control", "20%")
+    flags += ("--model", "xgboost", "--max-rows", 6000, "--scheduler", cluster.address, "--dry-run")
+    done = project.command("run", saved(shops(), project.folder), *flags)
+    assert "the ledger's offers" in done.err and done.json["rows"]["taught"] < 6000
+
+
+@pytest.mark.exhaustive
+def test_a_run_ends_when_its_scheduler_is_killed(tmp_path):
+    with ExitStack() as exits:
+        (own := Cluster(tmp_path, exits)).fill()
+        scheduler = own.client.run_on_scheduler(os.getpid)
+
+        def doom():
+            parts.ParquetPart.is_as_listed = lambda _: os.kill(scheduler, signal.SIGKILL) or True
+
+        own.client.run(doom)
+        own.client.close()
+        with pytest.raises(ChurngateError, match=r"scheduler at .* was lost"):
+            on_cluster(own, saved(shops(), tmp_path))
