@@ -145,7 +145,9 @@ class BlockMaker:
             weights = weights * np.interp(times, *self.ages)
         is_held_out = pd.Index(units).isin(self.held_out)
         at, held = np.flatnonzero(allowed & ~is_held_out), np.flatnonzero(allowed & is_held_out)
-        by_class = (np.bincount(batch.labels[rows].astype(np.intp), weights[rows], minlength=2) for rows in (at, held))
+        by_class = (
+            np.bincount(batch.labels[rows].astype(np.intp), weights[rows], 2).astype(np.float64) for rows in (at, held)
+        )
         totals = Totals(len(at), float(times[at].max(initial=-np.inf)), *by_class)
         matrix = self.encoder.matrix(batch.rows.take(at)).astype(np.float32, order="C")
         return Block(matrix, batch.labels[at].astype(np.float32), weights[at].astype(np.float32), totals)
