@@ -9,6 +9,8 @@ from urllib.parse import unquote
 import mlflow.artifacts
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repo import ArtifactRepository
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.store.db.db_types import DATABASE_ENGINES
 from mlflow.utils.uri import get_uri_scheme
 
@@ -46,6 +48,11 @@ def download(client: MlflowClient | None, uri: str, folder: Path) -> Path:
             uri, dst_path=str(folder), tracking_uri=tracking, registry_uri=registry
         )
     return Path(found)
+
+
+def files_of(client: MlflowClient, run_id: str) -> ArtifactRepository:
+    """Return a run's files. The client's own calls remember their place, even after the home has moved."""
+    return get_artifact_repository(client.get_run(run_id).info.artifact_uri, tracking_uri=client.tracking_uri)
 
 
 def has_files(client: MlflowClient, uri: str) -> bool:

@@ -7,6 +7,7 @@ from churngate.config.temporary import temporary_folder
 from churngate.errors import cause_of
 from churngate.progress import warn
 from churngate.report.since import since_then, with_box
+from churngate.tracking.client import files_of
 from churngate.tracking.descriptions import describe, is_touched
 from churngate.tracking.moves import Move, moves_of
 from churngate.tracking.registry import Registry, Version
@@ -44,8 +45,8 @@ def _update_report(registry: Registry, version: Version, moves: list[Move]) -> N
 
     with suppress(FileNotFoundError):
         rewrite(report_path(version.name, version.number))
-    client, run = registry.client, version.run_id
-    if run and any(file.path == REPORT for file in client.list_artifacts(run)):
+    files = files_of(registry.client, version.run_id) if version.run_id else None
+    if files and any(file.path == REPORT for file in files.list_artifacts()):
         with temporary_folder() as scratch:
-            if rewrite(copy := Path(client.download_artifacts(run, REPORT, str(scratch)))):
-                client.log_artifact(run, str(copy))
+            if rewrite(copy := Path(files.download_artifacts(REPORT, str(scratch)))):
+                files.log_artifact(str(copy))
