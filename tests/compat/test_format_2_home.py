@@ -63,8 +63,11 @@ def test_a_model_has_the_same_history_and_scores(unpacked, enter, name):
 @pytest.mark.parametrize(
     "name",
     [
-        *(pytest.param(name, marks=pytest.mark.slow) for name in ("pinned", "own", "adopted-lightgbm")),
-        *(pytest.param(name, marks=pytest.mark.exhaustive) for name in ("unpinned", "list", "adopted-pipeline")),
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("pinned", "own")),
+        *(
+            pytest.param(name, marks=pytest.mark.exhaustive)
+            for name in ("unpinned", "list", "adopted-pipeline", "adopted-lightgbm")
+        ),
     ],
 )
 def test_a_chain_is_held_by_a_new_version_and_restored(project, enter, tmp_path, name):

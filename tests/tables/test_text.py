@@ -253,15 +253,17 @@ def test_an_input_that_changes_while_it_is_read_writes_nothing(tmp_path, monkeyp
 
 @pytest.mark.exhaustive
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a limit on a process's memory")
-def test_a_file_that_unpacks_past_the_memory_is_named(tmp_path):
-    (tmp_path / "huge.csv.gz").write_bytes(gzip.compress(b"x" * 2**20) * 1_000)
+def test_a_file_that_is_within_the_limits_and_past_the_memory_is_named(tmp_path):
+    with (tmp_path / "huge.csv").open("w") as file:
+        file.write("notes,y\n")
+        file.writelines(f"{'x' * 10_000}{row},{row % 2}\n" for row in range(50_000))
     script = """if True:
         import psutil, sys
         import churngate.pipeline.steps
         from churngate.cli.main import main
         process = psutil.Process()
         process.rlimit(psutil.RLIMIT_AS, (process.memory_info().vms + 2**28,) * 2)
-        sys.exit(main(["init", "huge.csv.gz", "--target", "y"]))"""
+        sys.exit(main(["init", "huge.csv", "--target", "y"]))"""
     result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=False)
     assert (result.returncode, result.stderr.splitlines()[0]) == (1, "error: ran out of memory")
 
