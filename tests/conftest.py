@@ -4,7 +4,9 @@ import itertools
 import os
 import tempfile
 from collections import Counter
+from pathlib import Path
 
+import certifi
 import pytest
 
 from churngate.config.environment import collect_seldom, prepare_environment
@@ -16,6 +18,10 @@ for variable in ("PREFECT_API_URL", "MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"
 _prefect_home = tempfile.TemporaryDirectory(prefix="prefect-")
 os.environ["PREFECT_HOME"] = _prefect_home.name
 os.environ["PREFECT_SERVER_ALLOW_EPHEMERAL_MODE"] = "false"
+# Each of Prefect's many clients loads every known certificate, which takes a tenth of a flow run. The tests use no TLS.
+_certificate = Path(_prefect_home.name, "certificate.pem")
+_certificate.write_text("".join(certifi.contents().partition("-----END CERTIFICATE-----")[:2]))
+os.environ["PREFECT_API_SSL_CERT_FILE"] = str(_certificate)
 # Threads that wait for each other crawl while other tests hold the cores. LightGBM's classifier counts cores by loky.
 for variable in ("OMP_NUM_THREADS", "LOKY_MAX_CPU_COUNT"):
     os.environ.setdefault(variable, "1")

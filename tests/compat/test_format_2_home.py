@@ -63,10 +63,10 @@ def test_a_model_has_the_same_history_and_scores(unpacked, enter, name):
 @pytest.mark.parametrize(
     "name",
     [
-        *(pytest.param(name, marks=pytest.mark.slow) for name in ("pinned", "own")),
+        pytest.param("pinned", marks=pytest.mark.slow),
         *(
             pytest.param(name, marks=pytest.mark.exhaustive)
-            for name in ("unpinned", "list", "adopted-pipeline", "adopted-lightgbm")
+            for name in ("own", "unpinned", "list", "adopted-pipeline", "adopted-lightgbm")
         ),
     ],
 )
@@ -83,7 +83,7 @@ def test_a_chain_is_held_by_a_new_version_and_restored(project, enter, tmp_path,
     assert_scores_as_it_did(project, 2)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_champion_has_nothing_to_learn_from_its_table_unless_it_is_to_stop_pinning(project, enter, tmp_path):
     archive.unpack(FILES, tmp_path)
     for name, *flags in [("unpinned",), ("list",), ("pinned", "--pin")]:

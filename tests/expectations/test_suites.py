@@ -98,7 +98,7 @@ def test_init_proposes_a_date_as_the_time(tmp_path, monkeypatch, capsys):
     assert tomllib.loads(text.replace('# time = "joined"', 'time = "joined"'))["time"] == "joined"
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_init_writes_settings_and_a_suite_whose_edits_are_obeyed(project):
     result = project.command("init", project.file(table(5000)), *SUBSCRIBERS)
     assert result.code == 0

@@ -44,7 +44,9 @@ def assert_sound(earlier, whole, **values):
         assert {finding.kind for finding in table.validation.findings} <= {"reading", "expectation"}
 
 
-@pytest.mark.parametrize("settings", [RETAIL, {"target": "lapsed", "id": "customer"}])
+@pytest.mark.parametrize(
+    "settings", [RETAIL, pytest.param({"target": "lapsed", "id": "customer"}, marks=pytest.mark.exhaustive)]
+)
 def test_a_panel_whose_newest_rows_have_no_label_yet(settings):
     assert_sound(retail(0.5), str(shared("online_retail/snapshots.csv.gz")), **settings)
 
@@ -52,12 +54,12 @@ def test_a_panel_whose_newest_rows_have_no_label_yet(settings):
 @pytest.mark.parametrize(
     ("name", "share"),
     [
-        *((name, 0.8) for name in ("telco", "bank", "shoppers", "german")),
-        *(pytest.param(name, 0.8, marks=pytest.mark.exhaustive) for name in ("adult", "credit")),
+        *((name, 0.8) for name in ("telco", "shoppers", "german")),
+        *(pytest.param(name, 0.8, marks=pytest.mark.exhaustive) for name in ("adult", "bank", "credit")),
         # The rest of MAGIC is all of one class, the rest of Hotel nearly so, and this part of Flights ends in a storm.
         ("magic", 0.7),
-        ("hotel", 0.9),
-        ("flights", 0.7),
+        pytest.param("hotel", 0.9, marks=pytest.mark.exhaustive),
+        pytest.param("flights", 0.7, marks=pytest.mark.exhaustive),
     ],
 )
 def test_a_table_that_grows_in_its_own_order(name, share):

@@ -13,7 +13,7 @@ from tests.support.project import table
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("time", [None, "month"])
+@pytest.mark.parametrize("time", [pytest.param(None, marks=pytest.mark.exhaustive), "month"])
 def test_a_row_takes_the_offer_of_its_own_scoring_unless_its_outcome_came_first(project, time):
     rows = table(4000).assign(month=np.repeat([0, 1, 2, 3], 1000))
     # The same ids come back in the last month, with other cells.

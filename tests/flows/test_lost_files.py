@@ -29,13 +29,8 @@ def scoring(project, *flags):
     return project.command("predict", project.file(table(50)), "--output", "scores.csv", *flags)
 
 
-@pytest.mark.parametrize(
-    "loss",
-    [
-        pytest.param("gc", marks=pytest.mark.slow),
-        *(pytest.param(file, marks=pytest.mark.exhaustive) for file in ("0.*", "model.json", "suite.json", "*")),
-    ],
-)
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("loss", ["gc", "0.*", "model.json", "suite.json", "*"])
 def test_logged_scores_replace_a_champion_that_has_lost_its_files(project, monkeypatch, loss):
     # `mlflow gc` sets the tracking URI for the whole process, and this has it put back.
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "")

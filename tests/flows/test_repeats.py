@@ -7,7 +7,7 @@ from churngate.tracking.moves import Move, move_alias, moves_of
 from tests.support.project import table
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_held_back_version_is_named_and_a_repeated_rollback_changes_nothing(project, monkeypatch):
     def run(rows, *flags):
         return project.command("run", project.file(table(rows)), "--target", "left", "--model", "linear", *flags)

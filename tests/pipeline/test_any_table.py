@@ -11,7 +11,7 @@ from churngate.report.exhibits import exhibits
 from churngate.report.summary import as_text
 from tests.support.pipeline import checks_of, full_retrain
 
-MORE_SEEDS = [pytest.param(seed, marks=pytest.mark.exhaustive) for seed in range(5, 100)]
+MORE_SEEDS = [pytest.param(seed, marks=pytest.mark.exhaustive) for seed in range(3, 100)]
 NAMES = [
     "a",
     "probability",
@@ -81,7 +81,7 @@ def generated(seed):
     return frame, settings, rng.random() < 0.5
 
 
-@pytest.mark.parametrize("seed", [*range(5), *MORE_SEEDS])
+@pytest.mark.parametrize("seed", [*range(3), *MORE_SEEDS])
 def test_a_sound_table_gets_a_verdict_twice_and_never_nan(tmp_path, seed):
     frame, settings, as_parquet = generated(seed)
     file, run = tmp_path / ("table.parquet" if as_parquet else "table.csv"), None

@@ -80,7 +80,7 @@ def test_a_population_that_is_added_or_changed_is_a_change_but_its_order_is_not(
     assert again(second, people[1:]).verdict.churn_rows == 999
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_segments_are_reported_with_caveats_and_wider_bounds(champion):
     frame = table(20_000)
     frame["group"] = np.select(

@@ -138,7 +138,7 @@ def test_catboost_takes_whole_numbers_as_categories_even_with_a_gap(codes):
 
 
 @pytest.mark.parametrize("name", ["lightgbm", "xgboost", "catboost"])
-@pytest.mark.parametrize("inside", ["nothing", "a pipeline", "a search"])
+@pytest.mark.parametrize("inside", ["nothing", "a pipeline", pytest.param("a search", marks=pytest.mark.exhaustive)])
 def test_a_booster_stops_early(name, inside):
     estimator = booster(name, n_estimators=2000, early_stopping_rounds=5)
     if inside != "nothing":

@@ -105,7 +105,7 @@ def test_it_gets_the_tables_names_and_spellings_in_the_same_types_for_any_rows()
     assert model.links[0].scorer.encoder.matrix(model.read(frame))["joined"][1] == pd.Timestamp("2024-03-09")
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_change_to_its_code_or_parameters_is_a_change_of_settings_and_a_comment_is_not(folder):
     def digest():
         return load_models(Settings(model="models.py:pipeline"), Runtime()).digest
@@ -138,6 +138,7 @@ def test_a_run_leaves_the_classes_of_a_notebook_as_they_were():
     assert notebook["Ratios"].transform is transform
 
 
+@pytest.mark.exhaustive
 def test_standalone_pulls_a_pipeline_and_compare_picks_the_better_kind():
     champion = retrain(table(400), **COLUMNS, model="linear")
     options = {"model": "models.py:neighbours", "compare": "models.py:pipeline", "method": "standalone"}
@@ -153,7 +154,7 @@ def test_a_model_without_weights_is_held_but_not_pulled():
         retrain(table(2000), champion, **COLUMNS, model="models.py:neighbours", method="standalone")
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_it_is_backtested(folder):
     (folder / "plain.py").write_text("from lightgbm import LGBMClassifier\nmodel = LGBMClassifier(n_estimators=20)\n")
     found = backtest(stream("sudden", 5000, 0), Settings(target="y", time="t", model="plain.py:model"), periods=2)

@@ -46,6 +46,7 @@ def test_telco_with_damaged_charges_and_tenures_is_refused_and_not_up_for_approv
         retrain(frame, champion, **TELCO)
 
 
+@pytest.mark.exhaustive
 def test_telco_offers(tmp_path):
     money = TELCO | {"value": "12*MonthlyCharges", "offer_cost": "3*MonthlyCharges"}
     first = promoted(head("telco/Telco-Customer-Churn.csv", 3522, tmp_path / "half.csv"), **money)

@@ -17,7 +17,7 @@ from tests.support.report import WIDTHS, scrolls_sideways
 QUICK = ("--model", "linear", "--calibration", "logistic", "--max-calibration-error", 0.25, "--method", "baseline")
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_history_its_page_and_mlflows_descriptions_follow_an_approval_and_a_rollback(project):
     first = project.promote(project.file(table(2000), "spring.csv"), *QUICK).json
     summer = table(3000)

@@ -11,7 +11,7 @@ from tests.support.browser import browser_page
 LONG = "an_unbroken_name_" * 6
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_each_check_has_a_page_and_a_step_in_mlflow(project):
     frame = hostile(7000).rename(columns={"plan": LONG})
     flags = ("--model", "linear", "--max-calibration-error", 0.25, "--value", "12*monthly_charges", "--offer-cost", 150)

@@ -163,6 +163,7 @@ def test_fits_equal_the_local_ones_even_if_a_worker_dies(project, cluster, share
     eventually(lambda: all(task["state_type"] in FINAL for task in prefect.tasks(flow_run)), "every fit to be closed")
 
 
+@pytest.mark.exhaustive
 def test_a_backtest_is_the_same_with_its_fits_on_the_cluster(cluster):
     frame, settings = stream("sudden", 3000, 0), {"target": "y", "time": "t", "model": "linear", "tune": 5}
     before = cluster.client.run(lambda dask_worker: dask_worker.state.executed_count)

@@ -195,6 +195,7 @@ def open_deployment(site, page, flow, subpage=""):
     page.goto(f"{site.prefect_ui}/v2/deployments/deployment/{site.prefect.deployment(flow, 'subs')['id']}{subpage}")
 
 
+@pytest.mark.exhaustive
 def test_a_schedule_that_is_saved_from_the_dialog_fires_with_the_projects_settings(site, project, page):
     """The score and the monitor take their table from the project, and the output is typed in."""
     flows = {"retrain": "Promoted", "score": "Completed", "monitor": "Healthy"}
@@ -225,6 +226,7 @@ def test_a_schedule_that_is_saved_from_the_dialog_fires_with_the_projects_settin
     assert (project.champion, len(pd.read_csv("scheduled.csv"))) == (2, 2 * ROWS)
 
 
+@pytest.mark.exhaustive
 def test_each_form_is_plain_and_needs_one_scroll_at_most(site, page):
     for flow in ("retrain", "score", "monitor", "audit", "approve", "rollback"):
         open_deployment(site, page, flow, "/run")

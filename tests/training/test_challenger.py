@@ -124,7 +124,7 @@ def test_the_gate_rows_labels_change_no_fitted_parameter(more):
 
 @seeded
 @given(st.lists(st.integers(0, 299), min_size=1, max_size=100))
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_rows_result_does_not_depend_on_its_batch(rows):
     pd.testing.assert_frame_equal(
         chain().predict(FRESH.iloc[rows]), chain().predict(FRESH.head(300)).iloc[rows], check_exact=True
