@@ -19,6 +19,7 @@ from benchmarks.common import parser, show
 from benchmarks.speed import CHURNGATE, MILLION, measure
 
 FLAGS = ("--target", "y", "--id", "id", "--json")
+UNSEEN = 10_000
 
 
 def part(number):
@@ -58,7 +59,8 @@ def retrain(millions, *flags):
     seconds, peak, output = measure(*CHURNGATE, "run", folder, *FLAGS, *flags, codes=(0, 4))
     used, verdict = processor_seconds() - before, json.loads(output)
     measure(*CHURNGATE, "predict", "unseen.parquet", "--name", "y", "--version", 2, "--output", "scores.parquet")
-    errors = (pd.read_parquet("scores.parquet")["probability"] - pd.read_parquet("unseen.parquet")["y"]) ** 2
+    unseen, truth = part(UNSEEN)
+    errors = (pd.read_parquet("scores.parquet")["probability"] - unseen["y"]) ** 2
     shutil.rmtree(".churngate")
     Path("saved").rename(".churngate")
     print(millions, verdict["outcome"], seconds, used, peak, errors.mean(), verdict["notes"][:1], flush=True)
@@ -71,6 +73,7 @@ def retrain(millions, *flags):
         "seconds": seconds,
         "processor seconds": used,
         "Brier x 100": 100 * errors.mean(),
+        "over the true probabilities', %": 100 * (errors.mean() / ((truth - unseen["y"]) ** 2).mean() - 1),
     }
 
 
@@ -78,13 +81,15 @@ if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--millions", type=int, nargs="*", default=[20, 60])
     arguments.add_argument("--whole", type=int, nargs="*", default=[20], help="sizes to fit with no sample too")
+    arguments.add_argument("--trees", type=int, nargs="*", default=[1200], help="limits to try on the first size")
     arguments.add_argument("--folder", help="keep the tables and the champion here, for another run")
     options = arguments.parse_args()
     with TemporaryDirectory() as scratch, chdir(options.folder or scratch):
         os.environ["CHURNGATE_HOME"] = str(Path(".churngate").resolve())
         if not Path(".churngate").exists():
-            part(10_000)[0].to_parquet("unseen.parquet")
+            part(UNSEEN)[0].to_parquet("unseen.parquet")
             measure(*CHURNGATE, "run", table(3), *FLAGS)
         found = [retrain(size) for size in options.millions]
+        found += [retrain(options.millions[0], "--set", f"trees.max_iter={most}") for most in options.trees]
         found += [retrain(size, "--max-rows", str(size * MILLION)) for size in options.whole]
     show({"large tables": pd.DataFrame(found)}, options.json)

@@ -17,6 +17,7 @@ from churngate.model.tabular import limits
 from churngate.pipeline import retrain as pipeline
 from churngate.pipeline import steps
 from churngate.pipeline.runtime import Runtime
+from tests.support.needs import library
 from tests.support.pipeline import as_champion, dataset, full_retrain, retrain
 
 BASE = {"target": "y", "id": "id", "model": "linear", "max_rows": 4000}
@@ -136,3 +137,16 @@ def test_the_champions_suite_knows_the_size_of_the_table_and_counts_as_great_exp
     expected = [(theirs[rule].judged, theirs[rule].found.get("unexpected_count", 0)) for rule in rules]
     assert [(one.judged, one.broken) for one in tallies(batch, rules)] == expected
     assert {(497, 7), (500, 30)} <= set(expected)
+
+
+@pytest.mark.parametrize("setting", ["trees.max_iter", "lightgbm.n_estimators", "xgboost.n_estimators"])
+def test_the_note_names_a_limit_on_trees_only_where_the_fit_was_still_gaining(setting):
+    kind, key = setting.split(".")
+    if kind != "trees":
+        library(kind)
+    stopped, settled = (
+        retrain(table(8000), **BASE | {"model": kind, kind: {key: most}, "calibration": "logistic"}).verdict.notes[0]
+        for most in (5, 1000)
+    )
+    assert stopped.endswith(f"still gaining at its limit of 5 trees, so try --set {setting}=20")
+    assert "taught the model" in settled and "trees" not in settled

@@ -19,6 +19,7 @@ from churngate.gating.effect import Effect, decisions_of, with_outcomes
 from churngate.gating.feature_change import FeatureChange
 from churngate.gating.next_step import advise
 from churngate.gating.verdict import Verdict
+from churngate.training.learning_curve import Headroom
 from churngate.training.stability.budget import rows_for_budget
 from churngate.training.stability.challenger import Candidate
 
@@ -67,13 +68,13 @@ def retrain_verdict(
     )
 
 
-def with_sample(verdict: Verdict, dataset: Dataset, taught: int, quarter: float | None) -> Verdict:
-    """Say how many rows of a sampled table taught. With a `quarter` of them the Brier score is higher by that share.
+def with_sample(verdict: Verdict, dataset: Dataset, taught: int, headroom: Headroom) -> Verdict:
+    """Say how many rows of a sampled table taught, and whether more rows or more trees would help.
 
     The excess error of a fit falls at least as the square root of its rows. So all the rows that could still be added
     gain no more than the last fourfold did.
     """
-    rows = dataset.labelled_rows
+    rows, quarter = dataset.labelled_rows, headroom.quarter
     note = f"the checks on outcomes saw a sample of the table's {rows:,} labelled rows"
     if taught:
         note = f"{taught:,} of the table's {rows:,} labelled rows taught the model"
@@ -85,6 +86,9 @@ def with_sample(verdict: Verdict, dataset: Dataset, taught: int, quarter: float 
             note += f"its Brier score changes by {quarter:+.2%}, so more rows would add little"
         else:
             note += f"its Brier score is {quarter:.2%} higher, so more rows may gain up to as much: raise --max-rows"
+    if headroom.tree_limit:
+        key, most = headroom.tree_limit
+        note += f". It was still gaining at its limit of {most:,} trees, so try --set {key}={4 * most}"
     return replace(verdict, rows=verdict.rows | {"table": rows, "taught": taught}, notes=(note, *verdict.notes))
 
 

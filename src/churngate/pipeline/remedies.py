@@ -14,6 +14,7 @@ from churngate.pipeline import steps
 from churngate.pipeline.validation import ValidTable
 from churngate.progress import quiet
 from churngate.training.fits import submit_locally
+from churngate.training.learning_curve import Headroom
 from churngate.training.own import takes_weights
 from churngate.training.stability.challenger import Baseline, Candidate
 from churngate.training.tuning.outcome import Search
@@ -29,7 +30,7 @@ _MARGIN = 1.25
 class Fitted:
     """What a run has fitted. `judged` is made from the `baseline`, and `final` is itself or else its refit.
 
-    `searches` are those of tuning. Where the table was sampled, the baseline was also tried on a quarter of its rows.
+    `searches` are those of tuning. Where the table was sampled, `headroom` says what holds the baseline back.
     """
 
     baseline: Baseline
@@ -37,7 +38,7 @@ class Fitted:
     judged: Candidate
     final: Candidate
     searches: Sequence[Search]
-    loss_with_a_quarter: float | None
+    headroom: Headroom
 
 
 def remedy(table: ValidTable, splits: Splits, fitted: Fitted, found: Assessment, settings: Settings) -> Changes:

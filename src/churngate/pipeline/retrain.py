@@ -25,6 +25,7 @@ from churngate.pipeline.runtime import Runtime
 from churngate.pipeline.validation import ValidTable, validate
 from churngate.progress import warn
 from churngate.tables import Table
+from churngate.training.learning_curve import Headroom
 from churngate.training.stability.challenger import Candidate
 from churngate.training.tuning.outcome import Search
 
@@ -140,11 +141,11 @@ def _fit(
             trained = step(steps.train_baseline)(table, splits, models.specs, settings, submit, whole)
             settings, searches = tuning.with_winners(settings, trained.searches), list(trained.searches)
             baseline, half_life = step(steps.calibrate)(trained, table, splits.train), trained.half_life
-        quarter = step(steps.try_fewer_rows)(baseline, submit, whole) if table.dataset.whole else None
+        headroom = step(steps.try_fewer_rows)(baseline, submit, whole) if table.dataset.whole else Headroom()
         final = judged = step(steps.train_challenger)(table, splits, baseline, settings, submit)
         if splits.refit:
             final = step(steps.refit)(table, splits, baseline, judged, half_life, settings, submit, whole)
-    return Fitted(baseline, half_life, judged, final, searches, quarter)
+    return Fitted(baseline, half_life, judged, final, searches, headroom)
 
 
 def _verdict(
@@ -161,7 +162,7 @@ def _verdict(
     verdict = retrain_verdict(dataset, splits, final, assessment, settings, champion, fitted.half_life)
     verdict = replace(verdict, tuning=tuple(tuning.outcomes(settings, fitted.searches, final.model.scorer)))
     if dataset.whole:
-        verdict = with_sample(verdict, dataset, final.taught, fitted.loss_with_a_quarter)
+        verdict = with_sample(verdict, dataset, final.taught, fitted.headroom)
     plain = TrainedModel(dataset, final.baseline.scorer, assessment.gate, assessment.metrics["baseline"])
     warn_or_stop(in_model := detect_until_critical(settings, plain))
     verdict = replace(verdict, warnings=warnings_among([*in_model, *table.validation.findings]))

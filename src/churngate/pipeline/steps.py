@@ -37,7 +37,7 @@ from churngate.tables.scan import Scan
 from churngate.training import fits
 from churngate.training.examples import FitSpec
 from churngate.training.fits import Fit, SubmitFit, TrainingData
-from churngate.training.learning_curve import loss_with_a_quarter
+from churngate.training.learning_curve import Headroom, loss_with_a_quarter, tree_limit_reached
 from churngate.training.own import takes_weights
 from churngate.training.recency import age_weights, choose_half_life
 from churngate.training.stability.challenger import Baseline, Candidate, choose_candidate
@@ -195,11 +195,13 @@ def calibrate(trained: Trained, table: ValidTable, train: Part) -> Baseline:
     return _as_baseline(table, train, fit.scorer, data, fit)
 
 
-def try_fewer_rows(baseline: Baseline, submit: SubmitFit, whole: WholeFit | None) -> float | None:
-    """Return what the baseline would lose with a quarter of its rows, where the table has more to give it."""
-    if not (baseline.data and baseline.fit) or (whole and whole.takes(baseline.data)):
-        return None
-    return loss_with_a_quarter(baseline.data, baseline.fit, submit)
+def try_fewer_rows(baseline: Baseline, submit: SubmitFit, whole: WholeFit | None) -> Headroom:
+    """Find whether more rows would help the baseline, where the table has more to give it, and whether more trees."""
+    data, fit = baseline.data, baseline.fit
+    if not (data and fit):
+        return Headroom()
+    quarter = None if whole and whole.takes(data) else loss_with_a_quarter(data, fit, submit)
+    return Headroom(quarter, tree_limit_reached(data, fit))
 
 
 def calibrate_challenger(table: ValidTable, train: Part, spec: FitSpec) -> Baseline:

@@ -44,6 +44,12 @@ def packed_xgboost(booster: Any) -> Packed:
     return Packed("xgboost", bytes(booster.save_raw("ubj")), distributions_of(["xgboost"]))
 
 
+def trees_in(booster: Packed) -> int:
+    """Return how many trees a booster has."""
+    model = booster.opened.model
+    return model.num_trees() if booster.storage == "lightgbm" else model.booster.num_boosted_rounds()
+
+
 def _fit_lightgbm(
     options: dict[str, Any], rounds: int, patience: int, examples: Examples, unseen: Examples | None
 ) -> Packed:
