@@ -4,12 +4,12 @@ from churngate.auditing.versions import ServedVersion
 from churngate.config import Reading, Settings
 from churngate.data.release import Release
 from churngate.errors import SettingsError, StoredModelError
-from churngate.pipeline import spending
 from churngate.tracking.client import unless_absent
 from churngate.tracking.loading import load_version
 from churngate.tracking.moves import moves_of
 from churngate.tracking.registry import Registry, champion_of
 from churngate.workflows.promote import settings_of
+from churngate.workflows.spend import fitted_version
 
 
 class Versions:
@@ -31,7 +31,7 @@ class Versions:
         """Fill in what a caller with no settings file leaves out: the champion's delay, labels and table."""
         if not (champion := self._known.get(self.champion or 0)):
             return settings
-        fitted, logged = self._known[self._fitted(champion.number)], dict[str, str]()
+        fitted, logged = fitted_version(champion, self._known), dict[str, str]()
         with unless_absent():
             logged = self._registry.client.get_run(fitted.run_id).data.params if fitted.run_id else {}
         own = {key: getattr(settings, key) or logged.get(key) for key in ("label_delay", "target", "positive")}
@@ -43,18 +43,13 @@ class Versions:
         return settings.model_copy(update=own)
 
     def _served(self, number: int) -> ServedVersion:
-        fitted, release = self._fitted(number), self._release(number)
+        version, release = self._known.get(number), self._release(number)
+        fitted = fitted_version(version, self._known).number if version else number
         previous = next((move.previous for move in self._moves if move.version == fitted), None)
-        checks = self._known[number].record.checks if number in self._known else []
+        checks = version.record.checks if version else []
         limits = {check["name"]: check["limit"] for check in checks}
         earlier = self._release(previous) if previous and release else None
         return ServedVersion(number, fitted, previous, release, earlier, limits.get("churn"), limits.get("turnover"))
-
-    def _fitted(self, number: int) -> int:
-        record = self._known[number].record if number in self._known else None
-        if record and record.method == spending.METHOD and record.judged_against in self._known:
-            return self._fitted(record.judged_against)
-        return number
 
     def _release(self, number: int) -> Release | None:
         if number not in self._releases:

@@ -1,5 +1,6 @@
 """Release the rest of the champion's budget, once the ledger shows how much is left. It needs no table and no fit."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -41,10 +42,9 @@ def find_rest(settings: Settings, registry: Registry, *, is_unattended: bool) ->
     # Such a version would only wait for a person, and each later look would add another.
     if moves_of(registry.entry())[-1].action == "rollback" or (is_unattended and settings.sign_off):
         return None
-    fitted = version
-    while fitted.record.method == METHOD and fitted.record.judged_against:
-        fitted = registry.version(fitted.record.judged_against)
-    if fitted.record.method != "hold" or not fitted.record.judged_against:
+    known = {one.number: one for one in registry.versions()}
+    fitted = fitted_version(version, known)
+    if fitted.record.method != "hold" or not (before := known.get(fitted.record.judged_against or 0)):
         return None
     settings, champion = _with_budgets_of(fitted, settings), load_version(registry.client, version)
     if not ((model := champion.trained_model) and can_spend(model, settings)):
@@ -57,7 +57,7 @@ def find_rest(settings: Settings, registry: Registry, *, is_unattended: bool) ->
     if (id_name := model.contract.id) in scored:
         scored = scored[scored[id_name].isna() | ~scored[id_name].duplicated(keep="last")]
     try:
-        earlier = load_version(registry.client, registry.version(fitted.record.judged_against)).predictor
+        earlier = load_version(registry.client, before).predictor
         if len(scored):
             check_rescorable(earlier, scored)
         spent = spend_rest(model, earlier, scored, settings, whole)
@@ -65,6 +65,13 @@ def find_rest(settings: Settings, registry: Registry, *, is_unattended: bool) ->
         say(f"note: the rest of the budget is not spent, since its flips cannot be counted: {error.message}")
         return None
     return Rest(spent, champion, fitted, settings) if spent else None
+
+
+def fitted_version(version: Version, known: Mapping[int, Version]) -> Version:
+    """Return the version whose probabilities it has: itself, unless it spent the rest of a `known` one's budget."""
+    while version.record.method == METHOD and (earlier := known.get(version.record.judged_against or 0)):
+        version = earlier
+    return version
 
 
 def _with_budgets_of(fitted: Version, settings: Settings) -> Settings:
