@@ -23,8 +23,15 @@ def order_by_hash(keys: NDArray[np.uint64]) -> Indices:
 
     Left together, such rows would join a list in the order of their file, which may be sorted by the label.
     """
-    repeat = pd.Series(keys).groupby(keys, sort=False).cumcount().to_numpy(np.uint64)
-    return np.argsort(np.where(repeat > 0, pd.util.hash_array(keys + repeat), keys), kind="stable")
+    order = np.argsort(keys, kind="stable")
+    # Only the rows that repeat a hash are grouped, since grouping takes several times the memory of sorting.
+    later = order[1:][np.diff(keys[order]) == 0]
+    if not len(later):
+        return order
+    repeat = pd.Series(later).groupby(keys[later], sort=False).cumcount().to_numpy(np.uint64) + np.uint64(1)
+    scattered = keys.copy()
+    scattered[later] = pd.util.hash_array(keys[later] + repeat)
+    return np.argsort(scattered, kind="stable")
 
 
 def tie_order(frame: pd.DataFrame, id_name: str | None, *targets: str | None) -> Indices:
