@@ -95,7 +95,7 @@ def _explain(error: BaseException) -> ChurngateError:
     if type(error).__name__ == "TerminationSignal":
         return ChurngateError("terminated")
     if isinstance(error, MemoryError):
-        hint = "use fewer rows or columns, or more memory; a compressed table can unpack to a thousand times its size"
+        hint = "use fewer rows or columns, or more memory; `run` holds no column that is named in --drop"
         return ChurngateError("ran out of memory", hint)
     if re.search(r"\b403\b.*Permission denied", text):
         hint = "ask the server's administrator for EDIT on the experiment and the registered model of this name"

@@ -1,6 +1,5 @@
 """One expectation of a suite, and what it needs of a table."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +8,7 @@ from great_expectations.expectations.expectation_configuration import Expectatio
 
 from churngate.data.dataset import Dataset
 from churngate.errors import SettingsError, shorten
-from churngate.expectations.suite import Suite, positive_column, upgraded
+from churngate.expectations.suite import Suite, positive_column, texts_in, upgraded
 from churngate.model.reading.cells import normalize_name
 
 COLUMN_KEYS = ("column", "column_A", "column_B")
@@ -77,7 +76,7 @@ class Rule:
 
     def mentions(self, name: str) -> bool:
         """Tell whether a column's name is anywhere in its arguments, as it is in a condition written as a query."""
-        return any(name in text for text in _texts(self.kwargs))
+        return any(name in text for text in texts_in(self.kwargs))
 
     def orders_rows_by(self, name: str) -> bool:
         """Tell whether its condition compares a column by size."""
@@ -103,16 +102,8 @@ def _rule(stored: Any, names: dict[str, str]) -> Rule:
         ) from None
 
 
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
-
-
 def _orders_by(condition: Any, name: str) -> bool:
     if isinstance(condition, dict) and "conditions" in condition:
         return any(_orders_by(part, name) for part in condition["conditions"])
-    texts = list(_texts(condition))
+    texts = list(texts_in(condition))
     return any(name in text for text in texts) and any("<" in text or ">" in text for text in texts)

@@ -1,6 +1,7 @@
 """A suite as it is stored: Great Expectations' own JSON."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,15 @@ def upgraded(suite: Suite) -> list[Any]:
 def positive_column(dataset: Dataset) -> str:
     """Return the name of the extra 0/1 column through which a suite sees the positive rate."""
     return f"{dataset.contract.target} is positive"
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    """Yield each text in a value of JSON, however deep it lies. Keys are left out."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(item)
 
 
 def default_path(name: str) -> Path:

@@ -107,7 +107,7 @@ def gate(
 
 def _first_champion(champion: Release, rows: Part, dialect: Dialect, runtime: Runtime) -> Predictions | None:
     """Score some rows with the name's first champion, where it can still be run."""
-    if (first := runtime.first_champion()) is None or first.number == champion.number:
+    if (first := runtime.first_champion) is None or first.number == champion.number:
         return rows.champion if first else None
     try:
         return rows.score(first.predictor.for_table(rows.in_memory.frame, dialect))

@@ -26,9 +26,10 @@ def read_frame(
     release: Release | None = None,
     names: Iterable[str | None] = (),
     most_rows: Callable[[int], int] | None = None,
+    in_use: InUse | None = None,
 ) -> pd.DataFrame:
     """Read a whole table. The version's columns, and these `names`, help to find its header."""
-    table = with_header(partial(read_table, source, most_rows=most_rows), reading, release, names)
+    table = with_header(partial(read_table, source, most_rows=most_rows, in_use=in_use), reading, release, names)
     for note in table.notes:
         say(f"note: {note}")
     return table.frame

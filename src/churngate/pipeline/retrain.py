@@ -87,7 +87,9 @@ def retrain(
     runtime = runtime or Runtime()
     step, settings = runtime.step, tuning.inherit(settings, champion)
     models = models or step(load_models)(settings, runtime)
-    scan = None if isinstance(source, Table) else runtime.scan(source, settings, champion)
+    scan = (
+        None if isinstance(source, Table) else runtime.scan(source, settings, champion, runtime.users_suite(settings))
+    )
     dataset = step(steps.read)(source, settings, champion, models.challenger, runtime.offers(settings), scan)
     models = models.monotone(dataset.contract.monotone)
     table = step(validate)(dataset, settings, champion, runtime)

@@ -19,6 +19,7 @@ from churngate.model.scoring import Model
 from churngate.pipeline.cluster.connection import Cluster
 from churngate.pipeline.cluster.fits import fits_on
 from churngate.pipeline.cluster.scan import ClusterScan
+from churngate.pipeline.dropped import dropped_columns, without_dropped
 from churngate.pipeline.reading import batches_of
 from churngate.pipeline.sources import open_local
 from churngate.pipeline.treatment import FindOffers
@@ -62,11 +63,20 @@ class Runtime:
         """Tell whether the ledger records any offer."""
         return False
 
-    def scan(self, source: str | pd.DataFrame, settings: Settings, champion: Release | None) -> Scan:
-        """Return a way to go through a table that is too large to hold. Any cluster reads a Parquet table itself."""
+    def scan(
+        self, source: str | pd.DataFrame, settings: Settings, champion: Release | None, suite: Suite | None = None
+    ) -> Scan:
+        """Return a way to go through a table that is too large to hold. Any cluster reads a Parquet table itself.
+
+        It lets go of each dropped column that nothing reads, not even the user's `suite`.
+        """
+        in_use = None
+        if dropped := dropped_columns(settings, champion):
+            versions = [version for version in (champion, self.first_champion) if version] if champion else []
+            in_use = without_dropped(dropped, settings, versions, suite)
         if self.cluster and (table := ParquetTable.at(source)) and table.is_larger_than(settings.most_rows):
-            return ClusterScan(self.cluster, table)
-        return Scan(partial(batches_of, source, settings, champion, [settings.target]))
+            return ClusterScan(self.cluster, table, in_use)
+        return Scan(partial(batches_of, source, settings, champion, [settings.target], in_use), in_use)
 
     def step(self, function: Callable[P, R]) -> Callable[P, R]:
         """Return a step as it should be called."""
@@ -95,6 +105,7 @@ class Runtime:
             store.save(model, folder)
             return store.load(folder).score(request).probability
 
+    @property
     def first_champion(self) -> Release | None:
-        """Return the name's first champion, where it is known and can be loaded."""
+        """The name's first champion, where it is known and can be loaded."""
         return None

@@ -70,7 +70,7 @@ def read(
         if scan and scan.header is not None:
             frame, sampler = draw_sample(scan, scan.header, settings, champion)
         elif scan:
-            frame = read_frame(source, settings, champion, names, settings.most_rows)
+            frame = read_frame(source, settings, champion, names, settings.most_rows, scan.in_use)
         else:
             frame = read_whole(source, settings, champion, names)
     except TooManyRowsError as large:

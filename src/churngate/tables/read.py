@@ -38,16 +38,17 @@ def read_table(
     reading: Reading,
     expected: Sequence[str] = (),
     most_rows: Callable[[int], int] | None = None,
+    in_use: InUse | None = None,
 ) -> Table:
     """Read a whole table. `expected` column names help to find the header row; the table need not have them.
 
-    `most_rows` says how many rows to hold of so many columns.
+    `most_rows` says how many rows to hold of so many columns. Only those `in_use` are sure to have their cells.
     """
     if isinstance(source, Table):
         return source
     notes: list[str] = []
     frames: list[pd.DataFrame] = []
-    with closing(_frames(source, reading, expected, notes)) as batches:
+    with closing(_frames(source, reading, expected, notes, in_use)) as batches:
         for frame in counted(batches, "reading the table", len):
             frames.append(frame)
             if most_rows and sum(map(len, frames)) > most_rows(frame.shape[1]):

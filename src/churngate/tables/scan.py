@@ -8,6 +8,7 @@ import pandas as pd
 from churngate.errors import DataError
 from churngate.progress import counted
 from churngate.tables.sources import Table
+from churngate.tables.unused import InUse
 
 T = TypeVar("T")
 
@@ -15,13 +16,14 @@ T = TypeVar("T")
 class Scan:
     """Reads the `batches` anew for each pass. `rows` is their number, once a pass has ended.
 
-    It has a `header` where the table is known to be large, so that nobody need try to hold it.
+    It has a `header` where the table is known to be large, so that nobody need try to hold it. Only the columns that
+    are `in_use` are sure to have their cells.
     """
 
     header: list[str] | None = None
 
-    def __init__(self, batches: Callable[[], Iterator[Table]]) -> None:
-        self._batches, self.notes = batches, list[str]()
+    def __init__(self, batches: Callable[[], Iterator[Table]], in_use: InUse | None = None) -> None:
+        self._batches, self.in_use, self.notes = batches, in_use, list[str]()
         self.rows: int | None = None
 
     def map(self, function: Callable[[pd.DataFrame], T], doing: str) -> Iterator[T]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -87,6 +88,7 @@ class TrackedRuntime(Runtime):
                 warn(f"the logged model cannot be served: {shorten(str(error), 300)}")
                 return None
 
+    @cached_property
     def first_champion(self) -> Release | None:
         first = next((move.version for move in moves_of(self.registry.entry()) if move.version), None)
         if first is None or (self.champion and first == self.champion.number):

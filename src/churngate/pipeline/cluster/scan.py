@@ -21,13 +21,13 @@ _PARTS_PER_THREAD = 4
 
 
 class ClusterScan(Scan):
-    """Only the columns that are `in_use` are sure to have their cells. With a `step`, each part is shown as one."""
+    """With a `step`, each part is shown as one."""
 
     def __init__(
         self, cluster: Cluster, table: ParquetTable, in_use: InUse | None = None, step: str | None = None
     ) -> None:
         cluster.connect()
-        self.cluster, self._table, self._in_use, self._step = cluster, table, in_use, step
+        self.cluster, self._table, self.in_use, self._step = cluster, table, in_use, step
         self.rows, self.header, self.notes = table.rows, list(table.header), list(table.notes)
 
     def map(self, function: Callable[[pd.DataFrame], T], doing: str) -> Iterator[T]:
@@ -48,7 +48,7 @@ class ClusterScan(Scan):
         self, function: Callable[[pd.DataFrame], T], join: Callable[[Iterable[T]], Any]
     ) -> Iterator[tuple[ParquetPart, Any]]:
         """Begin a task for each part as it is asked for. Its result is the `join` of those for the part's batches."""
-        work = self.cluster.ship((function, join, self._in_use))
+        work = self.cluster.ship((function, join, self.in_use))
         parts = self._table.parts(_PARTS_PER_THREAD * max(1, len(self.cluster.threads())))
         for part, place in zip(parts, self.cluster.in_turns(), strict=False):
             yield part, self.cluster.submit(read_part, work, Sealed(part), **place)
