@@ -31,11 +31,12 @@ LONG = "x" * (limits.MAX_LINE_LENGTH + 1)
 NOTE_ROWS = 40_000
 # A process inherits its parent's peak memory, so a small one stands in between and does the measuring.
 METER = f"""
-import resource, subprocess, sys
+import resource, subprocess, sys, time
 resource.setrlimit(getattr(resource, sys.argv[1]), ({CAP_BYTES}, {CAP_BYTES}))
+started = time.perf_counter()
 code = subprocess.call(sys.argv[2:])
 used = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(code, used.ru_utime + used.ru_stime, used.ru_maxrss)
+print(code, time.perf_counter() - started, used.ru_maxrss)
 """
 FOREST = """
 import sys, time, numpy as np
@@ -185,7 +186,7 @@ def measure(name, command, words):
     return {
         "case": name,
         "result": result,
-        "CPU seconds": seconds,
+        "seconds": seconds,
         "peak GB": kilobytes * 1024 / 1e9,
         "right": is_right,
     }

@@ -299,6 +299,15 @@ def test_xgboost_learns_from_every_row_that_the_workers_read(cluster, tmp_path, 
     assert run.model.predict(along)["probability"].is_monotonic_increasing
 
 
+def test_large_and_small_parts_in_turn_are_spread_evenly(cluster):
+    sizes, rows = [750, 250] * 6, dict.fromkeys(cluster.workers, 0)
+    with connection.cluster_at(cluster.address) as own:
+        own.connect()
+        for size, place in zip(sizes, own.spread(sizes), strict=True):
+            rows[place["workers"][0]] += size
+    assert list(rows.values()) == [3000, 3000]
+
+
 def test_a_worker_that_is_killed_while_xgboost_fits_ends_the_run_at_once(cluster, tmp_path):
     library("xgboost")
     cluster.doom_a_worker("churngate.pipeline.cluster.boosting:_Reporter", "after_iteration")

@@ -2,11 +2,10 @@
 
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from itertools import cycle
 from typing import Any
 
 from churngate.errors import ChurngateError, SettingsError
@@ -75,10 +74,16 @@ class Cluster:
             if turn < about["nthreads"]
         ]
 
-    def in_turns(self) -> Iterator[dict[str, Any]]:
-        """Yield options that place tasks on each thread in turn. Dask would put them all beside a shipped value."""
-        places = [{"workers": [address], "allow_other_workers": True} for address in self.threads()]
-        return cycle(places or [{}])
+    def spread(self, sizes: Iterable[int]) -> Iterator[dict[str, Any]]:
+        """Yield options that place each task on the thread with the fewest rows so far.
+
+        Dask would put them all beside a shipped value, and a fit waits for the worker that has the most.
+        """
+        places = [{"workers": [address], "allow_other_workers": True} for address in self.threads()] or [{}]
+        rows = [0] * len(places)
+        for size in sizes:
+            rows[at := rows.index(min(rows))] += size
+            yield places[at]
 
     def ship(self, value: Any) -> Any:
         """Send a value once, sealed. The scheduler keeps it as a task, so it outlives any worker."""

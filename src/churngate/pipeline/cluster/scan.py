@@ -49,8 +49,8 @@ class ClusterScan(Scan):
     ) -> Iterator[tuple[ParquetPart, Any]]:
         """Begin a task for each part as it is asked for. Its result is the `join` of those for the part's batches."""
         work = self.cluster.ship((function, join, self.in_use))
-        parts = self._table.parts(_PARTS_PER_THREAD * max(1, len(self.cluster.threads())))
-        for part, place in zip(parts, self.cluster.in_turns(), strict=False):
+        parts = list(self._table.parts(_PARTS_PER_THREAD * max(1, len(self.cluster.threads()))))
+        for part, place in zip(parts, self.cluster.spread(len(part.rows) for part in parts), strict=True):
             yield part, self.cluster.submit(read_part, work, Sealed(part), **place)
 
 
