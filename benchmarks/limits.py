@@ -46,11 +46,11 @@ from churngate.training.examples import Examples, FitSpec
 from churngate.training.forest_size import check_forest_size
 random = np.random.default_rng(0)
 rows = Examples(random.random((1_000_000, 20)), random.random(1_000_000).round())
-started = time.process_time()
+started = time.perf_counter()
 try:
     check_forest_size(FitSpec("forest", Settings().forest.model_dump() | {"n_estimators": 3_000}), rows)
 except ChurngateError as error:
-    print(time.process_time() - started)
+    print(time.perf_counter() - started)
     sys.exit(f"error: {error}")
 """
 
