@@ -71,7 +71,7 @@ def test_a_backtest_takes_budgets_and_an_estimator(tmp_path):
     assert "churngate 10%" in found._repr_html_()
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_models_life_from_python_is_what_the_commands_report(project, monkeypatch):
     events = []
     monkeypatch.setattr(PREFECT, "announce", lambda event, *_: events.append(event))

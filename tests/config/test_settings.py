@@ -145,7 +145,7 @@ def test_help_and_flag_errors_import_nothing_heavy(arguments):
     assert not imported(arguments) & {"numpy", "pandas", "mlflow", "prefect"}
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_predict_and_history_import_neither_prefect_nor_great_expectations(project):
     project.promote(table(3000), "--model", "linear", "--calibration", "logistic", "--max-calibration-error", 0.25)
     name = ["--name", project.name]

@@ -14,7 +14,7 @@ from tests.support.project import table
 FLAGS = ("--model", "linear", "--time", "month", "--label-delay", "1")
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_version_that_learnt_from_wrong_labels_is_caught_and_its_command_restores_the_one_before(project):
     rows = table(12_000).assign(month=np.repeat(np.arange(12), 1000))
     project.run(rows[rows["month"] < 5], *FLAGS)

@@ -32,7 +32,7 @@ def test_what_is_left_is_spent_once_and_never_more(policy):
     assert spend_rest(second.model, first.model, scored.head(499), settings) is None
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_run_with_nothing_to_learn_releases_the_rest_against_the_champion_before_the_retrain(project):
     settings = LINEAR | {"name": project.name, "record": True}
     churngate.run(table(1_500), **settings, drop=["plan", "tenure_months"])

@@ -161,7 +161,10 @@ def through_text(predictor, frame, path):
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.exhaustive) for seed in (1, 2, 3))])
-@pytest.mark.parametrize("make", TAKES)
+@pytest.mark.parametrize(
+    "make",
+    [pytest.param(make, marks=pytest.mark.exhaustive) if make in (encoders, lightgbm) else make for make in TAKES],
+)
 def test_a_model_gives_its_own_scores_whatever_its_types(make, seed, tmp_path):
     for frame, model, own in fitted_models(make, seed):
         about, packed = str(list(frame)), pack(model)

@@ -36,21 +36,16 @@ from tests.servers.up import assert_stops_cleanly, wait_until_serving
 from tests.support.needs import program
 from tests.support.project import SUBSCRIBERS, Project, table
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.exhaustive
 
 SETTINGS = {"data": "subs.csv", "target": "left", "id": "subscriber", "cron": "* * * * *", "timezone": "Europe/Paris"}
 
 
 @pytest.fixture(scope="module")
-def stack(tmp_path_factory, request):
-    # Each firing is a process of its own, so there is none unless a test will look at it.
-    is_watched = any(
-        item.path == request.path and item.get_closest_marker("exhaustive") for item in request.session.items
-    )
-    settings = SETTINGS if is_watched else SETTINGS | {"cron": "0 6 29 2 *"}
+def stack(tmp_path_factory):
     with compose.stack(tmp_path_factory.mktemp("stack"), "scheduled") as stack:
         table(ROWS).to_csv(stack.folder / "subs.csv", index=False)
-        (stack.folder / "churngate.toml").write_text(tomli_w.dumps(settings | EASY))
+        (stack.folder / "churngate.toml").write_text(tomli_w.dumps(SETTINGS | EASY))
         stack.up("mlflow", "prefect")
         stack.start("deployments")
         yield stack
@@ -105,7 +100,6 @@ def test_a_request_with_no_login_is_refused(stack):
     assert httpx.post(f"{prefect}/flow_runs/filter", timeout=PATIENCE).status_code == 401
 
 
-@pytest.mark.exhaustive
 def test_logins_may_be_in_the_urls(stack, named):
     environment = dict.fromkeys(("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD", "PREFECT_API_AUTH_STRING"), "")
     for variable, server, path in [("MLFLOW_TRACKING_URI", "mlflow", ""), ("PREFECT_API_URL", "prefect", "/api")]:
@@ -124,7 +118,6 @@ def test_a_wrong_login_is_explained_and_not_retried(named, variable):
     assert not any(text in run.err for text in ("mistyped", "trying again", "Traceback")), run.err
 
 
-@pytest.mark.exhaustive
 def test_of_four_runs_racing_from_four_machines_one_promotes(stack, named):
     project = named("raced")
     easy_promotion(project)
@@ -132,7 +125,6 @@ def test_of_four_runs_racing_from_four_machines_one_promotes(stack, named):
     assert_history_is(project, [1, race(project, machines)])
 
 
-@pytest.mark.exhaustive
 @pytest.mark.parametrize("method", ["hold", "baseline"])
 def test_the_model_server_answers_as_predict_does(stack, named, method):
     project = named(f"served-{method}")
@@ -169,7 +161,6 @@ def first_firing(stack):
     return eventually(lambda: stack.prefect.runs_of("retrain", "scheduled"), "a scheduled run")[0]
 
 
-@pytest.mark.exhaustive
 def test_a_schedule_promotes(stack, named):
     first = first_firing(stack)
     (schedule,) = stack.prefect.deployment("retrain", "scheduled")["schedules"]
@@ -179,7 +170,6 @@ def test_a_schedule_promotes(stack, named):
     assert_history_is(named("scheduled"), [1])
 
 
-@pytest.mark.exhaustive
 def test_its_next_firing_finds_nothing_changed(stack, named):
     promoted = pd.Timestamp(stack.prefect.ended(first_firing(stack)["id"])["timestamp"])
 
@@ -192,14 +182,12 @@ def test_its_next_firing_finds_nothing_changed(stack, named):
     assert_history_is(named("scheduled"), [1])
 
 
-@pytest.mark.exhaustive
 def test_stopping_up_leaves_pausing_to_its_users(stack):
     stack.prefect.ended(first_firing(stack)["id"])
     assert_stops_cleanly(stack.running["deployments"], signal.SIGTERM)
     assert not stack.prefect.deployment("retrain", "scheduled")["paused"]
 
 
-@pytest.mark.exhaustive
 def test_a_killed_holder_does_not_keep_the_lock(named, killed_holder):
     assert_history_is(named("locked"), [easy_promotion(named("locked"))])
 
@@ -210,7 +198,6 @@ def brief():
     time.sleep(1)
 
 
-@pytest.mark.exhaustive
 def test_a_run_whose_heartbeat_stops_is_crashed_and_a_finished_one_is_not(stack, named):
     project = named("silent")
     gone = {"CHURNGATE_HOME": str(stack.root / "a-machine-that-is-gone")}
@@ -232,7 +219,6 @@ def test_a_run_whose_heartbeat_stops_is_crashed_and_a_finished_one_is_not(stack,
     assert stack.prefect.state(finished)["type"] == "COMPLETED"
 
 
-@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     "ends",
     [

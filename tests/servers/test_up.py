@@ -238,6 +238,7 @@ def test_each_form_is_plain_and_needs_one_scroll_at_most(site, page):
         assert "Property is type" not in page.inner_text("body")
 
 
+@pytest.mark.exhaustive
 def test_a_budget_that_is_typed_as_a_percentage_is_in_the_verdict_and_mlflow_shows_the_run(site, project, page):
     open_deployment(site, page, "retrain", "/run")
     expect(budget := page.get_by_role("textbox", name="Budget for flips")).to_have_value("50%")
