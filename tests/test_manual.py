@@ -104,7 +104,7 @@ def test_a_guide_prints_what_it_quotes(project, page, table, saved_as):
         assert quoted in printed
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_python_examples_run(project):
     names = {}
     for block in blocks("docs/python-api.md", "python"):

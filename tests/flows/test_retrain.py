@@ -215,7 +215,7 @@ def test_predict_reads_respelt_categories_and_names_unseen_ones(project):
     assert 'column "plan" has categories that the model has not seen, in 2 of 20 rows: "gold"' in warned.err
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_trials_are_logged_and_a_stored_version_hands_on_its_tuned_settings(project):
     rows, options = with_twin(3000), {"columns": ("--target", "y", "--model", "linear")}
     first = project.promote(rows.head(2500), "--tune", 9, **options).json

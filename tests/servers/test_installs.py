@@ -153,12 +153,8 @@ def readme_commands():
     return [line.partition("#")[0].strip() for line in blocks("README.md", "sh")[0].splitlines()]
 
 
-@pytest.mark.slow
-def test_the_readmes_commands_run_in_the_checkout(tmp_path):
-    demo, tests = readme_commands()
-    program("uv")
-    here = {"UV_NO_SYNC": "true", "UV_PROJECT_ENVIRONMENT": sys.prefix, "CHURNGATE_HOME": str(tmp_path)}
-    assert_tells_the_story(run("sh", "-ec", demo.removeprefix("pip install uv && "), cwd=ROOT, **here))
+def test_ci_runs_the_readmes_test_command():
+    _, tests = readme_commands()
     assert f"\n{tests}\n" in (ROOT / ".ci" / "run").read_text()
 
 

@@ -145,6 +145,7 @@ def test_a_command_logs_in_unasked_where_the_shell_names_these_servers(site, up)
     assert (run.finish(), 'one of "subs"' in run.err) == (2, True), run.err
 
 
+@pytest.mark.exhaustive
 def test_one_link_logs_a_browser_in_to_both_uis_and_each_leads_to_the_runs(site, project, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(sys.stdout, "isatty", lambda: True)

@@ -153,7 +153,7 @@ def test_a_full_chain_loses_the_link_that_matters_least_and_not_the_oldest():
     assert (score_chain(kept, rows).action == score_chain(links, rows).action).all()
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_ancestry_stays_bounded_and_within_budget():
     run, churns, lengths = retrain(table(5000), **COLUMNS, model="linear"), [], []
     for step in range(11):
