@@ -170,6 +170,17 @@ def test_a_forest_is_surer_of_its_own_rows_and_that_is_no_drift(order):
         assert check(run, unchanged).breaches == []
 
 
+def test_labels_from_the_time_that_a_version_learnt_from_neither_make_a_breach_nor_hide_one():
+    table = rows(6000, 0).assign(t=range(6000))
+    run = trained(table, time="t", model="forest", forest={"n_estimators": 30, "min_samples_leaf": 1})
+    own = check(run, table)
+    assert (own.breaches, own.labelled_rows, "6,000 rows are not checked" in own.notes[-1]) == ([], 0, True)
+    later = rows(500, 1).assign(t=range(6000, 6500), y=lambda frame: 1 - frame["y"])
+    alone, together = check(run, later), check(run, pd.concat([table, later], ignore_index=True))
+    assert (together.labelled_rows, together.outcome) == (500, "breach")
+    assert together.observed == pytest.approx(alone.observed, nan_ok=True)
+
+
 def test_rows_like_the_population_are_no_change(tmp_path):
     rows(1000, 2, mean=1.5).drop(columns="y").to_csv(tmp_path / "next.csv", index=False)
     run = trained(rows(3000, 0), population=str(tmp_path / "next.csv"))

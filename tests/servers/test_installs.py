@@ -132,7 +132,8 @@ def test_the_tutorial_gets_from_telco_to_a_schedule_and_a_served_champion(source
         server.wait_for(lambda: "serving version 2" in server.output, "the model server")
         assert httpx.get(f"http://127.0.0.1:{ports['model']}/ping").status_code == 200
         served = pd.DataFrame(json.loads(run("sh", "-ec", ask, cwd=tmp_path))["predictions"])
-        pd.testing.assert_frame_equal(served, pd.read_csv(tmp_path / "scores.csv").head(3).drop(columns="customerID"))
+        scored = pd.read_csv(tmp_path / "scores.csv").head(3)
+        pd.testing.assert_frame_equal(served, scored[["probability", "decision", "held"]])
         assert_stops_cleanly(up, signal.SIGINT)
 
 
@@ -235,6 +236,9 @@ def test_the_commands_for_your_own_model_run(project):
     )
     outcomes = []
     for line in "".join(blocks("docs/own-model.md", "sh")).splitlines():
+        if "words.py" in line:
+            # It needs a table with notes, and has a test of its own.
+            continue
         result = project.cli(*shlex.split(line.replace("models:/left", f"models:/{project.name}"), comments=True)[1:])
         assert result.code == 0, line + result.out + result.err
         outcomes.append(result.out.splitlines()[0].rpartition(": ")[2].partition(";")[0].partition(" (")[0])

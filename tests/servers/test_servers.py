@@ -143,7 +143,7 @@ def test_the_model_server_answers_as_predict_does(stack, named, method):
     stack.up("model")
     expected = project.predict(rows)
     if method == "hold":
-        assert (abs(expected["probability"] - 0.5) < 1e-3).sum() > 10, "no row is held"
+        assert expected["held"].sum() > 10, "no row is held"
     for kind, body in requests:
         url = f"{stack.urls['model']}/invocations"
         assert httpx.post(url, content=body, headers={"Content-Type": kind}, timeout=PATIENCE).status_code == 401
@@ -182,12 +182,6 @@ def test_its_next_firing_finds_nothing_changed(stack, named):
     assert_history_is(named("scheduled"), [1])
 
 
-def test_stopping_up_leaves_pausing_to_its_users(stack):
-    stack.prefect.ended(first_firing(stack)["id"])
-    assert_stops_cleanly(stack.running["deployments"], signal.SIGTERM)
-    assert not stack.prefect.deployment("retrain", "scheduled")["paused"]
-
-
 def test_a_killed_holder_does_not_keep_the_lock(named, killed_holder):
     assert_history_is(named("locked"), [easy_promotion(named("locked"))])
 
@@ -217,6 +211,12 @@ def test_a_run_whose_heartbeat_stops_is_crashed_and_a_finished_one_is_not(stack,
             watch_for_silence()
     assert (state["type"], state["message"]) == ("CRASHED", "Its heartbeat stopped.")
     assert stack.prefect.state(finished)["type"] == "COMPLETED"
+
+
+def test_stopping_up_leaves_pausing_to_its_users(stack):
+    stack.prefect.ended(first_firing(stack)["id"])
+    assert_stops_cleanly(stack.running["deployments"], signal.SIGTERM)
+    assert not stack.prefect.deployment("retrain", "scheduled")["paused"]
 
 
 @pytest.mark.parametrize(

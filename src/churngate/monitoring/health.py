@@ -14,6 +14,7 @@ from churngate.data.profile.profile import Profile
 from churngate.data.profile.references import Reference
 from churngate.data.segments import Segmented
 from churngate.data.treatment import Treatment
+from churngate.errors import pluralize
 from churngate.findings.detectors import detect
 from churngate.gating.assessment import band_rates
 from churngate.gating.result import CheckResult
@@ -28,7 +29,7 @@ from churngate.model.reading.cells import Flags, Floats
 from churngate.model.reading.columns import Rows, has_columns
 from churngate.model.scoring import Model
 from churngate.monitoring.columns import NewCategories, allowing_for_time, latest_time, new_categories
-from churngate.monitoring.labels_and_weights import Marks
+from churngate.monitoring.labels_and_weights import Marks, is_from_training
 from churngate.monitoring.left_alone import LeftAlone, Treated
 from churngate.monitoring.performance import ASSUMES, Outcomes, outcomes, performance
 from churngate.monitoring.rates import Rate
@@ -108,12 +109,16 @@ def examine(
     frame, treatment = frame.iloc[order], treatment.take(order) if treatment else None
     rows, profile = model.read(frame), Profile.from_dict(stored, model.scorer.columns)
     served, marks = model.score_rows(rows), Marks.read(frame, model.contract, settings.missing)
-    labels, known, prior = marks.labels, marks.known, settings.prior
+    prior = settings.prior
     if not prior and profile.prior and profile.rate and marks.is_sampled_like(profile.rate, profile.prior):
         prior = profile.prior
     weights = marks.weights(prior)
     nearest = partial(_nearest, profile, served, marks, prior, settings.max_drift)
     drift = allowing_for_time(nearest, profile, rows, latest_time(frame, profile, model.contract.dialect))
+    # A model looks better than it is on its own rows, which could hide a breach or make one up.
+    is_old = marks.known & is_from_training(frame, model.contract, stored)
+    marks = replace(marks, labels=np.where(is_old, np.nan, marks.labels))
+    labels, known = marks.labels, marks.known
     column = settings.treated or model.contract.treated
     is_told = treatment is not None or bool(column and has_columns(frame, [column]))
     are_offers_likely = bool(model.policy.cost or column)
@@ -123,6 +128,8 @@ def examine(
         *alone.notes(is_breach=bool(real and real.calibration.status == "fail")),
         *_notes(profile, marks, prior, settings),
     ]
+    if old := int(is_old.sum()):
+        notes.append(f"the labels of {pluralize(old, 'row')} are not checked: the version learnt from that time")
     if real and real.errs_more_than_expected:
         notes.append("the real error is well above the expected one, so do not rely on the expected figures")
     total, segmented = marks.total(np.ones_like(known)), fresh_segments(model, stored, frame, settings, notes)

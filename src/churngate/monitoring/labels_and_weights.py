@@ -1,6 +1,7 @@
 """What fresh rows say of themselves: their labels, their weights, and which of them belong together."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,16 @@ from churngate.data.labels import known_labels
 from churngate.data.row_marks import as_counts, read_weights
 from churngate.metrics.weights import RowWeights
 from churngate.model.reading.cells import Dialect, Flags, Floats, Indices, id_keys, read_ids
-from churngate.model.reading.columns import Contract, cells_of, has_columns
+from churngate.model.reading.columns import Column, Contract, cells_of, has_columns, parse_column
+
+
+def is_from_training(frame: pd.DataFrame, contract: Contract, stored: dict[str, Any]) -> Flags:
+    """Mark the rows that are no later than the last one which the version with this `stored` profile learnt from."""
+    latest = stored.get("learnt", {}).get("latest")
+    if latest is None or not (contract.time and contract.time_kind and has_columns(frame, [contract.time])):
+        return np.zeros(len(frame), dtype=bool)
+    time = Column(contract.time, contract.time_kind).read_by(contract.dialect)
+    return parse_column(cells_of(frame, time.name), time)[0] <= latest
 
 
 @dataclass(frozen=True, repr=False)
