@@ -37,7 +37,7 @@ from tests.support.browser import browser_page
 from tests.support.manual import blocks
 from tests.support.project import table
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.exhaustive
 expect.set_options(timeout=PATIENCE * 1000)
 
 
@@ -145,7 +145,6 @@ def test_a_command_logs_in_unasked_where_the_shell_names_these_servers(site, up)
     assert (run.finish(), 'one of "subs"' in run.err) == (2, True), run.err
 
 
-@pytest.mark.exhaustive
 def test_one_link_logs_a_browser_in_to_both_uis_and_each_leads_to_the_runs(site, project, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(sys.stdout, "isatty", lambda: True)
@@ -175,7 +174,6 @@ def test_a_second_up_on_the_same_home_is_refused(site, up):
     assert "already serving" in second.err
 
 
-@pytest.mark.exhaustive
 def test_a_run_from_before_up_shows_in_both_uis_which_link_to_each_other(tmp_path, monkeypatch, capsys):
     site = new_site(tmp_path)
     promote_first_version(site)
@@ -196,7 +194,6 @@ def open_deployment(site, page, flow, subpage=""):
     page.goto(f"{site.prefect_ui}/v2/deployments/deployment/{site.prefect.deployment(flow, 'subs')['id']}{subpage}")
 
 
-@pytest.mark.exhaustive
 def test_a_schedule_that_is_saved_from_the_dialog_fires_with_the_projects_settings(site, project, page):
     """The score and the monitor take their table from the project, and the output is typed in."""
     flows = {"retrain": "Promoted", "score": "Completed", "monitor": "Healthy"}
@@ -227,7 +224,6 @@ def test_a_schedule_that_is_saved_from_the_dialog_fires_with_the_projects_settin
     assert (project.champion, len(pd.read_csv("scheduled.csv"))) == (2, 2 * ROWS)
 
 
-@pytest.mark.exhaustive
 def test_each_form_is_plain_and_needs_one_scroll_at_most(site, page):
     for flow in ("retrain", "score", "monitor", "audit", "approve", "rollback"):
         open_deployment(site, page, flow, "/run")
@@ -239,7 +235,6 @@ def test_each_form_is_plain_and_needs_one_scroll_at_most(site, page):
         assert "Property is type" not in page.inner_text("body")
 
 
-@pytest.mark.exhaustive
 def test_a_budget_that_is_typed_as_a_percentage_is_in_the_verdict_and_mlflow_shows_the_run(site, project, page):
     open_deployment(site, page, "retrain", "/run")
     expect(budget := page.get_by_role("textbox", name="Budget for flips")).to_have_value("50%")
@@ -263,7 +258,6 @@ def test_a_budget_that_is_typed_as_a_percentage_is_in_the_verdict_and_mlflow_sho
     expect(row).to_contain_text(re.compile(r"@\s*champion"))
 
 
-@pytest.mark.exhaustive
 def test_a_program_that_passes_settings_is_held_to_what_a_form_may_do(site, up, project):
     before = len(mlflow_runs(project))
     state = site.prefect.ended(run := site.prefect.start("retrain", "subs", settings={"compare": ["os:abort"]}))
@@ -295,7 +289,6 @@ def test_a_submission_waits_while_something_else_writes(site, form_path):
         assert answer.result().status_code == 201
 
 
-@pytest.mark.exhaustive
 def test_fifty_submissions_during_a_retrain_all_make_a_run(site, project, form_path):
     retrain = Driven(["run", *easy(), "--dry-run"], site.folder, stops=["before open-run", "before close-run"])
     retrain.reach("before open-run").resume()
@@ -307,7 +300,6 @@ def test_fifty_submissions_during_a_retrain_all_make_a_run(site, project, form_p
     assert len(made & {run["id"] for run in site.prefect.runs_of("rollback", "subs")}) == 50
 
 
-@pytest.mark.exhaustive
 def test_a_refusal_is_a_message_and_a_hint_that_says_where_a_flag_goes(site, up, project):
     table(ROWS).assign(usage_hours=["1,5", "2,25"] * (ROWS // 2)).to_csv("commas.csv", index=False)
     runs = {
@@ -324,7 +316,6 @@ def test_a_refusal_is_a_message_and_a_hint_that_says_where_a_flag_goes(site, up,
     assert "Traceback" not in (site.home / "logs" / "deployments.log").read_text()
 
 
-@pytest.mark.exhaustive
 def test_score_says_where_it_wrote_and_what_looked_wrong(site, up, project):
     rows = table(500).drop(columns="subscriber")
     rows.assign(usage_hours=rows["usage_hours"] * 100, region="<b>moon</b>").to_csv("odd.csv", index=False)
@@ -337,7 +328,6 @@ def test_score_says_where_it_wrote_and_what_looked_wrong(site, up, project):
         assert all(re.search(f'warning: .*"{name}"', text) for name in ("usage_hours", "region", "subscriber")), text
 
 
-@pytest.mark.exhaustive
 def test_a_work_pools_run_has_the_environment_of_any_other_and_needs_a_lasting_home(site, up, tmp_path):
     (tmp_path / "own.py").write_text(
         "import os\nfrom sklearn.ensemble import HistGradientBoostingClassifier as Trees\n"
@@ -365,7 +355,6 @@ def test_a_work_pools_run_has_the_environment_of_any_other_and_needs_a_lasting_h
         assert (state := site.prefect.ended(housed["id"]))["name"] == "Promoted", state
 
 
-@pytest.mark.exhaustive
 def test_a_run_goes_to_the_server_of_a_named_profile(site, up, tmp_path):
     (tmp_path / "profiles.toml").write_text(tomli_w.dumps({"profiles": {"team": site.prefect_variables}}))
     environment = {"PREFECT_HOME": str(tmp_path), "PREFECT_PROFILE": "team"}
@@ -374,7 +363,6 @@ def test_a_run_goes_to_the_server_of_a_named_profile(site, up, tmp_path):
     assert "a profile" in [each["parameters"].get("reason") for each in site.prefect.post("/flow_runs/filter")]
 
 
-@pytest.mark.exhaustive
 @pytest.mark.parametrize("started_by", ["command line", "deployment"])
 def test_a_rejection_completes_and_invalid_data_fails_with_no_retry(site, project, started_by):
     def start(data, **settings):
@@ -395,7 +383,6 @@ def test_a_rejection_completes_and_invalid_data_fails_with_no_retry(site, projec
     assert project.champion == champion
 
 
-@pytest.mark.exhaustive
 def test_a_breach_starts_a_retrain(site, project):
     before = {run["id"] for run in site.prefect.runs_of("retrain", "subs")}
     drifted = table(ROWS).assign(contract="monthly")
@@ -405,7 +392,6 @@ def test_a_breach_starts_a_retrain(site, project):
     assert site.prefect.ended(started)["type"] == "COMPLETED"
 
 
-@pytest.mark.exhaustive
 def test_the_approve_rollback_and_score_deployments(site, project):
     champion, rows = project.champion, table(500)
     expected = project.predict(rows)
@@ -431,7 +417,6 @@ def test_the_approve_rollback_and_score_deployments(site, project):
     site.prefect.event("rolled-back", "subs", version=champion, by="grace")
 
 
-@pytest.mark.exhaustive
 def test_the_command_line_promotes_twice_and_rolls_back_meanwhile(site, project):
     project.name, rows = "beside", table(30_000).tail(2_000)
     easy_promotion(project)
@@ -445,7 +430,6 @@ def test_the_command_line_promotes_twice_and_rolls_back_meanwhile(site, project)
     site.prefect.event("rolled-back", "beside", version=1)
 
 
-@pytest.mark.exhaustive
 def test_the_manuals_notification_tells_of_a_promotion(site, project):
     project.name = "notified"
     (example,) = blocks("docs/production.md", "python")

@@ -131,6 +131,7 @@ def test_a_rows_result_does_not_depend_on_its_batch(rows):
     )
 
 
+@pytest.mark.exhaustive
 @seeded
 @given(st.lists(st.floats(0, 1), min_size=2, max_size=3))
 def test_a_wider_band_never_flips_more(bands):

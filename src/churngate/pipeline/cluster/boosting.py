@@ -22,7 +22,7 @@ from churngate.training.examples import Examples
 
 # The workers wait this long for each other to begin, which may take reading their rows back from disk.
 _START_SECONDS = 600
-_NOTICE_SECONDS = 1.5
+_NOTICE_SECONDS, _LOOKS_FOR_A_DEATH = 1.5, 8
 _NEEDS = "The scheduler and the workers need the `xgboost` extra, and must reach each other on any port"
 
 
@@ -116,9 +116,10 @@ def _follow(cluster: Cluster, fitting: Any, holders: Collection[str], topic: str
                 say(f"  fitting XGBoost on {len(holders)} of the workers: {state}")
     if error := fitting.exception():
         # The other workers learn of a death sooner than the scheduler does.
-        time.sleep(_NOTICE_SECONDS)
-        if not set(holders) <= set(cluster.workers()):
-            raise _lost()
+        for _ in range(_LOOKS_FOR_A_DEATH):
+            time.sleep(_NOTICE_SECONDS)
+            if not set(holders) <= set(cluster.workers()):
+                raise _lost()
         message = f"XGBoost failed on the Dask workers: {cause_of(error)}"
         raise ChurngateError(message, f"{MORE_MEMORY}. {_NEEDS}") from error
 
