@@ -72,7 +72,7 @@ RUNS = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=8, derandomize=True, deadline=None, database=None)
+@settings(max_examples=15, derandomize=True, deadline=None, database=None)
 @given(RUNS, RUNS, st.sampled_from(["subscriber", None]))
 def test_the_churn_is_the_difference_between_the_served_versions(tmp_path_factory, first, second, key):
     def run(rows, choice, champion=None):
