@@ -68,10 +68,11 @@ def on_a_cluster(name, command, steps, options):
 def rounds_of_champion(most):
     """Return how many rounds its fit ran for, with those that it dropped for gaining nothing."""
     from churngate.config import Settings
+    from churngate.training.boosters import trees_in
     from churngate.workflows.predict import load
 
     settings = Settings(name="y")
-    trees = load(settings).predictor.scorer.estimator.opened.model.booster.num_boosted_rounds()
+    trees = trees_in(load(settings).predictor.scorer.estimator)
     return min(most, trees + settings.xgboost.early_stopping_rounds)
 
 

@@ -10,15 +10,14 @@ from churngate.data.labels import known_labels
 from churngate.data.row_marks import as_counts, read_weights
 from churngate.metrics.weights import RowWeights
 from churngate.model.reading.cells import Dialect, Flags, Floats, Indices, id_keys, read_ids
-from churngate.model.reading.columns import Column, Contract, cells_of, has_columns, parse_column
+from churngate.model.reading.columns import Contract, cells_of, has_columns, parse_column, time_column_in
 
 
 def is_from_training(frame: pd.DataFrame, contract: Contract, stored: dict[str, Any]) -> Flags:
     """Mark the rows that are no later than the last one which the version with this `stored` profile learnt from."""
     latest = stored.get("learnt", {}).get("latest")
-    if latest is None or not (contract.time and contract.time_kind and has_columns(frame, [contract.time])):
+    if latest is None or not (time := time_column_in(frame, contract)):
         return np.zeros(len(frame), dtype=bool)
-    time = Column(contract.time, contract.time_kind).read_by(contract.dialect)
     return parse_column(cells_of(frame, time.name), time)[0] <= latest
 
 

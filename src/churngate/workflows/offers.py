@@ -17,7 +17,15 @@ from churngate.errors import SettingsError, StoredModelError
 from churngate.ledger import Layout, Ledger
 from churngate.ledger.entries import as_scored
 from churngate.model.reading.cells import Flags, Floats, Indices
-from churngate.model.reading.columns import Column, Rows, cells_of, has_columns, names_of, parse_column, read_rows
+from churngate.model.reading.columns import (
+    Rows,
+    cells_of,
+    has_columns,
+    names_of,
+    parse_column,
+    read_rows,
+    time_column_in,
+)
 from churngate.pipeline.treatment import Cases, Offers, treatment_of
 from churngate.tracking.client import connect
 from churngate.tracking.loading import load_version
@@ -91,9 +99,8 @@ def treatment_for(frame: pd.DataFrame, release: Release, settings: Settings) -> 
     contract = replace(model.contract, treated=settings.treated or model.contract.treated)
     if settings.treated:
         cells_of(frame, settings.treated, "check --treated")
-    rows, time = model.read(frame), None
-    if contract.time and contract.time_kind and has_columns(frame, [contract.time]):
-        time = Column(contract.time, contract.time_kind).read_by(contract.dialect)
+    rows = model.read(frame)
+    if time := time_column_in(frame, contract):
         rows = Rows({**rows.values, time: parse_column(cells_of(frame, time.name), time)[0]}, len(rows))
     delay = parse_delay(settings.label_delay, time) if time else 0.0
     cases = Cases(frame, contract, rows, model.scorer.columns, time, delay, model)

@@ -178,6 +178,13 @@ def read_rows(frame: pd.DataFrame, columns: Iterable[Column]) -> Rows:
     return Rows(values, len(frame))
 
 
+def time_column_in(frame: pd.DataFrame, contract: Contract) -> Column | None:
+    """Return a version's time column, if it knows that column's kind and the table has it."""
+    if not (contract.time and contract.time_kind and has_columns(frame, [contract.time])):
+        return None
+    return Column(contract.time, contract.time_kind).read_by(contract.dialect)
+
+
 def parse_column(cells: pd.Series, column: Column) -> tuple[Floats, Flags]:
     """Return a column's numbers or dates, and which of its cells are neither those nor missing."""
     if column.duration:
